@@ -1,0 +1,70 @@
+"""Names and addresses: `[project/]agent[@node]`, `#channel[@node]` and `any:role`."""
+
+import re
+from typing import NamedTuple
+
+from envelope.errors import BadInput, quoted
+
+MAX_NAME = 64
+DEFAULT_PROJECT = "default"
+USER = "user"
+POSTMASTER = "postmaster"  # The sender of bounces.
+RESERVED = (USER, POSTMASTER)
+
+_NAME = rf"[a-z0-9._-]{{1,{MAX_NAME}}}"
+_ADDRESS = re.compile(rf"(?:({_NAME})/)?((?:#|any:)?{_NAME})(?:@({_NAME}))?")
+_LOCAL_PART = re.compile(rf"(?:(?!default/){_NAME}/)?#?{_NAME}")
+_NAME_RULE = f"Use up to {MAX_NAME} characters of a-z 0-9 . _ -"
+
+
+class Address(NamedTuple):
+    """An address as typed. The sender's project and node fill in what is missing."""
+
+    project: str | None
+    name: str
+    node: str | None
+
+    @classmethod
+    def parse(cls, typed: str) -> "Address":
+        match = _ADDRESS.fullmatch(typed.strip().lower())
+        if match is None:
+            raise BadInput(
+                f"{quoted(typed)} is not an address. Write agent@node, project/agent@node, "
+                f"#channel or any:role. {_NAME_RULE} in each name."
+            )
+        return cls(*match.groups())
+
+    @property
+    def role(self) -> str | None:
+        return self.name.removeprefix("any:") if self.name.startswith("any:") else None
+
+    def local_part(self, project: str = DEFAULT_PROJECT) -> str:
+        """The address without its node, for a sender in `project`."""
+        return local_part(self.project or project, self.name)
+
+
+def parse_name(typed: str, what: str) -> str:
+    """The name of a node, project, agent or role, in lower case."""
+    name = typed.strip().lower()
+    # Names become folder names, so one of dots alone is not allowed.
+    if not re.fullmatch(_NAME, name) or not name.strip("."):
+        raise BadInput(f"{quoted(typed)} cannot be the name of {what}. {_NAME_RULE}")
+    return name
+
+
+def local_part(project: str, name: str) -> str:
+    """The one spelling of an agent or channel on its node. The operator is in no project."""
+    return name if project == DEFAULT_PROJECT or name in RESERVED else f"{project}/{name}"
+
+
+def split_local_part(local: str) -> tuple[str, str]:
+    project, _, name = local.rpartition("/")
+    return project or DEFAULT_PROJECT, name
+
+
+def is_local_part(text: str) -> bool:
+    return _LOCAL_PART.fullmatch(text) is not None
+
+
+def is_channel(local: str) -> bool:
+    return "#" in local

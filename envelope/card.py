@@ -1,0 +1,67 @@
+"""A node's card: its name, keys and addresses, signed with its identity key."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nacl.exceptions import BadSignatureError
+from nacl.signing import VerifyKey
+
+from envelope.address import parse_name
+from envelope.codec import Fields, decode, encode
+from envelope.endpoint import Endpoint
+from envelope.errors import BadInput, Malformed
+from envelope.keys import Keys
+
+MAX_ADDRESSES = 8
+MAX_STATEMENT = 4096
+
+
+class Card(NamedTuple):
+    name: str
+    key: bytes
+    link_key: bytes
+    seal_key: bytes
+    addresses: tuple[Endpoint, ...]
+    issued: float  # Of two cards with one key, the later counts.
+    signed: bytes
+
+    @classmethod
+    def issue(cls, keys: Keys, name: str, addresses: Sequence[Endpoint], issued: float) -> "Card":
+        fields = {
+            "name": name,
+            "linkKey": bytes(keys.link.public_key),
+            "sealKey": bytes(keys.seal.public_key),
+            "addresses": [str(address) for address in addresses[:MAX_ADDRESSES]],
+            "issued": issued,
+        }
+        return cls.verify(sign(keys, "card", fields))
+
+    @classmethod
+    def verify(cls, signed: bytes) -> "Card":
+        key, fields = verify("card", signed)
+        try:
+            name = parse_name(fields.need("name", str), "a node")
+            addresses = tuple(map(Endpoint.parse, fields.each("addresses", str, MAX_ADDRESSES)))
+        except BadInput as error:
+            raise Malformed(f"A bad card: {error}") from None
+        link_key, seal_key = fields.key("linkKey"), fields.key("sealKey")
+        return cls(name, key, link_key, seal_key, addresses, fields.need("issued", float), signed)
+
+
+def sign(keys: Keys, kind: str, fields: Mapping[str, Any]) -> bytes:
+    """The signer's key, its signature, then the statement. `kind` is signed with the rest."""
+    return keys.public + bytes(keys.identity.sign(encode({"type": kind, **fields})))
+
+
+def verify(kind: str, signed: bytes) -> tuple[bytes, Fields]:
+    """Who signed a statement of this kind, and what it says."""
+    if len(signed) > MAX_STATEMENT:
+        raise Malformed(f"A {kind} may be at most {MAX_STATEMENT} bytes long.")
+    key = signed[:32]
+    try:
+        fields = decode(VerifyKey(key).verify(signed[32:]))
+    except (BadSignatureError, ValueError):
+        raise Malformed(f"A {kind} has a bad signature.") from None
+    if fields.get("type", str) != kind:
+        raise Malformed(f"Expected a {kind}.")
+    return key, fields

@@ -1,0 +1,36 @@
+"""The states of a message, and the only moves between them. Both ends use this one table."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RELAYED = "relayed"
+    HELD = "held"
+    DELIVERED = "delivered"
+    READ = "read"
+    REFUSED = "refused"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+# Ends that the sender must hear of. It asked for `cancelled` itself.
+BOUNCING = frozenset({State.REFUSED, State.EXPIRED, State.FAILED})
+
+# A state may skip ahead, because receipts overtake verdicts that were lost.
+_AFTER_HELD = BOUNCING | {State.DELIVERED, State.READ, State.CANCELLED}
+MOVES: dict[State, frozenset[State]] = {
+    State.QUEUED: _AFTER_HELD | {State.RELAYED, State.HELD},
+    State.RELAYED: _AFTER_HELD | {State.HELD},
+    State.HELD: _AFTER_HELD,
+    State.DELIVERED: frozenset({State.READ, State.FAILED}),
+    State.READ: frozenset(),
+    State.REFUSED: frozenset(),
+    State.EXPIRED: frozenset(),
+    State.CANCELLED: frozenset(),
+    State.FAILED: frozenset(),
+}
+
+# The destination has not acked these, so the sender still answers for them.
+UNACKED = frozenset({State.QUEUED, State.RELAYED})

@@ -1,0 +1,31 @@
+"""The limits that an operator can change under `limits:` in node.yaml, with their defaults."""
+
+from typing import Annotated, NamedTuple
+
+from envelope.units import DAY, GIB, MIB
+
+# The tag tells the configuration reader how a person may write the value.
+Bytes = Annotated[int, "size"]
+Seconds = Annotated[float, "duration"]
+
+# The most that `body` can be raised to: a frame has room for one such body and its heading.
+BODY_CEILING = 8 * MIB
+
+
+class Limits(NamedTuple):
+    body: Bytes = MIB
+    lifetime: Seconds = 7 * DAY
+    retention: Seconds = 30 * DAY
+    held_per_peer: int = 10_000
+    held_bytes_per_peer: Bytes = GIB
+    refused_per_peer: int = 100_000
+    unread_per_agent: int = 100_000
+    unread_bytes_per_agent: Bytes = GIB
+    queued_per_peer: int = 1_000_000
+    queued_bytes_per_peer: Bytes = 4 * GIB
+    free_disk: Bytes = 64 * MIB
+    chain: int = 100
+    activations: int = 8
+    runner_log: Bytes = 10 * MIB
+    lease: Seconds = 300
+    busy: Seconds = 600

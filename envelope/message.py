@@ -1,0 +1,145 @@
+"""A message, as it is stored, as it travels, and as agents see it."""
+
+import re
+from typing import Any, NamedTuple
+
+from envelope.address import is_local_part
+from envelope.codec import Fields
+from envelope.data import data_from_text, data_to_text
+from envelope.errors import BadInput, Malformed
+from envelope.ids import is_id
+from envelope.priority import PRIORITIES
+from envelope.units import MAX_DURATION, show_time
+
+MESSAGE = "message"
+BOUNCE = "bounce"
+
+_KIND = re.compile(r"[a-z][a-z.]{0,31}")
+_LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
+_MAX_DEPTH = 2**31
+
+
+class Chain(NamedTuple):
+    """The run of agent messages that a message belongs to, and how far down it is."""
+
+    root: str
+    depth: int
+
+
+class Message(NamedTuple):
+    id: str
+    kind: str
+    sender: str  # Local parts; only the nodes' keys travel, never their names.
+    sender_node: str
+    recipient: str
+    recipient_node: str
+    priority: int
+    created_at: float
+    expires_at: float
+    thread: str
+    reply_to: str | None
+    chain_root: str | None  # None when nothing that an agent was told led to this message.
+    chain_depth: int
+    automatic: bool  # Written by a node, or a runner's stdout: never answered automatically.
+    data: str | None  # JSON text.
+    body: str
+
+    @property
+    def size(self) -> int:
+        return utf8_size(self.body) + utf8_size(self.data or "")
+
+    @property
+    def source(self) -> str:
+        return f"{self.sender}@{self.sender_node}"
+
+    @property
+    def destination(self) -> str:
+        return f"{self.recipient}@{self.recipient_node}"
+
+    @property
+    def next_in_chain(self) -> Chain:
+        """The place of a message that this one causes."""
+        return Chain(self.chain_root or self.id, min(self.chain_depth + 1, _MAX_DEPTH))
+
+    def to_json(self, redelivered: bool = False) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "from": self.source,
+            "to": self.destination,
+            "priority": f"P{self.priority}",
+            "body": self.body,
+            "data": data_from_text(self.data),
+            "replyTo": self.reply_to,
+            "thread": self.thread,
+            "createdAt": show_time(self.created_at),
+            "redelivered": redelivered,
+        }
+
+    def to_wire(self, now: float) -> dict[str, Any]:
+        """The time left travels, not the deadline, so that the two clocks need not agree."""
+        wire: dict[str, Any] = {
+            "id": self.id,
+            "from": self.sender,
+            "to": self.recipient,
+            "priority": int(self.priority),
+            "createdAt": self.created_at,
+            "ttl": self.expires_at - now,
+            "body": self.body,
+        }
+        if self.kind != MESSAGE:
+            wire["kind"] = self.kind
+        if self.reply_to:
+            wire["replyTo"], wire["thread"] = self.reply_to, self.thread
+        if self.chain_root:
+            wire["chain"], wire["depth"] = self.chain_root, self.chain_depth
+        if self.automatic:
+            wire["automatic"] = True
+        if self.data is not None:
+            wire["data"] = self.data
+        return wire
+
+    @classmethod
+    def from_wire(cls, wire: Fields, origin: str, destination: str, now: float) -> "Message":
+        """`origin` is the name that we know the sealing key by: a peer cannot claim another."""
+        message_id = wire.need("id", str)
+        message = cls(
+            message_id,
+            wire.get("kind", str) or MESSAGE,
+            wire.need("from", str),
+            origin,
+            wire.need("to", str),
+            destination,
+            wire.need("priority", int),
+            min(max(wire.need("createdAt", float), 0), _LAST_TIME),
+            now + min(wire.need("ttl", float), MAX_DURATION),
+            wire.get("thread", str) or message_id,
+            wire.get("replyTo", str),
+            wire.get("chain", str),
+            wire.get("depth", int) or 0,
+            bool(wire.get("automatic", bool)),
+            _checked_data(wire.get("data", str)),
+            wire.need("body", str),
+        )
+        ids = {message_id, message.thread, message.reply_to, message.chain_root}
+        if not (
+            all(each is None or is_id(each) for each in ids)
+            and is_local_part(message.sender)
+            and is_local_part(message.recipient)
+            and 0 <= message.priority < len(PRIORITIES)
+            and 0 <= message.chain_depth <= _MAX_DEPTH
+            and _KIND.fullmatch(message.kind)
+        ):
+            raise Malformed("A message has a bad id, address, priority or kind.")
+        return message
+
+
+def utf8_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def _checked_data(text: str | None) -> str | None:
+    try:
+        return data_to_text(data_from_text(text))
+    except (BadInput, ValueError, RecursionError) as error:
+        raise Malformed(f"A message has bad data: {error}") from None

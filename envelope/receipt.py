@@ -1,0 +1,32 @@
+"""What one end of a message tells the other about it."""
+
+from typing import Any, NamedTuple
+
+from envelope.codec import Fields
+from envelope.errors import Malformed
+from envelope.ids import is_id
+
+# Besides a state of the lifecycle, a receipt may say one of these.
+LATER = "later"  # Not stored, and not refused: send it again after a pause.
+WITHDRAW = "withdraw"  # From the sender: cancel it unless it was delivered.
+
+MAX_REASON = 2_000
+
+
+class Receipt(NamedTuple):
+    id: str
+    says: str
+    reason: str | None = None
+
+    def to_wire(self) -> dict[str, Any]:
+        wire = {"id": self.id, "says": str(self.says)}
+        if self.reason:
+            wire["reason"] = self.reason[:MAX_REASON]
+        return wire
+
+    @classmethod
+    def from_wire(cls, wire: Fields) -> "Receipt":
+        message_id, reason = wire.need("id", str), wire.get("reason", str)
+        if not is_id(message_id):
+            raise Malformed("A receipt has a bad id.")
+        return cls(message_id, wire.need("says", str), reason and reason[:MAX_REASON])

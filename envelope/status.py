@@ -1,0 +1,33 @@
+"""An agent as the rest of the mesh sees it."""
+
+from typing import Any, NamedTuple
+
+from envelope.address import MAX_NAME, is_local_part
+from envelope.codec import Fields
+from envelope.errors import Malformed
+
+MAX_AGENTS = 10_000  # On one node.
+IDLE, BUSY, FAILED, STOPPED, OFFLINE = "idle", "busy", "failed", "stopped", "offline"
+
+
+class AgentStatus(NamedTuple):
+    agent: str
+    role: str | None
+    status: str
+    since: float  # By the agent's own node's clock. It also names this spell of the status.
+
+    def to_wire(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @classmethod
+    def from_wire(cls, wire: Fields) -> "AgentStatus":
+        status = cls(
+            wire.need("agent", str),
+            wire.get("role", str),
+            wire.need("status", str),
+            wire.need("since", float),
+        )
+        too_long = max(len(status.role or ""), len(status.status)) > MAX_NAME
+        if too_long or not is_local_part(status.agent):
+            raise Malformed("An agent's status has a bad name.")
+        return status

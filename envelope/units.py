@@ -1,0 +1,63 @@
+"""Durations, sizes and times, as people type and read them."""
+
+import re
+from datetime import UTC, datetime
+
+from envelope.errors import BadInput, quoted
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+MAX_DURATION = 3650 * DAY
+
+_SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
+_BYTES = {"g": GIB, "m": MIB, "k": KIB, "": 1}
+_NUMBER = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
+_TERM = re.compile(rf"{_NUMBER} *(ms|s|m|h|d) *")
+_SIZE = re.compile(rf"{_NUMBER} *(?:([kmg])i?)?b?")
+
+
+def parse_duration(typed: str) -> float:
+    """Seconds, from `500ms`, `30s`, `5m`, `2h`, `7d`, `1h30m` or a plain number."""
+    text = typed.strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        text += "s"
+    if not re.fullmatch(rf"(?:{_TERM.pattern}){{1,5}}", text):
+        raise BadInput(
+            f"{quoted(typed)} is not a duration. Write 500ms, 30s, 5m, 2h, 7d or plain seconds."
+        )
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
+    if seconds > MAX_DURATION:
+        raise BadInput(f"{quoted(typed)} is too long. Use at most {show_duration(MAX_DURATION)}.")
+    return seconds
+
+
+def show_duration(seconds: float) -> str:
+    """The duration to the nearest whole number of its two largest units: `2h`, `1m30s`."""
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    left, terms = round(seconds), []
+    for unit in "dhms":
+        count, left = divmod(left, int(_SECONDS[unit]))
+        if count or terms:
+            terms.append(f"{count}{unit}" if count else "")
+    return "".join(terms[:2])
+
+
+def parse_size(typed: str) -> int:
+    """Bytes, from `512m`, `1 GiB`, `64KB` or a plain number. Units are powers of 1,024."""
+    match = _SIZE.fullmatch(typed.strip().lower())
+    if match is None:
+        raise BadInput(f"{quoted(typed)} is not a size. Write 64k, 512m, 1g or plain bytes.")
+    return int(float(match[1]) * _BYTES[match[2] or ""])
+
+
+def show_size(size: int) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit:
+            return f"{size / unit:.4g} {name}"
+    return f"{size} bytes"
+
+
+def show_time(wall: float) -> str:
+    """RFC 3339, in UTC."""
+    return datetime.fromtimestamp(wall, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
