@@ -1,0 +1,50 @@
+"""A node's home: the folder that holds its configuration, key, database, log and socket."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+# sockaddr_un has 104 bytes for the path on macOS and 108 on Linux, with the closing NUL.
+MAX_SOCKET_PATH = 103
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        # Path.expanduser raises on an unknown ~user; a shell keeps the word, and so does this.
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+        self.config = self.path / "node.yaml"
+        self.database = self.path / "node.db"
+        self.key = self.path / "node.key"
+        self.log = self.path / "node.log"
+        self.lock = self.path / "node.lock"
+        self.socket = self.path / "node.sock"
+        self.guest_socket = self.path / "guest" / "node.sock"
+        self.runs = self.path / "runs"
+
+    @classmethod
+    def find(cls, explicit: str | os.PathLike[str] | None = None) -> "Home":
+        """The home that was named, else MESHPOST_HOME, else the platform's user data folder."""
+        if named := explicit or os.environ.get("MESHPOST_HOME"):
+            return cls(named)
+        import platformdirs  # Slow to import, and an agent's environment names its home.
+
+        return cls(platformdirs.user_data_dir("meshpost"))
+
+    def __repr__(self) -> str:
+        return f"Home({str(self.path)!r})"
+
+
+@contextmanager
+def short_path(path: Path) -> Iterator[str]:
+    """A name for the socket at `path` that is short enough to bind or connect to."""
+    if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
+        yield str(path)
+        return
+    import tempfile
+
+    # TMPDIR may itself be long, as it is on macOS.
+    with tempfile.TemporaryDirectory(prefix="meshpost-", dir="/tmp") as private:
+        link = Path(private, "home")
+        link.symlink_to(path.parent.absolute())
+        yield str(link / path.name)
