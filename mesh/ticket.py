@@ -1,0 +1,89 @@
+"""A pairing ticket: one word that says who invites, where to dial, and the secret to show.
+
+After `mp1` comes unpadded base32 of: the link key, the secret, the name, a zero byte, the
+addresses, and a CRC-32 of all that. An address is a host and a 2-byte port. A host is 0x04 and
+four bytes, 0x06 and sixteen bytes, or text that ends in a zero byte.
+"""
+
+import base64
+import re
+import zlib
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from envelope.address import parse_name
+from envelope.card import MAX_ADDRESSES
+from envelope.endpoint import Endpoint
+from envelope.errors import BadInput
+
+PREFIX = "mp1"
+SECRET_SIZE = 16
+MAX_TYPED = 8_192  # Over twice the longest ticket, for the spaces that wrapping adds.
+
+_CHECKSUM_SIZE = 4
+# What editors, terminals and chat programs put in or around a long word.
+_PADDING = re.compile(r"[\s\ufeff\u200b\u00ad\\'\"`\u2018\u2019\u201c\u201d]+")
+_ADDRESS = re.compile(rb"(?:\x04(.{4})|\x06(.{16})|([!-~]+)\0)(..)", re.DOTALL)
+_CONTENTS = re.compile(
+    rb"(.{32})(.{%d})([!-~]+)\0((?:%b){0,%d})" % (SECRET_SIZE, _ADDRESS.pattern, MAX_ADDRESSES),
+    re.DOTALL,
+)
+_ADVICE = "Copy the whole of what `meshpost invite` printed on the other machine."
+
+
+class Ticket(NamedTuple):
+    name: str
+    link_key: bytes
+    addresses: tuple[Endpoint, ...]
+    secret: bytes
+
+    def __str__(self) -> str:
+        contents = self.link_key + self.secret + self.name.encode() + b"\0"
+        for host, port in self.addresses[:MAX_ADDRESSES]:
+            contents += _pack_host(host) + port.to_bytes(2, "big")
+        word = base64.b32encode(contents + _checksum(contents)).decode()
+        return PREFIX + word.rstrip("=").lower()
+
+    def __repr__(self) -> str:
+        """Without the secret, which would otherwise reach logs."""
+        return f"<Ticket from {self.name}>"
+
+    @classmethod
+    def parse(cls, typed: str) -> "Ticket":
+        """No error repeats what was typed: a damaged ticket still holds its secret."""
+        if len(typed) > MAX_TYPED:
+            raise BadInput(f"That is too long to be a ticket. {_ADVICE}")
+        word = _PADDING.sub("", typed).lower()
+        if not word.startswith(PREFIX):
+            raise BadInput(f"That is not a ticket, which starts with {PREFIX}. {_ADVICE}")
+        try:
+            return cls._unpack(word.removeprefix(PREFIX))
+        except (ValueError, BadInput):
+            raise BadInput(f"The ticket is cut short or mistyped. {_ADVICE}") from None
+
+    @classmethod
+    def _unpack(cls, word: str) -> "Ticket":
+        packed = base64.b32decode(word + "=" * (-len(word) % 8), casefold=True)
+        contents, checksum = packed[:-_CHECKSUM_SIZE], packed[-_CHECKSUM_SIZE:]
+        match = _CONTENTS.fullmatch(contents) if checksum == _checksum(contents) else None
+        if match is None:
+            raise ValueError("bad checksum or layout")
+        addresses = []
+        for ipv4, ipv6, text, port in _ADDRESS.findall(match[4]):
+            host = text.decode() or str(ip_address(ipv4 or ipv6))
+            # Anyone can compute the checksum, so the address is checked like a typed one.
+            addresses.append(Endpoint.parse(str(Endpoint(host, int.from_bytes(port, "big")))))
+        return cls(parse_name(match[3].decode(), "a node"), match[1], tuple(addresses), match[2])
+
+
+def _pack_host(host: str) -> bytes:
+    with suppress(ValueError):
+        address = ip_address(host)
+        if str(address) == host:
+            return bytes([address.version]) + address.packed
+    return host.encode() + b"\0"
+
+
+def _checksum(contents: bytes) -> bytes:
+    return zlib.crc32(contents).to_bytes(_CHECKSUM_SIZE, "big")

@@ -1,0 +1,116 @@
+"""Finding and ending all the processes that an activation started."""
+
+import os
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+import trio
+
+MARKER = "MESHPOST_ACTIVATION"
+# Seconds to wait after KILL. What outlives that is stuck in the kernel, or is another user's.
+KILL_WAIT = 5
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
+_MOST_LISTINGS = 8
+_EXEC_WAIT = 0.1
+
+
+def handle_of(pid: int) -> str | None:
+    """Names this process and no later one with its pid; None once it is gone."""
+    try:
+        return f"{pid} {psutil.Process(pid).create_time():.2f}"
+    except psutil.Error:
+        return None
+
+
+def pid_of(handle: str) -> int | None:
+    """The pid of the process that `handle` names, if that very process still exists."""
+    pid = handle.partition(" ")[0]
+    return int(pid) if pid.isdecimal() and handle_of(int(pid)) == handle else None
+
+
+class Family:
+    """The processes in some sessions, and any with one of `activations` in its environment.
+
+    One that both leaves its session and clears its environment cannot be found.
+    `strangers` are pids that need no look.
+    """
+
+    def __init__(
+        self, activations: Iterable[str], sessions: Iterable[int], strangers: Iterable[int] = ()
+    ) -> None:
+        self._activations = set(activations)
+        self._sessions = set(sessions)
+        # A node that one of its own agents restarted carries that agent's marker.
+        self._strangers = {*strangers, os.getpid()}
+
+    async def end(self, grace: float) -> None:
+        """TERM, up to `grace` seconds, then KILL. It cannot be cancelled."""
+        with trio.CancelScope(shield=True):
+            if not await self._signal_until_gone(signal.SIGTERM, grace):
+                await self._signal_until_gone(signal.SIGKILL, KILL_WAIT)
+
+    async def _signal_until_gone(self, number: signal.Signals, seconds: float) -> bool:
+        deadline, pause = trio.current_time() + seconds, _FIRST_PAUSE
+        told: set[int] = set()
+        while targets := await trio.to_thread.run_sync(self._targets):
+            # A second TERM would cut short the clean-up that the first one began.
+            for target in targets - told if number == signal.SIGTERM else targets:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, number)
+            told |= targets
+            if trio.current_time() >= deadline:
+                return False
+            await trio.sleep_until(min(trio.current_time() + pause, deadline))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+        return True
+
+    def _targets(self) -> set[int]:
+        """The living, as `kill` takes them: a pid, or a process group as a negative number."""
+        seen: set[int] = set()
+        # A process may fork and exit between the listing and the look at it, so list again.
+        for _ in range(_MOST_LISTINGS):
+            pids = set(psutil.pids()) - self._strangers - seen
+            if not pids:
+                break
+            if targets := self._targets_among(pids):
+                return targets
+            seen |= pids
+        return set()
+
+    def _targets_among(self, pids: set[int]) -> set[int]:
+        living: list[tuple[int, int, int, bool]] = []
+        for pid in pids:
+            with suppress(psutil.Error, OSError):
+                process, session = psutil.Process(pid), os.getsid(pid)
+                # Session 0 holds the kernel's threads, and what entered a container from outside.
+                if session == 0 or process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                ours = session in self._sessions or _marker(process) in self._activations
+                living.append((pid, os.getpgid(pid), session, ours))
+                if ours and session == pid:
+                    self._sessions.add(session)
+        targets, own_group = set(), os.getpgrp()
+        for pid, group, session, ours in living:
+            if session in self._sessions:
+                # A signal to the group also reaches a child that is being forked just now.
+                targets.add(pid if group == own_group else -group)
+            elif ours:
+                targets.add(pid)
+            else:
+                self._strangers.add(pid)
+        return targets
+
+
+def _marker(process: psutil.Process) -> str | None:
+    environment = process.environ()
+    if not environment:
+        # In the middle of an exec, a process shows neither an environment nor a command line.
+        deadline = time.monotonic() + _EXEC_WAIT
+        while not process.cmdline() and time.monotonic() < deadline:
+            time.sleep(_FIRST_PAUSE)
+        environment = process.environ()
+    return environment.get(MARKER)
