@@ -1,0 +1,52 @@
+"""One machine: its store, mailbox, policy, daemon, local API, clients and command line.
+
+The public names load on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from envelope.errors import (
+        BadInput,
+        CannotStore,
+        MeshpostError,
+        NodeDown,
+        NotFound,
+        Refused,
+        TimedOut,
+    )
+    from node.client.asynchronous import AsyncClient
+    from node.client.blocking import Client
+    from node.client.records import Message, Sent
+
+__all__ = [
+    "AsyncClient",
+    "BadInput",
+    "CannotStore",
+    "Client",
+    "MeshpostError",
+    "Message",
+    "NodeDown",
+    "NotFound",
+    "Refused",
+    "Sent",
+    "TimedOut",
+]
+
+_MODULES = dict.fromkeys(__all__, "envelope.errors") | {
+    "AsyncClient": "node.client.asynchronous",
+    "Client": "node.client.blocking",
+    "Message": "node.client.records",
+    "Sent": "node.client.records",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

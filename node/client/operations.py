@@ -1,0 +1,206 @@
+"""The methods of both clients. Each is written once, as steps that either client carries out."""
+
+import functools
+import os
+from collections.abc import Callable, Coroutine, Iterable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+from node.client import mail
+from node.client.connection import Target
+from node.client.records import Json, Message, Sent
+from node.client.steps import Duration, OnWait, Request, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    R = TypeVar("R", covariant=True)
+
+    class _Blocking(Protocol):
+        def __enter__(self) -> Any: ...
+
+    class _Asynchronous(Protocol):
+        async def __aenter__(self) -> Any: ...
+
+    class Method(Protocol[P, R]):
+        """Gives its result on a Client, and a coroutine for it on an AsyncClient."""
+
+        @overload
+        def __get__(self, client: _Blocking, owner: Any) -> Callable[P, R]: ...
+        @overload
+        def __get__(
+            self, client: _Asynchronous, owner: Any
+        ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+
+
+def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
+    @functools.wraps(steps)
+    def method(client: "Operations", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return client._run(steps(client, *args, **kwargs))
+
+    return cast("Method[P, T]", method)
+
+
+class Operations:
+    def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
+        self._target = Target(agent, home)
+
+    def _run(self, steps: Steps[Any]) -> Any:
+        raise NotImplementedError
+
+    @operation
+    def call(self, op: str, /, **args: Any) -> Steps[Any]:
+        """Any operation of the local API, with its arguments and result as they travel."""
+        return _result(op, **args)
+
+    @operation
+    def send(
+        self,
+        to: str,
+        body: str,
+        priority: str = "P3",
+        *,
+        reply_to: str | None = None,
+        ttl: Duration | None = None,
+        key: str | None = None,
+        data: Any = None,
+        wait: Duration | None = None,
+        on_wait: OnWait | None = None,
+    ) -> Steps[Sent]:
+        """Stores a message and says how far it got. A refusal is a state, not an error."""
+        heading = mail.heading(priority, ttl, to=to, reply_to=reply_to, key=key, data=data)
+        return mail.send(heading | {"body": body}, wait, on_wait)
+
+    @operation
+    def reply(
+        self,
+        id: str,  # noqa: A002
+        body: str,
+        priority: str = "P3",
+        *,
+        ttl: Duration | None = None,
+        key: str | None = None,
+        data: Any = None,
+        wait: Duration | None = None,
+        on_wait: OnWait | None = None,
+    ) -> Steps[Sent]:
+        """Like `send`, to the sender of message `id` and in its thread."""
+        heading = mail.heading(priority, ttl, to=None, reply_to=id, key=key, data=data)
+        return mail.send(heading | {"body": body}, wait, on_wait)
+
+    @operation
+    def send_many(
+        self, to: str, bodies: Iterable[str], priority: str = "P3", *, ttl: Duration | None = None
+    ) -> Steps[list[str]]:
+        """Stores messages in order, and awaits no verdict. An error's `ids` are already on disk."""
+        return mail.send_many(mail.heading(priority, ttl, to=to), bodies)
+
+    @operation
+    def ask(
+        self,
+        to: str,
+        body: str,
+        priority: str = "P3",
+        *,
+        wait: Duration = 300,
+        reply_to: str | None = None,
+        ttl: Duration | None = None,
+        key: str | None = None,
+        data: Any = None,
+        on_wait: OnWait | None = None,
+        ack: bool = True,
+    ) -> Steps[Message]:
+        """Sends, and returns the reply. Raises Refused if it ends badly, or TimedOut."""
+        heading = mail.heading(priority, ttl, to=to, reply_to=reply_to, key=key, data=data)
+        return mail.ask(heading | {"body": body}, wait, on_wait, ack)
+
+    @operation
+    def receive(
+        self, limit: int = 20, wait: Duration = 0, *, on_wait: OnWait | None = None
+    ) -> Steps[list[Message]]:
+        """Leases unread mail, the most urgent first. What is not acked is offered again."""
+        return mail.receive(limit, wait, on_wait)
+
+    @operation
+    def ack(self, ids: str | Iterable[str], *, wait: Duration = 0) -> Steps[int]:
+        """Marks messages read, and counts them. `wait` is how long a stopped node is waited for."""
+        return mail.ack(_listed(ids), wait)
+
+    @operation
+    def inbox(self) -> Steps[list[Message]]:
+        """The caller's unread mail, which stays unread."""
+        return [Message(fields) for fields in (yield from _items("inbox"))]
+
+    @operation
+    def outbox(self) -> Steps[list[Json]]:
+        """Mail that is not delivered yet, with its state, attempts and last error."""
+        return _items("outbox")
+
+    @operation
+    def held(self) -> Steps[list[Json]]:
+        """Mail that waits for the operator, with the reason."""
+        return _items("held")
+
+    @operation
+    def approve(self, ids: str | Iterable[str] = (), *, all: bool = False) -> Steps[list[str]]:  # noqa: A002
+        """Delivers held mail, and returns its ids."""
+        return _decide("approve", ids, all)
+
+    @operation
+    def deny(
+        self,
+        ids: str | Iterable[str] = (),
+        reason: str | None = None,
+        *,
+        all: bool = False,  # noqa: A002
+    ) -> Steps[list[str]]:
+        """Refuses held mail, and returns its ids. The senders are told the reason."""
+        return _decide("deny", ids, all, reason=reason)
+
+    @operation
+    def cancel(self, id: str) -> Steps[Json]:  # noqa: A002
+        """Withdraws a queued or held message."""
+        return _result("cancel", id=id)
+
+    @operation
+    def trace(self, id: str) -> Steps[Json]:  # noqa: A002
+        """A message's state and history."""
+        return _result("trace", id=id)
+
+    @operation
+    def status(self) -> Steps[Json]:
+        """The node's name, key, process and counts of mail."""
+        return _result("status")
+
+    @operation
+    def peers(self) -> Steps[list[Json]]:
+        """The paired nodes."""
+        return _result("peers")
+
+    @operation
+    def agents(self) -> Steps[list[Json]]:
+        """The agents of the whole mesh."""
+        return _items("agents")
+
+
+def _result(op: str, /, **args: Any) -> Steps[Any]:
+    return (yield Request(op, args))
+
+
+def _items(op: str) -> Steps[list[Json]]:
+    items: list[Json] = []
+    after = None
+    while True:
+        page = yield from _result(op, after=after)
+        items += page["items"]
+        if (after := page.get("next")) is None:
+            return items
+
+
+def _decide(op: str, ids: str | Iterable[str], everything: bool, **args: Any) -> Steps[list[str]]:
+    result = yield from _result(op, ids=_listed(ids) or None, all=everything or None, **args)
+    return list(result["ids"])
+
+
+def _listed(ids: str | Iterable[str]) -> list[str]:
+    return [ids] if isinstance(ids, str) else list(ids)

@@ -1,0 +1,58 @@
+"""What the clients return. Plain classes, because dataclasses takes long to import."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+
+class _Record:
+    def __init__(self, fields: Json) -> None:
+        self._fields = fields
+
+    def to_json(self) -> Json:
+        """The node's map, with any fields that this client does not know."""
+        return dict(self._fields)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._fields == other._fields
+
+
+class Sent(_Record):
+    """A message that is on the sending node's disk, and how far it had got."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.id: str = fields["id"]
+        self.to: str = fields["to"]
+        self.state: str = fields["state"]
+        self.reason: str | None = fields.get("reason")
+        self.waiting_for: str | None = fields.get("waitingFor")
+
+    def __repr__(self) -> str:
+        return f"Sent(id={self.id!r}, to={self.to!r}, state={self.state!r}, reason={self.reason!r})"
+
+
+class Message(_Record):
+    """A message, as its recipient sees it."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.id: str = fields["id"]
+        self.kind: str = fields["kind"]
+        self.sender: str = fields["from"]
+        self.to: str = fields["to"]
+        self.priority: str = fields["priority"]
+        self.body: str = fields["body"]
+        self.data: Any = fields.get("data")
+        self.reply_to: str | None = fields.get("replyTo")
+        self.thread: str = fields["thread"]
+        self.created_at: str = fields["createdAt"]
+        self.redelivered = bool(fields.get("redelivered"))
+
+    @property
+    def from_(self) -> str:
+        return self.sender
+
+    def __repr__(self) -> str:
+        body = self.body if len(self.body) <= 60 else self.body[:57] + "..."
+        return f"Message(id={self.id!r}, kind={self.kind!r}, sender={self.sender!r}, body={body!r})"
