@@ -38,6 +38,7 @@ def heading(
 
 
 def send(args: Json, length: Duration | None, on_wait: OnWait | None) -> Steps[Sent]:
+    sent = None
     try:
         if length is None:
             return Sent((yield Request("send", args)))
@@ -53,7 +54,7 @@ def send(args: Json, length: Duration | None, on_wait: OnWait | None) -> Steps[S
                 return sent
             wait.tell(sent.waiting_for)
     except ConnectionLost as error:
-        raise _in_doubt(error, args["key"]) from None
+        raise _in_doubt(error, args["key"], sent) from None
 
 
 def ask(args: Json, length: Duration, on_wait: OnWait | None, then_ack: bool) -> Steps[Message]:
@@ -65,11 +66,7 @@ def ask(args: Json, length: Duration, on_wait: OnWait | None, then_ack: bool) ->
                 lambda: Request("ask", args | {"wait": wait.turn, "seen": wait.told})
             )
         except ConnectionLost as error:
-            if sent is None:
-                raise _in_doubt(error, args["key"]) from None
-            raise ConnectionLost(
-                f"Message {sent.id} is stored, and its reply will go to the inbox. {error}"
-            ) from None
+            raise _in_doubt(error, args["key"], sent) from None
         if result.get("reply"):
             break
         sent = Sent(result)
@@ -138,7 +135,9 @@ def _keyed(args: Json) -> Json:
     return args if args["key"] is not None else args | {"key": os.urandom(16).hex()}
 
 
-def _in_doubt(error: ConnectionLost, key: str | None) -> ConnectionLost:
+def _in_doubt(error: ConnectionLost, key: str | None, sent: Sent | None) -> ConnectionLost:
+    if sent:
+        return ConnectionLost(f"Message {sent.id} is stored, so do not send it again. {error}")
     advice = f"a repeat with the key {key!r} is safe" if key else "a key makes a repeat safe"
     return ConnectionLost(f"The message may or may not have been stored; {advice}. {error}")
 
