@@ -1,0 +1,1 @@
+"""Reading node.yaml and project files."""
