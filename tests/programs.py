@@ -1,0 +1,21 @@
+"""Outside programs that some tests drive."""
+
+import os
+import shutil
+
+import pytest
+
+
+def need(program):
+    """The program's path. Without it a user's run skips the test, and a run in CI fails it."""
+    path = shutil.which(program)
+    if path is None:
+        missing(f"{program} is not installed")
+    return path
+
+
+def missing(reason):
+    """For what is more than a program on PATH, such as a daemon that must answer."""
+    if os.environ.get("CI", "").lower() == "true":
+        pytest.fail(f"{reason}, and CI must run every test", pytrace=False)
+    pytest.skip(reason)
