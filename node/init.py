@@ -1,0 +1,171 @@
+"""Making a home: its folder, its secret key and a first node.yaml. Nothing is ever overwritten."""
+
+import errno
+import os
+import re
+import socket
+import stat
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from envelope.address import MAX_NAME, parse_name
+from envelope.card import MAX_ADDRESSES
+from envelope.endpoint import Endpoint
+from envelope.errors import BadInput, MeshpostError
+from envelope.keys import SEED_SIZE
+from node.home import Home
+
+DEFAULT_LISTEN = Endpoint("0.0.0.0", 7411)
+PORTS_TRIED = 100
+_MAX_KEY_FILE = 1024
+
+_CONFIG = """\
+# After a change, run `meshpost reload`. `meshpost config check` shows every setting.
+node:
+  name: {name}
+  # Where peers connect. With `none`, this node only dials out.
+  listen: {listen}
+  # What tickets tell peers to dial, if not this machine's own addresses.
+  {advertise}
+
+# Agents that mail wakes. This one answers each message in capitals.
+# agents:
+#   shout:
+#     command: [tr, a-z, A-Z]
+#     input: body
+#     reply: stdout
+
+# The first rule that matches decides. With none, the peer's standing does.
+# policy:
+#   - from: "*@alpha"
+#     to: shout
+#     action: accept
+"""
+
+
+def initialise(
+    home: Home,
+    name: str | None = None,
+    listen: str | Endpoint | None = None,
+    advertise: Iterable[str | Endpoint] = (),
+) -> None:
+    """Make whatever the home lacks. The settings go only into a node.yaml that is new."""
+    name = default_name() if name is None else parse_name(name, "a node")
+    chosen = None if listen is None else parse_listen(str(listen))
+    addresses = parse_advertised(map(str, advertise))
+    try:
+        if has_key := _has_identity(home):
+            read_seed(home)
+        _make_private(home.path)
+        if not os.path.lexists(home.config):
+            text = _config(name, chosen or str(_first_free(DEFAULT_LISTEN)), addresses)
+            _create(home.config, text)
+        if not has_key:  # Last, because a home with a key counts as made.
+            _create(home.key, os.urandom(SEED_SIZE).hex() + "\n")
+    except OSError as error:
+        problem = "It is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise BadInput(
+            f"Cannot make a home at {home.path}: {problem}. Choose another with --home."
+        ) from None
+
+
+def is_new(home: Home) -> bool:
+    return not _has_identity(home)
+
+
+def default_name() -> str:
+    """The host's name, as near as a node's name can be to it."""
+    host = socket.gethostname().lower().partition(".")[0]
+    return re.sub(r"[^a-z0-9_-]+", "-", host)[:MAX_NAME].strip("-") or "node"
+
+
+def read_seed(home: Home) -> bytes:
+    recover = "Restore it from a backup, or move the home away and pair again as a new node."
+    try:
+        with home.key.open("rb") as file:
+            seed = bytes.fromhex(file.read(_MAX_KEY_FILE).decode("utf-8-sig"))
+    except FileNotFoundError:
+        if is_new(home):
+            raise BadInput(f"{home.path} has no key yet. Run `meshpost init`.") from None
+        raise MeshpostError(
+            f"{home.key} is missing, and peers know this node only by that key. {recover}"
+        ) from None
+    except OSError as error:
+        raise MeshpostError(
+            f"Cannot read {home.key}: {error.strerror}. Run meshpost as the user who owns it."
+        ) from None
+    except ValueError:
+        seed = b""
+    if len(seed) != SEED_SIZE:
+        raise MeshpostError(
+            f"{home.key} is damaged: it should hold {2 * SEED_SIZE} hex digits. {recover}"
+        )
+    return seed
+
+
+def parse_listen(typed: str) -> str:
+    """`HOST:PORT` or `none`, in its one spelling."""
+    return "none" if typed.strip().lower() == "none" else str(Endpoint.parse(typed))
+
+
+def parse_advertised(typed: Iterable[str]) -> list[str]:
+    endpoints = dict.fromkeys(map(Endpoint.parse, typed))
+    for each in endpoints:
+        if each.host in ("0.0.0.0", "::") or each.port == 0:
+            raise BadInput(f"No peer can dial {each}. Give this machine's name or IP, and its port.")
+    if len(endpoints) > MAX_ADDRESSES:
+        raise BadInput(f"That is too many addresses. Advertise at most {MAX_ADDRESSES}.")
+    return list(map(str, endpoints))
+
+
+def _has_identity(home: Home) -> bool:
+    """A database counts: its peers know the key that it was made with, and would refuse another."""
+    return os.path.lexists(home.key) or os.path.lexists(home.database)
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & stat.S_ISVTX:  # As /tmp is: closing it would lock others out.
+        raise OSError(errno.EINVAL, "It is a shared folder, and a home is private")
+    folder.chmod(0o700)
+
+
+def _first_free(start: Endpoint) -> Endpoint:
+    for port in range(start.port, start.port + PORTS_TRIED):
+        with socket.socket() as probe, suppress(OSError):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((start.host, port))
+            return Endpoint(start.host, port)
+    return start  # Starting the node will say what is wrong.
+
+
+def _config(name: str, listen: str, addresses: list[str]) -> str:
+    listed = ", ".join(f'"{address}"' for address in addresses)
+    return _CONFIG.format(
+        name=_scalar(name),
+        listen=f'"{listen}"' if listen[0] in "[-" else listen,
+        advertise=f"advertise: [{listed}]" if listed else "# advertise: [my-host.example:7411]",
+    )
+
+
+def _scalar(name: str) -> str:
+    """In quotes, if YAML could read it as anything but text."""
+    plain = name[0].isalpha() and name not in ("null", "true", "false", "yes", "no", "on", "off")
+    return name if plain else f'"{name}"'
+
+
+def _create(path: Path, text: str) -> None:
+    """The file appears whole, synced and with mode 0600, unless another got there first."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.") as draft:
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
