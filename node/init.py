@@ -114,7 +114,9 @@ def parse_advertised(typed: Iterable[str]) -> list[str]:
     endpoints = dict.fromkeys(map(Endpoint.parse, typed))
     for each in endpoints:
         if each.host in ("0.0.0.0", "::") or each.port == 0:
-            raise BadInput(f"No peer can dial {each}. Give this machine's name or IP, and its port.")
+            raise BadInput(
+                f"No peer can dial {each}. Give this machine's name or IP, and its port."
+            )
     if len(endpoints) > MAX_ADDRESSES:
         raise BadInput(f"That is too many addresses. Advertise at most {MAX_ADDRESSES}.")
     return list(map(str, endpoints))

@@ -1,0 +1,14 @@
+"""The `meshpost` command. Agents run it at every step, so each part is imported only when used."""
+
+import sys
+
+INTERRUPTED = 130  # What a shell reports after Ctrl-C.
+
+
+def main() -> None:
+    try:
+        from node.cli.root import run
+
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,166 @@
+"""What every command shares: `--json`, `--as` and `--home`, examples, and bodies with a dash."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from envelope.errors import did_you_mean, quoted
+from node import Client
+from node.cli.output import emit, say
+from node.home import Home
+
+_OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
+
+
+class Invocation:
+    """The options that may stand before or after any command. Each command gets it first."""
+
+    json = False
+    agent: str | None = None
+    named_home: str | None = None
+
+    @property
+    def home(self) -> Home:
+        return Home.find(self.named_home)
+
+    def client(self) -> Client:
+        return Client(agent=self.agent, home=self.named_home)
+
+    def call(self, op: str, /, **args: Any) -> Any:
+        with self.client() as client:
+            return client.call(op, **args)
+
+    def report(self, document: object, sentence: str) -> None:
+        """The result, for a program or for a person."""
+        if self.json:
+            emit(document)
+        else:
+            say(sentence)
+
+
+def _remember(ctx: click.Context, param: click.Parameter, value: str | bool | None) -> None:
+    # An empty value is mostly an unset shell variable, and must not mean the default home or agent.
+    if value == "":
+        raise click.UsageError(f"{param.opts[0]} is empty. Give it a value, or leave it out.", ctx)
+    if value and param.name:
+        setattr(ctx.obj, param.name, value)
+
+
+def _shared_options() -> Iterable[click.Option]:
+    for names, metavar, text in (
+        (["--json"], None, "Print one JSON document."),
+        (["--as", "agent"], "AGENT", "Act as this agent. Default: $MESHPOST_AGENT, else user."),
+        (["--home", "named_home"], "DIR", "The node's home. Default: $MESHPOST_HOME."),
+    ):
+        yield click.Option(
+            names,
+            metavar=metavar,
+            is_flag=metavar is None,
+            help=text,
+            expose_value=False,
+            callback=_remember,
+        )
+
+
+class Command(click.Command):
+    """Its epilog holds examples, one a line."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += _shared_options()
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in (self.epilog or "").splitlines():
+                formatter.write(f"  {example}\n")
+
+
+class TextCommand(Command):
+    """Takes `- a list item` or `-5` as an argument, since no option is spelt like that."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {
+            name
+            for param in self.params
+            if isinstance(param, click.Option) and not param.is_flag
+            for name in param.opts
+        }
+        options: list[str] = []
+        arguments: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                arguments += words
+            elif word in valued:
+                if (value := next(words, None)) is None:
+                    raise click.UsageError(f"{word} needs a value.", ctx)
+                options += [word, value]
+            else:
+                (options if _OPTION.fullmatch(word) else arguments).append(word)
+        try:
+            return super().parse_args(ctx, [*options, "--", *arguments])
+        except click.NoSuchOption as error:
+            advice = "Put -- before a body that starts with a dash."
+            raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
+
+
+class Group(Command, click.Group):
+    """Without a subcommand it runs its own function if it has one, or else shows its help."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        self.no_args_is_help, self.invoke_without_command = False, True
+        self.callback = self.callback or _show_help
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0].lower()
+        command = self.get_command(ctx, name)
+        if command is None and not ctx.resilient_parsing:
+            nearest = did_you_mean(name, self.list_commands(ctx))
+            raise click.UsageError(f"There is no command {quoted(args[0])}. {nearest}", ctx)
+        return name, command, args[1:]
+
+
+def _show_help() -> None:
+    ctx = click.get_current_context()
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
+
+
+def command(
+    *examples: str, name: str | None = None, under: Group | None = None, text: bool = False
+) -> Callable[[Callable[..., None]], Command]:
+    """Make a command of a function that takes the `Invocation`. `text`: it takes a body."""
+
+    def decorate(function: Callable[..., None]) -> Command:
+        kind = TextCommand if text else Command
+        made = click.command(name, kind, epilog="\n".join(examples))(click.pass_obj(function))
+        if under is not None:
+            under.add_command(made)
+        return made
+
+    return decorate
+
+
+def listing(*examples: str) -> Callable[[Callable[[Invocation], None]], Group]:
+    """Make a command that has subcommands, and that runs the function when given none."""
+
+    def decorate(function: Callable[[Invocation], None]) -> Group:
+        @click.pass_context
+        def run(ctx: click.Context) -> None:
+            if ctx.invoked_subcommand is None:
+                function(ctx.obj)
+
+        return Group(
+            function.__name__,
+            callback=run,
+            help=function.__doc__,
+            epilog="\n".join(examples),
+            subcommand_metavar="[COMMAND]",
+        )
+
+    return decorate

@@ -1,0 +1,120 @@
+"""The commands for a node's settings: `init`, `reload` and `config check`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from envelope.errors import BadInput
+from node.cli.command import Group, Invocation, command
+from node.cli.output import emit, escape_lines, note, write
+from node.home import Home
+
+
+@command(
+    "meshpost init --name alpha",
+    "meshpost init --name alpha --listen 0.0.0.0:7411 --advertise alpha.example:7411",
+    "meshpost init --name laptop --listen none",
+)
+@click.option("--name", metavar="NAME", help="What peers call it. Default: the host's name.")
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    help="Where peers connect; none only dials out. Default: 0.0.0.0:7411, or the next free port.",
+)
+@click.option(
+    "--advertise",
+    metavar="HOST:PORT",
+    multiple=True,
+    help="What tickets tell peers to dial. Repeat it for several. Default: this machine's IPs.",
+)
+def init(cli: Invocation, name: str | None, listen: str | None, advertise: tuple[str, ...]) -> None:
+    """Make a node's home, with its key and a node.yaml.
+
+    A key or a node.yaml that is there already is never changed.
+    """
+    from envelope.address import parse_name
+    from envelope.keys import Keys
+    from node import init as making
+
+    home = cli.home
+    asked = {
+        "name": None if name is None else parse_name(name, "a node"),
+        "listen": None if listen is None else making.parse_listen(listen),
+        "advertise": making.parse_advertised(advertise) or None,
+    }
+    if os.path.lexists(home.config):
+        for key, value in _settings(home).items():
+            if asked[key] not in (None, value):
+                raise BadInput(
+                    f"{home.config} is there already, and init never changes it. "
+                    f"Edit `node.{key}` in it, or make another node with --home."
+                )
+    new = making.is_new(home)
+    making.initialise(home, name, listen, advertise)
+    settings = _settings(home)
+    node = settings.pop("name")
+    key = Keys(making.read_seed(home)).public.hex()
+    where = "only dials out" if settings["listen"] == "none" else f"listens on {settings['listen']}"
+    cli.report(
+        {"node": node, "key": key, **settings, "home": str(home.path), "created": new},
+        f"Made the node {node}, which {where}." if new else f"The node {node} exists already.",
+    )
+    if not cli.json:
+        note(f"Its settings are in {home.config}")
+        note("Start it with `meshpost up -d`.")
+
+
+@command("meshpost reload")
+def reload(cli: Invocation) -> None:
+    """Apply node.yaml to the running node.
+
+    If the file is bad this exits 2, and the old settings stay.
+    """
+    result = cli.call("reload")
+    cli.report(result, "Reloaded node.yaml.")
+    if waits := result["needsRestart"]:
+        note(f"To apply {' and '.join(waits)}, run `meshpost down && meshpost up -d`.")
+
+
+config = Group(
+    "config", help="Check a node.yaml or a project file.", epilog="meshpost config check"
+)
+
+
+@command("meshpost config check", "meshpost config check project.yaml --json", under=config)
+@click.argument("file", required=False)
+def check(cli: Invocation, file: str | None) -> None:
+    """Validate a file, and print it with its defaults filled in.
+
+    FILE is a node or project file; without it, the home's node.yaml. No node has to be running.
+    """
+    import yaml
+
+    from node.config import load
+
+    if file == "":
+        raise click.UsageError("FILE is empty. Give a path, or leave it out.")
+    path = cli.home.config if file is None else Path(file)
+    if file is None and not os.path.lexists(path):
+        raise BadInput(f"There is no {path} yet. `meshpost init` makes one.")
+    filled = load.check(path)
+    if cli.json:
+        emit(filled)
+        return
+    text = yaml.safe_dump(filled, sort_keys=False, allow_unicode=True, width=100)
+    write("\n".join(escape_lines(text)) + "\n")
+    note(f"{path} is valid.")
+
+
+def _settings(home: Home) -> dict[str, Any]:
+    from node.config.load import load_node
+    from node.init import default_name
+
+    node = load_node(home.config).node
+    return {
+        "name": node.name or default_name(),
+        "listen": str(node.listen or "none"),
+        "advertise": list(map(str, node.advertise)),
+    }

@@ -1,0 +1,41 @@
+"""A whole message, laid out for a person."""
+
+import json
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from envelope.units import show_duration
+from node.cli.output import colour_of, escape, escape_lines, paint, short
+
+
+def relative(stamp: str | None) -> str:
+    """An RFC 3339 time as `5m ago` or `in 2h`."""
+    if stamp is None:
+        return ""
+    ahead = datetime.fromisoformat(stamp).timestamp() - time.time()
+    if abs(ahead) < 1:
+        return "just now"
+    return f"in {show_duration(ahead)}" if ahead > 0 else f"{show_duration(-ahead)} ago"
+
+
+def letter(message: Mapping[str, Any]) -> str:
+    """Every line under the heading is marked, so that no body can pass for another message."""
+    details = [relative(message["createdAt"]), f"id {short(message['id'])}"]
+    if message["kind"] != "message":
+        details.append(message["kind"])
+    if message["replyTo"]:
+        details.append(f"answers {short(message['replyTo'])}")
+    if message["redelivered"]:
+        details.append("redelivered")
+    heading = (
+        f"{paint(message['from'], bold=True)} → {escape(message['to'])}  "
+        f"{paint(message['priority'], fg=colour_of(message['priority']))}  "
+        f"{paint(', '.join(details), dim=True)}"
+    )
+    bar = paint("│", dim=True)
+    lines = [heading, *(f"{bar} {line}" for line in escape_lines(message["body"]))]
+    if message["data"] is not None:
+        lines.append(paint(f"└ data: {json.dumps(message['data'], ensure_ascii=False)}", dim=True))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,98 @@
+"""Writing to stdout and stderr. Whatever a person sees is escaped here, whoever wrote it."""
+
+import errno
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+import click
+
+SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command takes them.
+
+# Controls, bidi marks and overrides, line and paragraph separators, and undecodable bytes.
+_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
+_COLOURS = {
+    "green": ("accept", "delivered", "read", "idle", "online"),
+    "yellow": ("hold", "held", "queued", "relayed", "busy", "P1"),
+    "red": ("refuse", "refused", "expired", "failed", "P0"),
+}
+
+
+def escape(text: str) -> str:
+    """`text` on one line, with nothing in it that a terminal would act on."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)
+
+
+def escape_lines(text: str) -> list[str]:
+    """The lines of a body. Tabs stay, and a last line ending makes no line of its own."""
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    return ["\t".join(map(escape, line.split("\t"))) for line in lines]
+
+
+def colour_of(word: str) -> str | None:
+    return next((colour for colour, words in _COLOURS.items() if word in words), None)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def paint(text: str, stream: TextIO | None = None, **style: Any) -> str:
+    """`text` escaped, and styled if a person is looking."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if plain or not is_terminal(stream or sys.stdout):
+        return escape(text)
+    return click.style(escape(text), **style)
+
+
+def write(text: str) -> None:
+    """Put text that is already safe on stdout. Once this returns, it has left the process."""
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "stdout is closed")
+    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def say(sentence: str) -> None:
+    write(escape(sentence) + "\n")
+
+
+def note(sentence: str) -> None:
+    """Advice or progress. It goes to stderr, so that it never mixes with the result."""
+    click.echo(paint(sentence, sys.stderr, dim=True), err=True)
+
+
+def complain(sentence: str) -> None:
+    click.echo(f"{paint('meshpost:', sys.stderr, fg='red')} {escape(sentence)}", err=True)
+
+
+def emit(document: object) -> None:
+    write(json.dumps(document, indent=2 if is_terminal(sys.stdout) else None) + "\n")
+
+
+def emit_array(items: Iterable[object]) -> None:
+    """One array, written as its items come. After a failure, what was written is still JSON."""
+    begun = False
+    try:
+        for item in items:
+            write((",\n" if begun else "[") + json.dumps(item))
+            begun = True
+    finally:
+        if begun:
+            write("]\n")
+    if not begun:
+        write("[]\n")
+
+
+def short(message_id: str) -> str:
+    return message_id[-SHORT_ID:]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,20 @@
+"""The command that shows meshpost at work: `demo`."""
+
+from node.cli.command import Invocation, command
+from node.cli.output import emit
+
+
+@command("meshpost demo")
+def demo(cli: Invocation) -> None:
+    """Watch two temporary nodes pair, talk and survive a crash.
+
+    It runs real commands against real nodes on this machine's loopback, and then removes them.
+    Your own node is not touched.
+    """
+    from node.demo import play
+    from node.demo.narrator import Narrator
+
+    narrator = Narrator(aloud=not cli.json)
+    play(narrator)
+    if cli.json:
+        emit(narrator.transcript)

@@ -1,0 +1,76 @@
+"""The commands that show where mail is: `inbox`, `outbox` and `trace`; and `cancel`."""
+
+from datetime import datetime
+
+import click
+
+from node.cli.command import Invocation, command
+from node.cli.output import colour_of, emit, escape, paint, short, write
+from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, Item, field, show
+
+
+@command("meshpost inbox", "meshpost inbox --as worker --json")
+def inbox(cli: Invocation) -> None:
+    """List your unread mail, and leave it unread."""
+    with cli.client() as client:
+        columns = (ID, FROM, PRIORITY, SENT, BODY)
+        show(cli, client.pages("inbox"), columns, "No unread mail.", "`meshpost recv` takes it.")
+
+
+@command("meshpost outbox", "meshpost outbox --json")
+def outbox(cli: Invocation) -> None:
+    """List the mail that is not yet delivered, and why."""
+    columns = (
+        ID,
+        TO,
+        Column("State", field("state"), state=True),
+        SENT,
+        Column("Tries", field("attempts")),
+        Column("Last error", field("lastError"), prose=True),
+        BODY,
+    )
+    hint = "`meshpost trace ID` shows a message's story, and `meshpost cancel ID` withdraws it."
+    with cli.client() as client:
+        show(cli, client.pages("outbox"), columns, "No mail is waiting to be delivered.", hint)
+
+
+@command("meshpost trace 7Q3ZK9XW")
+@click.argument("message_id", metavar="ID")
+def trace(cli: Invocation, message_id: str) -> None:
+    """Show all that has happened to a message."""
+    story = cli.call("trace", id=message_id)
+    if cli.json:
+        emit(story)
+        return
+    state = paint(story["state"], fg=colour_of(story["state"]))
+    reason = f": {escape(story['reason'])}" if story["reason"] else ""
+    write(f"{story['id']}  {escape(story['from'])} → {escape(story['to'])}  {state}{reason}\n\n")
+    columns = (
+        Column("Time", _local_time, "dim"),
+        Column("Event", field("event"), state=True),
+        Column("Detail", _detail, prose=True),
+    )
+    show(cli, story["events"], columns, "Its events are no longer kept.")
+
+
+@command("meshpost cancel 7Q3ZK9XW")
+@click.argument("message_id", metavar="ID")
+def cancel(cli: Invocation, message_id: str) -> None:
+    """Withdraw a message that is queued or held."""
+    result = cli.call("cancel", id=message_id)
+    name = short(result["id"])
+    cli.report(
+        result,
+        f"Withdrawing {name}. The other node has yet to confirm: see `meshpost trace {name}`."
+        if result["withdrawing"]
+        else f"Cancelled {name}.",
+    )
+
+
+def _local_time(event: Item) -> str:
+    return datetime.fromisoformat(event["at"]).astimezone().strftime("%b %d %H:%M:%S.%f")[:-3]
+
+
+def _detail(event: Item) -> str:
+    detail = event["detail"] or {}
+    return ", ".join(f"{name}: {value}" for name, value in detail.items() if value is not None)

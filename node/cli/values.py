@@ -1,0 +1,48 @@
+"""Values as they are typed. Each is checked before the node is asked anything."""
+
+import sys
+
+import click
+
+from envelope.address import Address
+from envelope.errors import BadInput
+from envelope.limits import BODY_CEILING
+from envelope.priority import Priority
+from envelope.units import parse_duration, show_size
+
+TOO_LARGE = f"is over {show_size(BODY_CEILING)}, more than any node takes. Send a path to it."
+NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."
+
+
+def address(typed: str) -> str:
+    Address.parse(typed)
+    return typed.strip().lower()
+
+
+def duration(typed: str | float) -> float:
+    return parse_duration(typed) if isinstance(typed, str) else typed
+
+
+def priority(typed: str) -> str:
+    return Priority.parse(typed).name
+
+
+def read_body(typed: str) -> str:
+    """The argument itself, or all of stdin for `-`."""
+    try:
+        if typed != "-":
+            typed.encode()  # Python hands over the undecodable bytes of an argument as surrogates.
+            return typed
+        if sys.stdin is None:
+            raise BadInput("The body is to come from stdin, which is closed. Pipe it in.")
+        data = sys.stdin.buffer.read(BODY_CEILING + 1)
+        if len(data) > BODY_CEILING:
+            raise BadInput(f"The body {TOO_LARGE}")
+        return data.decode("utf-8-sig")
+    except UnicodeError:
+        raise BadInput(f"The body {NOT_UTF8}") from None
+
+
+priority_option = click.option(
+    "-p", "--priority", type=priority, metavar="P0..P3", help="P0 is most urgent. Default: P3."
+)
