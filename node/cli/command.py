@@ -104,6 +104,10 @@ class TextCommand(Command):
         except click.NoSuchOption as error:
             advice = "Put -- before a body that starts with a dash."
             raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
+        except click.UsageError:
+            if len(arguments) > sum(isinstance(param, click.Argument) for param in self.params):
+                raise click.UsageError("Too many arguments. Put the body in quotes.", ctx) from None
+            raise
 
 
 class Group(Command, click.Group):

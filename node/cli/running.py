@@ -24,6 +24,9 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
     home = cli.home
     launch.forget_caller()
     if is_new(home):
+        from node.config.load import load_node
+
+        load_node(home.config)  # One that is there already, and bad, must leave the home as it is.
         initialise(home)
         if not cli.json:
             note(f"This node is new. Its settings are in {home.config}")

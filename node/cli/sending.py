@@ -8,7 +8,6 @@ import click
 from envelope.errors import MeshpostError, Refused, TimedOut
 from node.cli.command import Invocation, command
 from node.cli.output import colour_of, emit, emit_array, escape_lines, note, paint, short, write
-from node.cli.receiving import mark_read
 from node.cli.values import address, duration, priority_option, read_body
 from node.cli.waiting import waiting
 
@@ -92,6 +91,8 @@ def ask(cli: Invocation, to: str, body: str, **how: Any) -> None:
 
     A refusal exits 1 at once. No reply in time exits 4; a later one comes to your inbox.
     """
+    from node.cli.receiving import mark_read
+
     text = read_body(body)
     with cli.client() as client:
         with waiting(how["wait"], f"a reply from {to}") as on_wait:

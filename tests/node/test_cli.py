@@ -1,0 +1,69 @@
+"""What the command line does with no node: help, usage and escaping."""
+
+import shlex
+import unicodedata
+from pathlib import Path
+
+import click
+import pytest
+
+from node.cli.command import Invocation
+from node.cli.output import escape, escape_lines
+from node.cli.root import Root, run
+
+ROOT = Root("meshpost")
+
+
+def walk(command=ROOT, path=()):
+    if path:
+        yield path, command
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from walk(command.get_command(context, name), (*path, name))
+
+
+COMMANDS = {" ".join(path): command for path, command in walk()}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_examples(name, capsys):
+    assert run([*name.split(), "--help"]) == 0
+    assert f"{name.split()[0]}" in capsys.readouterr().out.partition("Examples:")[2]
+
+
+@pytest.mark.parametrize("name", [n for n, c in COMMANDS.items() if not isinstance(c, click.Group)])
+def test_each_example_is_one_that_the_command_takes(name):
+    for example in COMMANDS[name].epilog.splitlines():
+        words = shlex.split(example.partition(" < ")[0].partition(f" {name}")[2])
+        COMMANDS[name].make_context(name, words, obj=Invocation())
+
+
+def test_the_manual_has_every_command_and_option():
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    for name, command in COMMANDS.items():
+        assert f"`{name}" in manual
+        for param in command.params:
+            if isinstance(param, click.Option) and not param.hidden:
+                assert any(spelling in manual for spelling in param.opts), (name, param.opts)
+
+
+def test_a_mistyped_command_gets_a_suggestion(capsys):
+    assert run(["staus"]) == 2
+    assert "Did you mean 'status'?" in capsys.readouterr().err
+
+
+def test_no_control_or_bidi_character_survives_escaping():
+    steering = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+    for char in escape("".join(map(chr, range(0x10000)))):
+        assert unicodedata.category(char) not in ("Cc", "Cs", "Zl", "Zp")
+        assert unicodedata.bidirectional(char) not in steering
+
+
+def test_ordinary_text_in_any_script_is_left_alone():
+    text = "naïve שלום 你好 👩\u200d💻 a\\b"
+    assert escape(text) == text
+
+
+def test_a_body_keeps_its_lines_and_tabs_but_cannot_return_the_carriage():
+    assert escape_lines("a\tb\r\nc\rd\n") == ["a\tb", "c\\rd"]
