@@ -11,9 +11,12 @@ USER = "user"
 POSTMASTER = "postmaster"  # The sender of bounces.
 RESERVED = (USER, POSTMASTER)
 
-_NAME = rf"[a-z0-9._-]{{1,{MAX_NAME}}}"
+# Names become folder names, so one of dots alone is not allowed.
+_NAME = rf"(?=\.*[a-z0-9_-])[a-z0-9._-]{{1,{MAX_NAME}}}"
 _ADDRESS = re.compile(rf"(?:({_NAME})/)?((?:#|any:)?{_NAME})(?:@({_NAME}))?")
-_LOCAL_PART = re.compile(rf"(?:(?!default/){_NAME}/)?#?{_NAME}")
+_LOCAL_PART = re.compile(
+    rf"(?:(?!{DEFAULT_PROJECT}/){_NAME}/(?!(?:{'|'.join(RESERVED)})$))?#?{_NAME}"
+)
 _NAME_RULE = f"Use up to {MAX_NAME} characters of a-z 0-9 . _ -"
 
 
@@ -46,8 +49,7 @@ class Address(NamedTuple):
 def parse_name(typed: str, what: str) -> str:
     """The name of a node, project, agent or role, in lower case."""
     name = typed.strip().lower()
-    # Names become folder names, so one of dots alone is not allowed.
-    if not re.fullmatch(_NAME, name) or not name.strip("."):
+    if not re.fullmatch(_NAME, name):
         raise BadInput(f"{quoted(typed)} cannot be the name of {what}. {_NAME_RULE}")
     return name
 
@@ -63,6 +65,7 @@ def split_local_part(local: str) -> tuple[str, str]:
 
 
 def is_local_part(text: str) -> bool:
+    """Whether `text` is spelled as `local_part` spells it. A second spelling would dodge rules."""
     return _LOCAL_PART.fullmatch(text) is not None
 
 

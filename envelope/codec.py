@@ -11,7 +11,8 @@ from envelope.errors import BadInput, Malformed
 MAX_ARRAY = 20_000
 MAX_MAP = 4_096
 # An empty map is one byte on the wire and 64 in memory, so their number is limited too.
-MAX_CONTAINERS = 100_000
+# The limit has room for 20 messages, a default `recv`, each with all the `data` that it may have.
+MAX_CONTAINERS = 500_000
 
 T = TypeVar("T")
 _KINDS: dict[type, str] = {
@@ -57,7 +58,7 @@ def decode(data: bytes) -> "Fields":
             object_hook=count,
         )
     except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise Malformed(f"Not valid msgpack: {error or type(error).__name__}.") from None
+        raise Malformed(f"Not valid msgpack: {str(error) or type(error).__name__}.") from None
     return Fields(value)
 
 

@@ -1,6 +1,7 @@
 """The structured `data` that a message or signal may carry: any JSON, within limits."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from envelope.codec import MAX_ARRAY, MAX_MAP
@@ -16,14 +17,14 @@ def data_to_text(data: Any) -> str | None:
     """`data` as JSON text, once it is known to fit in msgpack and in the limits."""
     if data is None:
         return None
-    level, values = [data], 1
-    for _ in range(MAX_DEPTH + 1):
-        level = [inner for value in level for inner in _inside(value)]
-        values += len(level)
-        if values > MAX_VALUES:
+    found = [(data, 0)]
+    for value, depth in found:  # It grows as it is walked.
+        if depth > MAX_DEPTH:
+            raise BadInput(f"The data is nested more than {MAX_DEPTH} deep. Flatten it.")
+        inside = _inside(value)
+        if len(found) + len(inside) > MAX_VALUES:
             raise BadInput(f"The data has over {MAX_VALUES:,} values. Send it as the body.")
-    if level:
-        raise BadInput(f"The data is nested more than {MAX_DEPTH} deep. Flatten it.")
+        found += [(inner, depth + 1) for inner in inside]
     try:
         text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         size = len(text.encode())
@@ -38,11 +39,11 @@ def data_from_text(text: str | None) -> Any:
     return None if text is None else json.loads(text)
 
 
-def _inside(value: Any) -> list[Any]:
+def _inside(value: Any) -> Collection[Any]:
     if isinstance(value, dict):
         if len(value) > MAX_MAP:
             raise BadInput(f"The data has an object of over {MAX_MAP:,} keys. Send it as the body.")
-        return list(value.values())
+        return value.values()
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise BadInput("The data has a number that needs more than 64 bits. Write it as text.")
-    return value if isinstance(value, list) else []
+    return value if isinstance(value, list | tuple) else ()

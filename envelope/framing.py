@@ -15,7 +15,7 @@ def frame(value: Mapping[str, Any]) -> bytes:
     payload = encode(value)
     if len(payload) > MAX_FRAME:
         raise BadInput(
-            f"That is {show_size(len(payload))}, and one request carries at most "
+            f"That is {len(payload):,} bytes, and one request carries at most "
             f"{show_size(MAX_FRAME)}. Send less at a time."
         )
     return len(payload).to_bytes(HEADER, "big") + payload

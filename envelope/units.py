@@ -13,7 +13,7 @@ _SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
 _BYTES = {"g": GIB, "m": MIB, "k": KIB, "": 1}
 _NUMBER = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
 _TERM = re.compile(rf"{_NUMBER} *(ms|s|m|h|d) *")
-_SIZE = re.compile(rf"{_NUMBER} *(?:([kmg])i?)?b?")
+_SIZE = re.compile(rf"{_NUMBER} *(?:([kmg])i?)?(?:b|bytes?)?")
 
 
 def parse_duration(typed: str) -> float:
@@ -32,10 +32,11 @@ def parse_duration(typed: str) -> float:
 
 
 def show_duration(seconds: float) -> str:
-    """The duration to the nearest whole number of its two largest units: `2h`, `1m30s`."""
-    if seconds < 1:
+    """The duration in its two largest units: `2h`, `1m30s`."""
+    if round(seconds, 3) < 1:
         return f"{max(seconds, 0) * 1000:.0f}ms"
-    left, terms = round(seconds), []
+    left = round(seconds)
+    terms: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, int(_SECONDS[unit]))
         if count or terms:

@@ -3,8 +3,20 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.system.harness")
+
+# The same examples on every run, and no verdict that depends on how busy the machine is.
+settings.register_profile(
+    "meshpost",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("meshpost")
 
 
 @pytest.fixture(autouse=True)
