@@ -1,5 +1,7 @@
 """A Noise session as a trio stream. On the wire, each message follows a 2-byte length."""
 
+import operator
+
 import trio
 from nacl.public import PrivateKey
 
@@ -23,13 +25,13 @@ class NoiseStream(trio.abc.Stream):
         self._sending = False
         self._send_failed = False
         self._broken = False
+        self._closed = False
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         """Send `data` in one write. If this is cancelled, the stream is unusable."""
         if self._sending:
             raise trio.BusyResourceError("another task is sending on this link")
-        if self._broken or self._send_failed:
-            raise trio.BrokenResourceError("the link broke earlier")
+        self._check_usable(self._broken or self._send_failed)
         plaintext, pieces = bytes(data), []
         for start in range(0, len(plaintext), MAX_PLAINTEXT):
             record = self._outgoing.encrypt(plaintext[start : start + MAX_PLAINTEXT])
@@ -53,12 +55,11 @@ class NoiseStream(trio.abc.Stream):
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
         """All the whole records that one read brings; b"" at an end between records."""
-        if max_bytes is not None and max_bytes < 1:
+        if max_bytes is not None and operator.index(max_bytes) < 1:
             raise ValueError("max_bytes must be at least 1")
-        if self._broken:
-            raise trio.BrokenResourceError("the link broke earlier")
-        if self._plaintext:
+        if self._plaintext or self._broken:
             await trio.lowlevel.checkpoint()
+        self._check_usable(self._broken)
         while not self._plaintext:
             received = await self._transport.receive_some(READ_SIZE)
             if not received:
@@ -76,8 +77,14 @@ class NoiseStream(trio.abc.Stream):
         return plaintext
 
     async def aclose(self) -> None:
-        self._plaintext = b""
+        self._closed = True
         await self._transport.aclose()
+
+    def _check_usable(self, broken: bool) -> None:
+        if self._closed:
+            raise trio.ClosedResourceError("the link is closed")
+        if broken:
+            raise trio.BrokenResourceError("the link broke earlier")
 
     def _decrypt_whole_records(self) -> bytes:
         start, pieces = 0, []

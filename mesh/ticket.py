@@ -22,8 +22,9 @@ SECRET_SIZE = 16
 MAX_TYPED = 8_192  # Over twice the longest ticket, for the spaces that wrapping adds.
 
 _CHECKSUM_SIZE = 4
-# What editors, terminals and chat programs put in or around a long word.
-_PADDING = re.compile(r"[\s\ufeff\u200b\u00ad\\'\"`\u2018\u2019\u201c\u201d]+")
+# Editors, terminals and chat programs put all sorts in and around a long word. Dropping too much
+# is safe, because the checksum decides.
+_PADDING = re.compile(r"\s--accept\b|[^a-z0-9]")
 _ADDRESS = re.compile(rb"(?:\x04(.{4})|\x06(.{16})|([!-~]+)\0)(..)", re.DOTALL)
 _CONTENTS = re.compile(
     rb"(.{32})(.{%d})([!-~]+)\0((?:%b){0,%d})" % (SECRET_SIZE, _ADDRESS.pattern, MAX_ADDRESSES),
@@ -54,11 +55,12 @@ class Ticket(NamedTuple):
         """No error repeats what was typed: a damaged ticket still holds its secret."""
         if len(typed) > MAX_TYPED:
             raise BadInput(f"That is too long to be a ticket. {_ADVICE}")
-        word = _PADDING.sub("", typed).lower()
-        if not word.startswith(PREFIX):
+        # What comes before the prefix is a label, or the command that was copied with it.
+        _, prefix, word = _PADDING.sub("", typed.lower()).partition(PREFIX)
+        if not prefix:
             raise BadInput(f"That is not a ticket, which starts with {PREFIX}. {_ADVICE}")
         try:
-            return cls._unpack(word.removeprefix(PREFIX))
+            return cls._unpack(word)
         except (ValueError, BadInput):
             raise BadInput(f"The ticket is cut short or mistyped. {_ADVICE}") from None
 
