@@ -49,6 +49,8 @@ class Family:
 
     async def end(self, grace: float) -> None:
         """TERM, up to `grace` seconds, then KILL. It cannot be cancelled."""
+        if self._strangers.issuperset(psutil.pids()):
+            return  # The usual end. A reply is waiting, so spare it the trip to a thread.
         with trio.CancelScope(shield=True):
             if not await self._signal_until_gone(signal.SIGTERM, grace):
                 await self._signal_until_gone(signal.SIGKILL, KILL_WAIT)
@@ -85,9 +87,11 @@ class Family:
         living: list[tuple[int, int, int, bool]] = []
         for pid in pids:
             with suppress(psutil.Error, OSError):
-                process, session = psutil.Process(pid), os.getsid(pid)
                 # Session 0 holds the kernel's threads, and what entered a container from outside.
-                if session == 0 or process.status() == psutil.STATUS_ZOMBIE:
+                if (session := os.getsid(pid)) == 0:
+                    continue
+                process = psutil.Process(pid)
+                if process.status() == psutil.STATUS_ZOMBIE:
                     continue
                 ours = session in self._sessions or _marker(process) in self._activations
                 living.append((pid, os.getpgid(pid), session, ours))

@@ -94,6 +94,8 @@ class ProcessRunner:
             why = f"{error}. Check the agent's command and env."
         elif error.filename == self._cwd(launch):
             why = f"its folder {error.filename!r}: {error.strerror}. Check the agent's cwd."
+        elif error.filename == program and isinstance(error, FileNotFoundError) and " " in program:
+            why = f"{error.strerror}. Put a comma between the program and each argument."
         elif error.filename == program:
             why = (
                 f"{error.strerror}. Check the agent's command and PATH, and that a script is "
