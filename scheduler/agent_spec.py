@@ -123,7 +123,7 @@ class AgentSpec(Section):
     grace_ms: Milliseconds = 5000
     input: Annotated[Literal["prompt", "body"], FOLDED] = "prompt"
     reply: Annotated[Literal["none", "stdout"], FOLDED] = "none"
-    tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = ["*"]
+    tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = Field(default=["*"])
     docker: DockerSpec | None = None
 
     @property
@@ -136,6 +136,9 @@ class AgentSpec(Section):
     def prepare(cls, given: dict[str, Any], source: Source | None) -> dict[str, Any]:
         if source and given.get("command") and not given.get("docker"):
             given.setdefault("cwd", source.folder)
+            match given["command"]:
+                case [str(program), *arguments] if program.startswith("~/"):
+                    given["command"] = [posixpath.expanduser(program), *arguments]
         return given
 
     @model_validator(mode="after")

@@ -41,8 +41,8 @@ class Team(Section):
     """The keys that a project file and node.yaml share."""
 
     agents: dict[AgentName, AgentSpec] = Field(default_factory=dict)
-    channels: Annotated[list[Annotated[str, from_text(_channel)]], ONE_OR_LIST] = list(
-        STANDING_CHANNELS
+    channels: Annotated[list[Annotated[str, from_text(_channel)]], ONE_OR_LIST] = Field(
+        default=list(STANDING_CHANNELS)
     )
     toolpacks: Annotated[list[FilePath], ONE_OR_LIST] = Field(default_factory=list)
     scheduler: SchedulerSettings = SchedulerSettings()

@@ -40,7 +40,7 @@ def name_of(what: str) -> BeforeValidator:
 
 
 def _milliseconds(typed: str) -> str | int:
-    has_unit = typed.strip().lower().endswith(tuple("smhd"))
+    has_unit = typed.strip()[-1:].isalpha()
     return round(parse_duration(typed) * 1000) if has_unit else typed
 
 

@@ -11,6 +11,7 @@ import yaml
 
 from envelope.errors import quoted
 from envelope.units import MIB, show_size
+from node.config.syntax import LOST_ITEM, Unreadable, quote_advice, syntax_fault, text_fault
 from scheduler.section import KeyPath, Nothing
 
 MAX_DEPTH = 32
@@ -22,17 +23,6 @@ _PATH_KEYS = ("cwd", "source")  # Here `~` is the home folder.
 _ADDRESS_KEYS = ("from", "to", "channels", "recipient")
 _PROSE_KEYS = ("prompt", "task", "message", "reason")
 _LOST_WORD = re.compile(r"[ \t]*(#[\w*?.-]+)")
-_LOST_ITEM = re.compile(r"[\[,]\s*(#[\w.-]+)")
-_NEEDS_QUOTES = re.compile(
-    r"(?:[:,\[-]\s|[\[,])\s*"
-    r"(\*(?![\w-]*\w(?:[\s,\]}]|$))[^\s,\]}]*|@[^\s,\]}]+|\[[0-9a-fA-F:]+\]:\d+|\{\{.*)"
-)
-
-
-class Unreadable(Exception):
-    def __init__(self, line: int, path: KeyPath, advice: str) -> None:
-        super().__init__(advice)
-        self.line, self.path = line, path
 
 
 class _Composer(yaml.BaseLoader):
@@ -54,10 +44,9 @@ class Document:
         try:
             root = yaml.compose(content, _Composer)
         except yaml.MarkedYAMLError as error:
-            raise _syntax_fault(error) from None
+            raise syntax_fault(error) from None
         except yaml.reader.ReaderError as error:
-            line = content.count(b"\n", 0, error.position) + 1
-            raise Unreadable(line, (), "It is not plain UTF-8 text. Save it as UTF-8.") from None
+            raise text_fault(error, content) from None
         except (ValueError, OverflowError):  # PyYAML hands any number after \U to chr().
             raise Unreadable(1, (), "A \\U escape is not a character. Use single quotes.") from None
         self.data: Any = {} if root is None else self._build(root, (), 0)
@@ -95,6 +84,9 @@ class Document:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise Unreadable(line, path, "YAML reads { as a map. Put the value in quotes.")
             key = str(self._scalar(key_node, ()))
+            if key_node.style is None and not key.isprintable():
+                advice = "The key has an invisible character, such as a no-break space. Retype it."
+                raise Unreadable(line, (*path, key), advice)
             if key in own:
                 advice = f"The key is repeated; it is also on line {own[key]}. Keep one."
                 raise Unreadable(line, (*path, key), advice)
@@ -115,9 +107,9 @@ class Document:
     def _list(self, node: yaml.SequenceNode, path: KeyPath, depth: int) -> list[Any]:
         start, end = node.start_mark, node.end_mark
         if node.flow_style and path == ("channels",):
-            lost = _LOST_ITEM.search(start.buffer or "", start.pointer, end.pointer)
+            lost = LOST_ITEM.search(start.buffer or "", start.pointer, end.pointer)
             if lost:
-                raise Unreadable(start.line + 1, path, _quote_advice(lost[1]))
+                raise Unreadable(start.line + 1, path, quote_advice(lost[1]))
         built = []
         for index, item in enumerate(node.value):
             line = self._lines[(*path, index)] = item.start_mark.line + 1
@@ -140,7 +132,7 @@ class Document:
             return text
         lost = _LOST_WORD.match(node.end_mark.buffer or "", node.end_mark.pointer)
         if lost and not text and (key in _ADDRESS_KEYS or isinstance(key, int)):
-            raise Unreadable(line, path, _quote_advice(lost[1]))
+            raise Unreadable(line, path, quote_advice(lost[1]))
         if lost and key in _PROSE_KEYS:
             raise Unreadable(
                 line,
@@ -150,33 +142,3 @@ class Document:
             )
         is_home = text == "~" and key in _PATH_KEYS
         return Nothing(text) if text in _NULLS and not is_home else text
-
-
-def _quote_advice(word: str) -> str:
-    word = word.strip()[:80]
-    return f'YAML gives {word[0]} a meaning of its own. Put the value in quotes: "{word}".'
-
-
-def _syntax_fault(error: yaml.MarkedYAMLError) -> Unreadable:
-    problem = error.problem or ""
-    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
-    for mark in marks:
-        text = (mark.buffer or "").rstrip("\0").splitlines()[mark.line : mark.line + 1]
-        line = "".join(text)[:1000]
-        culprit = _NEEDS_QUOTES.search(line) or _LOST_ITEM.search(line)
-        if culprit:
-            key = re.findall(r"(\w+):\s", line[: culprit.start(1)])[-1:]
-            return Unreadable(mark.line + 1, tuple(key), _quote_advice(culprit[1]))
-    # A quote or bracket that never closes, or a key with no colon, is noticed only later.
-    noticed_late = "stream" in problem or "expected ':'" in problem
-    where = marks[-1 if noticed_late else 0].line + 1 if marks else 1
-    if "'\\t'" in problem:
-        return Unreadable(where, (), "YAML takes no tab here. Use spaces.")
-    if "undefined alias" in problem:
-        advice = "Define it above with &, or put a value that starts with * in quotes."
-    elif "another document" in problem:
-        advice = "Remove the --- line."
-    else:
-        advice = "Check the indentation, and put quotes around a value that has : or # in it."
-    said = ", ".join(part[:120] for part in (error.context, problem) if part)
-    return Unreadable(where, (), f"This is not valid YAML: {said}. {advice}")

@@ -8,8 +8,9 @@ from pydantic_core import ErrorDetails
 
 from envelope.errors import BadInput, quoted
 from envelope.units import MIB, show_size
-from node.config.document import Document, Unreadable
+from node.config.document import Document
 from node.config.settings import NodeConfig
+from node.config.syntax import Unreadable
 from scheduler.section import Fault, KeyPath, Section, Source
 from scheduler.spec import ProjectSpec, Team
 
@@ -19,6 +20,7 @@ _Model = TypeVar("_Model", bound=Section)
 _NODE_KEYS = NodeConfig.model_fields.keys() - Team.model_fields.keys()
 _PROJECT_KEYS = ProjectSpec.model_fields.keys() - Team.model_fields.keys()
 
+_SHAPES: dict[type, str] = {list: "This list", dict: "A map"}
 _MAP = "Write `key: value` lines, with a space after each colon."
 _WHOLE = "Write a whole number, in digits alone."
 # What to do, by the type of pydantic's error. Each is formatted with that error's context.
@@ -108,7 +110,7 @@ def _explain(error: ErrorDetails) -> tuple[KeyPath, str]:
     if error["type"] == "missing":
         return keys, "This key is missing. Add it."
     value = error["input"]
-    shown = {list: "This list", dict: "A map"}.get(type(value)) or quoted(str(value))
+    shown = _SHAPES.get(type(value)) or quoted(str(value))
     advice = _ADVICE.get(error["type"])
     return keys, f"{shown} does not fit here. " + (
         advice.format_map(context) if advice else f"{error['msg']}."
