@@ -20,7 +20,7 @@ BOUNCING = frozenset({State.REFUSED, State.EXPIRED, State.FAILED})
 
 # A state may skip ahead, because receipts overtake verdicts that were lost.
 _AFTER_HELD = BOUNCING | {State.DELIVERED, State.READ, State.CANCELLED}
-MOVES: dict[State, frozenset[State]] = {
+MOVES: dict[str, frozenset[State]] = {
     State.QUEUED: _AFTER_HELD | {State.RELAYED, State.HELD},
     State.RELAYED: _AFTER_HELD | {State.HELD},
     State.HELD: _AFTER_HELD,

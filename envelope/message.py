@@ -15,7 +15,7 @@ MESSAGE = "message"
 BOUNCE = "bounce"
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
-_LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
+LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
 _MAX_DEPTH = 2**31
 
 
@@ -47,6 +47,10 @@ class Message(NamedTuple):
     @property
     def size(self) -> int:
         return utf8_size(self.body) + utf8_size(self.data or "")
+
+    @property
+    def body_size(self) -> int:
+        return utf8_size(self.body)
 
     @property
     def source(self) -> str:
@@ -111,7 +115,7 @@ class Message(NamedTuple):
             wire.need("to", str),
             destination,
             wire.need("priority", int),
-            min(max(wire.need("createdAt", float), 0), _LAST_TIME),
+            min(max(wire.need("createdAt", float), 0), LAST_TIME),
             now + min(wire.need("ttl", float), MAX_DURATION),
             wire.get("thread", str) or message_id,
             wire.get("replyTo", str),

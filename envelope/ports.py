@@ -27,6 +27,7 @@ class Transaction(Protocol):
 
 
 Work = Callable[[Transaction], T]
+NEVER = float("inf")
 
 
 class Store(Protocol):
@@ -40,8 +41,14 @@ class Store(Protocol):
     async def insist(self, work: Work[T]) -> T:
         """Like `run`, but outwait a full disk."""
 
-    async def until(self, topics: Iterable[str], work: Work[T | None]) -> T:
-        """Run `work` now, and whenever a topic is touched, until it returns something."""
+    async def until(self, topics: Iterable[str], work: Work[T | None], first: bool = False) -> T:
+        """Run `work` now, and whenever a topic is touched, until it returns something.
+
+        With `first`, it runs ahead of all other work that the same touch wakes.
+        """
+
+    async def tend(self, topics: Iterable[str], work: Work[float]) -> None:
+        """For ever: run `work` now, whenever a topic is touched, and at the time it returns."""
 
     def touch(self, topic: str) -> None:
         """Touch a topic for a change that is not in the database."""

@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 from envelope.address import MAX_NAME, is_local_part
 from envelope.codec import Fields
 from envelope.errors import Malformed
+from envelope.message import LAST_TIME
 
 MAX_AGENTS = 10_000  # On one node.
 IDLE, BUSY, FAILED, STOPPED, OFFLINE = "idle", "busy", "failed", "stopped", "offline"
+
+# Topics: one of this node's agents changed; a peer or one of its agents did.
+OWN_STATUS, PEER_STATUS = "own status", "peer status"
 
 
 class AgentStatus(NamedTuple):
@@ -25,9 +29,17 @@ class AgentStatus(NamedTuple):
             wire.need("agent", str),
             wire.get("role", str),
             wire.need("status", str),
-            wire.need("since", float),
+            min(max(wire.need("since", float), 0), LAST_TIME),
         )
         too_long = max(len(status.role or ""), len(status.status)) > MAX_NAME
         if too_long or not is_local_part(status.agent):
             raise Malformed("An agent's status has a bad name.")
         return status
+
+
+class StatusNews(NamedTuple):
+    """What changed among a node's agents. `whole` news replaces all that was known."""
+
+    revision: int
+    whole: bool
+    agents: list[AgentStatus]

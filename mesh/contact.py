@@ -1,0 +1,146 @@
+"""Keeping one link to one peer: dialling with backoff, and choosing when both ends dial."""
+
+import logging
+import random
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from envelope.backoff import Backoff
+from envelope.errors import CannotStore, MeshpostError
+from envelope.status import PEER_STATUS
+from mesh import peers
+from mesh.conversation import Conversation, Office
+from mesh.dialling import LINK_ERRORS, Connect, dial, explain
+from mesh.greeting import Greeted, Greeter
+from mesh.peers import Peer
+
+DIAL_BACKOFF = Backoff(first=0.2, factor=1.6, cap=30)
+# Two links that open this close together were dialled at once.
+SAME_MOMENT = 5
+# A link that dies younger than this does not reset the backoff, so a fault cannot spin.
+HEALTHY_AGE = 2
+
+log = logging.getLogger(__name__)
+
+
+def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool:
+    """A peer dials only when it has no link, so the old one is dead, unless the two crossed."""
+    crossed = new.boot == old.boot and new.dialled != old.dialled and old_age < SAME_MOMENT
+    return not crossed or new.dialled == (own_key < new.card.key)
+
+
+class Contact:
+    """Owns every link to its peer, from the greeting until it is closed."""
+
+    def __init__(self, office: Office, greeter: Greeter, connect: Connect, peer: Peer) -> None:
+        self._office, self._greeter, self._connect = office, greeter, connect
+        self._number, self._name, self._card = peer.number, peer.name, peer.card
+        self._linked_at = 0.0
+        self._failures = 0
+        self._last_error: str | None = None
+        self._changed = trio.Event()
+        self._scope = trio.CancelScope()
+        self.current: Greeted | None = None
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        with self._scope:
+            async with trio.open_nursery() as self._links:
+                task_status.started()
+                while True:
+                    await self._keep_linked()
+
+    def stop(self) -> None:
+        self._scope.cancel()
+
+    def adopt(self, greeted: Greeted) -> None:
+        old, age = self.current, trio.current_time() - self._linked_at
+        if old and not replaces(greeted, old, age, self._office.keys.public):
+            self._links.start_soon(greeted.link.aclose)
+            return
+        if old:
+            old.link.drop("a newer link took its place")
+        else:
+            log.info("%s is online", self._name)
+        self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
+        self._last_error = None
+        self._announce_change()
+        self._links.start_soon(self._use, greeted)
+
+    async def _keep_linked(self) -> None:
+        changed = self._changed
+        if self.current or not self._card.addresses:
+            await changed.wait()
+            return
+        if self._failures:
+            pause = DIAL_BACKOFF.delay(self._failures, random.random())
+            with self._office.clock.timeout_after(pause):
+                await changed.wait()
+                return
+        try:
+            card = self._card
+            self.adopt(await dial(self._greeter, self._connect, card.addresses, card.link_key))
+        except MeshpostError as error:
+            if not self.current:
+                await self._note_failure(str(error))
+
+    async def _note_failure(self, error: str) -> None:
+        self._failures += 1
+        if error != self._last_error:  # Days of the same failure are one line.
+            log.info("cannot reach %s: %s", self._name, error)
+            self._last_error = error
+        with suppress(CannotStore):
+            await self._office.store.run(lambda tx: peers.note_failed_dial(tx, self._number, error))
+
+    async def _use(self, greeted: Greeted) -> None:
+        reason = "this node is stopping"
+        try:
+            await self._note_seen(greeted)
+            await self._converse(greeted)
+        except* LINK_ERRORS as errors:
+            reason = explain(errors)
+        except* Exception:
+            reason = "a fault in meshpost"
+            log.exception("the link to %s failed", self._name)
+        finally:
+            if self.current is greeted:
+                log.info("%s is offline: %s", self._name, reason)
+                healthy = trio.current_time() - self._linked_at >= HEALTHY_AGE
+                self.current, self._failures = None, 1 if healthy else self._failures + 1
+                self._office.presence.forget(self._number)
+                self._announce_change()
+            await greeted.link.aclose()
+        if self.current is None:
+            await self._note_seen(greeted)
+
+    async def _converse(self, greeted: Greeted) -> None:
+        link = greeted.link
+
+        def carry(sealed: bytes) -> None:
+            link.post({"type": "envelope", "sealed": sealed})
+
+        conversation = Conversation(self._office, self._number, greeted.card, carry)
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(link.run)
+            tasks.start_soon(conversation.run)
+            while True:
+                frames = await link.receive_all()
+                if sealed := [
+                    each.need("sealed", bytes)
+                    for each in frames
+                    if each.get("type", str) == "envelope"
+                ]:
+                    await conversation.receive(sealed)
+
+    async def _note_seen(self, greeted: Greeted) -> None:
+        seen = partial(
+            peers.note_seen, number=self._number, card=greeted.card, at=greeted.link.heard_at
+        )
+        with suppress(CannotStore):
+            await self._office.store.run(seen)
+
+    def _announce_change(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+        self._office.store.touch(PEER_STATUS)

@@ -1,0 +1,75 @@
+"""The courier takes what one peer is owed from the outbox, and posts it on the current route."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import trio
+
+from envelope.message import Message
+from envelope.ports import Store, Transaction
+from envelope.receipt import Receipt
+from mesh import outbox, receipts
+from mesh.mailroom import Mailroom
+from mesh.window import Choice, Window
+
+# Seals an envelope's contents for the peer and sends them, without waiting.
+Post = Callable[[Mapping[str, Any]], None]
+
+
+class Courier:
+    """Lives as long as one route. What it leaves unacked, the next one sends again."""
+
+    def __init__(self, store: Store, mailroom: Mailroom, peer: int, post: Post) -> None:
+        self._store, self._mailroom, self._peer, self._post = store, mailroom, peer, post
+        self._topic = outbox.peer_topic(peer)
+        self._window = Window()
+        self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
+        self._wait = trio.CancelScope()
+
+    async def run(self) -> None:
+        while True:
+            self._window.resume(trio.current_time())
+            with trio.move_on_at(self._window.next_retry) as self._wait:
+                # This runs inside the transaction that queued the mail: one sync serves both.
+                await self._store.until([self._topic], self._pick)
+
+    def answered(self, verdicts: Sequence[Receipt]) -> None:
+        now, jitter = trio.current_time(), random.random()
+        for verdict in verdicts:
+            self._window.answered(verdict, now, jitter)
+        self._wait.deadline = self._window.next_retry
+        self._store.touch(self._topic)
+
+    def confirmed(self, last: int) -> None:
+        if last == self._unconfirmed:
+            self._unconfirmed = None
+            self._store.touch(self._topic)
+
+    def _pick(self, tx: Transaction) -> bool | None:
+        batch = None if self._unconfirmed else receipts.oldest(tx.db, self._peer)
+        if batch:
+            tx.after_commit(partial(self._post_receipts, batch))
+        choice = self._window.choose(partial(outbox.waiting, tx.db, self._peer))
+        if not choice.messages:
+            self._window.sent(choice, [])
+            return True if batch else None
+        numbers = [each.number for each in choice.messages]
+        outbox.note_transmission(tx, numbers)
+        loaded = self._mailroom.load(tx.db, numbers)
+        tx.after_commit(partial(self._post_mail, choice, [loaded[n] for n in numbers], tx.now))
+        return True
+
+    def _post_mail(self, choice: Choice, messages: list[Message], now: float) -> None:
+        letters = [message.to_wire(now) for message in messages]
+        follows = self._window.sent(choice, [message.id for message in messages])
+        for letter, after in zip(letters, follows, strict=True):
+            if after:
+                letter["after"] = after
+        self._post({"type": "mail", "letters": letters})
+
+    def _post_receipts(self, batch: receipts.Batch) -> None:
+        self._unconfirmed = batch.last
+        wire = [receipt.to_wire() for receipt in batch.receipts]
+        self._post({"type": "receipts", "receipts": wire, "last": batch.last})

@@ -1,0 +1,31 @@
+"""What the mesh needs from the node whose mail it carries."""
+
+from collections.abc import Mapping, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple, Protocol
+
+from envelope.message import Message
+from envelope.ports import Transaction
+from envelope.receipt import Receipt
+from envelope.status import StatusNews
+from mesh.peers import Peer
+
+
+class Letter(NamedTuple):
+    message: Message
+    # The message before it with the same sender, recipient and priority, if that was still
+    # unacked. It must be stored first: this keeps order through any loss, delay or `later`.
+    after: str | None = None
+
+
+class Mailroom(Protocol):
+    def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]: ...
+
+    def take(self, tx: Transaction, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
+        """Store a peer's mail, and give a verdict on each letter."""
+
+    def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
+        """Act on a peer's verdicts, receipts and withdrawals."""
+
+    def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
+        """What changed among our agents after a revision; everything when that is None."""

@@ -1,0 +1,36 @@
+"""Receipts that a peer has yet to confirm. They are as durable as mail, and go in batches."""
+
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope.ports import Transaction
+from envelope.receipt import Receipt
+from mesh.outbox import peer_topic
+
+MAX_BATCH = 1_000
+
+
+class Batch(NamedTuple):
+    receipts: list[Receipt]
+    last: int
+
+
+def add(tx: Transaction, peer: int, receipts: Iterable[Receipt]) -> None:
+    tx.db.executemany(
+        "INSERT INTO receipts (peer, id, says, reason) VALUES (?, ?, ?, ?)",
+        [(peer, *receipt) for receipt in receipts],
+    )
+    tx.touch(peer_topic(peer))
+
+
+def oldest(db: Connection, peer: int) -> Batch | None:
+    rows = db.execute(
+        "SELECT number, id, says, reason FROM receipts WHERE peer = ? ORDER BY number LIMIT ?",
+        (peer, MAX_BATCH),
+    ).fetchall()
+    return Batch([Receipt(*row[1:]) for row in rows], rows[-1][0]) if rows else None
+
+
+def confirm(tx: Transaction, peer: int, last: int) -> None:
+    tx.db.execute("DELETE FROM receipts WHERE peer = ? AND number <= ?", (peer, last))
