@@ -1,0 +1,1 @@
+"""Who wakes when: signals, projects, activations, the tick and the runners."""

@@ -1,0 +1,18 @@
+"""The parts that the scheduler's steps work with."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from envelope.ports import Transaction
+from scheduler.ports import Launcher, Post
+from scheduler.projects import Plan, Plans, Project
+
+# Called at each tick of a running project. It must not wait, and must not raise.
+Hook = Callable[[Transaction, Project, Plan], None]
+
+
+class Context(NamedTuple):
+    post: Post
+    plans: Plans
+    launcher: Launcher
+    hooks: Sequence[Hook] = ()

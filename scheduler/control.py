@@ -1,0 +1,131 @@
+"""What an operator does to projects and agents."""
+
+from envelope.address import DEFAULT_PROJECT, RESERVED, USER, local_part, split_local_part
+from envelope.draft import Draft
+from envelope.errors import BadInput, Refused
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from scheduler import activations, agents, finishing, nudges, projects, settling, signals
+from scheduler.agents import ATTACHED, Agent
+from scheduler.context import Context
+from scheduler.projects import Project
+from scheduler.spec import ProjectSpec
+
+
+def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Project:
+    """Add a project, or bring it in line with its file. Its state and its mail stay."""
+    state = projects.RUNNING if spec.name == DEFAULT_PROJECT else projects.INITIALIZED
+    project, roster = projects.save(tx, spec, state), spec.roster()
+    for agent in agents.in_project(tx.db, spec.name):
+        if agent.declared and agent.name not in roster:
+            remove_agent(tx, context, agent)
+    for name, each in roster.items():
+        agents.put(tx, local_part(spec.name, name), each.role, each.runner, declared=True)
+    return project
+
+
+def start_project(tx: Transaction, context: Context, project: Project) -> Project:
+    if project.state == projects.RUNNING:
+        return project
+    for agent in agents.in_project(tx.db, project.name):
+        if agent.state == agents.QUIET:
+            agents.move(tx, agent, agents.QUIET)  # Time spent stopped is no quiet spell.
+        agents.mark_due(tx, agent.address)
+        tx.touch(signals.topic(agent.address))
+    plan = context.plans.of(tx.db, project)
+    if project.state == projects.INITIALIZED and plan.spec.task:
+        first = f"{project.name}/{next(iter(plan.roster))}"
+        context.post.notify(tx, Draft(USER, first, plan.spec.task))
+    return projects.move(tx, project, projects.RUNNING)
+
+
+def stop_project(tx: Transaction, context: Context, project: Project) -> Project:
+    if project.state == projects.STOPPED:
+        return project
+    for agent in agents.in_project(tx.db, project.name):
+        _end_activation(tx, context, agent)
+    return projects.move(tx, project, projects.STOPPED)
+
+
+def remove_project(tx: Transaction, context: Context, project: Project) -> int:
+    if project.name == DEFAULT_PROJECT:
+        raise Refused("node.yaml describes the project default. Edit that file instead.")
+    bounced = sum(remove_agent(tx, context, a) for a in agents.in_project(tx.db, project.name))
+    projects.delete(tx, project)
+    return bounced
+
+
+def attach(tx: Transaction, address: str, role: str | None = None) -> Agent:
+    """Register an attached agent. Doing it again changes at most the role."""
+    project, name = split_local_part(address)
+    if name in RESERVED:
+        raise BadInput(f"The name {name!r} is reserved. Choose another.")
+    projects.named(tx.db, project)
+    known = agents.get(tx.db, address)
+    if known is None or not known.declared:
+        return agents.put(tx, address, role or (known and known.role), ATTACHED, declared=False)
+    if known.runner != ATTACHED or role not in (None, known.role):
+        raise Refused(f"{address} is described in its project's file. Change it there.")
+    return known
+
+
+def set_busy(tx: Transaction, agent: Agent, busy_for: float | None) -> Agent:
+    """None is idle."""
+    if agent.runner != ATTACHED:
+        raise Refused(f"This node runs {agent.address}, and knows when it is busy.")
+    if agent.state == agents.STOPPED:
+        raise Refused(f"{agent.address} is stopped. Run `meshpost agents start {agent.address}`.")
+    state = agents.QUIET if busy_for is None else agents.RUNNING
+    if state != agent.state:
+        agent = agents.move(tx, agent, state)
+    if busy_for is not None:
+        agents.remember(tx, agent._replace(alarm_at=tx.now + busy_for))
+    return agent
+
+
+def stop_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
+    _end_activation(tx, context, agent)
+    return agent if agent.state == agents.STOPPED else agents.move(tx, agent, agents.STOPPED)
+
+
+def start_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
+    if agent.state != agents.STOPPED:
+        return agent
+    _offer_again(tx, agent)
+    tx.touch(signals.topic(agent.address))
+    still_ending = activations.running_for(tx.db, agent.address)
+    return agents.move(tx, agent, agents.RUNNING if still_ending else agents.QUIET)
+
+
+def retry_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
+    if agent.state != agents.FAILED:
+        raise Refused(f"{agent.address} is {agent.status.status}, so there is nothing to retry.")
+    spec = context.plans.agent(tx.db, agent.address)
+    if not _offer_again(tx, agent) and nudges.can_be_nudged(spec):
+        text = "Your last turn failed, and the operator asks you to try again."
+        signals.add(tx, [nudges.signal(nudges.RETRY, agent, Priority.P2, text, error=agent.error)])
+    return agents.move(tx, agent, agents.QUIET)
+
+
+def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
+    """Returns how many messages bounced. A channel's posts still reach its other members."""
+    _end_activation(tx, context, agent)
+    agents.delete(tx, agent)
+    unread = list(signals.unread(tx.db, agent.address))
+    direct = [each for each in unread if not each.channel]
+    settling.finish(tx, context.post, [each for each in unread if each.channel], signals.CLOSED)
+    reason = f"{agent.address} was removed before it read the message."
+    settling.give_up(tx, context.post, direct, reason)
+    tx.touch(signals.topic(agent.address))
+    return len(settling.messages_of(direct))
+
+
+def _offer_again(tx: Transaction, agent: Agent) -> bool:
+    riding = list(signals.in_stage(tx.db, agent.address, signals.RIDING))
+    signals.move(tx, riding, signals.PENDING)
+    return bool(riding)
+
+
+def _end_activation(tx: Transaction, context: Context, agent: Agent) -> None:
+    if activation := activations.running_for(tx.db, agent.address):
+        finishing.end(tx, context, activation, activations.STOPPED)

@@ -1,0 +1,76 @@
+"""Monitors: an ordinary message when an agent, on any node, stays quiet or failed."""
+
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope import status
+from envelope.address import Address, local_part
+from envelope.draft import Draft
+from envelope.ports import NEVER, Transaction
+from scheduler import agents, nudges, template
+from scheduler.ports import Post, Sighting
+from scheduler.settings import Monitor, MonitorRule
+
+QUIET, FAILED = "quiet", "failed"
+_WATCHES = {QUIET: status.IDLE, FAILED: status.FAILED}
+
+
+class LastSend(NamedTuple):
+    spell: float
+    sends: int
+    at: float
+
+
+def next_send(rule: MonitorRule, seen: Sighting, last: LastSend | None) -> float:
+    if last and last.spell == seen.status.since:
+        return last.at + rule.repeat_delay_ms / 1000
+    return seen.status.since - seen.skew + rule.initial_delay_ms / 1000
+
+
+def run(tx: Transaction, post: Post, project: str, monitor: Monitor, spell: str) -> float:
+    """Send what is due. Returns when the next message will be."""
+    rules = [rule for rule in monitor.rules if rule.enabled] if monitor.enabled else []
+    return min((_run_rule(tx, post, project, rule, spell) for rule in rules), default=NEVER)
+
+
+def _run_rule(tx: Transaction, post: Post, project: str, rule: MonitorRule, spell: str) -> float:
+    address = Address.parse(rule.agent)
+    local, facts = address.local_part(project), {}
+    if address.node not in (None, post.name):
+        seen = post.sight(tx.db, str(address.node), local)
+    elif agent := agents.get(tx.db, local):
+        seen, facts = Sighting(agent.status, 0), nudges.values(agent, tx.now)
+    else:
+        seen = None
+    if seen is None or seen.status.status != _WATCHES[spell]:
+        return NEVER
+    key = f"{project} {spell} {rule.agent} {rule.id}"
+    last = _last_send(tx.db, key)
+    if (due := next_send(rule, seen, last)) > tx.now:
+        return due
+
+    started = seen.status.since
+    attempt = last.sends + 1 if last and last.spell == started else 1
+    facts |= nudges.spell_values(spell, started - seen.skew, tx.now) | {
+        "project": project,
+        "agent": rule.agent,
+        "recipient": rule.recipient,
+        "sender": rule.sender,
+        "ruleId": rule.id,
+        "attempt": attempt,
+        "initialDelayMs": rule.initial_delay_ms,
+        "repeatDelayMs": rule.repeat_delay_ms,
+    }
+    body, sender = template.render(rule.message, facts), local_part(project, rule.sender)
+    post.notify(tx, Draft(sender, rule.recipient, body, rule.priority, automatic=True))
+    tx.db.execute(
+        "INSERT OR REPLACE INTO monitor_sends VALUES (?, ?, ?, ?)", (key, started, attempt, tx.now)
+    )
+    since = facts[f"{spell}Since"]
+    tx.log(f"monitor.{spell}", subject=rule.agent, rule=rule.id, since=since, attempt=attempt)
+    return tx.now + rule.repeat_delay_ms / 1000
+
+
+def _last_send(db: Connection, key: str) -> LastSend | None:
+    row = db.execute("SELECT spell, count, at FROM monitor_sends WHERE rule = ?", (key,)).fetchone()
+    return LastSend(*row) if row else None

@@ -1,0 +1,63 @@
+"""What the scheduler needs from its node: the mail, and a way to start and end runners."""
+
+from collections.abc import Mapping, Sequence
+from sqlite3 import Connection
+from typing import Any, NamedTuple, Protocol
+
+from envelope.draft import Draft
+from envelope.limits import Limits
+from envelope.message import Message
+from envelope.ports import Transaction
+from envelope.status import AgentStatus
+from scheduler.spec import AgentSpec
+
+TICK = "tick"  # Topic: something that concerns the scheduler has changed.
+
+
+class Sighting(NamedTuple):
+    status: AgentStatus
+    skew: float  # Its node's clock less ours.
+
+
+class Post(Protocol):
+    """Messages are named by their numbers on this node."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]: ...
+
+    def notify(self, tx: Transaction, draft: Draft) -> str:
+        """Send for the node itself. No quota stops it, and if it cannot go it bounces."""
+
+    def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
+
+    def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None: ...
+
+    def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
+        """Show the senders that their mail's agent failed on it, and will have it again."""
+
+    def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
+        """A peer's agent, while that peer is online."""
+
+
+class Order(NamedTuple):
+    """An activation that is on disk, and has yet to be launched."""
+
+    activation: str
+    project: str
+    agent: str
+    spec: AgentSpec
+    token: str
+    stdin: str
+    input: dict[str, Any]
+
+
+class Launcher(Protocol):
+    def launch(self, order: Order) -> None: ...
+
+    def end(self, activation: str, after: float = 0) -> None:
+        """End its runner, unless that ends by itself within `after` seconds."""

@@ -1,0 +1,107 @@
+"""The tables of `scheduler`, as the first migration makes them."""
+
+TABLES = """
+CREATE TABLE projects (
+    name TEXT PRIMARY KEY,
+    state TEXT NOT NULL,
+    since REAL NOT NULL,
+    digest TEXT NOT NULL,
+    nudged_at REAL,
+    report TEXT,
+    spec TEXT NOT NULL
+);
+
+CREATE TABLE agents (
+    address TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    role TEXT,
+    runner TEXT NOT NULL,
+    declared INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    since REAL NOT NULL,
+    revision INTEGER NOT NULL,
+    due INTEGER NOT NULL,
+    alarm_at REAL,
+    activation TEXT,
+    error TEXT,
+    no_effect_nudges INTEGER NOT NULL DEFAULT 0,
+    failed_nudges INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+CREATE INDEX agents_by_project ON agents (project, state);
+CREATE INDEX agents_by_revision ON agents (revision);
+CREATE INDEX agents_due ON agents (due) WHERE due;
+CREATE INDEX agents_by_alarm ON agents (alarm_at) WHERE alarm_at IS NOT NULL;
+
+-- One row: the number of the last change among the agents, and of the last removal.
+CREATE TABLE roster (revision INTEGER NOT NULL, removal INTEGER NOT NULL);
+INSERT INTO roster VALUES (0, 0);
+
+CREATE TABLE signals (
+    number INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    target TEXT,
+    priority INTEGER NOT NULL,
+    stage TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    size INTEGER NOT NULL,
+    message INTEGER,
+    channel TEXT,
+    source TEXT,
+    source_activation TEXT,
+    useful INTEGER NOT NULL,
+    holder TEXT,
+    call INTEGER,
+    out_at REAL,
+    handouts INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    chain_root TEXT,
+    chain_depth INTEGER,
+    payload TEXT
+);
+CREATE INDEX signals_waiting ON signals (target, stage, priority)
+    WHERE stage IN ('pending', 'riding');
+CREATE INDEX signals_out ON signals (holder) WHERE stage = 'out';
+CREATE INDEX signals_by_message ON signals (message) WHERE message IS NOT NULL;
+
+CREATE TABLE activations (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    agent TEXT NOT NULL,
+    runner TEXT NOT NULL,
+    state TEXT NOT NULL,
+    started_at REAL NOT NULL,
+    last_signal INTEGER NOT NULL,
+    chain_root TEXT,
+    chain_depth INTEGER,
+    token_hash BLOB,
+    handle TEXT,
+    ending TEXT,
+    useful INTEGER NOT NULL DEFAULT 0,
+    ended_at REAL,
+    error TEXT,
+    signals TEXT NOT NULL DEFAULT '[]'
+);
+-- G7, as a constraint.
+CREATE UNIQUE INDEX one_activation_an_agent ON activations (agent) WHERE state = 'running';
+CREATE INDEX activations_by_agent ON activations (agent);
+CREATE INDEX activations_by_token ON activations (token_hash) WHERE token_hash IS NOT NULL;
+
+CREATE TABLE history (
+    number INTEGER PRIMARY KEY,
+    agent TEXT NOT NULL,
+    activation TEXT NOT NULL,
+    at REAL NOT NULL,
+    role TEXT NOT NULL,
+    content TEXT NOT NULL
+);
+CREATE INDEX history_by_agent ON history (agent);
+CREATE INDEX history_by_activation ON history (activation);
+
+-- Each monitor rule's last message. Unlike its event, this is never pruned.
+CREATE TABLE monitor_sends (
+    rule TEXT PRIMARY KEY,
+    spell REAL NOT NULL,
+    count INTEGER NOT NULL,
+    at REAL NOT NULL
+) WITHOUT ROWID;
+"""

@@ -1,0 +1,77 @@
+"""Starting an activation: its whole part in the database, and then the launch."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice, takewhile
+from sqlite3 import Connection
+
+from envelope.ids import new_id
+from envelope.message import Chain
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from scheduler import activations, agents, history, nudges, prompt, records, settling, signals
+from scheduler.agents import Agent
+from scheduler.context import Context
+from scheduler.ports import Order, Post
+from scheduler.projects import Plan
+from scheduler.signals import Signal
+
+
+def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
+    """False when there turned out to be nothing to run it on."""
+    post, spec = context.post, plan.roster[agent.name]
+    cut_short = interrupted_signals(tx.db, agent)
+    waiting = signals.waiting(tx.db, agent.address)
+    if cut_short is not None:
+        waiting = takewhile(lambda each: each.priority <= Priority.P1, waiting)
+    most = 1 if spec.input == "body" else plan.spec.scheduler.max_signals_per_activation
+    chosen = list(islice(waiting, most)) or [next(signals.waiting(tx.db, agent.address))]
+    if spec.input == "body" and not chosen[0].message:  # Left from before a change of its file.
+        signals.move(tx, chosen, signals.CLOSED)
+        agents.mark_due(tx, agent.address)
+        return False
+
+    activation, token = new_id(), secrets.token_urlsafe(24)
+    if any(each.stage == signals.PENDING and each.kind not in nudges.KINDS for each in chosen):
+        agent = agent._replace(no_effect_nudges=0, failed_nudges=0)
+    given = records.as_records(tx.db, post, signals.hand_out(tx, chosen, activation))
+    interrupted = records.as_records(tx.db, post, cut_short or [])
+    setting = prompt.Setting(
+        post.name, agent.project, agent.name, spec, plan.spec.task, plan.roster
+    )
+    text = prompt.render(setting, given, interrupted)
+    stdin = given[0]["payload"]["body"] if spec.input == "body" else text
+    history.append(tx, agent.address, activation, history.PROMPT, stdin)
+    chain, last_signal = _chain(tx.db, post, chosen), signals.last_number(tx.db)
+    activations.add(tx, activation, agent.address, spec.runner, last_signal, chain, token)
+    agents.remember(tx, agents.move(tx, agent, agents.RUNNING)._replace(activation=activation))
+
+    document = {
+        "activation": activation,
+        "project": agent.project,
+        "agent": agent.name,
+        "node": post.name,
+        "prompt": text,
+        "signals": given,
+        "interrupted": interrupted,
+    }
+    order = Order(activation, agent.project, agent.address, spec, token, stdin, document)
+    tx.after_commit(partial(context.launcher.launch, order))
+    return True
+
+
+def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
+    """What its last activation had, if a P0 cancelled that."""
+    last = activations.get(db, agent.activation)
+    if last and last.state == activations.CANCELLED and last.ending == activations.INTERRUPTED:
+        return signals.by_numbers(db, json.loads(last.signals))
+    return None
+
+
+def _chain(db: Connection, post: Post, causes: Sequence[Signal]) -> Chain | None:
+    """The shortest chain among its causes: one word from a person gives it a fresh start."""
+    chains = [each.next_in_chain for each in post.load(db, settling.messages_of(causes)).values()]
+    chains += [each.chain for each in causes if each.chain]
+    return min(chains, key=lambda chain: chain.depth, default=None)
