@@ -25,3 +25,14 @@ def no_real_node(monkeypatch, tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("MESHPOST_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("MESHPOST_HOME", str(tmp_path_factory.getbasetemp() / "unused-home"))
+
+
+@pytest.fixture
+async def world(nursery, autojump_clock, tmp_path, caplog):
+    """Nodes in virtual time. A fault that one of them only logs still fails the test."""
+    from tests.simulation.world import World
+
+    world = World(nursery, tmp_path)
+    yield world
+    assert [each.getMessage() for each in caplog.get_records("call") if each.exc_info] == []
+    assert [node.overlaps for node in world.nodes.values() if node.overlaps] == []

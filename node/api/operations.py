@@ -1,0 +1,27 @@
+"""Every operation. Importing a module enters its own in the table."""
+
+from node.api import (
+    approving,
+    inspecting,
+    pairing,
+    receiving,
+    roster,
+    running,
+    scheduling,
+    sending,
+    tracking,
+)
+from node.api.call import OPERATIONS
+
+__all__ = [
+    "OPERATIONS",
+    "approving",
+    "inspecting",
+    "pairing",
+    "receiving",
+    "roster",
+    "running",
+    "scheduling",
+    "sending",
+    "tracking",
+]

@@ -1,0 +1,71 @@
+"""How far a sent message has got, and what it is waiting for."""
+
+from envelope.lifecycle import BOUNCING, UNACKED, State
+from envelope.message import BOUNCE, Message
+from envelope.ports import Transaction
+from envelope.status import IDLE
+from mesh import outbox, peers
+from mesh.outbox import Entry
+from node.api.call import Call, Json
+from node.mail import delivery, mailbox, messages
+from scheduler import agents, leases, signals
+
+VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's word, unless told otherwise.
+
+
+def entry_of(call: Call, number: int) -> Entry:
+    entry = outbox.entry(call.db, number)
+    assert entry is not None
+    return entry
+
+
+def is_linked(call: Call, entry: Entry) -> bool:
+    peer = peers.by_number(call.db, entry.peer)
+    return peer is not None and call.node.switchboard.link(peer) is not None
+
+
+def report(call: Call, message: Message, entry: Entry) -> Json:
+    return {
+        "id": message.id,
+        "to": message.destination,
+        "state": entry.state,
+        "reason": entry.reason,
+        "waitingFor": _waiting_for(call, message, entry),
+    }
+
+
+def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
+    """Like `report`; but a sender who hears of the end from this call needs no bounce."""
+    if entry.state in BOUNCING:
+        replies = messages.load(tx.db, messages.replies_to(tx.db, message.id))
+        name = call.node.name
+        ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]
+        leases.ack(tx, call.node.post, message.sender, signals.unfinished(tx.db, ours))
+        held = [item.message for item in mailbox.items(tx.db, ours) if item.state == State.HELD]
+        delivery.settle(tx, call.node.desk, held, State.READ)
+    return report(call, message, entry)
+
+
+def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
+    node = message.recipient_node
+    if entry.state in UNACKED:
+        if not is_linked(call, entry):
+            return f"{node} is offline"
+        return entry.reason or f"it is on its way to {node}"
+    if entry.state == State.HELD:
+        return f"it is held until {node}'s operator approves it"
+    if entry.state == State.READ:
+        return f"{message.destination} has read it"
+    if entry.state != State.DELIVERED:
+        return None
+    if entry.reason:
+        return " ".join(entry.reason.split()).rstrip(".")
+    if node == call.node.name:
+        agent = agents.get(call.db, message.recipient)
+        status = agent.status.status if agent else IDLE
+    elif not is_linked(call, entry):
+        return f"it was delivered, and {node} is now offline"
+    else:
+        seen = call.node.post.sight(call.db, node, message.recipient)
+        status = seen.status.status if seen else IDLE
+    return f"{message.destination} " + ("has not read it yet" if status == IDLE else f"is {status}")

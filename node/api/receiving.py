@@ -1,0 +1,67 @@
+"""Operations with which an agent takes its mail."""
+
+from envelope.errors import BadInput, Refused, quoted
+from envelope.ids import is_id
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from node.api.call import Call, Json, operation
+from node.api.paging import page
+from node.mail import messages
+from scheduler import leases, records, signals, tools
+from scheduler.signals import Signal
+
+DEFAULT_MESSAGES = 20
+MAX_MESSAGES = 1_000
+MAX_ACKS = 10_000
+
+
+@operation("receive", tool=tools.RECEIVE)
+async def receive(call: Call) -> Json:
+    agent, limit = call.caller.agent, call.args.get("limit", int)
+    if limit is None:
+        limit = DEFAULT_MESSAGES
+    if limit < 1:
+        raise BadInput("The limit must be at least 1.")
+    least_urgent = call.priority(default=Priority.P3)
+
+    def take(tx: Transaction) -> list[Json] | None:
+        if leases.why_withheld(tx.db, agent):
+            return None
+        taken = leases.take(tx, agent, call.lessee, min(limit, MAX_MESSAGES), least_urgent)
+        return records.as_messages(tx.db, call.node.post, taken) if taken else None
+
+    taken = await call.wait(call.duration("wait") or 0, [signals.topic(agent)], take)
+    if not taken and not call.duration("wait") and (why := leases.why_withheld(call.db, agent)):
+        raise Refused(why)
+    return {"messages": taken or []}
+
+
+@operation("ack")
+async def ack(call: Call) -> Json:
+    ids = [typed.strip().upper() for typed in call.args.each("ids", str, MAX_ACKS)]
+    for each in ids:
+        if not is_id(each):
+            raise BadInput(f"{quoted(each)} is not a whole id. Give the ids that you received.")
+
+    def work(tx: Transaction) -> int:
+        found = messages.with_ids(tx.db, ids)
+        theirs = signals.unfinished(tx.db, (number for _, number in found))
+        if others := set(ids) - {message_id for message_id, _ in found}:
+            theirs += [each for each in signals.by_ids(tx.db, list(others)) if not each.message]
+        return leases.ack(tx, call.node.post, call.caller.agent, theirs)
+
+    return {"read": await call.run(work)}
+
+
+@operation("inbox", tool=tools.RECEIVE)
+async def inbox(call: Call) -> Json:
+    """Leased mail is unread too, until it is acked."""
+    agent, start = call.caller.agent, tuple(call.args.each("after", int, 2))
+    leases.why_withheld(call.db, agent)  # Raises for an agent that does not exist.
+    if len(start) == 1 or any(abs(each) >= 2**63 for each in start):
+        raise BadInput("`after` must be the `next` of the page before.")
+
+    def show(signal: Signal) -> Json:
+        return records.as_messages(call.db, call.node.post, [signal])[0]
+
+    return page(signals.unread(call.db, agent, start), show, lambda s: list(signals.urgency(s)))

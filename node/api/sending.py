@@ -1,0 +1,144 @@
+"""Operations that send mail."""
+
+from envelope.data import data_to_text
+from envelope.draft import Draft
+from envelope.errors import BadInput, NotFound
+from envelope.lifecycle import BOUNCING, UNACKED, State
+from envelope.message import BOUNCE, MESSAGE, Message
+from envelope.ports import Transaction
+from envelope.status import OWN_STATUS, PEER_STATUS
+from mesh import outbox
+from mesh.outbox import Entry
+from node.api import progress
+from node.api.call import Call, Json, operation
+from node.api.tracking import find
+from node.mail import delivery, mailbox, messages, sending
+from scheduler import arrivals, leases, records, signals, tools
+
+SETTLING = 0.5  # Seconds before an `ask` reports progress, so that a quick answer takes one call.
+MAX_BODIES = 1_000
+MAX_KEY = 200
+
+
+@operation("send", tool=tools.SEND)
+async def send(call: Call) -> Json:
+    wait = call.duration("wait")
+
+    def verdict(tx: Transaction, number: int, message: Message) -> Json | None:
+        entry = progress.entry_of(call, number)
+        if entry.state in UNACKED and _worth_waiting(call, entry, wait):
+            return None
+        return progress.tell(tx, call, message, entry)
+
+    def store(tx: Transaction) -> tuple[int, Message, Json | None]:
+        number, message = submit(tx, call, draft_of(call))
+        return number, message, verdict(tx, number, message)
+
+    number, message, told = await call.run(store)
+    topics = [outbox.message_topic(number), PEER_STATUS]
+    seconds = progress.VERDICT_WAIT if wait is None else wait
+    told = told or await call.wait(seconds, topics, lambda tx: verdict(tx, number, message), True)
+    return told or progress.report(call, message, progress.entry_of(call, number))
+
+
+@operation("send.many", tool=tools.SEND)
+async def send_many(call: Call) -> Json:
+    bodies, desk = call.args.each("bodies", str, MAX_BODIES), call.node.desk
+
+    def store(tx: Transaction) -> Json:
+        draft = draft_of(call, body="")
+        recipient, node = sending.destination(desk, draft)
+        # One error, rather than a thousand bounces.
+        if node == desk.name and (
+            fault := arrivals.why_undeliverable(tx.db, desk.plans, recipient, node)
+        ):
+            raise NotFound(fault)
+        return {"ids": [each.id for each in sending.submit(tx, desk, draft, bodies).values()]}
+
+    return await call.run(store)
+
+
+@operation("ask", tool=tools.SEND)
+async def ask(call: Call) -> Json:
+    """Returns with the reply, with the message's end, or when there is progress to tell of."""
+    wait, seen = call.duration("wait") or 0, call.args.get("seen", str)
+
+    def look(tx: Transaction, number: int, message: Message, eager: bool = False) -> Json | None:
+        entry, reply = progress.entry_of(call, number), _take_reply(tx, call, message)
+        if reply or entry.state in BOUNCING or entry.state == State.CANCELLED:
+            return progress.tell(tx, call, message, entry) | {"reply": reply}
+        if eager and (told := progress.report(call, message, entry))["waitingFor"] != seen:
+            return told | {"reply": None}
+        return None
+
+    def store(tx: Transaction) -> tuple[int, Message, Json | None]:
+        number, message = submit(tx, call, draft_of(call))
+        return number, message, look(tx, number, message)
+
+    number, message, told = await call.run(store)
+    topics = [delivery.answer_topic(message.id), outbox.message_topic(number)]
+    settling = min(wait, SETTLING)
+    told = told or await call.wait(settling, topics, lambda tx: look(tx, number, message), True)
+    topics += [OWN_STATUS, PEER_STATUS]
+    told = told or await call.wait(
+        wait - settling, topics, lambda tx: look(tx, number, message, eager=True), True
+    )
+    return told or progress.report(call, message, progress.entry_of(call, number)) | {"reply": None}
+
+
+def draft_of(call: Call, body: str | None = None) -> Draft:
+    args, activation, ttl = call.args, call.activation(), call.duration("ttl")
+    if ttl == 0:
+        raise BadInput("A lifetime of 0 would expire at once. Give a longer ttl, or leave it out.")
+    to, reply_to = args.get("to", str), args.get("replyTo", str)
+    answers = None if reply_to is None else find(call, reply_to)[1]
+    if to is None and answers and answers.kind == BOUNCE:
+        raise BadInput("That is a bounce, which nobody reads answers to. Use `meshpost send`.")
+    if to is None and answers and answers.source == f"{call.caller.agent}@{call.node.name}":
+        # A reply to one's own message follows it. A notice is from the agent that armed it.
+        to = answers.destination if "/" in answers.recipient else f"default/{answers.destination}"
+    return Draft(
+        call.caller.agent,
+        to,
+        args.need("body", str) if body is None else body,
+        call.priority(),
+        answers=answers,
+        ttl=ttl,
+        data=data_to_text(args.raw.get("data")),
+        chain=activation.chain if activation else None,
+        activation=activation.id if activation else None,
+    )
+
+
+def submit(tx: Transaction, call: Call, draft: Draft) -> tuple[int, Message]:
+    """With a key that was used before, the message that it named then."""
+    key = call.args.get("key", str)
+    if key is not None:
+        if not 0 < len(key) <= MAX_KEY:
+            raise BadInput(f"A key has 1 to {MAX_KEY} characters. Use a short, unique name.")
+        if (number := messages.by_key(tx.db, draft.sender, key)) is not None:
+            return number, messages.get(tx.db, number)
+    [(number, message)] = sending.submit(tx, call.node.desk, draft, [draft.body]).items()
+    if key is not None:
+        messages.add_key(tx, draft.sender, key, number)
+    return number, message
+
+
+def _worth_waiting(call: Call, entry: Entry, wait: float | None) -> bool:
+    if wait is not None:
+        return wait > 0
+    return entry.reason is None and progress.is_linked(call, entry)
+
+
+def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:
+    """The first reply that got past the policy, even if another reader has had it since."""
+    for item in mailbox.items(tx.db, messages.replies_to(tx.db, question.id)):
+        if item.recipient != question.sender or item.state not in (State.DELIVERED, State.READ):
+            continue
+        reply = messages.get(tx.db, item.message)
+        if reply.kind != MESSAGE or reply.sender_node != question.recipient_node:
+            continue
+        free = [s for s in signals.unfinished(tx.db, [item.message]) if s.stage != signals.OUT]
+        lent = leases.lend(tx, free, call.lessee)
+        return records.as_messages(tx.db, call.node.post, lent)[0] if lent else reply.to_json(True)
+    return None

@@ -1,0 +1,113 @@
+"""Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
+
+from envelope.address import is_channel, split_local_part
+from envelope.errors import BadInput, NotFound, Refused
+from envelope.ids import id_fragment
+from envelope.lifecycle import UNACKED, State
+from envelope.message import Message
+from envelope.ports import Transaction
+from envelope.units import show_time
+from mesh import outbox, peers
+from mesh.outbox import Entry
+from node.api import paging, progress
+from node.api.call import Call, Json, operation
+from node.api.progress import VERDICT_WAIT, entry_of
+from node.mail import ending, mailbox, messages
+from node.store import events
+from scheduler import tools
+
+_CANDIDATES = 50  # More matches than this are too many, whoever may see them.
+_HANDED_OVER = (State.DELIVERED, State.READ)
+
+
+@operation("outbox")
+async def list_outbox(call: Call) -> Json:
+    sender = None if call.caller.is_operator else call.caller.agent
+
+    def show(entry: Entry) -> Json:
+        message, peer = messages.get(call.db, entry.message), peers.by_number(call.db, entry.peer)
+        attempts, error = entry.transmissions, entry.reason
+        if peer and entry.state in UNACKED:
+            attempts += peer.failed_dials - entry.dials_before
+            if not call.node.switchboard.link(peer):
+                error = peer.error or f"{peer.name} is offline"
+        return message.to_json() | {
+            "state": entry.state,
+            "attempts": attempts,
+            "lastError": error,
+            "expiresAt": show_time(message.expires_at),
+        }
+
+    entries = outbox.undelivered(call.db, paging.after(call), paging.PAGE, sender)
+    return paging.page(entries, show, lambda entry: entry.message)
+
+
+@operation("trace")
+async def trace(call: Call) -> Json:
+    number, message = find(call, call.args.need("id", str))
+    side = outbox.entry(call.db, number) or mailbox.item(call.db, number)
+    assert side is not None
+    return {
+        "id": message.id,
+        "from": message.source,
+        "to": message.destination,
+        "state": side.state,
+        "reason": side.reason,
+        "events": [
+            {"at": show_time(each.at), "event": _step(each.event), "detail": each.detail}
+            for each in events.about_message(call.db, number)
+        ],
+    }
+
+
+@operation("cancel", tool=tools.SEND)
+async def cancel(call: Call) -> Json:
+    def work(tx: Transaction) -> tuple[int, str, bool]:
+        number, message = find(call, call.args.need("id", str))
+        entry = outbox.entry(tx.db, number)
+        if entry is None or not (call.caller.is_operator or message.sender == call.caller.agent):
+            raise Refused("Only a message's sender can withdraw it. For held mail, use `deny`.")
+        return number, message.id, ending.cancel(tx, call.node.desk, entry, message.id)
+
+    def settled(tx: Transaction) -> bool | None:
+        return entry_of(call, number).state not in (*UNACKED, State.HELD) or None
+
+    number, message_id, withdrawing = await call.run(work)
+    if withdrawing and progress.is_linked(call, entry_of(call, number)):
+        confirmed = await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], settled)
+        withdrawing = not confirmed
+    state = entry_of(call, number).state
+    if state in _HANDED_OVER:
+        raise Refused(f"The message was {state} first. Send another that sets it right.")
+    return {"id": message_id, "state": state, "withdrawing": withdrawing}
+
+
+def find(call: Call, typed: str) -> tuple[int, Message]:
+    """The one message that the caller may see whose id starts or ends so."""
+    fragment = id_fragment(typed)
+    numbers = messages.matching(call.db, fragment, _CANDIDATES)
+    found = [number for number in numbers if _may_see(call, number)]
+    if len(found) > 1 or len(numbers) == _CANDIDATES:
+        raise BadInput(f"Several messages match {fragment}. Give more of the id.")
+    if not found:
+        raise NotFound(f"No message has the id {fragment}. See `meshpost inbox` or `outbox`.")
+    return found[0], messages.get(call.db, found[0])
+
+
+def _may_see(call: Call, number: int) -> bool:
+    """An agent sees what it sent, and what was delivered to it: never what is held for it."""
+    if call.caller.is_operator:
+        return True
+    agent, message = call.caller.agent, messages.get(call.db, number)
+    if message.source == f"{agent}@{call.node.name}":
+        return True
+    item = mailbox.item(call.db, number)
+    if item is None or item.state not in _HANDED_OVER:
+        return False
+    if is_channel(item.recipient):
+        return split_local_part(item.recipient)[0] == split_local_part(agent)[0]
+    return item.recipient == agent
+
+
+def _step(event: str) -> str:
+    return State.DELIVERED.value if event == "message.created" else event.removeprefix("message.")

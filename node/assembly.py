@@ -1,0 +1,113 @@
+"""A node, put together: store, mail, mesh and scheduler. It opens no socket and no file itself."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from envelope.card import Card
+from envelope.endpoint import Endpoint
+from envelope.keys import Keys
+from envelope.ports import NEVER, Transaction
+from envelope.status import PEER_STATUS
+from mesh import outbox
+from mesh.conversation import Office
+from mesh.dialling import Connect
+from mesh.peers import Peer
+from mesh.presence import Presence
+from mesh.switchboard import Switchboard
+from node.clock import WallClock
+from node.config.settings import NodeConfig
+from node.mail import approval, ending
+from node.mail.desk import Desk
+from node.mail.office import PostOffice
+from node.mail.policy import Policy
+from node.store.writer import Writer
+from scheduler import control, finishing, leases
+from scheduler.context import Context
+from scheduler.ports import TICK, Sighting
+from scheduler.projects import Plans
+from scheduler.runners.runner import Outcome, Runner
+from scheduler.supervisor import Supervisor
+from scheduler.tick import tick
+
+log = logging.getLogger(__name__)
+
+
+class Machine(NamedTuple):
+    """All that a node takes from the world around it. Tests in virtual time give their own."""
+
+    db: sqlite3.Connection
+    clock: WallClock
+    connect: Connect
+    runners: Mapping[str, Runner]
+    runs: Path
+    free_disk: Callable[[], int]
+
+
+class Node:
+    def __init__(
+        self,
+        machine: Machine,
+        keys: Keys,
+        name: str,
+        addresses: Sequence[Endpoint],
+        config: NodeConfig,
+    ) -> None:
+        self.machine, self.name, self.config, self.clock = machine, name, config, machine.clock
+        self.card = Card.issue(keys, name, addresses, self.clock.now())
+        self.store = Writer(machine.db, self.clock)
+        self.desk = Desk(
+            name, config.limits, Policy(config.policy, name), Plans(), machine.free_disk
+        )
+        self.post = PostOffice(self.desk, self._sight)
+        self.presence = Presence(self.store)
+        office = Office(keys, self.card, self.store, self.clock, self.post, self.presence)
+        self.switchboard = Switchboard(office, machine.connect)
+        self.supervisor = Supervisor(self.store, self.post, machine.runs, machine.runners)
+        self.scheduler = Context(self.post, self.desk.plans, self.supervisor)
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Until cancelled. Whatever was committed by then is all that there is to save."""
+        store = self.store
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(store.serve)
+            tasks.start_soon(self.clock.run)
+            await self.configure(self.config)
+            await store.run(lambda tx: leases.expire(tx, -NEVER))  # Their connections are gone.
+            await tasks.start(self.supervisor.run, self._finish)
+            tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
+            tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
+            tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.desk))
+            await tasks.start(self.switchboard.run)
+            task_status.started()
+
+    async def configure(self, config: NodeConfig) -> None:
+        """All of it takes effect, or none."""
+        policy = Policy(config.policy, self.name)
+
+        def adopt() -> None:
+            self.config, self.desk.limits, self.desk.policy = config, config.limits, policy
+            self.store.touch(TICK)
+            self.store.touch(leases.LEASED)
+
+        def apply(tx: Transaction) -> None:
+            control.apply_project(tx, self.scheduler, config.project)
+            approval.bounce_strays(tx, self.desk)
+            tx.after_commit(adopt)
+
+        await self.store.run(apply)
+
+    def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
+        finishing.finish(tx, self.scheduler, activation, outcome)
+
+    def _expire_leases(self, tx: Transaction) -> float:
+        return leases.expire(tx, self.desk.limits.lease)
+
+    def _sight(self, peer: Peer, agent: str) -> Sighting | None:
+        status, link = self.presence.status(peer, agent), self.switchboard.link(peer)
+        return Sighting(status, link.skew if link else 0) if status else None

@@ -1,0 +1,1 @@
+"""Mail on this node: storing, judging, holding, sending and bouncing it."""

@@ -1,0 +1,63 @@
+"""The operator's decisions on held mail."""
+
+from collections.abc import Sequence
+from sqlite3 import Connection
+
+from envelope.errors import BadInput, NotFound
+from envelope.ids import id_fragment
+from envelope.lifecycle import State
+from envelope.ports import Transaction
+from node.mail import chains, delivery, mailbox, messages
+from node.mail.desk import Desk
+from node.mail.mailbox import Item
+from scheduler import arrivals
+
+_AT_ONCE = 64  # Bodies in memory.
+
+
+def chosen(db: Connection, typed: Sequence[str]) -> list[Item]:
+    """The held messages that these ids, or their starts or ends, name; in order of arrival."""
+    fragments = dict.fromkeys(map(id_fragment, typed))
+    matches: dict[str, set[Item]] = {fragment: set() for fragment in fragments}
+    lengths = set(map(len, fragments))
+    for item in mailbox.held(db):
+        for length in lengths:
+            for part in (item.id[:length], item.id[-length:]):
+                if part in matches:
+                    matches[part].add(item)
+    for fragment, found in matches.items():
+        if not found:
+            raise NotFound(f"No held message has the id {fragment}. `meshpost held` lists them.")
+        if len(found) > 1:
+            raise BadInput(f"Several held messages match {fragment}. Give more of the id.")
+    return sorted(set().union(*matches.values()))
+
+
+def approve(tx: Transaction, desk: Desk, items: Sequence[Item]) -> None:
+    numbers = [item.message for item in items]
+    for start in range(0, len(numbers), _AT_ONCE):
+        some = numbers[start : start + _AT_ONCE]
+        delivery.settle(tx, desk, some, State.DELIVERED)
+        loaded = dict(sorted(messages.load(tx.db, some).items()))
+        chains.restart(tx, loaded.items())
+        delivery.wake(tx, desk, loaded)
+
+
+def deny(tx: Transaction, desk: Desk, items: Sequence[Item], reason: str | None) -> None:
+    said = f"{desk.name}'s operator denied it" + (f": {reason}" if reason else ".")
+    for item in items:
+        tx.log("message.denied", item.message, reason=reason)
+    delivery.settle(tx, desk, [item.message for item in items], State.REFUSED, said)
+
+
+def bounce_strays(tx: Transaction, desk: Desk) -> int:
+    """End the held mail of agents and channels that have just been removed."""
+    faults: dict[str, str | None] = {}
+    bounced = 0
+    for item in list(mailbox.held(tx.db)):
+        if (to := item.recipient) not in faults:
+            faults[to] = arrivals.why_undeliverable(tx.db, desk.plans, to, desk.name)
+        if faults[to]:
+            reason = f"{to} was removed while the message was held."
+            bounced += len(delivery.settle(tx, desk, [item.message], State.FAILED, reason))
+    return bounced

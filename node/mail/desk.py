@@ -1,0 +1,21 @@
+"""What the node's mail is handled by. `reload` replaces the limits and the policy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from envelope.limits import Limits
+from node.mail.policy import Policy
+from scheduler.projects import Plans
+
+
+@dataclass
+class Desk:
+    name: str
+    limits: Limits
+    policy: Policy
+    plans: Plans
+    free_disk: Callable[[], int]
+
+    @property
+    def disk_is_low(self) -> bool:
+        return self.free_disk() < self.limits.free_disk

@@ -1,0 +1,76 @@
+"""What peers send: mail to judge and store, and news of mail."""
+
+from collections.abc import Sequence
+
+from envelope.lifecycle import State
+from envelope.message import Message
+from envelope.ports import Transaction
+from envelope.receipt import LATER, WITHDRAW, Receipt
+from mesh import receipts
+from mesh.mailroom import Letter
+from mesh.peers import SELF, Peer
+from node.mail import delivery, mailbox, messages
+from node.mail.desk import Desk
+from node.mail.judging import Judge, Verdict
+
+_KEPT_WHOLE = (State.DELIVERED, State.HELD)
+
+
+def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
+    """A repeat is stored once, and is answered with the state that the first has reached."""
+    ids = [letter.message.id for letter in letters]
+    mentioned = {*ids, *(letter.after for letter in letters if letter.after)}
+    stored = list(messages.numbers_of(tx.db, mentioned, peer.number).values())
+    known = {
+        item.id: Receipt(item.id, item.state, item.reason) for item in mailbox.items(tx.db, stored)
+    }
+    withdrawn = mailbox.withdrawn(tx.db, peer.number, ids)
+    judge, disk_is_low = Judge(tx, desk, peer), desk.disk_is_low
+    answers: list[Receipt] = []
+    kept: list[Message] = []
+    verdicts: list[Verdict] = []
+    for message, after in letters:
+        if message.id in known:
+            answers.append(known[message.id])
+        elif disk_is_low:
+            answers.append(Receipt(message.id, LATER, f"{desk.name}'s disk is nearly full"))
+        elif after and after not in known:
+            answers.append(Receipt(message.id, LATER, "an earlier message has yet to arrive"))
+        else:
+            verdict = judge.verdict(message, message.id in withdrawn)
+            answers.append(Receipt(message.id, verdict.says, verdict.reason))
+            if verdict.says != LATER:
+                known[message.id] = answers[-1]
+                kept.append(_as_kept(message, verdict))
+                verdicts.append(verdict)
+    if kept:
+        delivery.store(tx, desk, peer.number, messages.add(tx, peer.number, kept), verdicts)
+    return answers
+
+
+def hear(tx: Transaction, desk: Desk, peer: Peer, heard: Sequence[Receipt]) -> None:
+    news = [receipt for receipt in heard if receipt.says != WITHDRAW]
+    ours = messages.numbers_of(tx.db, (receipt.id for receipt in news), SELF)
+    delivery.learn(tx, desk, peer.number, ((ours[r.id], r) for r in news if r.id in ours))
+    for receipt in heard:
+        if receipt.says == WITHDRAW:
+            _withdraw(tx, desk, peer, receipt.id)
+
+
+def _as_kept(message: Message, verdict: Verdict) -> Message:
+    if verdict.says not in _KEPT_WHOLE:
+        return message._replace(body="", data=None)  # Enough to recognise a repeat.
+    capped = verdict.priority != message.priority
+    return message._replace(priority=verdict.priority) if capped else message
+
+
+def _withdraw(tx: Transaction, desk: Desk, peer: Peer, message_id: str) -> None:
+    number = messages.numbers_of(tx.db, [message_id], peer.number).get(message_id)
+    item = None if number is None else mailbox.item(tx.db, number)
+    if item is None:
+        refusals, _ = mailbox.usage(tx.db, (mailbox.REFUSALS, peer.number))
+        if refusals < desk.limits.refused_per_peer:
+            mailbox.note_withdrawn(tx, peer.number, message_id)
+        receipts.add(tx, peer.number, [Receipt(message_id, State.CANCELLED.value)])
+    elif not delivery.settle(tx, desk, [item.message], State.CANCELLED):
+        delivery.tell_senders(tx, desk, [item])  # Too late: say how far it has got.

@@ -1,0 +1,121 @@
+"""The verdict on each arriving message: delivered, held, refused or later."""
+
+from typing import NamedTuple
+
+from envelope.lifecycle import State
+from envelope.message import BOUNCE, MESSAGE, Message
+from envelope.ports import Transaction
+from envelope.receipt import LATER
+from envelope.units import show_size
+from mesh import outbox
+from mesh.peers import SELF, Peer
+from node.mail import chains, mailbox, messages, policy
+from node.mail.desk import Desk
+from scheduler import arrivals
+
+_STATES = {
+    policy.ACCEPT: State.DELIVERED.value,
+    policy.HOLD: State.HELD.value,
+    policy.REFUSE: State.REFUSED.value,
+}
+_FULL = {
+    mailbox.UNREAD: "{to} has too much unread mail",
+    mailbox.HELD: "{node} holds too much mail from {origin}",
+    mailbox.REFUSALS: "{node} has refused too much mail from {origin}",
+}
+
+
+class Verdict(NamedTuple):
+    says: str  # A state, or LATER.
+    reason: str | None
+    priority: int  # As the policy capped it.
+
+
+class Judge:
+    """Judges one batch from one origin, counting each message against the quotas of the next."""
+
+    def __init__(self, tx: Transaction, desk: Desk, peer: Peer | None) -> None:
+        self._tx, self._desk, self._peer = tx, desk, peer
+        self._origin = peer.number if peer else SELF
+        self._usage: dict[mailbox.Account, tuple[int, int]] = {}
+        self._undeliverable: dict[str, str | None] = {}
+
+    def verdict(self, message: Message, withdrawn: bool = False) -> Verdict:
+        question = self._question(message)
+        verdict = self._on_merits(message, withdrawn, awaited=question is not None)
+        # The node's own notices and bounces have no sender who could try again.
+        if (self._peer or not message.automatic) and (full := self._take_room(message, verdict)):
+            return Verdict(LATER, full, message.priority)
+        if question is not None:
+            outbox.claim_answer(self._tx, question)
+        if message.chain_root:
+            place, limit = chains.count(self._tx, message), self._desk.limits.chain
+            if place > limit and verdict.says == State.DELIVERED:
+                reason = f"the chain limit: agents sent {limit} messages with no person behind them"
+                return Verdict(State.HELD.value, reason, verdict.priority)
+        return verdict
+
+    def _on_merits(self, message: Message, withdrawn: bool, awaited: bool) -> Verdict:
+        desk, peer, priority = self._desk, self._peer, message.priority
+        if withdrawn:
+            return Verdict(State.CANCELLED.value, None, priority)
+        if message.expires_at <= self._tx.now:
+            return Verdict(State.EXPIRED.value, "Its time ran out on the way.", priority)
+        if peer is None and message.kind == BOUNCE:  # G1 outranks the policy.
+            return Verdict(State.DELIVERED.value, None, priority)
+        decision = desk.policy.decide(
+            message.source,
+            message.recipient,
+            priority,
+            message.kind,
+            peer and peer.standing,
+            awaited,
+        )
+        if decision.action == policy.ACCEPT:
+            verdict = Verdict(State.DELIVERED.value, None, decision.priority)
+        else:
+            verdict = Verdict(_STATES[decision.action], decision.reason, decision.priority)
+        # The policy comes first, so that a refused peer learns no names from suggestions.
+        if decision.action != policy.REFUSE and (fault := self._fault(message)):
+            return Verdict(State.REFUSED.value, fault, priority)
+        return verdict
+
+    def _fault(self, message: Message) -> str | None:
+        desk, recipient = self._desk, message.recipient
+        if self._peer and message.body_size > desk.limits.body:
+            return f"{desk.name} takes bodies of up to {show_size(desk.limits.body)}. Send less."
+        if recipient not in self._undeliverable:
+            why = arrivals.why_undeliverable(self._tx.db, desk.plans, recipient, desk.name)
+            self._undeliverable[recipient] = why
+        return self._undeliverable[recipient]
+
+    def _question(self, message: Message) -> int | None:
+        """Our own message, if this is an answer to it that its sender is still owed."""
+        if self._peer is None or message.reply_to is None:
+            return None
+        db = self._tx.db
+        number = messages.numbers_of(db, [message.reply_to], SELF).get(message.reply_to)
+        if number is None or message.kind != MESSAGE:
+            return None
+        return number if outbox.awaits(db, number, self._origin, message.recipient) else None
+
+    def _take_room(self, message: Message, verdict: Verdict) -> str | None:
+        """Count it in, or say which quota is full."""
+        key = mailbox.account(verdict.says, self._origin, message.recipient)
+        assert key is not None
+        limits, name, origin = self._desk.limits, self._desk.name, message.sender_node
+        if key[0] == mailbox.UNREAD:
+            most, most_bytes = limits.unread_per_agent, limits.unread_bytes_per_agent
+        elif key[0] == mailbox.HELD:
+            most, most_bytes = limits.held_per_peer, limits.held_bytes_per_peer
+        elif self._peer:
+            most, most_bytes = limits.refused_per_peer, None
+        else:
+            return None
+        count, size = self._usage.get(key) or mailbox.usage(self._tx.db, key)
+        size += message.size
+        # A quota that is smaller than one message still takes them one at a time.
+        if count >= most or (count and most_bytes and size > most_bytes):
+            return _FULL[key[0]].format(to=message.destination, node=name, origin=origin)
+        self._usage[key] = count + 1, size
+        return None

@@ -1,0 +1,132 @@
+"""The receiver's side of each message, and the totals that quotas are checked against."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope.lifecycle import MOVES, State
+from envelope.ports import NEVER, Transaction
+from mesh.outbox import EXPIRY
+
+# Held mail and refusals are counted by peer; unread mail by recipient.
+HELD, UNREAD, REFUSALS = "held", "unread", "refusals"
+Account = tuple[str, int | str]
+
+
+class Item(NamedTuple):
+    message: int
+    origin: int
+    id: str
+    recipient: str
+    size: int
+    expires_at: float
+    state: str
+    reason: str | None
+
+
+def account(state: str, origin: int, recipient: str) -> Account | None:
+    if state == State.DELIVERED:
+        return UNREAD, recipient
+    if state == State.HELD:
+        return HELD, origin
+    if state in (State.REFUSED, State.EXPIRED, State.CANCELLED):
+        return REFUSALS, origin
+    return None
+
+
+def add(tx: Transaction, items: Sequence[Item]) -> None:
+    rows = [(*item, tx.now) for item in items]
+    tx.db.executemany("INSERT INTO mailbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    tally(tx, items, 1)
+    if any(item.state == State.HELD for item in items):
+        tx.touch(EXPIRY)
+
+
+def move(tx: Transaction, numbers: Sequence[int], state: State, reason: str | None) -> list[Item]:
+    """Move those that the lifecycle allows, and return them."""
+    before = [item for item in items(tx.db, numbers) if state in MOVES[item.state]]
+    tx.db.execute(
+        """UPDATE mailbox SET state = ?, reason = ?, changed_at = ?
+           WHERE message IN (SELECT value FROM json_each(?))""",
+        (state.value, reason, tx.now, json.dumps([item.message for item in before])),
+    )
+    after = [Item(*item[:-2], state.value, reason) for item in before]
+    tally(tx, before, -1)
+    tally(tx, after, 1)
+    return after
+
+
+def tally(tx: Transaction, some: Iterable[Item], sign: int) -> None:
+    totals: dict[Account, list[int]] = {}
+    for item in some:
+        if key := account(item.state, item.origin, item.recipient):
+            total = totals.setdefault(key, [0, 0])
+            total[0] += sign
+            total[1] += sign * item.size
+    for key, total in totals.items():
+        charge(tx, key, *total)
+
+
+def charge(tx: Transaction, key: Account, count: int, size: int) -> None:
+    tx.db.execute(
+        """INSERT INTO usage VALUES (?1, ?2, ?3, ?4)
+           ON CONFLICT DO UPDATE SET count = count + ?3, bytes = bytes + ?4""",
+        (*key, count, size),
+    )
+
+
+def usage(db: Connection, key: Account) -> tuple[int, int]:
+    row = db.execute(
+        "SELECT count, bytes FROM usage WHERE account = ? AND owner = ?", key
+    ).fetchone()
+    return row or (0, 0)
+
+
+def total(db: Connection, name: str) -> int:
+    return int(
+        db.execute("SELECT total(count) FROM usage WHERE account = ?", (name,)).fetchone()[0]
+    )
+
+
+def item(db: Connection, number: int) -> Item | None:
+    return next(_select(db, "WHERE message = ?", number), None)
+
+
+def items(db: Connection, numbers: Sequence[int]) -> list[Item]:
+    clause = "WHERE message IN (SELECT value FROM json_each(?)) ORDER BY message"
+    return list(_select(db, clause, json.dumps(numbers)))
+
+
+def held(db: Connection, after: int = 0) -> Iterator[Item]:
+    return _select(db, "WHERE state = 'held' AND message > ? ORDER BY message", after)
+
+
+def overdue(db: Connection, now: float, limit: int) -> list[Item]:
+    return list(_select(db, "WHERE state = 'held' AND expires_at <= ? LIMIT ?", now, limit))
+
+
+def next_expiry(db: Connection) -> float:
+    (first,) = db.execute("SELECT min(expires_at) FROM mailbox WHERE state = 'held'").fetchone()
+    return NEVER if first is None else float(first)
+
+
+def note_withdrawn(tx: Transaction, origin: int, message_id: str) -> None:
+    query = "INSERT OR IGNORE INTO withdrawn VALUES (?, ?, ?)"
+    added = tx.db.execute(query, (origin, message_id, tx.now)).rowcount
+    charge(tx, (REFUSALS, origin), added, 0)
+
+
+def withdrawn(db: Connection, origin: int, ids: Sequence[str]) -> set[str]:
+    if not db.execute("SELECT 1 FROM withdrawn WHERE origin = ?", (origin,)).fetchone():
+        return set()
+    rows = db.execute(
+        "SELECT id FROM withdrawn WHERE origin = ? AND id IN (SELECT value FROM json_each(?))",
+        (origin, json.dumps(ids)),
+    )
+    return {message_id for (message_id,) in rows}
+
+
+def _select(db: Connection, clause: str, *values: object) -> Iterator[Item]:
+    rows = db.execute(f"SELECT {', '.join(Item._fields)} FROM mailbox {clause}", values)
+    return map(Item._make, rows)

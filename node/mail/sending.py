@@ -1,0 +1,129 @@
+"""Taking responsibility for a draft: addressing it, and storing it for its way."""
+
+from collections.abc import Sequence
+
+from envelope.address import RESERVED, USER, Address, split_local_part
+from envelope.draft import Draft
+from envelope.errors import BadInput, CannotStore, MeshpostError, Refused
+from envelope.ids import new_id
+from envelope.lifecycle import State
+from envelope.message import Message, utf8_size
+from envelope.ports import Transaction
+from envelope.receipt import LATER, Receipt
+from envelope.units import show_size
+from mesh import outbox, peers
+from mesh.peers import SELF, Peer
+from node.mail import chains, delivery, messages
+from node.mail.desk import Desk
+from node.mail.judging import Judge
+from scheduler import agents, arrivals, control
+
+
+def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> dict[int, Message]:
+    """One message for each body, in order: all of them, or an error and none."""
+    limits = desk.limits
+    for body in bodies:
+        if (size := utf8_size(body)) > limits.body:
+            raise BadInput(
+                f"The body is {size:,} bytes, and the limit is {show_size(limits.body)}. "
+                "Send a path or a link instead, or raise limits.body on both nodes."
+            )
+    if desk.disk_is_low:
+        raise CannotStore(
+            f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
+            "Free some space, and try again."
+        )
+    if draft.sender not in RESERVED and agents.get(tx.db, draft.sender) is None:
+        control.attach(tx, draft.sender)  # So that a reply or a bounce can reach it.
+    recipient, node = destination(desk, draft)
+    peer = None if node == desk.name else peers.named(tx.db, node)
+    written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]
+    if peer:
+        count, size = outbox.backlog(tx.db, peer.number)
+        count, size = count + len(written), size + sum(each.size for each in written)
+        if count > limits.queued_per_peer or size > limits.queued_bytes_per_peer:
+            raise Refused(
+                f"Too much mail is queued for {node}, so nothing was sent. See `meshpost peers` "
+                "for why; try again once it is back."
+            )
+    return _dispatch(tx, desk, peer, written, draft.activation)
+
+
+def notify(tx: Transaction, desk: Desk, draft: Draft) -> str:
+    """For the node's own mail, which has no caller to give an error to."""
+    recipient, node = destination(desk, draft)
+    message = _write(tx, desk, draft, recipient, node, draft.body)
+    try:
+        peer = None if node == desk.name else peers.named(tx.db, node)
+    except MeshpostError as error:
+        [number] = numbered = messages.add(tx, SELF, [message])
+        outbox.add(tx, SELF, 0, numbered)
+        tx.log("message.failed", number, reason=str(error))
+        delivery.learn(tx, desk, SELF, [(number, Receipt(message.id, State.FAILED, str(error)))])
+    else:
+        _dispatch(tx, desk, peer, [message], draft.activation)
+    return message.id
+
+
+def destination(desk: Desk, draft: Draft) -> tuple[str, str]:
+    """The recipient's local part and node."""
+    if draft.to is not None:
+        address = Address.parse(draft.to)
+        project = split_local_part(draft.sender)[0]
+        return address.local_part(project), address.node or desk.name
+    if draft.answers is None:
+        raise BadInput("A message needs a recipient, or a message to reply to.")
+    return draft.answers.sender, draft.answers.sender_node
+
+
+def _write(
+    tx: Transaction, desk: Desk, draft: Draft, recipient: str, node: str, body: str
+) -> Message:
+    message_id, answered, chain = new_id(), draft.answers, draft.chain
+    if chain is None and answered and draft.sender != USER and not draft.automatic:
+        chain = answered.next_in_chain  # All that shows what an attached agent is acting on.
+    return Message(
+        message_id,
+        draft.kind,
+        draft.sender,
+        desk.name,
+        recipient,
+        node,
+        int(draft.priority),
+        tx.now,
+        tx.now + (draft.ttl or desk.limits.lifetime),
+        answered.thread if answered else message_id,
+        answered.id if answered else None,
+        chain.root if chain else None,
+        chain.depth if chain else 0,
+        draft.automatic,
+        draft.data,
+        body,
+    )
+
+
+def _dispatch(
+    tx: Transaction,
+    desk: Desk,
+    peer: Peer | None,
+    written: Sequence[Message],
+    activation: str | None,
+) -> dict[int, Message]:
+    if peer:
+        numbered = messages.add(tx, SELF, written)
+        outbox.add(tx, peer.number, peer.failed_dials, numbered)
+        for message in written:
+            chains.count(tx, message)
+        if activation:
+            arrivals.note_departure(tx, activation, numbered)
+        return numbered
+    judge = Judge(tx, desk, None)
+    verdicts = [judge.verdict(message) for message in written]
+    for verdict in verdicts:
+        if verdict.says == LATER:  # The sender is right here, so it can be told at once.
+            raise Refused(f"Nothing was sent: {verdict.reason}. Try again when there is room.")
+    capped = [m._replace(priority=v.priority) for m, v in zip(written, verdicts, strict=True)]
+    numbered = messages.add(tx, SELF, capped)
+    outbox.add(tx, SELF, 0, numbered)
+    delivery.store(tx, desk, SELF, numbered, verdicts, activation)
+    return numbered

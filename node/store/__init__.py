@@ -1,0 +1,1 @@
+"""The database: opening it, the one writer, and the event log."""

@@ -1,0 +1,57 @@
+"""The event log: every change of state, in order."""
+
+import json
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+LOGGED = "events"  # Topic.
+
+TABLES = """
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    event TEXT NOT NULL,
+    message INTEGER,
+    subject TEXT,
+    detail TEXT
+);
+CREATE INDEX events_by_message ON events (message) WHERE message IS NOT NULL;
+"""
+
+Row = tuple[float, str, int | None, str | None, str | None]
+
+
+class Event(NamedTuple):
+    number: int
+    at: float
+    event: str
+    message: int | None
+    subject: str | None
+    detail: dict[str, Any]
+
+
+def detail_text(detail: dict[str, Any]) -> str | None:
+    given = {name: value for name, value in detail.items() if value is not None}
+    return json.dumps(given) if given else None
+
+
+def append(db: Connection, rows: Iterable[Row]) -> None:
+    db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+
+
+def about_message(db: Connection, message: int) -> list[Event]:
+    return _select(db, "WHERE message = ? ORDER BY number", message)
+
+
+def after(db: Connection, number: int, limit: int) -> list[Event]:
+    return _select(db, "WHERE number > ? ORDER BY number LIMIT ?", number, limit)
+
+
+def last_number(db: Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(number), 0) FROM events").fetchone()[0])
+
+
+def _select(db: Connection, clause: str, *values: int) -> list[Event]:
+    rows = db.execute(f"SELECT * FROM events {clause}", values)
+    return [Event._make((*row[:5], json.loads(row[5] or "{}"))) for row in rows]

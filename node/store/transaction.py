@@ -1,0 +1,51 @@
+"""One caller's share of a commit, and what SQLite's errors mean for it."""
+
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+from envelope.errors import CannotStore
+from node.store import events
+
+# Nothing was synced, and SQLite has undone the rest, so a later try is safe.
+_PASSING = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHM")
+# After a failed sync the kernel may have dropped the pages: what is on disk is unknown.
+_FATAL = ("SQLITE_IOERR", "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+
+
+class Share:
+    def __init__(self, db: sqlite3.Connection, now: float) -> None:
+        self.db, self.now = db, now
+        self.events: list[events.Row] = []
+        self.topics: dict[str, None] = {}
+        self.actions: list[Callable[[], object]] = []
+
+    def log(
+        self, event: str, message: int | None = None, subject: str | None = None, **detail: Any
+    ) -> None:
+        text = events.detail_text(detail) if detail else None
+        self.events.append((self.now, event, message, subject, text))
+
+    def touch(self, topic: str) -> None:
+        self.topics[topic] = None
+
+    def after_commit(self, action: Callable[[], object]) -> None:
+        self.actions.append(action)
+
+
+def is_passing(error: Exception) -> bool:
+    return _name(error).startswith(_PASSING)
+
+
+def is_fatal(error: Exception) -> bool:
+    return _name(error).startswith(_FATAL) and not is_passing(error)
+
+
+def cannot_store(error: Exception) -> CannotStore:
+    locked = _name(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+    advice = "Close the program that has node.db open" if locked else "Free some disk space"
+    return CannotStore(f"The node cannot write ({error}). {advice}, and try again.")
+
+
+def _name(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", None) or ""

@@ -1,0 +1,177 @@
+"""The one writer. It commits all the work that is waiting together, with a savepoint for each.
+
+It runs on trio's own thread. Work is mostly Python, so a second thread would only pass the
+interpreter's lock back and forth; and what arrives during one sync makes up the next commit.
+"""
+
+import logging
+import sqlite3
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import outcome
+import trio
+
+from envelope.errors import CannotStore
+from envelope.ports import NEVER, Clock, Timeout, Transaction, Work
+from node.store import events
+from node.store.transaction import Share, cannot_store, is_fatal, is_passing
+
+MAX_JOBS = 1_024  # In one commit.
+RETRY_PAUSE = 1  # Seconds, after a write that failed.
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True)
+class _Job:
+    work: Work[Any]
+    task: trio.lowlevel.Task
+    topics: tuple[str, ...]  # With any, a result of None means: not yet.
+    first: bool
+    parked: bool = False
+    over: bool = False
+
+
+class Writer:
+    def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
+        self._db, self._clock = db, clock
+        self._ready: deque[_Job] = deque()
+        self._parked: dict[str, dict[_Job, None]] = {}
+        self._idle = trio.lowlevel.ParkingLot()
+        self._failing = False
+
+    @property
+    def db(self) -> sqlite3.Connection:
+        return self._db
+
+    async def run(self, work: Work[T]) -> T:
+        result: T = await self._submit(work, (), first=False)
+        return result
+
+    async def insist(self, work: Work[T]) -> T:
+        result: T = await self._outwait(work, (), first=False)
+        return result
+
+    async def until(self, topics: Iterable[str], work: Work[T | None], first: bool = False) -> T:
+        result: T = await self._outwait(work, tuple(dict.fromkeys(topics)), first)
+        return result
+
+    async def tend(self, topics: Iterable[str], work: Work[float]) -> None:
+        def step(timeout: Timeout, tx: Transaction) -> None:
+            tx.after_commit(partial(timeout.aim, work(tx)))
+
+        topics = tuple(topics)
+        while True:
+            try:
+                with self._clock.timeout_at(NEVER) as timeout:
+                    await self.until(topics, partial(step, timeout))
+            except Exception:
+                log.exception("the work on %s failed", topics[0])
+                await trio.sleep(RETRY_PAUSE)
+
+    def touch(self, topic: str) -> None:
+        for job in list(self._parked.get(topic, ())):
+            self._unpark(job)
+            (self._ready.appendleft if job.first else self._ready.append)(job)
+            self._idle.unpark()
+
+    async def serve(self) -> None:
+        """Raises sqlite3.Error once the database can no longer be trusted."""
+        while True:
+            if not self._ready:
+                await self._idle.park()
+            self._commit()
+            await trio.lowlevel.checkpoint()
+
+    async def _outwait(self, work: Work[Any], topics: tuple[str, ...], first: bool) -> Any:
+        while True:
+            try:
+                return await self._submit(work, topics, first)
+            except CannotStore:
+                await trio.sleep(RETRY_PAUSE)
+
+    async def _submit(self, work: Work[Any], topics: tuple[str, ...], first: bool) -> Any:
+        """A commit never yields, so cancelled work was not done, and done work is reported."""
+        job = _Job(work, trio.lowlevel.current_task(), topics, first)
+        self._ready.append(job)
+        self._idle.unpark()
+
+        def abort(_: object) -> trio.lowlevel.Abort:
+            job.over = True
+            self._unpark(job)
+            return trio.lowlevel.Abort.SUCCEEDED
+
+        return await trio.lowlevel.wait_task_rescheduled(abort)
+
+    def _commit(self) -> None:
+        results: dict[_Job, outcome.Maybe[Any] | None] = {}
+        shares: list[Share] = []
+        changes = self._db.total_changes
+        try:
+            self._db.execute("BEGIN")
+            for _ in range(MAX_JOBS):
+                if not self._ready:
+                    break
+                if not (job := self._ready.popleft()).over:
+                    results[job] = None
+                    results[job] = self._work_on(job, shares)
+            self._db.execute("COMMIT")
+        except sqlite3.Error as error:
+            if not is_passing(error):
+                raise
+            self._db.rollback()
+            if not self._failing:
+                log.error("%s", cannot_store(error))
+            self._failing, shares = True, []
+            results = {job: outcome.Error(cannot_store(error)) for job in results}
+        else:
+            self._failing &= changes == self._db.total_changes
+        for action in [action for share in shares for action in share.actions]:
+            try:
+                action()
+            except Exception:
+                log.exception("a step after a commit failed")
+        for job, result in results.items():
+            if result is not None and not job.over:
+                job.over = True
+                self._unpark(job)
+                trio.lowlevel.reschedule(job.task, result)
+
+    def _work_on(self, job: _Job, shares: list[Share]) -> "outcome.Maybe[Any] | None":
+        share = Share(self._db, self._clock.now())
+        self._db.execute("SAVEPOINT job")
+        try:
+            value = job.work(share)
+            if share.events:
+                events.append(self._db, share.events)
+                share.touch(events.LOGGED)
+        except Exception as error:
+            if is_passing(error) or is_fatal(error):
+                raise
+            self._db.execute("ROLLBACK TO job")
+            self._db.execute("RELEASE job")
+            return outcome.Error(error)
+        self._db.execute("RELEASE job")
+        shares.append(share)
+        if value is None and job.topics:
+            job.parked = True
+            for topic in job.topics:
+                self._parked.setdefault(topic, {})[job] = None
+        result = None if job.parked else outcome.Value(value)
+        for topic in share.topics:
+            if topic in self._parked:
+                self.touch(topic)
+        return result
+
+    def _unpark(self, job: _Job) -> None:
+        if job.parked:
+            job.parked = False
+            for topic in job.topics:
+                del self._parked[topic][job]
+                if not self._parked[topic]:
+                    del self._parked[topic]

@@ -1,0 +1,313 @@
+"""Whole nodes in virtual time: the real store, mail, mesh, scheduler and local API.
+
+Only the world around them is made up: streams in memory, a clock that tests can move, and
+runners that do as the test says. Use the `world` fixture.
+"""
+
+import errno
+import itertools
+import json
+from contextlib import suppress
+
+import trio
+import trio.testing
+
+from envelope.endpoint import Endpoint
+from envelope.framing import FrameReader, frame
+from envelope.keys import Keys
+from envelope.units import GIB
+from node.api.call import Host
+from node.api.server import Server
+from node.assembly import Machine, Node
+from node.client.connection import result_of
+from node.clock import WallClock
+from node.config.load import load_node
+from node.home import Home
+from node.store.database import open_database
+from scheduler.runners.runner import INPUT, STDIN, Outcome
+
+EPOCH = 1_800_000_000
+
+
+async def settle():
+    """Let all happen that can, with no time passing."""
+    await trio.testing.wait_all_tasks_blocked()
+
+
+async def elapse(seconds):
+    await trio.sleep(seconds)
+    await settle()
+
+
+class World:
+    def __init__(self, nursery, folder):
+        self.nursery, self.folder = nursery, folder
+        self.nodes = {}
+        self.wires = []
+        self.partitions = set()
+        self.dials = []
+
+    async def add(self, name, config=None, start=True):
+        """`config` is node.yaml, as a dict."""
+        node = self.nodes[name] = VirtualNode(self, name)
+        node.write_config(config)
+        return await node.start() if start else node
+
+    async def pair(self, inviter, joiner, accept=True):
+        """`accept` is for both sides, or is a pair: the inviter's choice and the joiner's."""
+        first, second = accept if isinstance(accept, tuple) else (accept, accept)
+        ticket = (await inviter.call("invite", accept=first))["ticket"]
+        await joiner.call("join", ticket=ticket, accept=second)
+        await settle()
+
+    def wires_between(self, one, other):
+        self.wires = [wire for wire in self.wires if not wire.is_cut]
+        return [wire for wire in self.wires if wire.ends == {one.name, other.name}]
+
+    def partition(self, one, other):
+        self.partitions.add(frozenset({one.name, other.name}))
+        for wire in self.wires_between(one, other):
+            wire.cut()
+
+    def heal(self):
+        self.partitions.clear()
+
+    async def connect(self, caller, endpoint):
+        await trio.lowlevel.checkpoint()
+        self.dials.append((trio.current_time(), caller.name, endpoint.host))
+        callee = self.nodes.get(endpoint.host)
+        if not (callee and callee.node) or {caller.name, callee.name} in self.partitions:
+            raise OSError(errno.ECONNREFUSED, "refused")
+        wire = Wire(caller.name, callee.name)
+        self.wires.append(wire)
+        callee.tasks.start_soon(callee.node.switchboard.answer, wire.streams[1], caller.name)
+        return wire.streams[0]
+
+
+class Wire:
+    """One connection. What a stalled end sends is kept back, and is lost if the wire is cut."""
+
+    def __init__(self, caller, callee):
+        self.ends, self.is_cut, self.stalled = {caller, callee}, False, set()
+        self.carried = bytearray()
+        self._ways = {name: self._way(name) for name in (caller, callee)}
+        self.streams = [
+            trio.StapledStream(self._ways[name][0], self._ways[other][1])
+            for name, other in ((caller, callee), (callee, caller))
+        ]
+
+    def stall(self, *senders):
+        self.stalled |= {node.name for node in senders} or self.ends
+
+    def resume(self):
+        self.stalled.clear()
+        for name in self._ways:
+            self._pump(name)
+
+    def cut(self):
+        self.is_cut = True
+        for _, inlet in self._ways.values():
+            inlet.put_eof()
+
+    def _way(self, name):
+        async def sent():
+            if self.is_cut:
+                raise trio.BrokenResourceError("the wire was cut")
+            self._pump(name)
+
+        outlet = trio.testing.MemorySendStream(sent, close_hook=lambda: self._pump(name))
+        return outlet, trio.testing.MemoryReceiveStream()
+
+    def _pump(self, name):
+        outlet, inlet = self._ways[name]
+        with suppress(trio.WouldBlock, trio.ClosedResourceError):
+            while not self.is_cut and name not in self.stalled:
+                if not (data := outlet.get_data_nowait()):
+                    return self.cut()
+                self.carried += data
+                inlet.put_data(data)
+        return None
+
+
+class Run:
+    """One activation's runner, which runs until the test, or the node, ends it."""
+
+    def __init__(self, node, launch):
+        self.node, self.launch, self.agent = node, launch, launch.agent
+        self.input = json.loads((launch.folder / INPUT).read_text())
+        self.stdin = (launch.folder / STDIN).read_text()
+        self.signals = self.input["signals"]
+        self.bodies = [each["payload"].get("body") for each in self.signals]
+        self.started_at, self.alive = trio.current_time(), True
+        self.outcome, self.ended = None, trio.Event()
+
+    async def call(self, op, /, **args):
+        return await self.node.call(op, token=self.launch.token, **args)
+
+    async def complete(self, stdout=""):
+        await self._end(Outcome(None, stdout if self.launch.spec.reply == "stdout" else ""))
+
+    async def fail(self, error="The command exited with status 1."):
+        await self._end(Outcome(error))
+
+    async def _end(self, outcome):
+        assert self.alive
+        self.outcome = outcome
+        self.ended.set()
+        await settle()
+
+
+class ScriptedRunner:
+    def __init__(self, node):
+        self.node = node
+
+    async def run(self, launch, remember):
+        node, run = self.node, Run(self.node, launch)
+        node.overlaps += node.running(run.agent)
+        node.runs.append(run)
+        try:
+            await remember("scripted")
+            if node.script:
+                return await node.script(run)
+            await run.ended.wait()
+            return run.outcome
+        finally:
+            if node.node:  # A crash leaves runners behind.
+                with trio.CancelScope(shield=True):
+                    await trio.sleep(node.slow_to_die if run.outcome is None else 0)
+                run.alive = False
+
+    async def end_leftovers(self, handles):
+        await trio.sleep(self.node.slow_to_die)
+        for run in self.node.runs:
+            run.alive &= run.launch.activation not in handles
+
+
+class VirtualNode:
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+        self.home = Home(world.folder / name)
+        self.home.path.mkdir()
+        self.keys = Keys(name.encode().ljust(32, b"."))
+        self.db = open_database(":memory:")  # It outlives a crash, as what was committed does.
+        self.node = None
+        self.clock_offset, self.free_disk = 0, 100 * GIB
+        self.runs, self.overlaps = [], []
+        self.script = None  # async (run) -> Outcome, for runners that act by themselves.
+        self.slow_to_die = 0
+
+    def now(self):
+        return EPOCH + trio.current_time() + self.clock_offset
+
+    def write_config(self, config):
+        self.home.config.write_text(json.dumps(config or {}))
+
+    async def reload(self, config):
+        self.write_config(config)
+        await self.node.configure(load_node(self.home.config))
+        await settle()
+
+    async def start(self):
+        await self.world.nursery.start(self._live)
+        await settle()
+        return self
+
+    async def crash(self):
+        self.node = None
+        for wire in self.world.wires:
+            if self.name in wire.ends:
+                wire.cut()
+        self.tasks.cancel_scope.cancel()
+        await self._gone.wait()
+
+    async def restart(self):
+        await self.crash()
+        return await self.start()
+
+    def running(self, agent=None):
+        return [run for run in self.runs if run.alive and agent in (None, run.agent)]
+
+    async def connect(self, agent=None, token=None, guest=False):
+        """A connection to the local API that stays open, as leases need."""
+        ours, theirs = trio.testing.memory_stream_pair()
+        self.tasks.start_soon(self.server.serve, theirs, guest)
+        session = Session(ours)
+        await session.call("hello", version=1, agent=agent, token=token)
+        return session
+
+    async def call(self, op, /, *, caller=None, token=None, **args):
+        session = await self.connect(caller, token)
+        try:
+            return await session.call(op, **args)
+        finally:
+            await session.close()
+
+    async def items(self, op, /, **args):
+        """All the pages of a list."""
+        items, after = [], None
+        while True:
+            page = await self.call(op, after=after, **args)
+            items += page["items"]
+            if (after := page["next"]) is None:
+                return items
+
+    async def send(self, to, body="hello", priority=None, **args):
+        sent = await self.call("send", to=to, body=body, priority=priority, **args)
+        await settle()
+        return sent
+
+    async def recv(self, agent=None, limit=1000):
+        """Take and ack what is there."""
+        session = await self.connect(agent)
+        messages = (await session.call("receive", limit=limit))["messages"]
+        await session.call("ack", ids=[each["id"] for each in messages])
+        await session.close()
+        await settle()
+        return messages
+
+    async def state(self, sent):
+        return (await self.call("trace", id=sent["id"]))["state"]
+
+    async def agent(self, address):
+        address += "" if "@" in address else f"@{self.name}"
+        return next(each for each in await self.items("agents") if each["address"] == address)
+
+    async def _live(self, task_status):
+        config, runner = load_node(self.home.config), ScriptedRunner(self)
+        listen = config.node.listen and Endpoint(self.name, 7411)
+        machine = Machine(
+            db=self.db,
+            clock=WallClock(self.now),
+            connect=lambda endpoint: self.world.connect(self, endpoint),
+            runners={"process": runner, "docker": runner},
+            runs=self.home.runs,
+            free_disk=lambda: self.free_disk,
+        )
+        node = Node(machine, self.keys, self.name, [listen] if listen else [], config)
+        self.server = Server(node, Host(self.home, config.node, listen, lambda after: None))
+        self._gone = trio.Event()
+        try:
+            async with trio.open_nursery() as self.tasks:
+                await self.tasks.start(node.run)
+                self.node = node
+                task_status.started()
+        finally:
+            self._gone.set()
+
+
+class Session:
+    """One call at a time, over the real local protocol."""
+
+    def __init__(self, stream):
+        self.stream, self._reader, self._ids = stream, FrameReader(), itertools.count(1)
+
+    async def call(self, op, /, **args):
+        await self.stream.send_all(frame({"id": next(self._ids), "op": op, "args": args}))
+        while (response := self._reader.pop()) is None:
+            if not (data := await self.stream.receive_some()):
+                raise trio.BrokenResourceError("the node went away")
+            self._reader.feed(data)
+        return result_of(response)
+
+    async def close(self):
+        await trio.aclose_forcefully(self.stream)
