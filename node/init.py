@@ -19,6 +19,7 @@ from node.home import Home
 
 DEFAULT_LISTEN = Endpoint("0.0.0.0", 7411)
 PORTS_TRIED = 100
+MAX_HOME_PATH = 496  # Bytes. SQLite takes 512, with "/node.db-journal" and links resolved.
 _MAX_KEY_FILE = 1024
 
 _CONFIG = """\
@@ -55,6 +56,11 @@ def initialise(
     name = default_name() if name is None else parse_name(name, "a node")
     chosen = None if listen is None else parse_listen(str(listen))
     addresses = parse_advertised(map(str, advertise))
+    if (length := len(os.fsencode(os.path.realpath(home.path)))) > MAX_HOME_PATH:
+        raise BadInput(
+            f"The home's path is {length:,} bytes long, and SQLite can open a database only under "
+            f"one of up to {MAX_HOME_PATH}. Choose a shorter one with --home."
+        )
     try:
         if has_key := _has_identity(home):
             read_seed(home)

@@ -103,5 +103,5 @@ def _chosen(ids: tuple[str, ...], everything: bool) -> dict[str, Any]:
 
 
 def _tell(cli: Invocation, result: Item, verb: str) -> None:
-    number = len(result["ids"])
+    number = result["count"]
     cli.report(result, f"{verb} {count(number, 'message')}." if number else _NOTHING_HELD)

@@ -65,7 +65,17 @@ def say(sentence: str) -> None:
 
 def note(sentence: str) -> None:
     """Advice or progress. It goes to stderr, so that it never mixes with the result."""
-    click.echo(paint(sentence, sys.stderr, dim=True), err=True)
+    lines = [escape(sentence)]
+    if is_terminal(sys.stderr):
+        import shutil
+        import textwrap
+
+        # A command in backticks stays on one line, to be copied. Escaped text has no NUL.
+        joined = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), lines[0])
+        width = shutil.get_terminal_size().columns
+        lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
+    for line in lines:
+        click.echo(paint(line.replace("\0", " "), sys.stderr, dim=True), err=True)
 
 
 def complain(sentence: str) -> None:

@@ -8,6 +8,7 @@ from node.cli.output import count, note
 from node.cli.tables import Column, Item, field, show
 from node.cli.waiting import slow
 
+_LOOPBACK = ("127.", "[::1]:", "localhost:")
 _TREATMENT = {
     "accept": "is accepted",
     "hold": "is held until you approve it",
@@ -31,6 +32,8 @@ def invite(cli: Invocation, accept: bool) -> None:
             f"It works once, and expires {relative(invitation['expiresAt'])}. "
             f"The other machine will dial {' or '.join(invitation['addresses'])}."
         )
+        if all(each.startswith(_LOOPBACK) for each in invitation["addresses"]):
+            note("Only this machine can reach that. For others, set `node.listen` in node.yaml.")
 
 
 @command("meshpost join TICKET", "meshpost join TICKET --accept")

@@ -4,7 +4,7 @@ import click
 
 from node.cli.command import Invocation, command, listing
 from node.cli.letters import relative
-from node.cli.output import count
+from node.cli.output import count, note
 from node.cli.tables import Column, Item, field, show
 
 _name = click.argument("name")
@@ -19,7 +19,7 @@ def agents(cli: Invocation) -> None:
         Column("Status", field("status"), state=True),
         Column("Since", _since, "dim"),
         Column("Runner", field("runner")),
-        Column("Note", field("why"), prose=True),
+        Column("Note", lambda agent: " ".join((agent["why"] or "").split()), prose=True),
     )
     empty = "No agents yet. Put one in node.yaml, or run `meshpost agents add NAME`."
     with cli.client() as client:
@@ -72,6 +72,8 @@ def remove(cli: Invocation, name: str) -> None:
     result = cli.call("agents.remove", name=name)
     bounced = f" {count(result['bounced'], 'message')} bounced." if result["bounced"] else ""
     cli.report(result, f"Removed {result['address']}.{bounced}")
+    if result["inFile"] and not cli.json:
+        note("Take it out of its file too, or it comes back when that is next loaded.")
 
 
 def _change(cli: Invocation, op: str, **args: str) -> None:

@@ -23,15 +23,16 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
 
     home = cli.home
     launch.forget_caller()
-    if is_new(home):
+    if new := is_new(home):
         from node.config.load import load_node
 
         load_node(home.config)  # One that is there already, and bad, must leave the home as it is.
         initialise(home)
-        if not cli.json:
-            note(f"This node is new. Its settings are in {home.config}")
     if detach:
         _start(cli, home)
+        if new and not cli.json:
+            note(f"It is a new node. Its settings are in {home.config}")
+            note("To pair it with another machine, run `meshpost invite`.")
         return
     from node import daemon
 

@@ -26,7 +26,7 @@ def outbox(cli: Invocation) -> None:
         Column("State", field("state"), state=True),
         SENT,
         Column("Tries", field("attempts")),
-        Column("Last error", field("lastError"), prose=True),
+        Column("Reason", field("lastError"), prose=True),
         BODY,
     )
     hint = "`meshpost trace ID` shows a message's story, and `meshpost cancel ID` withdraws it."
@@ -73,4 +73,8 @@ def _local_time(event: Item) -> str:
 
 def _detail(event: Item) -> str:
     detail = event["detail"] or {}
-    return ", ".join(f"{name}: {value}" for name, value in detail.items() if value is not None)
+    return ", ".join(
+        " ".join(str(value).split()) if name == "reason" else f"{name}: {value}"
+        for name, value in detail.items()
+        if value is not None
+    )

@@ -1,6 +1,5 @@
 """What the demo does. A scene runs commands, checks what came of them, and only then says so."""
 
-import time
 from collections.abc import Callable
 
 from node.demo.stage import Machine, Stage
@@ -54,13 +53,11 @@ def crash(stage: Stage) -> None:
     stage.narrator.fact("beta is dead, so the message waits on alpha's disk.")
 
     beta.up()
-    back = time.monotonic()
     stage.until("delivery", lambda: alpha.call("trace", id=sent)["state"] == "delivered")
-    took = time.monotonic() - back
     copies = [message["id"] for message in beta.call("inbox")["items"]]
     beta.run("recv")
     stage.check(copies == [sent], "one copy of the message")
-    stage.narrator.fact(f"It arrived once, within {max(took, 0.1):.1f} s of beta coming back.")
+    stage.narrator.fact("It arrived after the restart, exactly once.")
 
 
 SCENES: list[tuple[str, Callable[[Stage], None]]] = [
