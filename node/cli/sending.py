@@ -8,7 +8,7 @@ import click
 from envelope.errors import MeshpostError, Refused, TimedOut
 from node.cli.command import Invocation, command
 from node.cli.output import colour_of, emit, emit_array, escape_lines, note, paint, short, write
-from node.cli.values import address, duration, priority_option, read_body
+from node.cli.values import address, duration, priority_option, read_body, stdin
 from node.cli.waiting import waiting
 
 ASK_WAIT = "5m"
@@ -134,6 +134,7 @@ def _post(
 def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | None) -> None:
     from node.cli.lines import send_lines
 
+    stdin()  # If it is closed, the node's socket would get its number and be read instead.
     with cli.client() as client:
         client.call("status")  # A node that is down should not wait for the first line to say so.
         how = _given({"priority": priority, "ttl": ttl})

@@ -1,6 +1,7 @@
 """Values as they are typed. Each is checked before the node is asked anything."""
 
 import sys
+from typing import BinaryIO
 
 import click
 
@@ -27,15 +28,19 @@ def priority(typed: str) -> str:
     return Priority.parse(typed).name
 
 
+def stdin() -> BinaryIO:
+    if sys.stdin is None:
+        raise BadInput("The text is to come from stdin, which is closed. Pipe it in.")
+    return sys.stdin.buffer
+
+
 def read_body(typed: str) -> str:
     """The argument itself, or all of stdin for `-`."""
     try:
         if typed != "-":
             typed.encode()  # Python hands over the undecodable bytes of an argument as surrogates.
             return typed
-        if sys.stdin is None:
-            raise BadInput("The body is to come from stdin, which is closed. Pipe it in.")
-        data = sys.stdin.buffer.read(BODY_CEILING + 1)
+        data = stdin().read(BODY_CEILING + 1)
         if len(data) > BODY_CEILING:
             raise BadInput(f"The body {TOO_LARGE}")
         return data.decode("utf-8-sig")

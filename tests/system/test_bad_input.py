@@ -1,5 +1,6 @@
 """Bad input to a command: one clear line, the right exit code, and nothing changed."""
 
+import os
 import socket
 
 import pytest
@@ -65,6 +66,11 @@ def test_a_bad_body_on_stdin(node, new_agent, body, advice):
     reader = new_agent(node)
     assert advice in fails(node, "send", reader, "-", stdin=body)
     assert node.client(reader).inbox() == []
+
+
+@pytest.mark.parametrize("source", ["-", "--lines"])
+def test_a_closed_stdin(node, source):
+    assert "closed" in fails(node, "send", "user", source, preexec_fn=lambda: os.close(0))
 
 
 def test_a_body_at_the_limit_is_whole(node, new_agent):
