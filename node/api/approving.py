@@ -1,7 +1,7 @@
 """The operator's operations on what gets in."""
 
 from envelope.address import Address
-from envelope.errors import BadInput
+from envelope.errors import BadInput, did_you_mean, quoted
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.units import show_time
@@ -10,7 +10,7 @@ from node.api import paging
 from node.api.call import Call, Json, operation
 from node.mail import approval, mailbox, messages
 from node.mail.mailbox import Item
-from node.mail.policy import MAX_REASON
+from node.mail.policy import KINDS, MAX_REASON
 
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
 
@@ -56,6 +56,9 @@ async def explain(call: Call) -> Json:
     source = f"{sender.local_part()}@{sender.node or name}"
     recipient = to.local_part(sender.project or "default")
     kind = (call.args.get("kind", str) or MESSAGE).strip().lower()
+    if kind not in KINDS:
+        advice = did_you_mean(kind, KINDS, f"The kinds are {', '.join(KINDS)}.")
+        raise BadInput(f"{quoted(kind)} is not a kind of message. {advice}")
     decision = call.node.desk.policy.decide(source, recipient, call.priority(), kind, standing)
     return {
         "from": source,

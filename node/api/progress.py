@@ -36,7 +36,7 @@ def report(call: Call, message: Message, entry: Entry) -> Json:
 
 def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
     """Like `report`; but a sender who hears of the end from this call needs no bounce."""
-    if entry.state in BOUNCING:
+    if entry.state in BOUNCING or entry.state == State.CANCELLED:
         replies = messages.load(tx.db, messages.replies_to(tx.db, message.id))
         name = call.node.name
         ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]

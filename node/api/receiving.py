@@ -30,14 +30,18 @@ async def receive(call: Call) -> Json:
         taken = leases.take(tx, agent, call.lessee, min(limit, MAX_MESSAGES), least_urgent)
         return records.as_messages(tx.db, call.node.post, taken) if taken else None
 
-    taken = await call.wait(call.duration("wait") or 0, [signals.topic(agent)], take)
-    if not taken and not call.duration("wait") and (why := leases.why_withheld(call.db, agent)):
+    wait = call.duration("wait") or 0
+    taken = await call.wait(wait, [signals.topic(agent)], take)
+    if not taken and wait:  # On a busy node, a short wait can end before its first look.
+        taken = await call.run(take)
+    if not taken and not wait and (why := leases.why_withheld(call.db, agent)):
         raise Refused(why)
     return {"messages": taken or []}
 
 
 @operation("ack")
 async def ack(call: Call) -> Json:
+    call.args.need("ids", list)
     ids = [typed.strip().upper() for typed in call.args.each("ids", str, MAX_ACKS)]
     for each in ids:
         if not is_id(each):

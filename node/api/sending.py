@@ -43,6 +43,7 @@ async def send(call: Call) -> Json:
 
 @operation("send.many", tool=tools.SEND)
 async def send_many(call: Call) -> Json:
+    call.args.need("bodies", list)
     bodies, desk = call.args.each("bodies", str, MAX_BODIES), call.node.desk
 
     def store(tx: Transaction) -> Json:

@@ -124,8 +124,7 @@ class _Session:
             error = MeshpostError("That met a fault in meshpost. See node.log in the node's home.")
         if self._calls[number].cancelled_caught:
             error = MeshpostError("The call was abandoned.")
-        await self._answer(number, result, error)
-        del self._calls[number]
+        await self._answer(number, result, error, ends_call=True)
 
     async def _perform(self, caller: Caller, number: int, request: Fields) -> Any:
         op, args = request.need("op", str), Fields(request.get("args", dict) or {})
@@ -156,7 +155,11 @@ class _Session:
         return request
 
     async def _answer(
-        self, number: int, result: Any = None, error: MeshpostError | None = None
+        self,
+        number: int,
+        result: Any = None,
+        error: MeshpostError | None = None,
+        ends_call: bool = False,
     ) -> None:
         try:
             data = frame(
@@ -169,6 +172,8 @@ class _Session:
             await self._stream.aclose()
         with suppress(*_GONE):
             async with self._writing:
+                if ends_call:  # Its id and its place are free by the time that the client hears.
+                    del self._calls[number]
                 await self._stream.send_all(data)
         self._unsent -= len(data)
 

@@ -65,9 +65,10 @@ async def cancel(call: Call) -> Json:
     def work(tx: Transaction) -> tuple[int, str, bool]:
         number, message = find(call, call.args.need("id", str))
         entry = outbox.entry(tx.db, number)
-        if entry is None or not (call.caller.is_operator or message.sender == call.caller.agent):
+        by_sender = message.sender == call.caller.agent
+        if entry is None or not (by_sender or call.caller.is_operator):
             raise Refused("Only a message's sender can withdraw it. For held mail, use `deny`.")
-        return number, message.id, ending.cancel(tx, call.node.desk, entry, message.id)
+        return number, message.id, ending.cancel(tx, call.node.desk, entry, message.id, by_sender)
 
     def settled(tx: Transaction) -> bool | None:
         return entry_of(call, number).state not in (*UNACKED, State.HELD) or None

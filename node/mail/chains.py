@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from sqlite3 import Connection
 
 import ulid
 
@@ -12,19 +13,24 @@ from envelope.ports import Transaction
 SHALLOW = 2
 
 
-def count(tx: Transaction, message: Message) -> int:
-    """Count it, and say how far along its chain it is.
+def place(db: Connection, message: Message) -> int:
+    """How far along its chain a message is that has yet to be counted.
 
     Depth alone would let a channel, where each post wakes many, run far past the limit.
     """
-    if message.chain_root is None:
-        return 0
-    [(seen,)] = tx.db.execute(
-        """INSERT INTO chains VALUES (?1, 1, ?2)
-           ON CONFLICT DO UPDATE SET count = count + 1, at = ?2 RETURNING count""",
-        (message.chain_root, tx.now),
-    ).fetchall()
-    return max(seen, message.chain_depth) if message.chain_depth > SHALLOW else message.chain_depth
+    if message.chain_depth <= SHALLOW:
+        return message.chain_depth
+    row = db.execute("SELECT count FROM chains WHERE root = ?", (message.chain_root,)).fetchone()
+    return max(int(row[0]) + 1 if row else 1, message.chain_depth)
+
+
+def count(tx: Transaction, message: Message) -> None:
+    if message.chain_root:
+        tx.db.execute(
+            """INSERT INTO chains VALUES (?1, 1, ?2)
+               ON CONFLICT DO UPDATE SET count = count + 1, at = ?2""",
+            (message.chain_root, tx.now),
+        )
 
 
 def restart(tx: Transaction, messages: Iterable[tuple[int, Message]]) -> None:

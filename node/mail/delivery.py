@@ -75,6 +75,8 @@ def settle(
     detail = {"reason": reason} if reason else {}
     for item in moved:
         tx.log(event, item.message, **detail)
+    if state in mailbox.TURNED_AWAY:  # No quota counts their bytes any more.
+        messages.drop_contents(tx, [item.message for item in moved if item.origin != SELF])
     tell_senders(tx, desk, moved)
     return moved
 
@@ -92,10 +94,24 @@ def tell_senders(tx: Transaction, desk: Desk, items: Iterable[Item]) -> None:
 
 def learn(tx: Transaction, desk: Desk, peer: int, news: Iterable[tuple[int, Receipt]]) -> int:
     """Record what became of mail that we sent. Returns how many messages bounced."""
-    ended = {n: r for n, r in outbox.record(tx, peer, news).items() if r.says in BOUNCING}
-    for number, receipt in ended.items():
+    bounced = 0
+    for number, receipt in outbox.record(tx, peer, news).items():
+        if receipt.says == State.CANCELLED and _was_overruled(tx, number):
+            receipt = receipt._replace(reason=f"{desk.name}'s operator withdrew it.")
+        elif receipt.says not in BOUNCING:
+            continue
         _bounce(tx, desk, messages.get(tx.db, number), receipt)
-    return len(ended)
+        bounced += 1
+    return bounced
+
+
+def overrule(tx: Transaction, number: int) -> None:
+    """Its sender did not ask for the withdrawal that follows, and so must hear of it."""
+    tx.db.execute("INSERT OR IGNORE INTO overruled VALUES (?)", (number,))
+
+
+def _was_overruled(tx: Transaction, number: int) -> bool:
+    return tx.db.execute("DELETE FROM overruled WHERE message = ?", (number,)).rowcount > 0
 
 
 def _bounce(tx: Transaction, desk: Desk, original: Message, end: Receipt) -> None:
@@ -103,7 +119,7 @@ def _bounce(tx: Transaction, desk: Desk, original: Message, end: Receipt) -> Non
     # A monitor is only a label, and an agent may be gone: then the operator hears of it.
     recipient = original.sender if agents.get(tx.db, original.sender) else USER
     whose = "Your message" if recipient == original.sender else f"{original.sender}'s message"
-    how = "was refused" if end.says == State.REFUSED else f"has {end.says}"
+    how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
     body = f"{whose} to {original.destination} {how}: {end.reason or 'no reason was given'}"
     start = original.body[:QUOTED] + ("…" if len(original.body) > QUOTED else "")
     facts = {"id": original.id, "to": original.destination, "state": end.says, "reason": end.reason}

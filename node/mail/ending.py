@@ -20,12 +20,16 @@ def expire(desk: Desk, tx: Transaction) -> float:
         return due
     held = [item.message for item in mailbox.overdue(tx.db, tx.now, SWEEP)]
     delivery.settle(tx, desk, held, State.EXPIRED, f"Nobody on {desk.name} approved it in time.")
+    if held:  # Local mail is in both tables, and the mailbox has the better reason.
+        return tx.now
     for entry in outbox.overdue(tx.db, tx.now, SWEEP):
         _give_up(tx, desk, entry, State.EXPIRED, "its time ran out")
     return tx.now
 
 
-def cancel(tx: Transaction, desk: Desk, entry: Entry, message_id: str) -> bool:
+def cancel(
+    tx: Transaction, desk: Desk, entry: Entry, message_id: str, by_sender: bool = True
+) -> bool:
     """True if the other node may have it, and so has yet to confirm."""
     if entry.state == State.CANCELLED:
         return False
@@ -34,6 +38,8 @@ def cancel(tx: Transaction, desk: Desk, entry: Entry, message_id: str) -> bool:
             f"The message is already {entry.state}, and only queued or held mail can be "
             "withdrawn. Send another that sets it right."
         )
+    if not by_sender and not entry.withdrawn:
+        delivery.overrule(tx, entry.message)
     if entry.peer == SELF:
         delivery.settle(tx, desk, [entry.message], State.CANCELLED)
     elif not entry.transmissions:

@@ -13,8 +13,6 @@ from node.mail import delivery, mailbox, messages
 from node.mail.desk import Desk
 from node.mail.judging import Judge, Verdict
 
-_KEPT_WHOLE = (State.DELIVERED, State.HELD)
-
 
 def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
     """A repeat is stored once, and is answered with the state that the first has reached."""
@@ -27,6 +25,7 @@ def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> 
     withdrawn = mailbox.withdrawn(tx.db, peer.number, ids)
     judge, disk_is_low = Judge(tx, desk, peer), desk.disk_is_low
     answers: list[Receipt] = []
+    put_off: dict[str, str | None] = {}  # What waits behind one of these gives the same reason.
     kept: list[Message] = []
     verdicts: list[Verdict] = []
     for message, after in letters:
@@ -35,11 +34,14 @@ def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> 
         elif disk_is_low:
             answers.append(Receipt(message.id, LATER, f"{desk.name}'s disk is nearly full"))
         elif after and after not in known:
-            answers.append(Receipt(message.id, LATER, "an earlier message has yet to arrive"))
+            put_off[message.id] = put_off.get(after) or "an earlier message has yet to arrive"
+            answers.append(Receipt(message.id, LATER, put_off[message.id]))
         else:
             verdict = judge.verdict(message, message.id in withdrawn)
             answers.append(Receipt(message.id, verdict.says, verdict.reason))
-            if verdict.says != LATER:
+            if verdict.says == LATER:
+                put_off[message.id] = verdict.reason
+            else:
                 known[message.id] = answers[-1]
                 kept.append(_as_kept(message, verdict))
                 verdicts.append(verdict)
@@ -58,7 +60,7 @@ def hear(tx: Transaction, desk: Desk, peer: Peer, heard: Sequence[Receipt]) -> N
 
 
 def _as_kept(message: Message, verdict: Verdict) -> Message:
-    if verdict.says not in _KEPT_WHOLE:
+    if not verdict.is_kept:
         return message._replace(body="", data=None)  # Enough to recognise a repeat.
     capped = verdict.priority != message.priority
     return message._replace(priority=verdict.priority) if capped else message

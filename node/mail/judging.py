@@ -30,6 +30,10 @@ class Verdict(NamedTuple):
     reason: str | None
     priority: int  # As the policy capped it.
 
+    @property
+    def is_kept(self) -> bool:
+        return self.says in (State.DELIVERED, State.HELD)
+
 
 class Judge:
     """Judges one batch from one origin, counting each message against the quotas of the next."""
@@ -43,16 +47,16 @@ class Judge:
     def verdict(self, message: Message, withdrawn: bool = False) -> Verdict:
         question = self._question(message)
         verdict = self._on_merits(message, withdrawn, awaited=question is not None)
+        limit = self._desk.limits.chain
+        if verdict.says == State.DELIVERED and chains.place(self._tx.db, message) > limit:
+            reason = f"the chain limit: agents sent {limit} messages with no person behind them"
+            verdict = Verdict(State.HELD.value, reason, verdict.priority)
         # The node's own notices and bounces have no sender who could try again.
         if (self._peer or not message.automatic) and (full := self._take_room(message, verdict)):
             return Verdict(LATER, full, message.priority)
-        if question is not None:
+        if question is not None and verdict.is_kept:
             outbox.claim_answer(self._tx, question)
-        if message.chain_root:
-            place, limit = chains.count(self._tx, message), self._desk.limits.chain
-            if place > limit and verdict.says == State.DELIVERED:
-                reason = f"the chain limit: agents sent {limit} messages with no person behind them"
-                return Verdict(State.HELD.value, reason, verdict.priority)
+        chains.count(self._tx, message)
         return verdict
 
     def _on_merits(self, message: Message, withdrawn: bool, awaited: bool) -> Verdict:

@@ -12,6 +12,7 @@ from mesh.outbox import EXPIRY
 # Held mail and refusals are counted by peer; unread mail by recipient.
 HELD, UNREAD, REFUSALS = "held", "unread", "refusals"
 Account = tuple[str, int | str]
+TURNED_AWAY = (State.REFUSED, State.EXPIRED, State.CANCELLED)
 
 
 class Item(NamedTuple):
@@ -30,7 +31,7 @@ def account(state: str, origin: int, recipient: str) -> Account | None:
         return UNREAD, recipient
     if state == State.HELD:
         return HELD, origin
-    if state in (State.REFUSED, State.EXPIRED, State.CANCELLED):
+    if state in TURNED_AWAY:
         return REFUSALS, origin
     return None
 

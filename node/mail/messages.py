@@ -32,6 +32,12 @@ def get(db: Connection, number: int) -> Message:
     return load(db, [number])[number]
 
 
+def drop_contents(tx: Transaction, numbers: Sequence[int]) -> None:
+    """What is left is enough to recognise a repeat."""
+    query = "UPDATE messages SET body = '', data = NULL WHERE number = ?"
+    tx.db.executemany(query, [(number,) for number in numbers])
+
+
 def headings(db: Connection, numbers: Sequence[int]) -> dict[int, dict[str, str]]:
     """Enough to tell messages apart, with no body read."""
     rows = db.execute(

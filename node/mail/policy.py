@@ -23,7 +23,7 @@ CACHED_DECISIONS = 4096  # Peers choose the names, so the cache must not grow wi
 _GLOB = rf"(?:[a-z0-9._*?-]|\[!?[a-z0-9._-]{{1,{MAX_GLOB}}}\]){{1,{MAX_GLOB}}}"
 _FROM = re.compile(rf"(?:{_GLOB}/)?{_GLOB}(?:@{_GLOB})?")
 _TO = re.compile(rf"(?:{_GLOB}/)?#?{_GLOB}")
-_KINDS = (
+KINDS = (
     "message",
     "bounce",
     "task",
@@ -58,8 +58,8 @@ def _to_pattern(typed: str) -> str:
 
 def _kind_pattern(typed: str) -> str:
     pattern = typed.strip().lower()
-    if not re.fullmatch(_GLOB, pattern) or not fnmatch.filter(_KINDS, pattern):
-        advice = did_you_mean(pattern, _KINDS, f"The kinds are {', '.join(_KINDS)}.")
+    if not re.fullmatch(_GLOB, pattern) or not fnmatch.filter(KINDS, pattern):
+        advice = did_you_mean(pattern, KINDS, f"The kinds are {', '.join(KINDS)}.")
         raise Fault(f"{quoted(typed)} matches no kind of message. {advice}")
     return pattern
 

@@ -68,6 +68,9 @@ CREATE TABLE withdrawn (
     PRIMARY KEY (origin, id)
 ) WITHOUT ROWID;
 
+-- An agent's mail that the operator is withdrawing. If that succeeds, the agent gets a bounce.
+CREATE TABLE overruled (message INTEGER PRIMARY KEY);
+
 CREATE TABLE chains (
     root TEXT PRIMARY KEY,
     count INTEGER NOT NULL,

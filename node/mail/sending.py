@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envelope.address import RESERVED, USER, Address, split_local_part
+from envelope.address import RESERVED, USER, Address, is_local_part, split_local_part
 from envelope.draft import Draft
 from envelope.errors import BadInput, CannotStore, MeshpostError, Refused
 from envelope.ids import new_id
@@ -33,15 +33,17 @@ def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> 
             f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
             "Free some space, and try again."
         )
-    if draft.sender not in RESERVED and agents.get(tx.db, draft.sender) is None:
-        control.attach(tx, draft.sender)  # So that a reply or a bounce can reach it.
+    # So that a reply or a bounce can reach it. A removed agent's last words do not bring it back.
+    if not (draft.activation or draft.sender in RESERVED or agents.get(tx.db, draft.sender)):
+        control.attach(tx, draft.sender)
     recipient, node = destination(desk, draft)
-    peer = None if node == desk.name else peers.named(tx.db, node)
+    peer = _route(tx, desk, recipient, node)
     written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]
     if peer:
         count, size = outbox.backlog(tx.db, peer.number)
         count, size = count + len(written), size + sum(each.size for each in written)
-        if count > limits.queued_per_peer or size > limits.queued_bytes_per_peer:
+        # A quota that is smaller than one message still takes them one at a time.
+        if count > limits.queued_per_peer or (count > 1 and size > limits.queued_bytes_per_peer):
             raise Refused(
                 f"Too much mail is queued for {node}, so nothing was sent. See `meshpost peers` "
                 "for why; try again once it is back."
@@ -54,7 +56,7 @@ def notify(tx: Transaction, desk: Desk, draft: Draft) -> str:
     recipient, node = destination(desk, draft)
     message = _write(tx, desk, draft, recipient, node, draft.body)
     try:
-        peer = None if node == desk.name else peers.named(tx.db, node)
+        peer = _route(tx, desk, recipient, node)
     except MeshpostError as error:
         [number] = numbered = messages.add(tx, SELF, [message])
         outbox.add(tx, SELF, 0, numbered)
@@ -74,6 +76,15 @@ def destination(desk: Desk, draft: Draft) -> tuple[str, str]:
     if draft.answers is None:
         raise BadInput("A message needs a recipient, or a message to reply to.")
     return draft.answers.sender, draft.answers.sender_node
+
+
+def _route(tx: Transaction, desk: Desk, recipient: str, node: str) -> Peer | None:
+    """None for local mail."""
+    if node == desk.name:
+        return None
+    if not is_local_part(recipient):  # The peer would end the link each time that it was sent.
+        raise BadInput(f"{recipient} cannot have a node. Name one of {node}'s agents instead.")
+    return peers.named(tx.db, node)
 
 
 def _write(
