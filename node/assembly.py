@@ -34,6 +34,7 @@ from scheduler.projects import Plans
 from scheduler.runners.runner import Outcome, Runner
 from scheduler.supervisor import Supervisor
 from scheduler.tick import tick
+from scheduler.toolpacks.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,9 @@ class Node:
         office = Office(keys, self.card, self.store, self.clock, self.post, self.presence)
         self.switchboard = Switchboard(office, machine.connect)
         self.supervisor = Supervisor(self.store, self.post, machine.runs, machine.runners)
-        self.scheduler = Context(self.post, self.desk.plans, self.supervisor)
+        context, home = Context(self.post, self.desk.plans, self.supervisor), machine.runs.parent
+        self.toolpacks = Shelf(self.store, self.clock, context, self.supervisor, home)
+        self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Until cancelled. Whatever was committed by then is all that there is to save."""
@@ -80,6 +83,7 @@ class Node:
             await self.configure(self.config)
             await store.run(lambda tx: leases.expire(tx, -NEVER))  # Their connections are gone.
             await tasks.start(self.supervisor.run, self._finish)
+            await tasks.start(self.toolpacks.run)
             tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.desk))

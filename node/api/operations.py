@@ -9,6 +9,7 @@ from node.api import (
     running,
     scheduling,
     sending,
+    toolpacks,
     tracking,
 )
 from node.api.call import OPERATIONS
@@ -23,5 +24,6 @@ __all__ = [
     "running",
     "scheduling",
     "sending",
+    "toolpacks",
     "tracking",
 ]

@@ -1,0 +1,180 @@
+"""One toolpack: it keeps a process alive, and gives it the waiting calls one at a time."""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from envelope.backoff import Backoff
+from envelope.errors import MeshpostError, Refused
+from scheduler.toolpacks.process import Broken, Printout, Process, Source
+from scheduler.toolpacks.wire import Answer, Contents, Request
+
+LOAD_TIMEOUT = 20
+MAX_WAITING = 256  # Calls.
+RESTART = Backoff(first=0.1, factor=2, cap=300)
+SHORT_PAUSE = 2  # Seconds. Calls sit out a pause this short, and fail at once in a longer one.
+STEADY = 60  # Seconds of life after which earlier failures are forgotten.
+
+# What to do with an answer. It runs even if the caller has left, as the function did.
+Settle = Callable[[Answer], Awaitable[None]]
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Job:
+    request: Request
+    settle: Settle
+    done: trio.Event = field(default_factory=trio.Event)
+    outcome: Answer | MeshpostError | None = None
+
+    def finish(self, outcome: Answer | MeshpostError) -> None:
+        self.outcome = outcome
+        self.done.set()
+
+
+class Pack:
+    def __init__(self, source: Source, on_load: Callable[[], None]) -> None:
+        self.source, self._on_load = source, on_load
+        self.contents = Contents()
+        self.error: str | None = None  # Why it takes no calls now.
+        self.settled = trio.Event()  # Its file has been loaded, or has failed to.
+        self._jobs: deque[_Job] = deque()
+        self._current: _Job | None = None
+        self._printout = Printout(source.label)
+        self._bell = trio.Event()
+        self._loading = trio.CancelScope()
+        self._stale, self._failures = False, 0
+
+    async def ask(self, request: Request, settle: Settle) -> Answer:
+        if self.error:
+            raise MeshpostError(self.error)
+        if len(self._jobs) >= MAX_WAITING:
+            raise Refused(f"{MAX_WAITING} calls are waiting for {self.source.name}. Try later.")
+        self._jobs.append(job := _Job(request, settle))
+        self._ring()
+        try:
+            await job.done.wait()
+        finally:
+            if job in self._jobs:
+                self._jobs.remove(job)
+        if isinstance(job.outcome, Answer):
+            return job.outcome
+        raise job.outcome or MeshpostError(self.error)
+
+    def reload(self) -> None:
+        """Start again from the file, once any call in progress is over."""
+        self._stale, self._failures, self.error = True, 0, None
+        if self.settled.is_set():
+            self.settled = trio.Event()
+        self._loading.cancel()
+        self._ring()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._stale = False
+                if why := await self._live():
+                    await self._pause(why)
+        finally:
+            self._close(f"The toolpack {self.source.name} was removed.")
+
+    async def _live(self) -> str | None:
+        """One process, from start to end. Returns what went wrong."""
+        process, why, born = Process(self.source, self._printout, self._ring), None, None
+        async with trio.open_nursery() as tasks:
+            try:
+                with trio.CancelScope() as self._loading:
+                    await self._load(process, tasks)
+                born = trio.current_time()
+                await self._serve(process)
+            except Broken as error:
+                why = str(error)
+            except Exception:
+                log.exception("%s met a fault in meshpost", self.source.label)
+                why = "met a fault in meshpost. See node.log."
+            finally:
+                await process.end()
+                tasks.cancel_scope.cancel()
+        if born is None:
+            self.contents = Contents()
+        elif trio.current_time() - born > STEADY:
+            self._failures = 0
+        return why
+
+    async def _load(self, process: Process, tasks: trio.Nursery) -> None:
+        try:
+            if not self.source.path.is_file():
+                raise Broken("is not a file. Check its path under toolpacks.")
+            await process.start(tasks)
+            answer = await process.ask(None, LOAD_TIMEOUT)
+        except OSError as error:
+            raise Broken(f"cannot be read: {error.strerror}.") from None
+        if answer.fault:
+            raise Broken(f"cannot be loaded. {answer.error}")
+        if not self._stale:
+            self.contents, self.error = answer.contents, None
+            self.settled.set()
+            self._on_load()
+
+    async def _serve(self, process: Process) -> None:
+        while not self._stale:
+            process.check()
+            if not self._jobs:
+                self._bell = trio.Event()
+                await self._bell.wait()
+                continue
+            job = self._current = self._jobs.popleft()
+            name = f"{self.source.name}.{job.request.function}"
+            tool = self.contents.tools.get(job.request.function)
+            is_call = bool(job.request.agent)
+            hook_timeout = self.contents.hooks.get(job.request.function)
+            timeout = (tool.timeout if tool else None) if is_call else hook_timeout
+            try:
+                if timeout is None:
+                    raise MeshpostError(f"{name} is no longer in its file.")
+                answer = await process.ask(job.request, timeout)
+                if is_call:
+                    self._failures = 0
+                await job.settle(answer)
+                job.finish(answer)
+            except Broken as error:
+                job.finish(MeshpostError(f"{name} {error} Its toolpack will be started again."))
+                raise Broken(f"was in {job.request.function}, and {error}") from None
+            except MeshpostError as error:
+                job.finish(error)
+
+    async def _pause(self, why: str) -> None:
+        error = f"The toolpack {self.source.path} {why}"
+        if error != self.error:
+            log.warning("%s", error)
+        self._abandon_current(error)
+        if self._stale:
+            return
+        self._failures += 1
+        pause = RESTART.delay(self._failures)
+        if self.contents == Contents():
+            pause = max(pause, SHORT_PAUSE)
+        if pause >= SHORT_PAUSE:
+            self._close(error)
+        with trio.move_on_after(pause):
+            while not self._stale:
+                self._bell = trio.Event()
+                await self._bell.wait()
+
+    def _close(self, error: str) -> None:
+        self.error = error
+        self.settled.set()
+        self._abandon_current(error)
+        while self._jobs:
+            self._jobs.popleft().finish(MeshpostError(error))
+
+    def _abandon_current(self, error: str) -> None:
+        if self._current and not self._current.done.is_set():
+            self._current.finish(MeshpostError(error))
+        self._current = None
+
+    def _ring(self) -> None:
+        self._bell.set()
