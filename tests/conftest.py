@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import trio
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.system.harness")
@@ -32,6 +33,8 @@ async def world(nursery, autojump_clock, tmp_path, caplog):
     """Nodes in virtual time. A fault that one of them only logs still fails the test."""
     from tests.simulation.world import World
 
+    # pytest-trio looks for a clock only among the test's own arguments.
+    assert trio.lowlevel.current_clock() is autojump_clock, "name autojump_clock in the test"
     world = World(nursery, tmp_path)
     yield world
     assert [each.getMessage() for each in caplog.get_records("call") if each.exc_info] == []

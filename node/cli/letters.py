@@ -20,6 +20,10 @@ def relative(stamp: str | None) -> str:
     return f"in {show_duration(ahead)}" if ahead > 0 else f"{show_duration(-ahead)} ago"
 
 
+def local_time(stamp: str) -> str:
+    return datetime.fromisoformat(stamp).astimezone().strftime("%b %d %H:%M:%S.%f")[:-3]
+
+
 def letter(message: Mapping[str, Any]) -> str:
     """Every line under the heading is marked, so that no body can pass for another message."""
     details = [relative(message["createdAt"]), f"id {short(message['id'])}"]

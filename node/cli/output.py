@@ -16,9 +16,9 @@ SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _COLOURS = {
-    "green": ("accept", "delivered", "read", "idle", "online"),
-    "yellow": ("hold", "held", "queued", "relayed", "busy", "P1"),
-    "red": ("refuse", "refused", "expired", "failed", "P0"),
+    "green": ("accept", "delivered", "read", "idle", "online", "completed", "matched", "done"),
+    "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "P1"),
+    "red": ("refuse", "refused", "expired", "failed", "killed", "blocked", "P0"),
 }
 
 

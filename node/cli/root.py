@@ -43,6 +43,22 @@ SECTIONS = {
         "deny": "approving",
         "policy": "approving",
     },
+    "Scheduler": {
+        "project": "projects",
+        "activations": "inspecting",
+        "logs": "inspecting",
+        "signals": "inspecting",
+        "history": "inspecting",
+        "events": "inspecting",
+        "image": "imaging",
+    },
+    "During an agent's turn": {
+        "boundary": "turn",
+        "wait": "turn",
+        "submit": "turn",
+        "signal": "turn",
+        "tool": "tooling",
+    },
 }
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -28,11 +28,24 @@ def field(name: str) -> Callable[[Item], object]:
     return lambda item: item.get(name)
 
 
-def _preview(message: Item) -> str:
-    start = " ".join(message["body"][: 10 * PREVIEW].split())
-    cut = len(start) > PREVIEW or len(message["body"]) > 10 * PREVIEW
-    kind = "" if message["kind"] == "message" else f"({message['kind']}) "
-    return kind + (start[: PREVIEW - 1] + "…" if cut else start)
+def preview(text: str) -> str:
+    start = " ".join(text[: 10 * PREVIEW].split())
+    cut = len(start) > PREVIEW or len(text) > 10 * PREVIEW
+    return start[: PREVIEW - 1] + "…" if cut else start
+
+
+def details(detail: Item) -> str:
+    """An event's detail, on one line."""
+    return ", ".join(
+        " ".join(str(value).split()) if name == "reason" else f"{name}: {value}"
+        for name, value in detail.items()
+        if value is not None
+    )
+
+
+def _body(message: Item) -> str:
+    kind = message.get("kind", "message")
+    return ("" if kind == "message" else f"({kind}) ") + preview(message["body"])
 
 
 ID = Column("Id", lambda message: short(message["id"]), "cyan")
@@ -40,7 +53,7 @@ FROM = Column("From", field("from"), "bold")
 TO = Column("To", field("to"))
 PRIORITY = Column("Pri", field("priority"), state=True)
 SENT = Column("Sent", lambda message: relative(message["createdAt"]), "dim")
-BODY = Column("Body", _preview, prose=True)
+BODY = Column("Body", _body, prose=True)
 
 
 def show(

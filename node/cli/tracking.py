@@ -1,12 +1,11 @@
 """The commands that show where mail is: `inbox`, `outbox` and `trace`; and `cancel`."""
 
-from datetime import datetime
-
 import click
 
 from node.cli.command import Invocation, command
+from node.cli.letters import local_time
 from node.cli.output import colour_of, emit, escape, paint, short, write
-from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, Item, field, show
+from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, details, field, show
 
 
 @command("meshpost inbox", "meshpost inbox --as worker --json")
@@ -46,9 +45,9 @@ def trace(cli: Invocation, message_id: str) -> None:
     reason = f": {escape(story['reason'])}" if story["reason"] else ""
     write(f"{story['id']}  {escape(story['from'])} → {escape(story['to'])}  {state}{reason}\n\n")
     columns = (
-        Column("Time", _local_time, "dim"),
+        Column("Time", lambda event: local_time(event["at"]), "dim"),
         Column("Event", field("event"), state=True),
-        Column("Detail", _detail, prose=True),
+        Column("Detail", lambda event: details(event["detail"]), prose=True),
     )
     show(cli, story["events"], columns, "Its events are no longer kept.")
 
@@ -64,17 +63,4 @@ def cancel(cli: Invocation, message_id: str) -> None:
         f"Withdrawing {name}. The other node has yet to confirm: see `meshpost trace {name}`."
         if result["withdrawing"]
         else f"Cancelled {name}.",
-    )
-
-
-def _local_time(event: Item) -> str:
-    return datetime.fromisoformat(event["at"]).astimezone().strftime("%b %d %H:%M:%S.%f")[:-3]
-
-
-def _detail(event: Item) -> str:
-    detail = event["detail"] or {}
-    return ", ".join(
-        " ".join(str(value).split()) if name == "reason" else f"{name}: {value}"
-        for name, value in detail.items()
-        if value is not None
     )

@@ -5,7 +5,7 @@ from tests.simulation.world import elapse
 SHOUT = {"command": ["shout"], "input": "body", "reply": "stdout"}
 
 
-async def test_a_held_question_is_answered_across_a_crash(world, nursery):
+async def test_a_held_question_is_answered_across_a_crash(world, autojump_clock):
     alpha, beta = await world.add("alpha"), await world.add("beta", {"agents": {"shout": SHOUT}})
     await world.pair(alpha, beta, accept=False)
     sent = await alpha.send("shout@beta", "hello")

@@ -1,0 +1,9 @@
+name: census
+
+agents:
+  worker:
+    role: counter
+    count: 2
+    command: [wc, -w]
+    input: body
+    reply: stdout

@@ -1,0 +1,71 @@
+"""The commands that an agent uses during its turn: `boundary`, `wait`, `submit` and `signal`."""
+
+import json
+from typing import Any
+
+import click
+
+from envelope.data import data_from_text, data_to_text
+from envelope.errors import BadInput
+from node.cli.command import Invocation, command
+from node.cli.letters import letter
+from node.cli.output import emit_array, escape, say, write
+from node.cli.values import priority_option, read_body
+
+
+def json_value(typed: str) -> Any:
+    try:
+        return data_from_text(data_to_text(json.loads(read_body(typed).removeprefix("\ufeff"))))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"""That is not JSON: {error}. Write it like '{{"ok": true}}'.""") from None
+
+
+@command("meshpost boundary", "meshpost boundary --json")
+def boundary(cli: Invocation) -> None:
+    """Take the P1 signals that came while you worked."""
+    taken = cli.call("boundary")
+    if cli.json:
+        emit_array(taken)
+    elif not taken:
+        say("Nothing urgent has come.")
+    else:
+        write("\n".join(map(_shown, taken)))
+
+
+@command("meshpost wait")
+def wait(cli: Invocation) -> None:
+    """End your turn, to be woken by your next signal."""
+    cli.report(cli.call("wait"), "Your turn is over. Exit now: new mail wakes you again.")
+
+
+@command('meshpost submit "All tests pass."', "meshpost submit - < report.md", text=True)
+@click.argument("report")
+def submit(cli: Invocation, report: str) -> None:
+    """End your turn, and hand the project to the operator for approval."""
+    project = cli.call("submit", report=read_body(report))
+    cli.report(project, f"{project['name']} is submitted. Your turn is over: exit now.")
+
+
+@command(
+    "meshpost signal build.finished --useful",
+    """meshpost signal review.wanted --to pm --data '{"branch": "fix"}'""",
+)
+@click.argument("kind")
+@click.option(
+    "--to", metavar="AGENT", help="Wake this agent. Without it, the signal is only noted."
+)
+@click.option("--useful", is_flag=True, help="Count it as an effect, so that no nudge follows.")
+@click.option("--data", type=json_value, metavar="JSON", help="Its payload; - reads stdin.")
+@priority_option
+def signal(cli: Invocation, **args: Any) -> None:
+    """Record a custom signal."""
+    made = cli.call("signal", **args)
+    target = made.get("targetAgent")
+    cli.report(made, f"Recorded {made['kind']}" + (f" for {target}." if target else "."))
+
+
+def _shown(signal: dict[str, Any]) -> str:
+    if signal["kind"] == "message.created":
+        return letter(signal["payload"])
+    heading = f"{signal['kind']} from {signal.get('sourceAgent', 'the scheduler')}"
+    return f"{escape(heading)}\n│ {escape(json.dumps(signal['payload'], ensure_ascii=False))}\n"
