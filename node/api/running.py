@@ -8,6 +8,7 @@ import trio
 
 from mesh import outbox
 from node.api.call import Call, Json, operation
+from node.api.toolpacks import load_afresh
 from node.config.load import load_node
 from node.config.settings import NodeSettings
 from node.mail import mailbox
@@ -45,7 +46,7 @@ async def reload(call: Call) -> Json:
     started = call.host.settings.model_copy(update={"name": call.node.name})
     wanted = config.node.model_copy(update={"name": config.node.name or call.node.name})
     changed = [k for k in NodeSettings.model_fields if getattr(started, k) != getattr(wanted, k)]
-    return {"needsRestart": [f"node.{key}" for key in changed]}
+    return {"needsRestart": [f"node.{key}" for key in changed]} | await load_afresh(call, None)
 
 
 @operation("down", operator=True)

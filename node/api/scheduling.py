@@ -11,6 +11,7 @@ from envelope.message import utf8_size
 from envelope.ports import Transaction
 from envelope.units import show_size, show_time
 from node.api.call import Call, Json, operation
+from node.api.toolpacks import load_afresh
 from node.config.load import load_project
 from node.mail import approval
 from scheduler import agents, control, projects, records, tools, turn
@@ -34,7 +35,7 @@ async def add(call: Call) -> Json:
         approval.bounce_strays(tx, call.node.desk)
         return project
 
-    return _shown(call, await call.run(work))
+    return _shown(call, await call.run(work)) | await load_afresh(call, spec.name)
 
 
 @operation("project.start", operator=True)

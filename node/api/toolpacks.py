@@ -1,17 +1,12 @@
 """Operations on the tools that toolpacks add."""
 
-from collections.abc import Callable
-
 from envelope.address import parse_name, split_local_part
 from envelope.errors import NotFound, Refused, TimedOut
 from envelope.ports import NEVER
-from node.api import running, scheduling
-from node.api.call import OPERATIONS, Call, Json, operation
+from node.api.call import Call, Json, operation
 from scheduler import agents, projects, tools
 from scheduler.toolpacks.calling import no_such_tool
 from scheduler.toolpacks.wire import Tool
-
-__all__ = ["running", "scheduling"]  # Their operations must be in the table before these.
 
 
 @operation("tools")
@@ -50,6 +45,13 @@ async def list_packs(call: Call) -> list[Json]:
     ]
 
 
+async def load_afresh(call: Call, project: str | None) -> Json:
+    """Start the packs from their files again: one project's, or all. Says which failed."""
+    call.node.toolpacks.reload(project)
+    standings = await call.node.toolpacks.standings(project)
+    return {"toolpackErrors": [each.error for each in standings if each.error]}
+
+
 def _project(call: Call) -> str:
     own, typed = split_local_part(call.caller.agent)[0], call.args.get("project", str)
     name = own if typed is None else parse_name(typed, "a project")
@@ -62,20 +64,3 @@ async def _permitted(call: Call) -> dict[str, Tool]:
     found = await call.node.toolpacks.tools(_project(call))
     spec = call.node.desk.plans.agent(call.db, call.caller.agent)
     return {n: tool for n, tool in found.items() if spec is None or tools.allows(spec.tools, n)}
-
-
-def _loads_packs(name: str, project_of: Callable[[Json], str | None]) -> None:
-    """After this operation the packs start from their files again, and its answer says how."""
-    first = OPERATIONS[name]
-
-    async def both(call: Call) -> Json:
-        result: Json = await first(call)
-        call.node.toolpacks.reload(project_of(result))
-        standings = await call.node.toolpacks.standings(project_of(result))
-        return result | {"toolpackErrors": [each.error for each in standings if each.error]}
-
-    OPERATIONS[name] = both
-
-
-_loads_packs("reload", lambda _: None)
-_loads_packs("project.add", lambda added: added["name"])

@@ -74,6 +74,8 @@ def reload(cli: Invocation) -> None:
     """
     result = cli.call("reload")
     cli.report(result, "Reloaded node.yaml.")
+    for error in result["toolpackErrors"]:
+        note(error)
     if waits := result["needsRestart"]:
         note(f"To apply {' and '.join(waits)}, run `meshpost down && meshpost up -d`.")
 

@@ -104,7 +104,7 @@ def history(cli: Invocation, whose: str) -> None:
         say(f"{whose} has not run yet.")
 
 
-@command("meshpost events", "meshpost events --follow", "meshpost events --json > events.json")
+@command("meshpost events", "meshpost events --follow", "meshpost events --last 1000 --json")
 @click.option("-f", "--follow", is_flag=True, help="Go on, and show each event as it happens.")
 @click.option(
     "-n",

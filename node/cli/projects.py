@@ -15,7 +15,7 @@ _name = click.argument("name")
 project = Group(
     "project",
     help="Add, start, stop and approve teams of agents.",
-    epilog="meshpost project add release.yaml\nmeshpost project start release\nmeshpost project list",
+    epilog="meshpost project add release.yaml\nmeshpost project start release",
 )
 
 
@@ -29,6 +29,8 @@ def add(cli: Invocation, file: Path) -> None:
     added = cli.call("project.add", file=path)
     name = added["name"]
     cli.report(added, f"{name} has {count(added['agents'], 'agent')}, and is {added['state']}.")
+    for error in added["toolpackErrors"]:
+        note(error)
     if not cli.json and added["state"] == "initialized":
         note(f"Start it with `meshpost project start {name}`.")
 

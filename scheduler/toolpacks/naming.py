@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 # With one of these names, a pack would be let through by a pattern meant for the node's own tools.
-OWN = ("agents", "completion", "coordination", "messages", "sentinels", "signals", "timers")
+OWN = (
+    "agents",
+    "completion",
+    "coordination",
+    "messages",
+    "sentinels",
+    "signals",
+    "tasks",
+    "timers",
+)
 
 _NAME = re.compile(r"[a-z0-9_][a-z0-9_-]{0,31}")
 
