@@ -19,6 +19,7 @@ MOVES = {RUNNING: {COMPLETED, FAILED, CANCELLED}}
 # Why the node is ending a runner.
 INTERRUPTED = "A P0 signal interrupted it."
 STOPPED = "The operator stopped it."
+REMOVED = "Its agent was removed, or is no longer run by the node."
 ORPHANED = "The node stopped while it ran."
 TURN_OVER = "It ended its turn."
 
@@ -33,6 +34,7 @@ class Activation(NamedTuple):
     last_signal: int  # Only a P0 that came after this one interrupts it.
     chain_root: str | None
     chain_depth: int | None
+    token_hash: bytes | None
     handle: str | None
     ending: str | None
     useful: int
@@ -44,6 +46,11 @@ class Activation(NamedTuple):
     def chain(self) -> Chain | None:
         """The place of the messages that it sends."""
         return Chain(self.chain_root, self.chain_depth or 0) if self.chain_root else None
+
+    @property
+    def may_act(self) -> bool:
+        """Whether its token still counts."""
+        return self.token_hash is not None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -98,6 +105,11 @@ def set_handle(tx: Transaction, activation: str, handle: str) -> None:
 
 def set_ending(tx: Transaction, activation: str, ending: str) -> None:
     tx.db.execute("UPDATE activations SET ending = ? WHERE id = ?", (ending, activation))
+
+
+def disown(tx: Transaction, activation: str) -> None:
+    """Its name may pass to another agent while it is still being ended."""
+    tx.db.execute("UPDATE activations SET token_hash = NULL WHERE id = ?", (activation,))
 
 
 def orphan_all(tx: Transaction) -> list[Activation]:

@@ -17,8 +17,11 @@ def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Proje
     state = projects.RUNNING if spec.name == DEFAULT_PROJECT else projects.INITIALIZED
     project, roster = projects.save(tx, spec, state), spec.roster()
     for agent in agents.in_project(tx.db, spec.name):
-        if agent.declared and agent.name not in roster:
-            remove_agent(tx, context, agent)
+        if agent.name not in roster:
+            if agent.declared:
+                remove_agent(tx, context, agent)
+        elif (agent.runner == ATTACHED) != (roster[agent.name].runner == ATTACHED):
+            _change_hands(tx, context, agent)
     for name, each in roster.items():
         agents.put(tx, local_part(spec.name, name), each.role, each.runner, declared=True)
     return project
@@ -30,6 +33,7 @@ def start_project(tx: Transaction, context: Context, project: Project) -> Projec
     for agent in agents.in_project(tx.db, project.name):
         if agent.state == agents.QUIET:
             agents.move(tx, agent, agents.QUIET)  # Time spent stopped is no quiet spell.
+            agents.remember(tx, agent)  # It is still owed its nudge.
         agents.mark_due(tx, agent.address)
         tx.touch(signals.topic(agent.address))
     plan = context.plans.of(tx.db, project)
@@ -93,7 +97,7 @@ def start_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
         return agent
     _offer_again(tx, agent)
     tx.touch(signals.topic(agent.address))
-    still_ending = activations.running_for(tx.db, agent.address)
+    still_ending = agent.runner != ATTACHED and activations.running_for(tx.db, agent.address)
     return agents.move(tx, agent, agents.RUNNING if still_ending else agents.QUIET)
 
 
@@ -109,7 +113,7 @@ def retry_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
 
 def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     """Returns how many messages bounced. A channel's posts still reach its other members."""
-    _end_activation(tx, context, agent)
+    _disown_activation(tx, context, agent)
     agents.delete(tx, agent)
     unread = list(signals.unread(tx.db, agent.address))
     direct = [each for each in unread if not each.channel]
@@ -118,6 +122,20 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     settling.give_up(tx, context.post, direct, reason)
     tx.touch(signals.topic(agent.address))
     return len(settling.messages_of(direct))
+
+
+def _change_hands(tx: Transaction, context: Context, agent: Agent) -> None:
+    """It becomes attached, or stops being so. Its status and alarm meant something else."""
+    _disown_activation(tx, context, agent)
+    _offer_again(tx, agent)
+    if agent.state != agents.STOPPED:
+        agents.move(tx, agent, agents.QUIET)
+
+
+def _disown_activation(tx: Transaction, context: Context, agent: Agent) -> None:
+    if activation := activations.running_for(tx.db, agent.address):
+        finishing.end(tx, context, activation, activations.REMOVED)
+        activations.disown(tx, activation.id)
 
 
 def _offer_again(tx: Transaction, agent: Agent) -> bool:

@@ -3,14 +3,16 @@
 from sqlite3 import Connection
 
 from envelope.units import show_duration, show_time
-from scheduler import agents, projects, signals
+from scheduler import activations, agents, projects, signals
 from scheduler.agents import Agent
 
 
 def why(db: Connection, agent: Agent, slots: int, now: float) -> str | None:
     """None while it is."""
+    last = activations.running_for(db, agent.address)
     if agent.state == agents.RUNNING:
-        return None
+        left_over = last is not None and last.ending == activations.ORPHANED
+        return "ending the runner that was left when the node stopped" if left_over else None
     project = projects.named(db, agent.project)
     waiting = signals.count_waiting(db, agent.address)
     backlog = f"{waiting:,} waiting" if waiting else "nothing pending"
@@ -21,10 +23,12 @@ def why(db: Connection, agent: Agent, slots: int, now: float) -> str | None:
     if agent.runner == agents.ATTACHED:
         return f"{backlog}; it cannot be woken, and must fetch its mail" if waiting else backlog
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
+        if last:
+            return f"{backlog}; its last runner is still being ended"
         return f"waiting for a slot; all {slots} are in use"
     reasons = [f"failed: {agent.error}" if agent.error else backlog]
     if agent.alarm_at is not None:
-        left = show_duration(agent.alarm_at - now)
+        left = show_duration(max(agent.alarm_at - now, 0))
         reasons.append(f"next nudge at {show_time(agent.alarm_at)}, in {left}")
     elif agent.error:
         reasons.append(f"new mail or `meshpost agents retry {agent.address}` runs it again")

@@ -53,12 +53,13 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     tx.touch(TICK)
 
     agent = agents.get(tx.db, activation.agent)
-    if agent is None or agent.state != agents.RUNNING:  # It was removed or stopped meanwhile.
+    if agent is None or agent.state != agents.RUNNING or agent.runner == agents.ATTACHED:
+        # It was removed, stopped or changed meanwhile.
         agents.mark_due(tx, activation.agent)
         return
     agent = agents.move(tx, agent, agents.FAILED if error else agents.QUIET, error)
     plan = context.plans.of(tx.db, projects.named(tx.db, agent.project))
-    if nudges.can_be_nudged(plan.roster.get(agent.name)) and agent.runner != agents.ATTACHED:
+    if nudges.can_be_nudged(plan.roster.get(agent.name)):
         agents.remember(tx, nudges.after(plan.spec.scheduler, agent, state, useful, tx.now))
 
 

@@ -121,6 +121,7 @@ def note_nudge(tx: Transaction, project: Project) -> None:
 
 def delete(tx: Transaction, project: Project) -> None:
     tx.db.execute("DELETE FROM projects WHERE name = ?", (project.name,))
+    tx.db.execute("DELETE FROM monitor_sends WHERE rule GLOB ? || ' *'", (project.name,))
     _changed(tx, project.name, "removed")
 
 

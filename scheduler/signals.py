@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import ulid
 
+from envelope.address import DEFAULT_PROJECT
 from envelope.message import Chain
 from envelope.ports import Transaction
+from envelope.priority import Priority
 from scheduler import agents
 
 MESSAGE = "message.created"
@@ -136,6 +138,19 @@ def unread(db: Connection, agent: str, after: Sequence[int] = ()) -> Iterator[Si
 def count_waiting(db: Connection, agent: str) -> int:
     query = f"SELECT count(*) FROM signals WHERE {_WAITING} AND target = ?"
     return int(db.execute(query, (agent,)).fetchone()[0])
+
+
+def any_waiting(db: Connection, project: str) -> bool:
+    query = f"""SELECT 1 FROM signals CROSS JOIN agents ON address = target
+                WHERE {_WAITING} AND target >= ?1 AND target < ?2 AND project = ?3"""
+    # The local parts of a named project's agents all start with its name and a slash.
+    span = ("", "~") if project == DEFAULT_PROJECT else (f"{project}/", f"{project}0")
+    return db.execute(query, (*span, project)).fetchone() is not None
+
+
+def has_p0_after(db: Connection, agent: str, number: int) -> bool:
+    first = next(in_stage(db, agent, PENDING, (Priority.P0, number)), None)
+    return first is not None and first.priority == Priority.P0
 
 
 def held_by(db: Connection, holder: str, call: int | None = None) -> list[Signal]:

@@ -9,7 +9,6 @@ from pathlib import Path
 import trio
 
 from envelope.backoff import Backoff
-from envelope.errors import MeshpostError
 from envelope.ports import NEVER, Store, Transaction
 from envelope.units import show_duration
 from scheduler import activations
@@ -64,7 +63,7 @@ class Supervisor:
             try:
                 await runner.end_leftovers({each.id: each.handle for each in orphans})
                 break
-            except MeshpostError as error:
+            except Exception as error:  # Whatever it is, it must not take the node down.
                 failures += 1
                 if failures == 1:
                     log.warning("cannot end what was left running, and will try again: %s", error)

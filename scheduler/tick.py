@@ -18,7 +18,6 @@ from scheduler import (
     starting,
     template,
 )
-from scheduler.activations import Activation
 from scheduler.agents import Agent
 from scheduler.context import Context
 from scheduler.projects import Plan, Project
@@ -57,7 +56,8 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
         runs = agent.runner != agents.ATTACHED and agent.state != agents.STOPPED
         if runs and agent.project in plans:
             if activation := active.get(agent.address):
-                if _has_new_p0(tx.db, activation):
+                # A P0 that was left over when the activation began waits its turn.
+                if signals.has_p0_after(tx.db, agent.address, activation.last_signal):
                     finishing.end(tx, context, activation, activations.INTERRUPTED)
             elif free <= 0:
                 continue
@@ -68,13 +68,6 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
     for claim in slots.in_order(claims)[:free]:
         agent = due[claim.agent]
         starting.start(tx, context, plans[agent.project], agent)
-
-
-def _has_new_p0(db: Connection, activation: Activation) -> bool:
-    """One that was left over when the activation began waits its turn."""
-    after = (Priority.P0, activation.last_signal)
-    first = next(signals.in_stage(db, activation.agent, signals.PENDING, after), None)
-    return first is not None and first.priority == Priority.P0
 
 
 def _claim(db: Connection, agent: Agent) -> slots.Claim | None:
@@ -111,10 +104,9 @@ def _nudge_if_all_quiet(tx: Transaction, project: Project, plan: Plan) -> float:
     target = agents.get(tx.db, local_part(project.name, nudge.target_agent))
     if target is None or not nudges.can_be_nudged(plan.roster.get(target.name)):
         return NEVER
-    for agent in agents.in_project(tx.db, project.name):
-        if next(signals.waiting(tx.db, agent.address), None):
-            return NEVER
-    text = template.render(nudge.message, nudges.values(target, tx.now))
+    if signals.any_waiting(tx.db, project.name):
+        return NEVER
+    text = template.render(nudge.message, nudges.values(target, tx.now) | {"attempt": 1})
     signals.add(tx, [nudges.signal(nudges.ALL_QUIET, target, nudge.priority, text)])
     projects.note_nudge(tx, project)
     tx.log(nudges.ALL_QUIET, subject=target.address)

@@ -10,7 +10,17 @@ from envelope.ids import new_id
 from envelope.message import Chain
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from scheduler import activations, agents, finishing, nudges, projects, records, signals, tools
+from scheduler import (
+    activations,
+    agents,
+    finishing,
+    leases,
+    nudges,
+    projects,
+    records,
+    signals,
+    tools,
+)
 from scheduler.activations import Activation
 from scheduler.context import Context
 from scheduler.projects import Project
@@ -30,8 +40,10 @@ class Actor(NamedTuple):
 
 
 def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
-    """An activation that is being ended takes nothing: its successor will."""
-    if activation.ending:
+    """An activation that is being ended, or is about to be, takes nothing: its successor will."""
+    if activation.ending or signals.has_p0_after(tx.db, activation.agent, activation.last_signal):
+        return []
+    if leases.why_withheld(tx.db, activation.agent):
         return []
     waiting = signals.in_stage(tx.db, activation.agent, signals.PENDING)
     urgent = records.batch(waiting, MAX_AT_BOUNDARY, least_urgent=Priority.P1)
@@ -44,6 +56,9 @@ def wait(tx: Transaction, context: Context, actor: Actor) -> None:
 
 
 def submit(tx: Transaction, context: Context, actor: Actor, report: str) -> Project:
+    # A submitted project is not scheduled, so this would keep a P0 from its agent.
+    if actor.activation and actor.activation.ending not in (None, activations.TURN_OVER):
+        raise Refused(f"A cancelled turn cannot submit. {actor.activation.ending}")
     project = projects.named(tx.db, split_local_part(actor.agent)[0])
     project = projects.move(tx, project, projects.SUBMITTED, report)
     payload = {"report": report[:REPORT_IN_SIGNAL]}

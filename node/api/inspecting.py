@@ -50,12 +50,13 @@ async def list_history(call: Call) -> Json:
 @operation("logs")
 async def logs(call: Call) -> Json:
     """A runner's stdout and stderr, from the byte `after`."""
-    activation, start = activations.find(call.db, call.args.need("id", str)), paging.after(call)
+    activation = activations.find(call.db, call.args.need("id", str))
+    start = max(paging.after(call), 0)
     if not call.caller.is_operator and activation.agent != call.caller.agent:
         raise Refused("An agent may read only its own logs.")
     try:
         with (call.node.machine.runs / activation.id / LOG).open("rb") as log:
-            log.seek(max(start, 0))
+            log.seek(start)
             data = log.read(LOG_CHUNK)
     except OSError:  # It never started, or its folder was pruned.
         data = b""
