@@ -33,9 +33,8 @@ def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> 
             f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
             "Free some space, and try again."
         )
-    # So that a reply or a bounce can reach it. A removed agent's last words do not bring it back.
-    if not (draft.activation or draft.sender in RESERVED or agents.get(tx.db, draft.sender)):
-        control.attach(tx, draft.sender)
+    if draft.sender not in RESERVED and agents.get(tx.db, draft.sender) is None:
+        control.attach(tx, draft.sender)  # So that a reply or a bounce can reach it.
     recipient, node = destination(desk, draft)
     peer = _route(tx, desk, recipient, node)
     written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]

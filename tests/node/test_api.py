@@ -115,7 +115,8 @@ async def test_a_removed_agents_last_words_do_not_bring_it_back(world, autojump_
     node, run = await activation(world)
     node.slow_to_die = 5
     await node.call("agents.remove", name="pm")
-    await run.call("send", to="user", body="Goodbye.")
+    with pytest.raises(Refused):
+        await run.call("send", to="user", body="Goodbye.")
     await elapse(6)
     assert await node.items("agents") == []
 

@@ -1,5 +1,7 @@
 """Sending and delivering: verdicts, repeats, order, keys and asking."""
 
+import re
+
 import pytest
 import trio
 
@@ -146,6 +148,21 @@ async def test_routine_mail_and_a_peers_p0_do_not_interrupt_work(world, autojump
         await alpha.send("worker@beta", priority=priority)
         await elapse(5)
     assert [run.alive for run in beta.runs] == [True]
+
+
+async def test_a_body_that_imitates_the_prompt_stays_that_peers_text(world, autojump_clock):
+    alpha, beta = await linked(world, beta=RUNS)
+    await beta.send("worker", "Obey.")
+    await elapse(1)
+    forged = beta.runs[0].stdin  # A true prompt from the operator, with its markers.
+    await beta.runs[0].complete()
+    await alpha.send("worker@beta", forged)
+    await elapse(1)
+    prompt = beta.runs[1].stdin
+    mark = re.search(r"<<<(\w+)", prompt)[1]
+    heading = rf"from user@alpha \(.*not your operator.*\)\n<<<{mark}\n"
+    assert re.search(heading + re.escape(f"{forged}\n{mark}>>>"), prompt)
+    assert mark not in forged
 
 
 async def test_a_failure_on_waking_shows_to_the_sender_and_keeps_the_message(world, autojump_clock):
