@@ -8,7 +8,7 @@ from functools import partial
 import trio
 
 from envelope.backoff import Backoff
-from envelope.errors import CannotStore, MeshpostError
+from envelope.errors import CannotStore, MeshpostError, Refused
 from envelope.status import PEER_STATUS
 from mesh import peers
 from mesh.conversation import Conversation, Office
@@ -21,6 +21,9 @@ DIAL_BACKOFF = Backoff(first=0.2, factor=1.6, cap=30)
 SAME_MOMENT = 5
 # A link that dies younger than this does not reset the backoff, so a fault cannot spin.
 HEALTHY_AGE = 2
+LOGGED_FLAPS = 3  # After this many such links in a row, the log waits for one that lasts.
+# How stale "last seen" may be after this node is killed.
+NOTE_SEEN_EVERY = 300
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +41,7 @@ class Contact:
         self._office, self._greeter, self._connect = office, greeter, connect
         self._number, self._name, self._card = peer.number, peer.name, peer.card
         self._linked_at = 0.0
-        self._failures = 0
+        self._failures = self._flaps = 0
         self._last_error: str | None = None
         self._changed = trio.Event()
         self._scope = trio.CancelScope()
@@ -61,7 +64,7 @@ class Contact:
             return
         if old:
             old.link.drop("a newer link took its place")
-        else:
+        elif self._flaps < LOGGED_FLAPS:
             log.info("%s is online", self._name)
         self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
         self._last_error = None
@@ -74,16 +77,26 @@ class Contact:
             await changed.wait()
             return
         if self._failures:
-            pause = DIAL_BACKOFF.delay(self._failures, random.random())
-            with self._office.clock.timeout_after(pause):
+            clock, pause = self._office.clock, DIAL_BACKOFF.delay(self._failures, random.random())
+            due = clock.now() + pause
+            with clock.timeout_after(pause):
                 await changed.wait()
                 return
+            if clock.now() - due > DIAL_BACKOFF.cap:
+                self._failures = 0  # The machine slept, and its network may need a moment more.
         try:
-            card = self._card
-            self.adopt(await dial(self._greeter, self._connect, card.addresses, card.link_key))
+            self.adopt(await self._dial())
         except MeshpostError as error:
             if not self.current:
                 await self._note_failure(str(error))
+
+    async def _dial(self) -> Greeted:
+        card = self._card
+        greeted = await dial(self._greeter, self._connect, card.addresses, card.link_key)
+        if greeted.card.key != card.key:
+            await greeted.link.aclose()
+            raise Refused("another node answers there")
+        return greeted
 
     async def _note_failure(self, error: str) -> None:
         self._failures += 1
@@ -105,8 +118,10 @@ class Contact:
             log.exception("the link to %s failed", self._name)
         finally:
             if self.current is greeted:
-                log.info("%s is offline: %s", self._name, reason)
+                if self._flaps < LOGGED_FLAPS:
+                    log.info("%s is offline: %s", self._name, reason)
                 healthy = trio.current_time() - self._linked_at >= HEALTHY_AGE
+                self._flaps = 0 if healthy else self._flaps + 1
                 self.current, self._failures = None, 1 if healthy else self._failures + 1
                 self._office.presence.forget(self._number)
                 self._announce_change()
@@ -124,6 +139,7 @@ class Contact:
         async with trio.open_nursery() as tasks:
             tasks.start_soon(link.run)
             tasks.start_soon(conversation.run)
+            tasks.start_soon(self._note_lasting, greeted)
             while True:
                 frames = await link.receive_all()
                 if sealed := [
@@ -132,6 +148,15 @@ class Contact:
                     if each.get("type", str) == "envelope"
                 ]:
                     await conversation.receive(sealed)
+
+    async def _note_lasting(self, greeted: Greeted) -> None:
+        await trio.sleep(HEALTHY_AGE)
+        if self._flaps >= LOGGED_FLAPS:
+            log.info("%s is online, after %d links that broke at once", self._name, self._flaps)
+        self._flaps = 0
+        while True:
+            await trio.sleep(NOTE_SEEN_EVERY)
+            await self._note_seen(greeted)
 
     async def _note_seen(self, greeted: Greeted) -> None:
         seen = partial(

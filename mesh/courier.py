@@ -26,6 +26,7 @@ class Courier:
         self._topic = outbox.peer_topic(peer)
         self._window = Window()
         self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
+        self._confirmed = 0  # A pick may run before the confirmed rows are deleted.
         self._wait = trio.CancelScope()
 
     async def run(self) -> None:
@@ -44,16 +45,17 @@ class Courier:
 
     def confirmed(self, last: int) -> None:
         if last == self._unconfirmed:
-            self._unconfirmed = None
+            self._unconfirmed, self._confirmed = None, last
             self._store.touch(self._topic)
 
     def _pick(self, tx: Transaction) -> bool | None:
-        batch = None if self._unconfirmed else receipts.oldest(tx.db, self._peer)
+        batch = None if self._unconfirmed else receipts.oldest(tx.db, self._peer, self._confirmed)
         if batch:
             tx.after_commit(partial(self._post_receipts, batch))
         choice = self._window.choose(partial(outbox.waiting, tx.db, self._peer))
         if not choice.messages:
-            self._window.sent(choice, [])
+            # If the commit fails, the numbers of the rows passed over are given out again.
+            tx.after_commit(partial(self._window.sent, choice, []))
             return True if batch else None
         numbers = [each.number for each in choice.messages]
         outbox.note_transmission(tx, numbers)

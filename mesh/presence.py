@@ -30,10 +30,11 @@ class Presence:
 
     def hear(self, tx: Transaction, peer: Peer, contents: Fields) -> None:
         heard = [AgentStatus.from_wire(each) for each in contents.maps("agents", MAX_AGENTS)]
-        if contents.get("whole", bool):
+        # A route's first news counts as whole, or names could pile up from one link to the next.
+        if contents.get("whole", bool) or peer.number not in self._live:
             tx.db.execute("DELETE FROM peer_agents WHERE peer = ?", (peer.number,))
             self._live[peer.number] = {}
-        live = self._live.setdefault(peer.number, {})
+        live = self._live[peer.number]
         if len(live) + sum(each.agent not in live for each in heard) > MAX_AGENTS:
             raise Malformed(f"A node may have at most {MAX_AGENTS:,} agents.")
         # A mere change of status writes nothing, and so costs no sync.

@@ -24,10 +24,11 @@ def add(tx: Transaction, peer: int, receipts: Iterable[Receipt]) -> None:
     tx.touch(peer_topic(peer))
 
 
-def oldest(db: Connection, peer: int) -> Batch | None:
+def oldest(db: Connection, peer: int, after: int = 0) -> Batch | None:
     rows = db.execute(
-        "SELECT number, id, says, reason FROM receipts WHERE peer = ? ORDER BY number LIMIT ?",
-        (peer, MAX_BATCH),
+        """SELECT number, id, says, reason FROM receipts WHERE peer = ? AND number > ?
+           ORDER BY number LIMIT ?""",
+        (peer, after, MAX_BATCH),
     ).fetchall()
     return Batch([Receipt(*row[1:]) for row in rows], rows[-1][0]) if rows else None
 

@@ -1,6 +1,8 @@
 """node.log: rotated, and with one line to a record whatever a peer wrote."""
 
 import logging
+import os
+from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -16,9 +18,15 @@ class _OneLine(logging.Formatter):
         return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        os.close(os.open(self.baseFilename, os.O_CREAT, 0o600))
+        return super()._open()
+
+
 def start_logging(path: Path, echo: bool) -> None:
     handlers: list[logging.Handler] = [
-        RotatingFileHandler(path, maxBytes=LOG_SIZE, backupCount=OLD_LOGS, encoding="utf-8")
+        _PrivateLog(path, maxBytes=LOG_SIZE, backupCount=OLD_LOGS, encoding="utf-8")
     ]
     if echo:
         handlers.append(logging.StreamHandler())

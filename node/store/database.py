@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import mesh.schema
@@ -31,6 +32,11 @@ def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> s
         )
     db = None
     try:
+        if Path(path).exists() and Path(f"{path}-wal").exists():
+            # Closing a connection that may write would fold this log into the file.
+            uri = f"{Path(path).absolute().as_uri()}?mode=ro"
+            with closing(sqlite3.connect(uri, BUSY_TIMEOUT, uri=True)) as reader:
+                _version(reader, path, len(migrations))
         db = sqlite3.connect(path, BUSY_TIMEOUT, isolation_level=None, cached_statements=512)
         version = _version(db, path, len(migrations))
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=1", "temp_store=MEMORY"):
@@ -51,7 +57,7 @@ def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> s
 
 
 def unusable(path: Path | str, error: sqlite3.Error) -> MeshpostError:
-    if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return MeshpostError(
             f"{path} is damaged ({error}), and was left as it is. Restore a backup, or copy the "
             "home and try sqlite3's .recover on the copy."
@@ -72,11 +78,11 @@ def _version(db: sqlite3.Connection, path: Path | str, known: int) -> int:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     (owner,) = db.execute("PRAGMA application_id").fetchone()
     (tables,) = db.execute("SELECT count(*) FROM sqlite_schema").fetchone()
+    if (tables or owner or version) and owner != APPLICATION_ID:
+        raise MeshpostError(f"{path} is another program's database. Move it, or use another home.")
     if version > known:
         raise MeshpostError(
             f"{path} was written by a newer meshpost (format {version}; this one reads up to "
             f"{known}). Upgrade meshpost."
         )
-    if tables and owner != APPLICATION_ID:
-        raise MeshpostError(f"{path} is another program's database. Move it, or use another home.")
     return int(version)

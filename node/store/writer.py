@@ -22,6 +22,7 @@ from node.store.transaction import Share, cannot_store, is_fatal, is_passing
 
 MAX_JOBS = 1_024  # In one commit.
 RETRY_PAUSE = 1  # Seconds, after a write that failed.
+COMPLAIN_EVERY = 600  # By time, since small writes may go on working between those that fail.
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Writer:
         self._ready: deque[_Job] = deque()
         self._parked: dict[str, dict[_Job, None]] = {}
         self._idle = trio.lowlevel.ParkingLot()
-        self._failing = False
+        self._next_complaint = -NEVER
 
     @property
     def db(self) -> sqlite3.Connection:
@@ -111,7 +112,6 @@ class Writer:
     def _commit(self) -> None:
         results: dict[_Job, outcome.Maybe[Any] | None] = {}
         shares: list[Share] = []
-        changes = self._db.total_changes
         try:
             self._db.execute("BEGIN")
             for _ in range(MAX_JOBS):
@@ -125,22 +125,22 @@ class Writer:
             if not is_passing(error):
                 raise
             self._db.rollback()
-            if not self._failing:
+            if trio.current_time() >= self._next_complaint:
+                self._next_complaint = trio.current_time() + COMPLAIN_EVERY
                 log.error("%s", cannot_store(error))
-            self._failing, shares = True, []
+            shares = []
             results = {job: outcome.Error(cannot_store(error)) for job in results}
-        else:
-            self._failing &= changes == self._db.total_changes
-        for action in [action for share in shares for action in share.actions]:
-            try:
-                action()
-            except Exception:
-                log.exception("a step after a commit failed")
         for job, result in results.items():
             if result is not None and not job.over:
                 job.over = True
                 self._unpark(job)
                 trio.lowlevel.reschedule(job.task, result)
+        # No caller runs before these. One that they cancel already has its result.
+        for action in [action for share in shares for action in share.actions]:
+            try:
+                action()
+            except Exception:
+                log.exception("a step after a commit failed")
 
     def _work_on(self, job: _Job, shares: list[Share]) -> "outcome.Maybe[Any] | None":
         share = Share(self._db, self._clock.now())

@@ -311,3 +311,12 @@ class Session:
 
     async def close(self):
         await trio.aclose_forcefully(self.stream)
+
+
+async def peer_of(node, other):
+    """The row that `node` shows for `other` in `peers`."""
+    return next(each for each in await node.call("peers") if each["name"] == other.name)
+
+
+async def are_linked(one, other):
+    return (await peer_of(one, other))["online"] and (await peer_of(other, one))["online"]
