@@ -5,6 +5,7 @@ import logging
 import pytest
 import trio
 
+from envelope.backoff import Backoff
 from envelope.errors import CannotStore
 from envelope.units import DAY, HOUR
 from mesh.window import WINDOW_MESSAGES
@@ -63,7 +64,10 @@ async def test_a_letter_is_not_stored_before_the_one_that_it_follows(bare, autoj
     assert await bodies(alpha) == ["first", "second"]
 
 
-async def test_a_commit_that_fails_makes_the_courier_skip_nothing(bare, autojump_clock):
+async def test_a_commit_that_fails_makes_the_courier_skip_nothing(
+    bare, monkeypatch, autojump_clock
+):
+    monkeypatch.setattr("mesh.window.LATER_BACKOFF", Backoff(first=10, factor=1, cap=10))
     alpha, peer = bare
     await alpha.send("full@bare", wait=0)
     [put_off] = (await peer.expect("mail"))["letters"]
