@@ -64,6 +64,11 @@ def split_local_part(local: str) -> tuple[str, str]:
     return project or DEFAULT_PROJECT, name
 
 
+def whole_address(local: str, node: str) -> str:
+    """An address that means the same whoever uses it."""
+    return f"{'/'.join(split_local_part(local))}@{node}"
+
+
 def is_local_part(text: str) -> bool:
     """Whether `text` is spelled as `local_part` spells it. A second spelling would dodge rules."""
     return _LOCAL_PART.fullmatch(text) is not None

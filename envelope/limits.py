@@ -26,6 +26,8 @@ class Limits(NamedTuple):
     free_disk: Bytes = 64 * MIB
     chain: int = 100
     activations: int = 8
+    sentinels: int = 10_000
+    timers: int = 10_000
     runner_log: Bytes = 10 * MIB
     lease: Seconds = 300
     busy: Seconds = 600

@@ -13,6 +13,8 @@ from envelope.units import MAX_DURATION, show_time
 
 MESSAGE = "message"
 BOUNCE = "bounce"
+TASK = "task"
+TIMER = "timer"
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
 LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.

@@ -44,6 +44,13 @@ def show_duration(seconds: float) -> str:
     return "".join(terms[:2])
 
 
+def exact_duration(seconds: float) -> str:
+    """Text that `parse_duration` reads back as the same, to the millisecond."""
+    milliseconds = round(seconds * 1000)
+    unit = next(unit for unit, size in _SECONDS.items() if milliseconds % round(size * 1000) == 0)
+    return f"{milliseconds // round(_SECONDS[unit] * 1000)}{unit}"
+
+
 def parse_size(typed: str) -> int:
     """Bytes, from `512m`, `1 GiB`, `64KB` or a plain number. Units are powers of 1,024."""
     match = _SIZE.fullmatch(typed.strip().lower())

@@ -9,6 +9,7 @@ from envelope.receipt import Receipt
 from mesh.outbox import peer_topic
 
 MAX_BATCH = 1_000
+MAX_UNCONFIRMED = 200_000  # Past this, a peer's withdrawals are no longer answered.
 
 
 class Batch(NamedTuple):
@@ -31,6 +32,11 @@ def oldest(db: Connection, peer: int, after: int = 0) -> Batch | None:
         (peer, after, MAX_BATCH),
     ).fetchall()
     return Batch([Receipt(*row[1:]) for row in rows], rows[-1][0]) if rows else None
+
+
+def is_piling_up(db: Connection, peer: int) -> bool:
+    query = "SELECT 1 FROM receipts WHERE peer = ? LIMIT 1 OFFSET ?"
+    return db.execute(query, (peer, MAX_UNCONFIRMED)).fetchone() is not None
 
 
 def confirm(tx: Transaction, peer: int, last: int) -> None:

@@ -27,14 +27,17 @@ from node.mail.desk import Desk
 from node.mail.office import PostOffice
 from node.mail.policy import Policy
 from node.store.writer import Writer
-from scheduler import control, finishing, leases
+from scheduler import control, finishing, leases, timers
 from scheduler.context import Context
 from scheduler.ports import TICK, Sighting
 from scheduler.projects import Plans
 from scheduler.runners.runner import Outcome, Runner
+from scheduler.sentinels.file_events import FileWatcher
+from scheduler.sentinels.keeper import Keeper
 from scheduler.supervisor import Supervisor
 from scheduler.tick import tick
 from scheduler.toolpacks.shelf import Shelf
+from scheduler.workplaces import Workplaces
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +65,19 @@ class Node:
         self.machine, self.name, self.config, self.clock = machine, name, config, machine.clock
         self.card = Card.issue(keys, name, addresses, self.clock.now())
         self.store = Writer(machine.db, self.clock)
-        self.desk = Desk(
-            name, config.limits, Policy(config.policy, name), Plans(), machine.free_disk
-        )
+        plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
+        workplaces = Workplaces(home, plans)
+        self.desk = Desk(name, config.limits, policy, plans, workplaces, machine.free_disk)
         self.post = PostOffice(self.desk, self._sight)
         self.presence = Presence(self.store)
         office = Office(keys, self.card, self.store, self.clock, self.post, self.presence)
         self.switchboard = Switchboard(office, machine.connect)
         self.supervisor = Supervisor(self.store, self.post, machine.runs, machine.runners)
-        context, home = Context(self.post, self.desk.plans, self.supervisor), machine.runs.parent
+        context = Context(self.post, plans, self.supervisor)
         self.toolpacks = Shelf(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
+        self._files = FileWatcher()
+        self.sentinels = Keeper(self.store, self.clock, self.post, self._files, workplaces.mounts)
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Until cancelled. Whatever was committed by then is all that there is to save."""
@@ -87,6 +92,9 @@ class Node:
             tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.desk))
+            tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.post))
+            tasks.start_soon(self._files.run)
+            tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)
             task_status.started()
 

@@ -7,8 +7,7 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from envelope.address import split_local_part
-from envelope.errors import BadInput, NotFound
-from envelope.ids import id_fragment
+from envelope.ids import only_match
 from envelope.message import Chain
 from envelope.ports import Transaction
 from envelope.units import show_time
@@ -134,13 +133,8 @@ def get(db: Connection, activation: str | None) -> Activation | None:
 
 
 def find(db: Connection, typed: str) -> Activation:
-    fragment = id_fragment(typed)
-    found = list(_select(db, "WHERE id GLOB ?1 || '*' OR id GLOB '*' || ?1 LIMIT 2", fragment))
-    if not found:
-        raise NotFound(f"No activation has the id {fragment}. `meshpost activations` lists them.")
-    if len(found) > 1:
-        raise BadInput(f"Several activations match {fragment}. Give more of the id.")
-    return found[0]
+    clause = "WHERE id GLOB ?1 || '*' OR id GLOB '*' || ?1"
+    return only_match(typed, "activation", "activations", lambda part: _select(db, clause, part))
 
 
 def by_token(db: Connection, token: str) -> Activation | None:

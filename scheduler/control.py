@@ -9,6 +9,7 @@ from scheduler import activations, agents, finishing, nudges, projects, settling
 from scheduler.agents import ATTACHED, Agent
 from scheduler.context import Context
 from scheduler.projects import Project
+from scheduler.sentinels import ending
 from scheduler.spec import ProjectSpec
 
 
@@ -114,6 +115,7 @@ def retry_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
 def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     """Returns how many messages bounced. A channel's posts still reach its other members."""
     _disown_activation(tx, context, agent)
+    ending.forget_owner(tx, context.post, agent.address)
     agents.delete(tx, agent)
     unread = list(signals.unread(tx.db, agent.address))
     direct = [each for each in unread if not each.channel]

@@ -33,6 +33,18 @@ class Post(Protocol):
     def notify(self, tx: Transaction, draft: Draft) -> str:
         """Send for the node itself. No quota stops it, and if it cannot go it bounces."""
 
+    def resolve(self, db: Connection, project: str, typed: str, itself: str | None = None) -> str:
+        """The whole address. Raises for an unknown node, or an unknown name on this one."""
+
+    def hush(self, tx: Transaction, message_id: str) -> None:
+        """Count local mail that was just sent as read, so that it wakes nobody."""
+
+    def is_unread(self, db: Connection, message_id: str) -> bool:
+        """Whether mail that this node sent is still on its way, held or waiting."""
+
+    def instructions(self, db: Connection) -> list[str]:
+        """The texts of the open tasks that this node has given or taken."""
+
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 
     def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None: ...

@@ -24,6 +24,14 @@ _COMMANDS = {
         "`meshpost boundary` hands over urgent signals that came while you worked. Run it "
         "between long steps.",
     ),
+    tools.TASK: (
+        '`meshpost task ADDRESS "TEXT"` hands out work, and wakes you when it is done or blocked.',
+    ),
+    f"{tools.SENTINELS}.file": (
+        "`meshpost watch file PATH` wakes you when a file appears; `meshpost watch --help` has "
+        "more kinds, such as a log line, a process or a URL.",
+    ),
+    tools.TIMERS: ('`meshpost at 30m YOUR_NAME "TEXT"` wakes you later.',),
     tools.WAIT: ("`meshpost wait` ends your turn when you have nothing to do until mail comes.",),
     tools.SUBMIT: (
         '`meshpost submit "REPORT"` ends your turn, and hands the whole project to the operator '
@@ -39,6 +47,7 @@ class Setting(NamedTuple):
     spec: AgentSpec
     task: str | None
     roster: Mapping[str, AgentSpec]
+    has_toolpacks: bool = False
 
 
 def render(setting: Setting, signals: Sequence[Record], interrupted: Sequence[Record]) -> str:
@@ -60,7 +69,7 @@ def render(setting: Setting, signals: Sequence[Record], interrupted: Sequence[Re
             "not be delivered again. Go back to it only if the P0 allows.",
             fenced(setting.node, interrupted),
         ]
-    return "\n\n".join(filter(None, [*parts, "# How to act", _contract(spec)])) + "\n"
+    return "\n\n".join(filter(None, [*parts, "# How to act", _contract(setting)])) + "\n"
 
 
 def fenced(node: str, signals: Sequence[Record]) -> str:
@@ -120,13 +129,16 @@ def _colleagues(setting: Setting) -> str | None:
     return f"With you here: {', '.join(names)}." if names else None
 
 
-def _contract(spec: AgentSpec) -> str:
+def _contract(setting: Setting) -> str:
+    spec = setting.spec
     commands = [
         f"- {line}"
         for tool, lines in _COMMANDS.items()
         if tools.allows(spec.tools, tool)
         for line in lines
     ]
+    if setting.has_toolpacks:
+        commands.append("- `meshpost tool` lists your project's own tools, and how to call them.")
     if spec.reply == "stdout":
         report = "What you print is sent as your reply to each message above."
     else:

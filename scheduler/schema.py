@@ -1,6 +1,8 @@
 """The tables of `scheduler`, as the first migration makes them."""
 
-TABLES = """
+from scheduler.sentinels import schema
+
+_OWN = """
 CREATE TABLE projects (
     name TEXT PRIMARY KEY,
     state TEXT NOT NULL,
@@ -105,3 +107,5 @@ CREATE TABLE monitor_sends (
     at REAL NOT NULL
 ) WITHOUT ROWID;
 """
+
+TABLES = _OWN + schema.TABLES

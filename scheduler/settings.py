@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from envelope.address import Address, is_channel
+from envelope.address import RESERVED, Address, is_channel, parse_name
 from envelope.errors import quoted
 from envelope.priority import Priority
 from scheduler import template
@@ -19,13 +19,19 @@ from scheduler.values import (
     Period,
     Text,
     from_text,
-    name_of,
 )
 
 
 def _recipient(typed: str) -> str:
     Address.parse(typed)
     return typed.strip().lower()
+
+
+def _label(typed: str) -> str:
+    name = parse_name(typed, "a sender")
+    if name in RESERVED:  # A monitor quotes agents' errors, which must not pass for the operator's.
+        raise Fault(f"The name {name!r} is reserved. Choose another.")
+    return name
 
 
 def _watched(typed: str) -> str:
@@ -80,7 +86,7 @@ class Alert(Section):
     """The keys that a monitor sets for all its rules, and a rule for itself."""
 
     recipient: Annotated[str, from_text(_recipient)] = "pm"
-    sender: Annotated[str, name_of("a sender")] = "monitor"
+    sender: Annotated[str, from_text(_label)] = "monitor"
     priority: NamedPriority = Priority.P2
     initial_delay_ms: Milliseconds = 1_800_000
     repeat_delay_ms: Period = 900_000

@@ -39,7 +39,13 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
     given = records.as_records(tx.db, post, signals.hand_out(tx, chosen, activation))
     interrupted = records.as_records(tx.db, post, cut_short or [])
     setting = prompt.Setting(
-        post.name, agent.project, agent.name, spec, plan.spec.task, plan.roster
+        post.name,
+        agent.project,
+        agent.name,
+        spec,
+        plan.spec.task,
+        plan.roster,
+        bool(plan.spec.toolpacks),
     )
     text = prompt.render(setting, given, interrupted)
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text

@@ -10,6 +10,10 @@ BOUNDARY = "signals.boundary"
 SIGNAL = "signals.record"
 WAIT = "coordination.wait_for_signal"
 SUBMIT = "completion.submit"
+SENTINELS = "sentinels"  # A namespace: each kind is a tool, such as sentinels.file.
+TIMERS = "timers.set"
+TASK = "tasks.give"
+DONE = "tasks.done"
 
 
 def allows(patterns: Iterable[str], tool: str) -> bool:

@@ -1,10 +1,9 @@
 """What an agent does to the scheduler during its turn: boundary, wait, submit, custom signals."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from envelope.address import USER, split_local_part
-from envelope.data import data_to_text
 from envelope.errors import BadInput, Refused, quoted
 from envelope.ids import new_id
 from envelope.message import Chain
@@ -13,6 +12,7 @@ from envelope.priority import Priority
 from scheduler import (
     activations,
     agents,
+    effects,
     finishing,
     leases,
     nudges,
@@ -23,6 +23,7 @@ from scheduler import (
 )
 from scheduler.activations import Activation
 from scheduler.context import Context
+from scheduler.effects import Actor
 from scheduler.projects import Project
 from scheduler.signals import NewSignal, Signal
 
@@ -32,11 +33,6 @@ REPORT_IN_SIGNAL = 10_000  # Characters. The project keeps the whole report.
 
 _KIND = re.compile(r"[a-z][a-z0-9._-]{0,63}")
 _OWN_KINDS = ("message.", "scheduler.", "sentinel.", "completion.", "coordination.")
-
-
-class Actor(NamedTuple):
-    agent: str
-    activation: Activation | None = None
 
 
 def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
@@ -51,7 +47,7 @@ def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
 
 
 def wait(tx: Transaction, context: Context, actor: Actor) -> None:
-    _record(tx, actor, NewSignal(tools.WAIT, None, Priority.P3, useful=True), {})
+    effects.record(tx, actor, NewSignal(tools.WAIT, None, Priority.P3, useful=True), {})
     _end_turn(tx, context, actor)
 
 
@@ -62,7 +58,7 @@ def submit(tx: Transaction, context: Context, actor: Actor, report: str) -> Proj
     project = projects.named(tx.db, split_local_part(actor.agent)[0])
     project = projects.move(tx, project, projects.SUBMITTED, report)
     payload = {"report": report[:REPORT_IN_SIGNAL]}
-    _record(tx, actor, NewSignal(SUBMITTED, None, Priority.P3, useful=True), payload)
+    effects.record(tx, actor, NewSignal(SUBMITTED, None, Priority.P3, useful=True), payload)
     _end_turn(tx, context, actor)
     return project
 
@@ -98,17 +94,10 @@ def signal(
         )
     useful |= target not in (None, actor.agent)
     new = NewSignal(kind, target, priority, useful=useful)
-    _record(tx, actor, new._replace(chain_root=chain.root, chain_depth=chain.depth + 1), data)
+    effects.record(
+        tx, actor, new._replace(chain_root=chain.root, chain_depth=chain.depth + 1), data
+    )
     return signals.by_numbers(tx.db, [signals.last_number(tx.db)])[0]
-
-
-def _record(tx: Transaction, actor: Actor, new: NewSignal, data: Any) -> None:
-    activation = actor.activation.id if actor.activation else None
-    payload = data_to_text({} if data is None else data) or ""
-    new = new._replace(source=actor.agent, source_activation=activation)
-    signals.add(tx, [new._replace(payload=payload, size=signals.weight(payload))])
-    activations.count_useful(tx, activation, new.useful)
-    tx.log("signal.recorded", subject=actor.agent, kind=new.kind, to=new.target)
 
 
 def _end_turn(tx: Transaction, context: Context, actor: Actor) -> None:

@@ -17,8 +17,10 @@ from node.config.settings import NodeSettings
 from node.home import Home
 from scheduler import activations, tools
 from scheduler.activations import Activation
+from scheduler.effects import Actor
 from scheduler.leases import Lessee
-from scheduler.turn import Actor
+
+AT_ONCE = 0.005  # Seconds. A shorter wait could end before its first look.
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -59,9 +61,9 @@ class Call(NamedTuple):
     async def wait(
         self, seconds: float, topics: Iterable[str], work: Work[T | None], first: bool = False
     ) -> T | None:
-        """The first result of `work`, or None if it has none in time. It runs at least once."""
+        """The first result of `work`, or None if it has none in time."""
         node, checked = self.node, partial(self._checked, work)
-        if seconds <= 0:
+        if seconds <= AT_ONCE:
             return await node.store.run(checked)
         with node.clock.timeout_after(seconds):
             return await node.store.until(topics, checked, first)
@@ -72,7 +74,7 @@ class Call(NamedTuple):
         if self.caller.activation is None:
             return None
         activation = activations.get(self.db, self.caller.activation)
-        if activation is None or activation.state != activations.RUNNING:
+        if activation is None or not activation.may_act:
             raise ended_token()
         return activation
 

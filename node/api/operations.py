@@ -9,8 +9,11 @@ from node.api import (
     running,
     scheduling,
     sending,
+    tasking,
+    timing,
     toolpacks,
     tracking,
+    watching,
 )
 from node.api.call import OPERATIONS
 
@@ -24,6 +27,9 @@ __all__ = [
     "running",
     "scheduling",
     "sending",
+    "tasking",
+    "timing",
     "toolpacks",
     "tracking",
+    "watching",
 ]

@@ -7,8 +7,8 @@ from envelope.status import IDLE
 from mesh import outbox, peers
 from mesh.outbox import Entry
 from node.api.call import Call, Json
-from node.mail import delivery, mailbox, messages
-from scheduler import agents, leases, signals
+from node.mail import delivery, messages
+from scheduler import agents
 
 VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's word, unless told otherwise.
 
@@ -40,9 +40,7 @@ def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
         replies = messages.load(tx.db, messages.replies_to(tx.db, message.id))
         name = call.node.name
         ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]
-        leases.ack(tx, call.node.post, message.sender, signals.unfinished(tx.db, ours))
-        held = [item.message for item in mailbox.items(tx.db, ours) if item.state == State.HELD]
-        delivery.settle(tx, call.node.desk, held, State.READ)
+        delivery.hush(tx, call.node.desk, ours)
     return report(call, message, entry)
 
 

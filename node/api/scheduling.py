@@ -7,16 +7,17 @@ import trio
 
 from envelope.address import parse_name
 from envelope.errors import BadInput, Refused
-from envelope.message import utf8_size
+from envelope.message import MESSAGE, utf8_size
 from envelope.ports import Transaction
 from envelope.units import show_size, show_time
 from node.api.call import Call, Json, operation
 from node.api.toolpacks import load_afresh
 from node.config.load import load_project
-from node.mail import approval
+from node.mail import approval, policy
 from scheduler import agents, control, projects, records, tools, turn
 from scheduler.activations import Activation
 from scheduler.context import Context
+from scheduler.effects import Actor
 from scheduler.projects import Project
 
 REPORT_IN_LIST = 2_000  # Characters.
@@ -106,11 +107,22 @@ async def signal(call: Call) -> Json:
     target = None if to is None else call.local_agent(to)
 
     def work(tx: Transaction) -> Json:
-        node, priority, data = call.node, call.priority(), args.raw.get("data")
+        node, priority, data = call.node, _as_policy_allows(call, target), args.raw.get("data")
         made = turn.signal(tx, node.scheduler, call.actor(), kind, target, priority, useful, data)
         return records.as_records(tx.db, node.post, [made])[0]
 
     return await call.run(work)
+
+
+def _as_policy_allows(call: Call, target: str | None) -> int:
+    """A signal is no way round the rules for mail. It cannot be held, so that refuses it too."""
+    if target is None:
+        return call.priority()
+    source = f"{call.caller.agent}@{call.node.name}"
+    decision = call.node.desk.policy.decide(source, target, call.priority(), MESSAGE, None)
+    if decision.action != policy.ACCEPT:
+        raise Refused(f"The policy stops this signal: {decision.reason}. Send a message instead.")
+    return decision.priority
 
 
 def _activation(call: Call) -> Activation:
@@ -119,7 +131,7 @@ def _activation(call: Call) -> Activation:
     raise Refused("This works only inside an activation. An attached agent uses `meshpost recv`.")
 
 
-def _agent(call: Call) -> turn.Actor:
+def _agent(call: Call) -> Actor:
     """An activation; or an attached agent, whose turns the node does not see."""
     agent = agents.get(call.db, call.caller.agent)
     if call.caller.activation is None and (agent is None or agent.runner != agents.ATTACHED):

@@ -1,5 +1,7 @@
 """Operations that send mail."""
 
+from collections.abc import Callable
+
 from envelope.data import data_to_text
 from envelope.draft import Draft
 from envelope.errors import BadInput, NotFound
@@ -22,6 +24,10 @@ MAX_KEY = 200
 
 @operation("send", tool=tools.SEND)
 async def send(call: Call) -> Json:
+    return await send_draft(call, lambda: draft_of(call))
+
+
+async def send_draft(call: Call, write: Callable[[], Draft]) -> Json:
     wait = call.duration("wait")
 
     def verdict(tx: Transaction, number: int, message: Message) -> Json | None:
@@ -31,7 +37,7 @@ async def send(call: Call) -> Json:
         return progress.tell(tx, call, message, entry)
 
     def store(tx: Transaction) -> tuple[int, Message, Json | None]:
-        number, message = submit(tx, call, draft_of(call))
+        number, message = submit(tx, call, write())
         return number, message, verdict(tx, number, message)
 
     number, message, told = await call.run(store)

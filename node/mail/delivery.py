@@ -3,25 +3,22 @@
 Mail from a peer and local mail both come through `store`, in the transaction that brought them.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from envelope.address import POSTMASTER, USER
-from envelope.ids import new_id
+from envelope.address import USER
 from envelope.lifecycle import BOUNCING, State
-from envelope.message import BOUNCE, Message
+from envelope.message import TASK, Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from mesh import outbox, receipts
 from mesh.peers import SELF
-from node.mail import mailbox, messages
+from node.mail import mailbox, messages, reports, tasks
 from node.mail.desk import Desk
 from node.mail.judging import Judge, Verdict
 from node.mail.mailbox import Item
-from scheduler import agents, arrivals
-
-QUOTED = 200  # Characters of the original body in a bounce.
+from scheduler import agents, arrivals, signals
+from scheduler.sentinels import contract
 
 
 def answer_topic(message_id: str) -> str:
@@ -60,10 +57,19 @@ def wake(
 ) -> None:
     if not delivered:
         return
-    for message in delivered.values():
+    delivered, stale = dict(delivered), []
+    for number, message in delivered.items():
+        if message.kind == TASK:
+            workplace = desk.workplaces.for_tasks(tx.db, message.recipient)
+            delivered[number] = contract.accept(tx, number, message, workplace)
+            messages.rewrite(tx, number, delivered[number])
         if message.reply_to:
             tx.touch(answer_topic(message.reply_to))
+            if not tasks.hear(tx, message):
+                stale.append(number)
     settle(tx, desk, arrivals.signal(tx, desk.name, delivered, activation), State.READ)
+    if stale:
+        hush(tx, desk, stale)
 
 
 def settle(
@@ -99,8 +105,10 @@ def learn(tx: Transaction, desk: Desk, peer: int, news: Iterable[tuple[int, Rece
         if receipt.says == State.CANCELLED and _was_overruled(tx, number):
             receipt = receipt._replace(reason=f"{desk.name}'s operator withdrew it.")
         elif receipt.says not in BOUNCING:
+            if receipt.says == State.CANCELLED and (task := tasks.get(tx.db, number)):
+                tasks.close(tx, task, State.CANCELLED.value)
             continue
-        _bounce(tx, desk, messages.get(tx.db, number), receipt)
+        _bounce(tx, desk, number, receipt)
         bounced += 1
     return bounced
 
@@ -114,32 +122,34 @@ def _was_overruled(tx: Transaction, number: int) -> bool:
     return tx.db.execute("DELETE FROM overruled WHERE message = ?", (number,)).rowcount > 0
 
 
-def _bounce(tx: Transaction, desk: Desk, original: Message, end: Receipt) -> None:
-    """A bounce has no place in the outbox, so nothing can bounce it in turn."""
+def hush(tx: Transaction, desk: Desk, numbers: Sequence[int]) -> None:
+    """Count mail for an agent here as read, before it can wake that agent."""
+    signals.move(tx, signals.unfinished(tx.db, numbers), signals.DONE)
+    settle(tx, desk, numbers, State.READ)
+
+
+def end_task(tx: Transaction, desk: Desk, task: tasks.Task, reason: str) -> None:
+    """Its time is up, and its worker's node has not said so."""
+    _report(tx, desk, reports.overdue(messages.get(tx.db, task.message), reason))
+    tasks.close(tx, task, tasks.EXHAUSTED)  # Unheard: a DONE that is late still gets through.
+
+
+def _bounce(tx: Transaction, desk: Desk, number: int, end: Receipt) -> None:
+    if task := tasks.get(tx.db, number):
+        if task.state != tasks.OPEN:  # Its giver has had its one word.
+            return
+        if end.says == State.EXPIRED:
+            end_task(tx, desk, task, end.reason or "")
+            return
+        tasks.close(tx, task, str(end.says))
+    _report(tx, desk, reports.bounce(messages.get(tx.db, number), end))
+
+
+def _report(tx: Transaction, desk: Desk, report: Message) -> None:
+    """It has no place in the outbox, so nothing can bounce it in turn."""
     # A monitor is only a label, and an agent may be gone: then the operator hears of it.
-    recipient = original.sender if agents.get(tx.db, original.sender) else USER
-    whose = "Your message" if recipient == original.sender else f"{original.sender}'s message"
-    how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
-    body = f"{whose} to {original.destination} {how}: {end.reason or 'no reason was given'}"
-    start = original.body[:QUOTED] + ("…" if len(original.body) > QUOTED else "")
-    facts = {"id": original.id, "to": original.destination, "state": end.says, "reason": end.reason}
-    # It stays in the chain, or an agent that answers each bounce with a new try would never stop.
-    root, depth = original.next_in_chain
-    bounce = original._replace(
-        id=new_id(),
-        kind=BOUNCE,
-        sender=POSTMASTER,
-        recipient=recipient,
-        recipient_node=desk.name,
-        priority=max(original.priority, 2),
-        created_at=tx.now,
-        expires_at=tx.now + desk.limits.lifetime,
-        reply_to=original.id,
-        chain_root=root if original.chain_root else None,
-        chain_depth=depth if original.chain_root else 0,
-        automatic=True,
-        data=json.dumps(facts),
-        body=f"{body}\n\nIt began: {start}",
-    )
-    verdict = Judge(tx, desk, None).verdict(bounce)
-    store(tx, desk, SELF, messages.add(tx, SELF, [bounce]), [verdict])
+    if report.recipient != USER and agents.get(tx.db, report.recipient) is None:
+        report = report._replace(recipient=USER, body=f"For {report.recipient}: {report.body}")
+    report = report._replace(created_at=tx.now, expires_at=tx.now + desk.limits.lifetime)
+    verdict = Judge(tx, desk, None).verdict(report, own_report=True)
+    store(tx, desk, SELF, messages.add(tx, SELF, [report]), [verdict])

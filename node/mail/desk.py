@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envelope.limits import Limits
 from node.mail.policy import Policy
 from scheduler.projects import Plans
+from scheduler.workplaces import Workplaces
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Desk:
     limits: Limits
     policy: Policy
     plans: Plans
+    workplaces: Workplaces
     free_disk: Callable[[], int]
 
     @property

@@ -7,7 +7,7 @@ from envelope.receipt import WITHDRAW, Receipt
 from mesh import outbox, peers, receipts
 from mesh.outbox import Entry
 from mesh.peers import SELF, Peer
-from node.mail import delivery, mailbox, messages
+from node.mail import delivery, mailbox, messages, tasks
 from node.mail.desk import Desk
 
 SWEEP = 500  # Messages that one commit expires, so that other work goes on between.
@@ -15,7 +15,7 @@ SWEEP = 500  # Messages that one commit expires, so that other work goes on betw
 
 def expire(desk: Desk, tx: Transaction) -> float:
     """Returns when the next message will."""
-    due = min(outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db))
+    due = min(outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db), tasks.next_expiry(tx.db))
     if due > tx.now:
         return due
     held = [item.message for item in mailbox.overdue(tx.db, tx.now, SWEEP)]
@@ -24,6 +24,8 @@ def expire(desk: Desk, tx: Transaction) -> float:
         return tx.now
     for entry in outbox.overdue(tx.db, tx.now, SWEEP):
         _give_up(tx, desk, entry, State.EXPIRED, "its time ran out")
+    for task in tasks.overdue(tx.db, tx.now, SWEEP):
+        delivery.end_task(tx, desk, task, "Its node could not be reached, or held the notice.")
     return tx.now
 
 

@@ -54,9 +54,11 @@ def hear(tx: Transaction, desk: Desk, peer: Peer, heard: Sequence[Receipt]) -> N
     news = [receipt for receipt in heard if receipt.says != WITHDRAW]
     ours = messages.numbers_of(tx.db, (receipt.id for receipt in news), SELF)
     delivery.learn(tx, desk, peer.number, ((ours[r.id], r) for r in news if r.id in ours))
-    for receipt in heard:
-        if receipt.says == WITHDRAW:
-            _withdraw(tx, desk, peer, receipt.id)
+    withdrawals = [receipt.id for receipt in heard if receipt.says == WITHDRAW]
+    answering = bool(withdrawals) and not receipts.is_piling_up(tx.db, peer.number)
+    for message_id in withdrawals:
+        if (answer := _withdraw(tx, desk, peer, message_id)) and answering:
+            receipts.add(tx, peer.number, [answer])
 
 
 def _as_kept(message: Message, verdict: Verdict) -> Message:
@@ -66,13 +68,15 @@ def _as_kept(message: Message, verdict: Verdict) -> Message:
     return message._replace(priority=verdict.priority) if capped else message
 
 
-def _withdraw(tx: Transaction, desk: Desk, peer: Peer, message_id: str) -> None:
+def _withdraw(tx: Transaction, desk: Desk, peer: Peer, message_id: str) -> Receipt | None:
+    """The answer, unless the move of a held message has given one."""
     number = messages.numbers_of(tx.db, [message_id], peer.number).get(message_id)
     item = None if number is None else mailbox.item(tx.db, number)
     if item is None:
         refusals, _ = mailbox.usage(tx.db, (mailbox.REFUSALS, peer.number))
         if refusals < desk.limits.refused_per_peer:
             mailbox.note_withdrawn(tx, peer.number, message_id)
-        receipts.add(tx, peer.number, [Receipt(message_id, State.CANCELLED.value)])
-    elif not delivery.settle(tx, desk, [item.message], State.CANCELLED):
-        delivery.tell_senders(tx, desk, [item])  # Too late: say how far it has got.
+        return Receipt(message_id, State.CANCELLED.value)
+    if delivery.settle(tx, desk, [item.message], State.CANCELLED):
+        return None
+    return Receipt(item.id, item.state, item.reason)  # Too late: say how far it has got.

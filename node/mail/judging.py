@@ -2,16 +2,18 @@
 
 from typing import NamedTuple
 
+from envelope.address import is_channel
 from envelope.lifecycle import State
-from envelope.message import BOUNCE, MESSAGE, Message
+from envelope.message import MESSAGE, TASK, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER
 from envelope.units import show_size
 from mesh import outbox
 from mesh.peers import SELF, Peer
-from node.mail import chains, mailbox, messages, policy
+from node.mail import chains, mailbox, messages, policy, tasks
 from node.mail.desk import Desk
 from scheduler import arrivals
+from scheduler.sentinels import register
 
 _STATES = {
     policy.ACCEPT: State.DELIVERED.value,
@@ -42,11 +44,17 @@ class Judge:
         self._tx, self._desk, self._peer = tx, desk, peer
         self._origin = peer.number if peer else SELF
         self._usage: dict[mailbox.Account, tuple[int, int]] = {}
+        self._tasks = 0
         self._undeliverable: dict[str, str | None] = {}
 
-    def verdict(self, message: Message, withdrawn: bool = False) -> Verdict:
+    def verdict(
+        self, message: Message, withdrawn: bool = False, own_report: bool = False
+    ) -> Verdict:
         question = self._question(message)
-        verdict = self._on_merits(message, withdrawn, awaited=question is not None)
+        awaited = question is not None or tasks.awaiting(self._tx.db, message) is not None
+        verdict = Verdict(State.DELIVERED.value, None, message.priority)
+        if not own_report:  # G1 outranks the policy.
+            verdict = self._on_merits(message, withdrawn, awaited)
         limit = self._desk.limits.chain
         if verdict.says == State.DELIVERED and chains.place(self._tx.db, message) > limit:
             reason = f"the chain limit: agents sent {limit} messages with no person behind them"
@@ -65,8 +73,6 @@ class Judge:
             return Verdict(State.CANCELLED.value, None, priority)
         if message.expires_at <= self._tx.now:
             return Verdict(State.EXPIRED.value, "Its time ran out on the way.", priority)
-        if peer is None and message.kind == BOUNCE:  # G1 outranks the policy.
-            return Verdict(State.DELIVERED.value, None, priority)
         decision = desk.policy.decide(
             message.source,
             message.recipient,
@@ -88,6 +94,8 @@ class Judge:
         desk, recipient = self._desk, message.recipient
         if self._peer and message.body_size > desk.limits.body:
             return f"{desk.name} takes bodies of up to {show_size(desk.limits.body)}. Send less."
+        if message.kind == TASK and is_channel(recipient):
+            return "A task is for one agent, and not for a channel. Name the agent."
         if recipient not in self._undeliverable:
             why = arrivals.why_undeliverable(self._tx.db, desk.plans, recipient, desk.name)
             self._undeliverable[recipient] = why
@@ -109,6 +117,10 @@ class Judge:
         assert key is not None
         limits, name, origin = self._desk.limits, self._desk.name, message.sender_node
         if key[0] == mailbox.UNREAD:
+            if message.kind == TASK:
+                self._tasks += 1
+                if register.count_armed(self._tx.db) + self._tasks > limits.sentinels:
+                    return f"{name} has too many tasks and sentinels open"
             most, most_bytes = limits.unread_per_agent, limits.unread_bytes_per_agent
         elif key[0] == mailbox.HELD:
             most, most_bytes = limits.held_per_peer, limits.held_bytes_per_peer

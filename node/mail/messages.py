@@ -19,6 +19,12 @@ def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, 
     return numbered
 
 
+def rewrite(tx: Transaction, number: int, message: Message) -> None:
+    """For a task, which gains its contract before any agent has seen it."""
+    query = "UPDATE messages SET body = ?, data = ? WHERE number = ?"
+    tx.db.execute(query, (message.body, message.data, number))
+
+
 def load(db: Connection, numbers: Sequence[int]) -> dict[int, Message]:
     rows = db.execute(
         f"""SELECT {_COLUMNS}, number FROM messages

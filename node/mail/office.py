@@ -3,20 +3,26 @@
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 
+from envelope.address import Address, whole_address
 from envelope.draft import Draft
-from envelope.lifecycle import State
+from envelope.errors import NotFound
+from envelope.lifecycle import MOVES, State
 from envelope.limits import Limits
 from envelope.message import Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from envelope.status import StatusNews
-from mesh import peers
+from mesh import outbox, peers
 from mesh.mailroom import Letter
-from mesh.peers import Peer
-from node.mail import delivery, intake, mailbox, messages, sending
+from mesh.peers import SELF, Peer
+from node.mail import delivery, intake, mailbox, messages, sending, tasks
 from node.mail.desk import Desk
-from scheduler import agents
+from scheduler import agents, arrivals
 from scheduler.ports import Sighting
+from scheduler.sentinels import ending, register
+
+# A sentinel knows the echo of this many of the latest open tasks, and this much of each.
+ECHOES, ECHO_LENGTH = 100, 64 * 1024
 
 
 class PostOffice:
@@ -50,11 +56,36 @@ class PostOffice:
     def notify(self, tx: Transaction, draft: Draft) -> str:
         return sending.notify(tx, self._desk, draft)
 
+    def resolve(self, db: Connection, project: str, typed: str, itself: str | None = None) -> str:
+        address, desk = Address.parse(typed), self._desk
+        local, node = address.local_part(project), address.node or desk.name
+        if node != desk.name:
+            peers.named(db, node)
+        elif local != itself and (why := arrivals.why_undeliverable(db, desk.plans, local, node)):
+            raise NotFound(why)
+        return whole_address(local, node)
+
+    def hush(self, tx: Transaction, message_id: str) -> None:
+        numbers = list(messages.numbers_of(tx.db, [message_id], SELF).values())
+        delivery.hush(tx, self._desk, numbers)
+
+    def is_unread(self, db: Connection, message_id: str) -> bool:
+        number = messages.numbers_of(db, [message_id], SELF).get(message_id)
+        entry = None if number is None else outbox.entry(db, number)
+        return entry is not None and bool(MOVES[entry.state])
+
+    def instructions(self, db: Connection) -> list[str]:
+        given = [task.message for task in tasks.listed(db, 0, None, ended_too=False)]
+        taken = [run.task for run in register.open_tasks(db) if run.task]
+        latest = sorted({*given, *taken})[-ECHOES:]
+        return [task.body[:ECHO_LENGTH] for task in messages.load(db, latest).values()]
+
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None:
         delivery.settle(tx, self._desk, numbers, State.READ)
 
     def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         delivery.settle(tx, self._desk, numbers, State.FAILED, reason)
+        ending.kill(tx, self, register.for_tasks(tx.db, numbers), reason)
 
     def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         items = [item._replace(reason=reason) for item in mailbox.items(tx.db, numbers)]

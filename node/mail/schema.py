@@ -71,6 +71,19 @@ CREATE TABLE withdrawn (
 -- An agent's mail that the operator is withdrawing. If that succeeds, the agent gets a bounce.
 CREATE TABLE overruled (message INTEGER PRIMARY KEY);
 
+-- The giver's side of each task.
+CREATE TABLE tasks (
+    message INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    giver TEXT NOT NULL,
+    worker TEXT NOT NULL,
+    deadline REAL NOT NULL,
+    state TEXT NOT NULL,
+    heard INTEGER NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX tasks_open ON tasks (deadline) WHERE state = 'open';
+
 CREATE TABLE chains (
     root TEXT PRIMARY KEY,
     count INTEGER NOT NULL,

@@ -13,7 +13,7 @@ from envelope.receipt import LATER, Receipt
 from envelope.units import show_size
 from mesh import outbox, peers
 from mesh.peers import SELF, Peer
-from node.mail import chains, delivery, messages
+from node.mail import chains, delivery, messages, tasks
 from node.mail.desk import Desk
 from node.mail.judging import Judge
 from scheduler import agents, arrivals, control
@@ -23,18 +23,13 @@ def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> 
     """One message for each body, in order: all of them, or an error and none."""
     limits = desk.limits
     for body in bodies:
-        if (size := utf8_size(body)) > limits.body:
-            raise BadInput(
-                f"The body is {size:,} bytes, and the limit is {show_size(limits.body)}. "
-                "Send a path or a link instead, or raise limits.body on both nodes."
-            )
+        check_body(desk, body)
     if desk.disk_is_low:
         raise CannotStore(
             f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
             "Free some space, and try again."
         )
-    if draft.sender not in RESERVED and agents.get(tx.db, draft.sender) is None:
-        control.attach(tx, draft.sender)  # So that a reply or a bounce can reach it.
+    enrol(tx, draft.sender)
     recipient, node = destination(desk, draft)
     peer = _route(tx, desk, recipient, node)
     written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]
@@ -48,6 +43,20 @@ def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> 
                 "for why; try again once it is back."
             )
     return _dispatch(tx, desk, peer, written, draft.activation)
+
+
+def check_body(desk: Desk, body: str) -> None:
+    if (size := utf8_size(body)) > desk.limits.body:
+        raise BadInput(
+            f"The body is {size:,} bytes, and the limit is {show_size(desk.limits.body)}. "
+            "Send a path or a link instead, or raise limits.body on both nodes."
+        )
+
+
+def enrol(tx: Transaction, sender: str) -> None:
+    """A new name becomes an attached agent, so that a reply or a bounce can reach it."""
+    if sender not in RESERVED and agents.get(tx.db, sender) is None:
+        control.attach(tx, sender)
 
 
 def notify(tx: Transaction, desk: Desk, draft: Draft) -> str:
@@ -122,6 +131,7 @@ def _dispatch(
     if peer:
         numbered = messages.add(tx, SELF, written)
         outbox.add(tx, peer.number, peer.failed_dials, numbered)
+        tasks.add(tx, numbered)
         for message in written:
             chains.count(tx, message)
         if activation:
@@ -135,5 +145,6 @@ def _dispatch(
     capped = [m._replace(priority=v.priority) for m, v in zip(written, verdicts, strict=True)]
     numbered = messages.add(tx, SELF, capped)
     outbox.add(tx, SELF, 0, numbered)
+    tasks.add(tx, numbered)
     delivery.store(tx, desk, SELF, numbered, verdicts, activation)
     return numbered

@@ -1,11 +1,11 @@
 """The giver's side of a task: it is outstanding until one word of its end has come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.data import data_from_text
-from envelope.message import TIMER, Message
+from envelope.message import TASK, TIMER, Message
 from envelope.ports import NEVER, Transaction
 from mesh.outbox import EXPIRY
 
@@ -27,10 +27,13 @@ class Task(NamedTuple):
     ended_at: float | None
 
 
-def add(tx: Transaction, number: int, task: Message) -> None:
-    row = (number, task.id, task.sender, task.destination, task.expires_at, OPEN)
-    tx.db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, 0, NULL)", row)
-    tx.touch(EXPIRY)
+def add(tx: Transaction, sent: Mapping[int, Message]) -> None:
+    """Note the tasks among this mail."""
+    for number, task in sent.items():
+        if task.kind == TASK:
+            row = (number, task.id, task.sender, task.destination, task.expires_at, OPEN)
+            tx.db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, 0, NULL)", row)
+            tx.touch(EXPIRY)
 
 
 def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:

@@ -11,10 +11,10 @@ from envelope.ports import Transaction
 from envelope.units import show_size
 from scheduler import turn
 from scheduler.context import Context
+from scheduler.effects import Actor
 from scheduler.toolpacks.hooks import Hooks
 from scheduler.toolpacks.pack import Pack
 from scheduler.toolpacks.wire import MAX_TEXT, Answer, Request, Tool
-from scheduler.turn import Actor
 
 StoreSignals = Callable[[str, Actor, Answer], Awaitable[None]]
 log = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ from envelope.errors import MeshpostError
 from envelope.ports import NEVER, Clock, Store, Transaction
 from scheduler import agents, projects
 from scheduler.context import Context
+from scheduler.effects import Actor
 from scheduler.projects import Plan, Project
 from scheduler.supervisor import Supervisor
 from scheduler.toolpacks import calling, naming
@@ -20,7 +21,6 @@ from scheduler.toolpacks.hooks import Hooks, View
 from scheduler.toolpacks.pack import Pack
 from scheduler.toolpacks.process import Source
 from scheduler.toolpacks.wire import Answer, Tool
-from scheduler.turn import Actor
 
 MAX_PACKS = 100  # On a node. Each is a process.
 LOAD_PATIENCE = 10  # Seconds for which a listing waits for packs that are loading.

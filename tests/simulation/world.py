@@ -137,7 +137,10 @@ class Run:
         self.input = json.loads((launch.folder / INPUT).read_text())
         self.stdin = (launch.folder / STDIN).read_text()
         self.signals = self.input["signals"]
-        self.bodies = [each["payload"].get("body") for each in self.signals]
+        self.bodies = [
+            each["payload"]["body"] if each["kind"] == "message.created" else None
+            for each in self.signals
+        ]
         self.started_at, self.alive = trio.current_time(), True
         self.outcome, self.ended = None, trio.Event()
 

@@ -1,0 +1,1 @@
+"""Sentinels: each waits inside the node for one condition, and ends with exactly one notice."""

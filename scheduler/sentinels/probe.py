@@ -1,0 +1,77 @@
+"""What one kind of sentinel has to provide, and what it is given to work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+import trio
+
+from envelope.errors import MeshpostError
+from envelope.ports import Store
+from envelope.status import AgentStatus
+from scheduler.section import Section
+from scheduler.sentinels.reach import Reach, Spot
+
+Params = TypeVar("Params", bound=Section)
+Ring = Callable[[], None]
+
+
+class Broken(MeshpostError):
+    """The probe cannot go on. Its sentinel ends as killed, with this as the reason."""
+
+
+class Evidence(NamedTuple):
+    summary: str  # One sentence, which starts the notice.
+    facts: dict[str, Any]  # JSON, for the notice's `data`. Keep it under 64 KiB.
+    attachment: str = ""  # Follows the summary in the body, cut at the body limit.
+
+
+class FileEvents(Protocol):
+    async def follow(self, spot: Spot, ring: Ring) -> None:
+        """For ever: ring once it is listening, and whenever what is at `spot` may have changed."""
+
+
+class Surroundings(NamedTuple):
+    reach: Reach  # Every path goes through `reach.spot`.
+    env: Mapping[str, str]  # For commands: the node's, with the owner's PATH and tmux socket.
+    store: Store
+    files: FileEvents
+    body_limit: int
+    status_of: Callable[[str], AgentStatus | None]  # Raises NotFound; None when it is offline.
+    instructions: Callable[[], Sequence[str]]  # The open tasks' texts, whose echo is no match.
+
+
+class Probe(ABC, Generic[Params]):
+    """Made afresh at arming and after each restart, so all that it must keep goes in `memory`."""
+
+    params_type: ClassVar[type[Section]]
+    every: ClassVar[float]  # Seconds between looks, when nothing rings.
+    # Whether a match is an event, such as a line, that stays true while `--and-file` is awaited.
+    # If not it is a state, which must still hold when the file is there.
+    is_event: ClassVar[bool] = False
+    # Whether it can be kept to the folders that its owner has, and so is open to a container.
+    is_confined: ClassVar[bool] = False
+
+    def __init__(self, params: Params, around: Surroundings, memory: dict[str, Any]) -> None:
+        self.params, self.around, self.memory = params, around, memory
+        self.seen: str | None = None  # The last thing that it saw, for when time runs out.
+
+    @abstractmethod
+    def words(self) -> list[str]:
+        """What follows `meshpost watch KIND` to arm it again. A `--` must come last."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it waits for, to follow "waiting for": `/tmp/x to exist`."""
+
+    async def arm(self, every: float) -> list[str]:
+        """Note where things stand, in `memory`. Returns warnings; raises BadInput to refuse."""
+        return []
+
+    @abstractmethod
+    async def look(self) -> Evidence | None:
+        """Never overlaps with itself, must not block the node, and may be cancelled."""
+
+    async def listen(self, ring: Ring) -> None:
+        """Ring whenever a look is worthwhile, and once at the start if events can be missed."""
+        await trio.sleep_forever()

@@ -1,0 +1,70 @@
+"""A sentinel has no more reach than its owner: which paths it may read, and how to open them."""
+
+import errno
+import os
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from envelope.errors import BadInput, Refused, quoted
+
+MAX_PATH = 4_000
+_READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # A pipe or a terminal must not hold the node.
+
+
+class Spot(NamedTuple):
+    shown: str  # As its owner sees it.
+    path: Path  # On this machine.
+    root: Path | None = None  # If set, no link below this is followed: it could lead out.
+
+    def child(self, name: str) -> "Spot":
+        return Spot(posixpath.join(self.shown, name), self.path / name, self.root)
+
+    def open(self) -> int:
+        """A descriptor for reading, of whatever is there. A forbidden link raises ELOOP."""
+        if self.root is None:
+            return os.open(self.path, _READ)
+        here = os.open(self.root, _READ)
+        for name in self.path.relative_to(self.root).parts:
+            try:
+                below = os.open(name, _READ | os.O_NOFOLLOW, dir_fd=here)
+            finally:
+                os.close(here)
+            here = below
+        return here
+
+    def stat(self) -> os.stat_result | None:
+        """None while nothing is there, or only a forbidden link."""
+        try:
+            if self.root is None or self.path == self.root:
+                return self.path.stat()
+            descriptor = self.open()
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
+        try:
+            return os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class Reach(NamedTuple):
+    cwd: str
+    # The owner's folders, from where it sees each to where that is. None is the whole machine.
+    mounts: Mapping[str, Path] | None = None
+
+    def spot(self, typed: str) -> Spot:
+        if not typed or "\0" in typed or len(typed) > MAX_PATH:
+            raise BadInput(f"{quoted(typed)} is not a path. Name a file or a folder.")
+        if self.mounts is None:
+            path = Path(self.cwd, os.path.expanduser(typed))  # noqa: PTH111
+            return Spot(str(path), path)
+        shown = PurePosixPath("/", posixpath.normpath(posixpath.join(self.cwd, typed)).lstrip("/"))
+        for target in sorted(self.mounts, key=len, reverse=True):
+            if shown.is_relative_to(target):
+                root = self.mounts[target]
+                return Spot(str(shown), root / shown.relative_to(target), root)
+        own = ", ".join(self.mounts) or "none"
+        raise Refused(f"This agent can watch only its own folders ({own}), and not {shown}.")

@@ -1,0 +1,40 @@
+"""The tables of sentinels and timers, as the first migration makes them."""
+
+TABLES = """
+CREATE TABLE sentinels (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    state TEXT NOT NULL,
+    armed_at REAL NOT NULL,
+    deadline REAL NOT NULL,
+    task INTEGER,
+    terms TEXT NOT NULL,
+    waiting_for TEXT NOT NULL,
+    memory TEXT NOT NULL,
+    seen TEXT,
+    notice TEXT,
+    successor TEXT,
+    ended_at REAL
+);
+CREATE INDEX sentinels_armed ON sentinels (owner) WHERE state = 'armed';
+CREATE INDEX sentinels_by_task ON sentinels (task) WHERE task IS NOT NULL;
+
+CREATE TABLE timers (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    recipient TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    next_at REAL NOT NULL,
+    interval REAL,
+    cron TEXT,
+    zone TEXT,
+    task INTEGER,
+    last_beat TEXT,
+    beats INTEGER NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX timers_by_time ON timers (next_at);
+CREATE INDEX timers_by_task ON timers (task) WHERE task IS NOT NULL;
+"""
