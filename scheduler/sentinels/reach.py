@@ -5,11 +5,13 @@ import os
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from stat import S_ISLNK
 from typing import NamedTuple
 
 from envelope.errors import BadInput, Refused, quoted
 
 MAX_PATH = 4_000
+TICK = 0.01  # Seconds. Two writes within one tick of the kernel's clock get the same time.
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # A pipe or a terminal must not hold the node.
 
 
@@ -34,20 +36,37 @@ class Spot(NamedTuple):
             here = below
         return here
 
-    def stat(self) -> os.stat_result | None:
-        """None while nothing is there, or only a forbidden link."""
+    def stat(self, of_link: bool = False) -> os.stat_result | None:
+        """None while nothing is there, or only a forbidden link; unless the link is asked for."""
         try:
             if self.root is None or self.path == self.root:
-                return self.path.stat()
-            descriptor = self.open()
+                return self.path.stat(follow_symlinks=not of_link)
+            folder = self._replace(path=self.path.parent).open()
+            try:
+                found = os.stat(self.path.name, dir_fd=folder, follow_symlinks=False)
+            finally:
+                os.close(folder)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return None
             raise
-        try:
-            return os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
+        return found if of_link or not S_ISLNK(found.st_mode) else None
+
+    def inside(self, name: str) -> "Spot | None":
+        """Where this folder's `name` leads, or None if that is out of the folder."""
+        anchor = self.root or self.path
+        root = Path(os.path.realpath(anchor))
+        folder = root / self.path.relative_to(anchor)
+        target = Path(os.path.realpath(folder / name))
+        if not target.is_relative_to(folder):
+            return None
+        # With a root, so that a link which is swapped in after this is not followed.
+        return Spot(self.child(name).shown, target, root)
+
+
+def version_of(found: os.stat_result | None) -> list[int] | None:
+    """Differs once a file is written or replaced, and not after a `chmod` or a reboot. JSON."""
+    return [found.st_ino, found.st_size, found.st_mtime_ns] if found else None
 
 
 class Reach(NamedTuple):
