@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
@@ -53,7 +54,7 @@ class Schedule(NamedTuple):
             if interval < SHORTEST:
                 raise BadInput(f"An interval is at least {exact_duration(SHORTEST)}. Use more.")
             return cls(interval)
-        schedule = cls(None, text, zone)
+        schedule = cls(None, text, place.key if (place := time_zone(zone)) else None)
         try:
             if len(text) > MAX_CRON:
                 raise CronSimError("Too long")
@@ -83,11 +84,16 @@ class Schedule(NamedTuple):
 
 
 def time_zone(name: str | None) -> ZoneInfo | None:
-    try:
-        return ZoneInfo(name) if name else None
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        advice = "Write it like Europe/Berlin or UTC."
-        raise BadInput(f"{quoted(name or '')} is not a time zone here. {advice}") from None
+    if not name:
+        return None
+    if key := _zones().get(name.strip().lower()):
+        return ZoneInfo(key)
+    raise BadInput(f"{quoted(name)} is not a time zone here. Write it like Europe/Berlin or UTC.")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {key.lower(): key for key in available_timezones()}
 
 
 def moment(typed: str, zone: str | None, now: float) -> float:

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+import trio
+
+from envelope.data import data_from_text
 from envelope.draft import Draft
 from envelope.ids import new_id, only_match
-from envelope.message import TIMER
-from envelope.ports import NEVER, Transaction
+from envelope.message import TIMER, Message
+from envelope.ports import NEVER, Clock, Store, Transaction
 from envelope.units import show_duration, show_time
 from scheduler import agents
 from scheduler.ports import Post
@@ -17,6 +20,7 @@ from scheduler.schedule import Schedule
 CHANGED = "timers"  # Topic.
 AT_ONCE = 200  # Beats in one commit.
 PREVIEW = 2_000  # Characters of a body, in a list.
+CLOCK_CHECK = 10  # Seconds between checks for a clock that was set back.
 
 
 class Timer(NamedTuple):
@@ -32,6 +36,7 @@ class Timer(NamedTuple):
     task: int | None  # A task's heartbeat says how its worker is, and has no body of its own.
     last_beat: str | None
     beats: int
+    bounced: int | None  # Which of its beats was the last to bounce.
     body: str
 
     @property
@@ -56,7 +61,7 @@ def add(
 ) -> Timer:
     timer_id = new_id()
     tx.db.execute(
-        "INSERT INTO timers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0, ?)",
+        "INSERT INTO timers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0, NULL, ?)",
         (timer_id, draft.sender, draft.to, draft.priority, first, *schedule, task, draft.body),
     )
     tx.log("timer.set", subject=draft.sender, timer=timer_id, schedule=str(schedule))
@@ -90,6 +95,40 @@ def fire(post: Post, tx: Transaction) -> float:
             )
     (first,) = tx.db.execute("SELECT min(next_at) FROM timers").fetchone()
     return NEVER if first is None else float(first)
+
+
+async def follow_clock(store: Store, clock: Clock) -> None:
+    """A clock that is set back must not silence a heartbeat for longer than its interval."""
+
+    def pull_in(tx: Transaction) -> None:
+        query = "UPDATE timers SET next_at = ?1 + interval WHERE next_at > ?1 + interval"
+        if tx.db.execute(query, (tx.now,)).rowcount:
+            tx.touch(CHANGED)
+
+    while True:
+        offset = clock.now() - trio.current_time()
+        await store.insist(pull_in)
+        while (latest := clock.now() - trio.current_time()) > offset - 1:
+            offset = latest
+            await trio.sleep(CLOCK_CHECK)
+
+
+def note_bounce(tx: Transaction, beat: Message, refused: bool) -> str | None:
+    """What to add to the bounce of this beat. None if its owner is not to get one."""
+    facts = data_from_text(beat.data)
+    timer = next(_select(tx.db, "WHERE id = ?", facts["timer"]), None)
+    if timer and refused:
+        cancel(tx, timer)
+    if "task" in facts:  # The worker never asked for this heartbeat.
+        return None
+    if timer is None or timer.schedule == Schedule():
+        return ""
+    if refused:
+        return f"The timer {timer.id} is cancelled. Set it again once its mail is welcome."
+    tx.db.execute("UPDATE timers SET bounced = ? WHERE id = ?", (facts["beat"], timer.id))
+    if timer.bounced == facts["beat"] - 1:
+        return None
+    return f"The timer {timer.id} goes on, with no more bounces until a beat has been read."
 
 
 def count(db: Connection) -> int:

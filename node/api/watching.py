@@ -30,6 +30,9 @@ async def watch(call: Call) -> Json:
     cwd = args.get("cwd", str) or "/"
     if not cwd.startswith("/") or "\0" in cwd:
         raise BadInput("`cwd` must be a full path.")
+    passed = {name: env[name] for name in PASSED_ON if isinstance(env.get(name), str)}
+    if any("\0" in value for value in passed.values()):
+        raise BadInput("A value in `env` has a NUL character. Remove it.")
     lifetime = _duration(call, "for") or register.DEFAULT_LIFETIME
     terms = Terms(
         kind,
@@ -41,7 +44,7 @@ async def watch(call: Call) -> Json:
         _duration(call, "every"),
         args.get("andFile", str),
         rearm,
-        {name: env[name] for name in PASSED_ON if isinstance(env.get(name), str)},
+        passed,
     )
     if len(data_to_text(terms._asdict()) or "") > MAX_TERMS:
         raise BadInput(
@@ -70,11 +73,12 @@ async def list_sentinels(call: Call) -> Json:
 
 @operation("watch.cancel")
 async def cancel(call: Call) -> Json:
+    """The id that `watch` returned stays good, however often it was armed again."""
+
     def work(tx: Transaction) -> Sentinel:
-        sentinel, caller = _found(call), call.caller.agent
+        sentinel, caller = register.latest(tx.db, _found(call).id), call.caller.agent
         if sentinel.state != register.ARMED:
-            again = f" It was armed again as {sentinel.successor}." if sentinel.successor else ""
-            raise Refused(f"That sentinel has already ended as {sentinel.state}.{again}")
+            raise Refused(f"That sentinel has already ended as {sentinel.state}.")
         ending.kill(tx, call.node.post, [sentinel], f"{caller} cancelled it.", quiet_for=caller)
         return register.get(tx.db, sentinel.id)
 

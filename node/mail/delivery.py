@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from envelope.address import USER
 from envelope.lifecycle import BOUNCING, State
-from envelope.message import TASK, Message
+from envelope.message import TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from mesh import outbox, receipts
@@ -17,7 +17,7 @@ from node.mail import mailbox, messages, reports, tasks
 from node.mail.desk import Desk
 from node.mail.judging import Judge, Verdict
 from node.mail.mailbox import Item
-from scheduler import agents, arrivals, signals
+from scheduler import agents, arrivals, signals, timers
 from scheduler.sentinels import contract
 
 
@@ -57,7 +57,7 @@ def wake(
 ) -> None:
     if not delivered:
         return
-    delivered, stale = dict(delivered), []
+    delivered, stale, ended = dict(delivered), [], []
     for number, message in delivered.items():
         if message.kind == TASK:
             workplace = desk.workplaces.for_tasks(tx.db, message.recipient)
@@ -65,9 +65,15 @@ def wake(
             messages.rewrite(tx, number, delivered[number])
         if message.reply_to:
             tx.touch(answer_topic(message.reply_to))
-            if not tasks.hear(tx, message):
+        if task := tasks.about(tx.db, message):
+            if not tasks.hear(tx, task, number, message):
                 stale.append(number)
+            elif tasks.is_ending(message):
+                ended.append(task)
     settle(tx, desk, arrivals.signal(tx, desk.name, delivered, activation), State.READ)
+    for task in ended:  # Read after the end, a heartbeat would say that the task is not finished.
+        beats = signals.unfinished(tx.db, tasks.unread_beats(tx.db, task))
+        stale += [each.message for each in beats if each.message and each.stage != signals.OUT]
     if stale:
         hush(tx, desk, stale)
 
@@ -105,7 +111,8 @@ def learn(tx: Transaction, desk: Desk, peer: int, news: Iterable[tuple[int, Rece
         if receipt.says == State.CANCELLED and _was_overruled(tx, number):
             receipt = receipt._replace(reason=f"{desk.name}'s operator withdrew it.")
         elif receipt.says not in BOUNCING:
-            if receipt.says == State.CANCELLED and (task := tasks.get(tx.db, number)):
+            task = tasks.get(tx.db, number) if receipt.says == State.CANCELLED else None
+            if task and task.state == tasks.OPEN:
                 tasks.close(tx, task, State.CANCELLED.value)
             continue
         _bounce(tx, desk, number, receipt)
@@ -142,7 +149,12 @@ def _bounce(tx: Transaction, desk: Desk, number: int, end: Receipt) -> None:
             end_task(tx, desk, task, end.reason or "")
             return
         tasks.close(tx, task, str(end.says))
-    _report(tx, desk, reports.bounce(messages.get(tx.db, number), end))
+    original, advice = messages.get(tx.db, number), None
+    if original.kind == TIMER:
+        advice = timers.note_bounce(tx, original, refused=end.says == State.REFUSED)
+        if advice is None:
+            return
+    _report(tx, desk, reports.bounce(original, end, advice))
 
 
 def _report(tx: Transaction, desk: Desk, report: Message) -> None:

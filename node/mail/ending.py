@@ -15,7 +15,9 @@ SWEEP = 500  # Messages that one commit expires, so that other work goes on betw
 
 def expire(desk: Desk, tx: Transaction) -> float:
     """Returns when the next message will."""
-    due = min(outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db), tasks.next_expiry(tx.db))
+    due = min(
+        outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db), tasks.next_expiry(tx.db, tx.now)
+    )
     if due > tx.now:
         return due
     held = [item.message for item in mailbox.overdue(tx.db, tx.now, SWEEP)]

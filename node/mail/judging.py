@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from envelope.address import is_channel
 from envelope.lifecycle import State
-from envelope.message import MESSAGE, TASK, Message
+from envelope.message import MESSAGE, TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER
 from envelope.units import show_size
@@ -45,13 +45,18 @@ class Judge:
         self._origin = peer.number if peer else SELF
         self._usage: dict[mailbox.Account, tuple[int, int]] = {}
         self._tasks = 0
+        self._heard: set[tuple[str | None, bool]] = set()  # By task: its end, or a heartbeat.
         self._undeliverable: dict[str, str | None] = {}
 
     def verdict(
         self, message: Message, withdrawn: bool = False, own_report: bool = False
     ) -> Verdict:
-        question = self._question(message)
-        awaited = question is not None or tasks.awaiting(self._tx.db, message) is not None
+        question, task = self._question(message), tasks.about(self._tx.db, message)
+        word = (message.reply_to, tasks.is_ending(message))
+        owed = bool(task and word not in self._heard and tasks.awaits(self._tx.db, task, message))
+        awaited = question is not None or owed
+        if task and message.kind == TIMER:  # The end is more urgent, and may have overtaken it.
+            withdrawn |= task.state != tasks.OPEN or (task.id, True) in self._heard
         verdict = Verdict(State.DELIVERED.value, None, message.priority)
         if not own_report:  # G1 outranks the policy.
             verdict = self._on_merits(message, withdrawn, awaited)
@@ -64,6 +69,8 @@ class Judge:
             return Verdict(LATER, full, message.priority)
         if question is not None and verdict.is_kept:
             outbox.claim_answer(self._tx, question)
+        if owed and verdict.says == State.DELIVERED:
+            self._heard.add(word)
         chains.count(self._tx, message)
         return verdict
 
@@ -86,13 +93,15 @@ class Judge:
         else:
             verdict = Verdict(_STATES[decision.action], decision.reason, decision.priority)
         # The policy comes first, so that a refused peer learns no names from suggestions.
-        if decision.action != policy.REFUSE and (fault := self._fault(message)):
+        if decision.action != policy.REFUSE and (fault := self._fault(message, awaited)):
             return Verdict(State.REFUSED.value, fault, priority)
         return verdict
 
-    def _fault(self, message: Message) -> str | None:
+    def _fault(self, message: Message, awaited: bool) -> str | None:
         desk, recipient = self._desk, message.recipient
-        if self._peer and message.body_size > desk.limits.body:
+        # A task's end is cut at the limit of the worker's node, and cannot be sent again shorter.
+        is_exempt = self._peer is None or (awaited and tasks.is_ending(message))
+        if not is_exempt and message.body_size > desk.limits.body:
             return f"{desk.name} takes bodies of up to {show_size(desk.limits.body)}. Send less."
         if message.kind == TASK and is_channel(recipient):
             return "A task is for one agent, and not for a channel. Name the agent."

@@ -12,9 +12,11 @@ from envelope.receipt import Receipt
 QUOTED = 200  # Characters of the original body.
 
 
-def bounce(original: Message, end: Receipt) -> Message:
+def bounce(original: Message, end: Receipt, advice: str | None = None) -> Message:
     how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
     text = f"Your message to {original.destination} {how}: {end.reason or 'no reason was given'}"
+    if advice:
+        text += f"\n{advice}"
     facts = {"id": original.id, "to": original.destination, "state": end.says, "reason": end.reason}
     report = _about(original, text)._replace(kind=BOUNCE, sender=POSTMASTER, data=json.dumps(facts))
     if original.chain_root is None:

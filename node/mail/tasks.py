@@ -1,11 +1,13 @@
 """The giver's side of a task: it is outstanding until one word of its end has come."""
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.data import data_from_text
-from envelope.message import TASK, TIMER, Message
+from envelope.lifecycle import State
+from envelope.message import MESSAGE, TASK, TIMER, Message
 from envelope.ports import NEVER, Transaction
 from mesh.outbox import EXPIRY
 
@@ -14,6 +16,11 @@ GRACE = 2
 
 OPEN = "open"
 DONE, BLOCKED, EXHAUSTED = "done", "blocked", "exhausted"
+
+_LATE = "This came after the wait for the task had ended.\n\n"
+# A task for one of this node's own agents is ended by its sentinel, after a last look.
+_UNWATCHED = """state = 'open' AND NOT EXISTS (
+    SELECT 1 FROM sentinels WHERE task = tasks.message AND sentinels.state = 'armed')"""
 
 
 class Task(NamedTuple):
@@ -37,31 +44,49 @@ def add(tx: Transaction, sent: Mapping[int, Message]) -> None:
 
 
 def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:
-    query = "UPDATE tasks SET state = ?, heard = ?, ended_at = ? WHERE message = ?"
-    tx.db.execute(query, (state, heard, tx.now, task.message))
-    tx.log(f"task.{state}", task.message)
+    query = "UPDATE tasks SET state = ?1, ended_at = ?2 WHERE message = ?3 AND state != ?1"
+    if tx.db.execute(query, (state, tx.now, task.message)).rowcount:
+        tx.log(f"task.{state}", task.message)
+    tx.db.execute("UPDATE tasks SET heard = ? WHERE message = ?", (heard, task.message))
 
 
-def awaiting(db: Connection, notice: Message) -> Task | None:
-    """The task that this is a heartbeat or the end of, if its worker's node still owes us that."""
+def about(db: Connection, notice: Message) -> Task | None:
+    """The task that this is a heartbeat or the end of, if it is from its worker to its giver."""
     if notice.reply_to is None or not (notice.kind == TIMER or is_ending(notice)):
         return None
-    clause = "WHERE id = ? AND giver = ? AND worker = ? AND NOT heard"
+    clause = "WHERE id = ? AND giver = ? AND worker = ?"
     return next(_select(db, clause, notice.reply_to, notice.recipient, notice.source), None)
 
 
-def hear(tx: Transaction, notice: Message) -> bool:
-    """Note a delivered notice. False if it is stale: the giver has already had the same news."""
-    task = awaiting(tx.db, notice)
-    if task is None:
-        return True
+def awaits(db: Connection, task: Task, notice: Message) -> bool:
+    """Its worker's node owes us one end, and until then one unread heartbeat at a time."""
+    return not task.heard and (is_ending(notice) or not unread_beats(db, task))
+
+
+def unread_beats(db: Connection, task: Task) -> list[int]:
+    rows = db.execute(
+        """SELECT number, state FROM messages JOIN mailbox ON message = number
+           WHERE reply_to = ? AND kind = ? AND sender || '@' || sender_node = ?
+           AND state IN ('delivered', 'read') ORDER BY number DESC""",
+        (task.id, TIMER, task.worker),
+    )
+    return [number for number, _ in takewhile(lambda row: row[1] == State.DELIVERED, rows)]
+
+
+def hear(tx: Transaction, task: Task, number: int, notice: Message) -> bool:
+    """Note a delivered notice. False if it is stale: the giver has already had an end."""
+    if task.heard or not is_ending(notice):
+        return task.state == OPEN
     state = notice.kind.removeprefix("sentinel.")
     if state == "matched":
         data = data_from_text(notice.data)
         state = BLOCKED if isinstance(data, dict) and data.get("status") == BLOCKED else DONE
-    is_news = task.state == OPEN or state in (DONE, BLOCKED)
-    if is_ending(notice):
-        close(tx, task, state if is_news else task.state, heard=True)
+    is_late = task.state != OPEN and state in (DONE, BLOCKED)
+    if is_late:  # The report must not be lost, and must not pass for a second end.
+        query = "UPDATE messages SET kind = ?, body = ? || body WHERE number = ?"
+        tx.db.execute(query, (MESSAGE, _LATE, number))
+    is_news = task.state == OPEN or is_late
+    close(tx, task, state if is_news else task.state, heard=True)
     return is_news
 
 
@@ -80,11 +105,15 @@ def listed(db: Connection, after: int, giver: str | None, ended_too: bool) -> It
 
 
 def overdue(db: Connection, now: float, limit: int) -> list[Task]:
-    return list(_select(db, "WHERE state = 'open' AND deadline <= ? LIMIT ?", now - GRACE, limit))
+    return list(_select(db, f"WHERE {_UNWATCHED} AND deadline <= ? LIMIT ?", now - GRACE, limit))
 
 
-def next_expiry(db: Connection) -> float:
-    (first,) = db.execute("SELECT min(deadline) FROM tasks WHERE state = 'open'").fetchone()
+def next_expiry(db: Connection, now: float) -> float:
+    """It is asked for each message that is sent, so it looks at no task that is not yet due."""
+    if overdue(db, now, 1):
+        return now
+    query = "SELECT min(deadline) FROM tasks WHERE state = 'open' AND deadline > ?"
+    (first,) = db.execute(query, (now - GRACE,)).fetchone()
     return NEVER if first is None else float(first) + GRACE
 
 

@@ -1,7 +1,7 @@
 """The worker's side of a task: its folder, the contract, a `done` sentinel and a heartbeat."""
 
 import logging
-from pathlib import Path
+import os
 
 from envelope.address import whole_address
 from envelope.data import data_from_text, data_to_text
@@ -14,6 +14,7 @@ from envelope.units import MAX_DURATION, MINUTE, show_time
 from scheduler import timers
 from scheduler.schedule import Schedule
 from scheduler.sentinels import register
+from scheduler.sentinels.reach import Spot
 from scheduler.sentinels.register import Terms
 from scheduler.workplaces import Workplace
 
@@ -39,7 +40,7 @@ def accept(tx: Transaction, number: int, task: Message, workplace: Workplace) ->
     run = new_id()  # Never reused, so that no old DONE can match.
     folder = f"{workplace.shown}/{run}"
     # Before the commit, so that no agent can be told of a folder that is not there.
-    _make(workplace.path / run)
+    _make(Spot(folder, workplace.path / run, workplace.path))
 
     giver = whole_address(task.sender, task.sender_node)
     terms = Terms("done", {"dir": folder}, giver, Priority.P2, task.expires_at - tx.now, "/")
@@ -66,8 +67,13 @@ def _heartbeat(task: Message) -> float:
     return DEFAULT_HEARTBEAT
 
 
-def _make(folder: Path) -> None:
+def _make(folder: Spot) -> None:
     try:
-        folder.mkdir(parents=True)
+        folder.path.mkdir(parents=True)
+        made = folder.open()  # By now a container could have put a link in its place.
+        try:
+            os.fchmod(made, 0o777)  # For any `docker.user`. The home's own mode keeps others out.
+        finally:
+            os.close(made)
     except OSError as error:  # The worker will find it missing, and can say so.
         log.warning("cannot make the folder of a task: %s", error)

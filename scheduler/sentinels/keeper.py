@@ -17,7 +17,7 @@ from envelope.errors import BadInput, MeshpostError, Refused
 from envelope.ids import new_id
 from envelope.ports import Clock, Store, Transaction
 from envelope.status import AgentStatus
-from scheduler import agents
+from scheduler import agents, timers
 from scheduler.ports import Post
 from scheduler.sentinels import ending, kinds, notices, register
 from scheduler.sentinels.notices import Ending
@@ -46,6 +46,7 @@ class Keeper:
             return list(register.listed(tx.db, after=last)) or None
 
         async with trio.open_nursery() as waits:
+            waits.start_soon(timers.follow_clock, self._store, self._clock)
             while True:
                 for sentinel in await self._store.until([register.CHANGED], newly_armed):
                     waits.start_soon(self._keep, sentinel)
@@ -56,8 +57,14 @@ class Keeper:
     ) -> tuple[Callable[[Transaction], Sentinel], list[str]]:
         """Check the terms, and note where things stand. Returns the work that arms it; warnings."""
         probe = self._probe(owner, terms, {})
-        if terms.and_file:
-            probe.around.reach.spot(terms.and_file)
+        if terms.and_file is not None:
+            confirmation = probe.around.reach.spot(terms.and_file)
+            try:
+                confirmation.stat()
+            except OSError as error:
+                raise BadInput(f"Cannot look at {confirmation.shown}: {error.strerror}.") from None
+            # Whole, so that the command to wait again works from any folder.
+            terms = terms._replace(and_file=confirmation.shown)
         try:
             warnings = await probe.arm(terms.every or probe.every)
         except OSError as error:
@@ -102,7 +109,9 @@ class Keeper:
             cause: BaseException = error
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
-            if isinstance(cause, MeshpostError | OSError):
+            if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.
+                return notices.killed(sentinel, f"{cause.strerror or cause}.")
+            if isinstance(cause, MeshpostError):
                 return notices.killed(sentinel, str(cause))
             log.exception("sentinel %s failed", sentinel.id)
             return notices.killed(sentinel, "a fault in meshpost. See node.log.")

@@ -55,7 +55,9 @@ def data(sentinel: Sentinel, evidence: Evidence, **more: Any) -> str | None:
     try:
         return data_to_text(evidence.facts | own)
     except BadInput as error:  # The notice must go all the same.
-        return data_to_text(own | {"dropped": str(error)})
+        # A blocked task must not pass for one that is done.
+        kept = {"status": evidence.facts.get("status")} if sentinel.terms.kind == "done" else {}
+        return data_to_text(kept | own | {"dropped": str(error)})
 
 
 def _command(sentinel: Sentinel, words: list[str]) -> str:

@@ -14,7 +14,7 @@ DEFAULT_LIFETIME = 30 * MINUTE
 ARMED, MATCHED, EXHAUSTED, KILLED = "armed", "matched", "exhausted", "killed"
 MOVES = {ARMED: {MATCHED, EXHAUSTED, KILLED}}
 
-CHANGED = "sentinels"  # Topic: one was armed or has ended.
+CHANGED = "sentinels"  # Topic: one was armed.
 
 
 class Terms(NamedTuple):
@@ -91,7 +91,7 @@ def add(
 
 def save(tx: Transaction, sentinel_id: str, memory: str, seen: str | None) -> None:
     query = "UPDATE sentinels SET memory = ?, seen = ? WHERE id = ? AND state = 'armed'"
-    tx.db.execute(query, (memory, seen, sentinel_id))
+    tx.db.execute(query, (memory, seen and seen.encode(errors="replace").decode(), sentinel_id))
 
 
 def close(
@@ -109,6 +109,16 @@ def close(
 
 def get(db: Connection, sentinel_id: str) -> Sentinel:
     return next(_select(db, "WHERE id = ?", sentinel_id))
+
+
+def latest(db: Connection, sentinel_id: str) -> Sentinel:
+    """The last in the line that `--rearm` has made of this one."""
+    clause = """WHERE id IN (
+                    WITH RECURSIVE line (id) AS (
+                        SELECT ? UNION ALL SELECT successor FROM sentinels JOIN line USING (id)
+                    ) SELECT id FROM line
+                ) ORDER BY number DESC LIMIT 1"""
+    return next(_select(db, clause, sentinel_id))
 
 
 def find(db: Connection, typed: str, owner: str | None) -> Sentinel:

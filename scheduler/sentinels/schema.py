@@ -1,8 +1,9 @@
 """The tables of sentinels and timers, as the first migration makes them."""
 
 TABLES = """
+-- The keeper finds new ones by their number, so none may be used twice.
 CREATE TABLE sentinels (
-    number INTEGER PRIMARY KEY,
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
     owner TEXT NOT NULL,
     state TEXT NOT NULL,
@@ -33,6 +34,7 @@ CREATE TABLE timers (
     task INTEGER,
     last_beat TEXT,
     beats INTEGER NOT NULL,
+    bounced INTEGER,
     body TEXT NOT NULL
 );
 CREATE INDEX timers_by_time ON timers (next_at);
