@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from envelope.codec import MAX_MAP
 from envelope.errors import BadInput, NotFound, Refused
 from tests.node.linked import linked
 from tests.scheduler.team import config, current, do
@@ -274,3 +275,11 @@ async def test_a_task_with_no_time_or_too_fast_a_heartbeat_is_refused(world, aut
         with pytest.raises(BadInput):
             await give(node, "user", **odd)
     assert await node.items("tasks", all=True) == []
+
+
+async def test_blocked_is_heard_even_when_the_other_fields_do_not_fit(world, autojump_clock):
+    alpha, beta = await linked(world)
+    await give(alpha)
+    finish(*await beta.recv("worker"), status="blocked", **{str(n): 0 for n in range(MAX_MAP - 1)})
+    end = await the_end(alpha)
+    assert (end["data"]["status"], await state(alpha)) == ("blocked", "blocked")
