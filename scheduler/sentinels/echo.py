@@ -1,0 +1,52 @@
+"""Tells an instruction's echo from the signal that it asks for. No I/O.
+
+The signal may stand in the instruction word for word, so the match alone cannot decide.
+An echo is a match whose surroundings are the instruction's as well. All text here is squeezed.
+"""
+
+from typing import NamedTuple
+
+LONG = 16  # Characters shared beside the match that no chance explains.
+SHORT = 8  # Those that are enough at the instruction's start, or on a neighbouring line.
+EACH_SIDE = 3
+MAX_PLACES = 100  # Where the match stands in one instruction.
+
+
+class Setting(NamedTuple):
+    above: str
+    left: str
+    match: str
+    right: str
+    below: str
+
+
+def is_echo(seen: Setting, instruction: str) -> bool:
+    at = -1
+    for _ in range(MAX_PLACES if seen.match else 0):
+        if (at := instruction.find(seen.match, at + 1)) < 0:
+            break
+        end = at + len(seen.match)
+        if _fits(seen, instruction[max(at - 2 * LONG, 0) : at], instruction[end : end + 2 * LONG]):
+            return True
+    return False
+
+
+def _fits(seen: Setting, before: str, after: str) -> bool:
+    left = _shared(seen.left[::-1], before[::-1])
+    right = _shared(seen.right, after)
+    if left + right >= LONG or min(left, right) >= EACH_SIDE:
+        return True
+    if left == len(before) and (left + right >= SHORT or right == len(after)):
+        return True
+    # Wrapped. Each line may have a prefix, such as a time, that shares a letter by chance.
+    ends_above = (before[: len(before) - shared][-SHORT:] for shared in range(left + 1))
+    if any(end and seen.above.endswith(end) for end in ends_above):
+        return True
+    goes_on = after[right : right + SHORT]
+    return left == len(before) and bool(goes_on) and goes_on in seen.below
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of their common start."""
+    shorter = min(len(one), len(other))
+    return next((at for at in range(shorter) if one[at] != other[at]), shorter)

@@ -1,0 +1,66 @@
+"""Waits for a command to exit with status 0."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from envelope.errors import BadInput, quoted
+from scheduler.section import Section
+from scheduler.sentinels import lines, politeness, short_command
+from scheduler.sentinels.probe import Broken, Evidence, Probe
+
+TIMEOUT = 60  # Seconds.
+MAX_OUTPUT = 4 * 1024  # The last bytes of each of its two streams.
+
+
+class CmdParams(Section):
+    command: list[str]
+
+
+class CmdProbe(Probe[CmdParams]):
+    params_type = CmdParams
+    every = politeness.EVERY
+
+    def words(self) -> list[str]:
+        return ["--", *self.params.command]
+
+    def describe(self) -> str:
+        return f"{self._shown} to succeed"
+
+    async def arm(self, every: float) -> list[str]:
+        words, cwd = self.params.command, self.around.reach.cwd
+        if not words or any("\0" in word for word in words):
+            raise BadInput("Give a command after `--`, with no NUL character in it.")
+        if not Path(cwd).is_dir():
+            raise BadInput(f"Cannot run a command in {cwd}: there is no such folder.")
+        folders = [""] if "/" in words[0] else os.get_exec_path(self.around.env)
+        if not any(shutil.which(Path(cwd, folder, words[0])) for folder in folders):
+            raise BadInput(
+                f"{quoted(words[0])} is not a program that can be run. Check its name and its "
+                "permissions. No shell is used: for one, write `-- sh -c '...'`."
+            )
+        return politeness.for_command(words, every)
+
+    async def look(self) -> Evidence | None:
+        words, around = self.params.command, self.around
+        self.seen = self.seen or "Its first run has not ended."
+        try:
+            ran = await short_command.run(words, around.env, around.reach.cwd, TIMEOUT, MAX_OUTPUT)
+        except OSError as error:
+            raise Broken(f"it cannot be run: {error.strerror} ({error.filename}).") from None
+        said = lines.split(f"{ran.output}\n{ran.errors}")
+        if ran.status == 0:
+            output = "\n".join(said)
+            facts = {"command": self._shown, "output": output}
+            return Evidence(f"{self._shown} succeeded.", facts, output)
+        end = f"Stopped after {TIMEOUT} s" if ran.status is None else f"Exit status {ran.status}"
+        self.seen = f"{end}: {lines.excerpt(said[-1])}" if said else f"{end}."
+        return None
+
+    @property
+    def _shown(self) -> str:
+        return lines.excerpt(shlex.join(self.params.command))
+
+
+KIND = CmdProbe

@@ -1,0 +1,142 @@
+"""Waits for a URL to answer."""
+
+import ssl
+from functools import cache
+from typing import Annotated, Any
+
+import httpx
+import trio
+from pydantic import Field
+
+from envelope.errors import BadInput, quoted
+from scheduler.section import Section
+from scheduler.sentinels import politeness
+from scheduler.sentinels.lines import excerpt
+from scheduler.sentinels.pattern import Pattern
+from scheduler.sentinels.probe import Broken, Evidence, Probe, Surroundings
+
+TIMEOUT = 10  # Seconds for all of one look.
+MAX_BODY = 1024 * 1024
+MAX_REDIRECTS = 5
+_HEADERS = {"User-Agent": "meshpost", "Accept-Encoding": "identity"}  # Unpacking has no bound.
+
+
+class HttpParams(Section):
+    url: str
+    status: Annotated[int, Field(ge=200, le=599)] | None = None
+    match: str | None = None
+
+
+class HttpProbe(Probe[HttpParams]):
+    params_type = HttpParams
+    every = politeness.EVERY
+
+    def __init__(self, params: HttpParams, around: Surroundings, memory: dict[str, Any]) -> None:
+        super().__init__(params, around, memory)
+        url = _parse(params.url)
+        # The password travels apart from the URL, which errors and the log quote.
+        self._url = url.copy_with(userinfo=b"")
+        self._login = (url.username, url.password) if url.userinfo else None
+        user, colon, _ = url.userinfo.partition(b":")
+        hidden = user + b":***" if colon else b"***"
+        self._shown = str(url.copy_with(userinfo=hidden) if url.userinfo else url)
+        self._pattern = Pattern(params.match) if params.match else None
+
+    def words(self) -> list[str]:
+        status = ["--status", str(self.params.status)] if self.params.status else []
+        return [self._shown, *status, *([f"--match={self.params.match}"] if self._pattern else [])]
+
+    def describe(self) -> str:
+        body = f" and a body that matches {quoted(self._pattern.typed)}" if self._pattern else ""
+        return f"{excerpt(self._shown)} to answer with {self.params.status or '2xx'}{body}"
+
+    async def arm(self, every: float) -> list[str]:
+        return politeness.for_host(self._url.host, every)
+
+    async def look(self) -> Evidence | None:
+        self.seen = self.seen or "No answer yet."
+        try:
+            with trio.fail_after(TIMEOUT):
+                response, body = await self._get()
+        except trio.TooSlowError:
+            self.seen = f"No whole answer in {TIMEOUT} s."
+            return None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, LookupError) as error:
+            self.seen = excerpt(f"No answer: {str(error) or type(error).__name__}")
+            return None
+        status, shown = response.status_code, excerpt(self._shown)
+        facts: dict[str, Any] = {"url": shown, "status": status}
+        if not self._is_wanted(response):
+            unfollowed = ", a redirect that is not followed" * response.has_redirect_location
+            self.seen = f"Status {status}{unfollowed}."
+            return None
+        if self._pattern:
+            if not (hits := await self._pattern.search([body])):
+                self.seen = f"Status {status}, with no match in: {excerpt(body.strip())}"
+                return None
+            facts["match"] = excerpt(hits[0][1][0])
+        return Evidence(f"{shown} answered with {status}.", facts, facts.get("match", ""))
+
+    def _is_wanted(self, response: httpx.Response) -> bool:
+        wanted = self.params.status
+        return response.status_code == wanted if wanted else response.is_success
+
+    async def _get(self) -> tuple[httpx.Response, str]:
+        trust = await trio.to_thread.run_sync(_trust)
+        may_use_proxy = not politeness.is_local(self._url.host)
+        try:
+            client = httpx.AsyncClient(
+                auth=self._login, headers=_HEADERS, verify=trust, trust_env=may_use_proxy
+            )
+        except (ImportError, ValueError):
+            raise Broken("the node's proxy settings cannot be used. Set an HTTP proxy.") from None
+        async with client:
+            url = self._url
+            for _ in range(MAX_REDIRECTS + 1):
+                async with client.stream("GET", url, timeout=None) as response:
+                    if self._is_wanted(response):
+                        return response, await _body(response) if self._pattern else ""
+                onward = response.next_request
+                if onward is None or not stays_on_host(url, onward.url):
+                    break
+                url = onward.url
+        return response, ""
+
+
+def stays_on_host(here: httpx.URL, there: httpx.URL) -> bool:
+    ways = (here.scheme, here.port), (there.scheme, there.port)
+    is_upgrade = ways == (("http", None), ("https", None))
+    return here.host == there.host and (ways[0] == ways[1] or is_upgrade)
+
+
+def _parse(typed: str) -> httpx.URL:
+    """Its errors do not quote the URL, which may hold a password."""
+    try:
+        url = httpx.URL(typed.strip())
+        if url.scheme not in ("http", "https"):
+            fault = "it must start with http:// or https://"
+        elif not url.host or "%" in url.host or (url.port is not None and not 0 < url.port < 2**16):
+            fault = "it needs a host, and any port must be from 1 to 65535"
+        else:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        fault = "its host or port is malformed, or it has a control character"
+    raise BadInput(f"That URL cannot be used: {fault}. An example: http://localhost:8080/health")
+
+
+async def _body(response: httpx.Response) -> str:
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) >= MAX_BODY:
+            break
+    text = body[:MAX_BODY].decode(response.encoding or "utf-8", errors="replace")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+KIND = HttpProbe

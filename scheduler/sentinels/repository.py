@@ -1,0 +1,46 @@
+"""Questions to a git repository. None of them writes or fetches."""
+
+from collections.abc import Collection, Mapping
+
+from envelope.errors import BadInput
+from scheduler.sentinels import short_command
+from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.reach import Spot
+from scheduler.sentinels.short_command import Outcome
+
+# A node that was started from a git hook has these, and they would override the folder.
+_ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+
+
+class Repository:
+    def __init__(self, spot: Spot, env: Mapping[str, str]) -> None:
+        self.shown, self._path = spot.shown, str(spot.path)
+        self._env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
+        self._env["GIT_NO_LAZY_FETCH"] = "1"
+
+    async def check(self) -> None:
+        try:
+            await self.ask("rev-parse", "--git-dir")
+        except Broken as error:
+            raise BadInput(f"{error} Name the folder of a git repository.") from None
+
+    async def run(self, *words: str) -> Outcome:
+        try:
+            return await short_command.run(["git", "-C", self._path, *words], self._env)
+        except FileNotFoundError:
+            raise Broken("git is not installed, or is not on PATH.") from None
+
+    async def ask(self, *words: str) -> str:
+        """Its answer, which is empty for git's "no such thing", exit status 1."""
+        outcome = await self.run(*words)
+        if outcome.status not in (0, 1):
+            raise Broken(f"git cannot read {self.shown}: {outcome.complaint}.")
+        return outcome.output.strip()
+
+    async def commits(self, hashes: Collection[str]) -> dict[str, str]:
+        """From each of these lower-case hashes that names a commit, to its full form."""
+        peeled = [f"{each}^{{commit}}" for each in hashes]
+        found = await self.ask("rev-list", "--no-walk", "--ignore-missing", *peeled, "--")
+        # By prefix, because git would also take a branch whose name looks like a hash.
+        lengths = set(map(len, hashes))
+        return {full[:n]: full for full in found.split() for n in lengths if full[:n] in hashes}
