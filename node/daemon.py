@@ -30,6 +30,7 @@ from node.home import Home
 from node.init import default_name, read_seed
 from node.logfile import start_logging
 from node.store import database
+from scheduler.runners.docker import DockerRunner
 from scheduler.runners.process import ProcessRunner
 from scheduler.runners.runner import Runner
 
@@ -63,7 +64,10 @@ async def _serve(
     listeners = await listening.listen_tcp(listen) if listen else []
     bound = listen and Endpoint(listen.host, listeners[0].socket.getsockname()[1])
     addresses = config.node.advertise or (listening.reachable_at(bound) if bound else [])
-    runners: dict[str, Runner] = {"process": ProcessRunner(home.path)}
+    runners: dict[str, Runner] = {
+        "process": ProcessRunner(home.path),
+        "docker": DockerRunner(home.path, home.guest_socket, keys.public),
+    }
     machine = Machine(
         db, WallClock(), connect_tcp, runners, home.runs, lambda: shutil.disk_usage(home.path).free
     )

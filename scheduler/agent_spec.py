@@ -28,10 +28,17 @@ from scheduler.values import (
 )
 
 MIN_MEMORY = 6 * MIB  # Docker starts no container with less.
+MIN_CPUS, MAX_CPUS = 0.01, 4_096
+DEFAULT_PIDS = 4_096
+
+# What every container has.
+ACTIVATION, WORKSPACE, ARTIFACTS, TASKS = "/activation", "/workspace", "/artifacts", "/tasks"
+SOCKET_FOLDER = "/run/meshpost"
 
 _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[{~#\n]|^\w+=")
 _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
-_OWN_MOUNTS = ("/", "/activation", "/workspace", "/artifacts")
+_OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER)
+_NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/")
 _RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply")
 
 
@@ -73,7 +80,7 @@ class Mount(Section):
         if not typed.startswith("/"):
             raise Fault(f"{quoted(typed)} is not a full path in the container. Start it with /.")
         target = posixpath.normpath("/" + typed.lstrip("/"))
-        if target in _OWN_MOUNTS or target.startswith("/activation/"):
+        if target in _OWN_MOUNTS or target.startswith(_NO_MOUNTS_INSIDE):
             raise Fault(f"{quoted(target)} is taken in every container. Choose another target.")
         return target
 
@@ -83,8 +90,8 @@ class DockerSpec(Section):
 
     image: Text
     memory: Size | None = None
-    cpus: Annotated[float, Field(gt=0)] | None = None
-    pids: Count | None = None
+    cpus: Annotated[float, Field(ge=MIN_CPUS, le=MAX_CPUS)] | None = None
+    pids: Count = DEFAULT_PIDS
     network: Text | None = None
     user: Text | None = None
     mounts: list[Annotated[Mount, from_text(_mount)]] = Field(default_factory=list)

@@ -40,6 +40,10 @@ class Output:
         self._add_to_log(data)
         self._tail = (self._tail + data[-STDERR_TAIL:])[-STDERR_TAIL:]
 
+    def add_note(self, line: str) -> None:
+        """A line of the node's own, for the log alone."""
+        self._add_to_log(f"[meshpost: {line}]\n".encode(errors="replace"))
+
     def outcome(self, failure: str | None) -> Outcome:
         """How the run went, given the runner's own one-line reason if it failed."""
         reply = self._reply.decode(errors="replace").rstrip("\n")

@@ -1,0 +1,76 @@
+"""Paths between a container and the host, and the mounts that are refused. No engine is needed."""
+
+from pathlib import Path
+
+import pytest
+
+from envelope.errors import MeshpostError
+from scheduler.runners.mounting import prepare
+from scheduler.runners.places import places_of, to_container, to_host
+from scheduler.runners.progress import pull_lines
+from scheduler.runners.runner import Launch
+from scheduler.spec import AgentSpec, DockerSpec
+
+MOUNTS = {"image": "i", "mounts": ["/srv/code:/workspace/code"]}
+PLACES = places_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
+
+
+@pytest.mark.parametrize(
+    ("inside", "host"),
+    [
+        ("/workspace", "/h/workspaces/p/a"),
+        ("/workspace/code/x", "/srv/code/x"),
+        ("/workspace/coder", "/h/workspaces/p/a/coder"),
+        ("/artifacts/x", "/h/artifacts/p/x"),
+        ("/tasks/1/DONE", "/h/tasks/p/a/1/DONE"),
+    ],
+)
+def test_a_path_maps_both_ways(inside, host):
+    assert to_host(PLACES, inside) == Path(host)
+    assert to_container(PLACES, Path(host)) == inside
+
+
+def test_no_path_leads_outside_the_places():
+    assert to_host(PLACES, "../artifacts//x") == Path("/h/artifacts/p/x")
+    for inside in ("/etc", "/workspace/../../node.key", "/workspaces", ".."):
+        assert to_host(PLACES, inside) is None
+    for host in ("/h/node.key", "/h/workspaces/p/a/../b", "/h/workspaces/p/a/code/hidden"):
+        assert to_container(PLACES, Path(host)) is None
+
+
+@pytest.mark.parametrize("target", ["/tasks", "/tasks/x", "/run/meshpost"])
+def test_the_nodes_targets_are_reserved(target):
+    with pytest.raises(Exception, match="is taken"):
+        DockerSpec.model_validate({"image": "i", "mounts": [f"/x:{target}"]})
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (".", "node's home"),
+        ("link", "node's home"),
+        ("home/node.key", "private"),
+        ("home/runs", "private"),
+        ("engine", "Docker socket"),
+        ("home/artifacts/p/link", "through a link"),
+    ],
+)
+def test_a_mount_that_gives_away_the_node_or_the_engine_is_refused(tmp_path, source, words):
+    home = tmp_path / "home"
+    for folder in ("home/runs", "home/artifacts/p", "engine", "other"):
+        (tmp_path / folder).mkdir(parents=True)
+    (home / "node.key").touch()
+    (tmp_path / "link").symlink_to(home)
+    (home / "artifacts/p/link").symlink_to(tmp_path / "other")
+    docker = {"image": "i", "mounts": [f"{tmp_path / source}:/x"]}
+    launch = Launch("id", "p", "p/a", AgentSpec.model_validate({"docker": docker}), home, "", 1, 1)
+    with pytest.raises(MeshpostError, match=words):
+        prepare(launch, home, home / "guest/node.sock", f"unix://{tmp_path}/engine/api.sock")
+
+
+def test_a_download_is_reported_in_tenths():
+    reports = [
+        {"id": "abc", "status": "Downloading", "progressDetail": {"current": n, "total": 1000}}
+        for n in range(1001)
+    ]
+    assert list(pull_lines(reports)) == [f"abc: Downloading {n}%" for n in range(0, 101, 10)]
