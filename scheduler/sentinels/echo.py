@@ -1,23 +1,49 @@
 """Tells an instruction's echo from the signal that it asks for. No I/O.
 
 The signal may stand in the instruction word for word, so the match alone cannot decide.
-An echo is a match whose surroundings are the instruction's as well. All text here is squeezed.
+An echo is a match whose surroundings are the instruction's as well.
 """
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from scheduler.sentinels.lines import SHOWN, squeeze
 
 LONG = 16  # Characters shared beside the match that no chance explains.
 SHORT = 8  # Those that are enough at the instruction's start, or on a neighbouring line.
 EACH_SIDE = 3
 MAX_PLACES = 100  # Where the match stands in one instruction.
 
+_DIGIT = re.compile(r"\d")
+
 
 class Setting(NamedTuple):
+    """A match and what stands around it, all squeezed, as the instruction must be too."""
+
     above: str
     left: str
     match: str
     right: str
     below: str
+
+
+def settings(
+    above: Sequence[str], left: str, match: str, right: str, below: Sequence[str]
+) -> set[Setting]:
+    """As it stands, and with `left` taken for a margin that each line has: a prompt or a time."""
+    shape = _DIGIT.sub("0", left)
+
+    def joined(lines: Sequence[str], margin: int) -> str:
+        return "".join(
+            line[margin:] if _DIGIT.sub("0", line[:margin]) == shape else line for line in lines
+        )
+
+    readings = (
+        (joined(above, margin)[-SHOWN:], left, match, right, joined(below, margin)[:SHOWN])
+        for margin in {0, len(left)}
+    )
+    return {Setting(*map(squeeze, reading)) for reading in readings}
 
 
 def is_echo(seen: Setting, instruction: str) -> bool:

@@ -106,15 +106,13 @@ class LineProbe(Probe[Params]):
         line, (start, end) = lines[index], match.span()
         if not squeeze(match[0]):
             start, end = 0, len(line)
-        above = squeeze("".join(lines[max(index - 2, 0) : index])[-SHOWN:])
-        below = squeeze("".join(lines[index + 1 : index + 3])[:SHOWN])
+        above, below = lines[max(index - 2, 0) : index], lines[index + 1 : index + 3]
         # A pattern that starts with `.*` takes in the prompt, which is no part of the instruction.
         words = _WORD.finditer(line, start + 1, min(end, start + MAX_PROMPT))
         for at in (start, *(word.start() for word in words)):
             parts = line[max(at - SHOWN, 0) : at], line[at:end], line[end : end + SHOWN]
-            left, matched, right = map(squeeze, parts)
-            seen = echo.Setting(above, left, matched, right, below)
-            if any(echo.is_echo(seen, text) for text in texts):
+            settings = echo.settings(above, *parts, below)
+            if any(echo.is_echo(seen, text) for seen in settings for text in texts):
                 return at == start or bool(self.pattern.search_here([line[at:]]))
         return False
 

@@ -48,8 +48,8 @@ class TmuxProbe(LineProbe[TmuxParams]):
     async def arm(self, every: float) -> list[str]:
         target = self.params.target
         try:
-            # tmux takes a last `;` as the end of a command, and no name as "any pane".
-            if not target.strip() or target.endswith(";") or "\0" in target:
+            # tmux takes a last `;` as the end of a command, and no name, or `-…`, as any pane.
+            if target.strip()[:1] in ("", "-") or target.endswith(";") or "\0" in target:
                 raise Broken("that is not the name of one.")
             capture = await self._capture(target)
             if capture is None or capture.is_dead:
