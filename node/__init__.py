@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     )
     from node.client.asynchronous import AsyncClient
     from node.client.blocking import Client
-    from node.client.records import Message, Sent
+    from node.client.records import Message, Notice, Sent, Sentinel, Timer
 
 __all__ = [
     "AsyncClient",
@@ -29,16 +29,18 @@ __all__ = [
     "Message",
     "NodeDown",
     "NotFound",
+    "Notice",
     "Refused",
     "Sent",
+    "Sentinel",
     "TimedOut",
+    "Timer",
 ]
 
 _MODULES = dict.fromkeys(__all__, "envelope.errors") | {
     "AsyncClient": "node.client.asynchronous",
     "Client": "node.client.blocking",
-    "Message": "node.client.records",
-    "Sent": "node.client.records",
+    **dict.fromkeys(("Message", "Notice", "Sent", "Sentinel", "Timer"), "node.client.records"),
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

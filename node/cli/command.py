@@ -80,6 +80,8 @@ class Command(click.Command):
 class TextCommand(Command):
     """Takes `- a list item` or `-5` as an argument, since no option is spelt like that."""
 
+    dashed, spaced = "a body", "the body"
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         valued = {
             name
@@ -88,26 +90,36 @@ class TextCommand(Command):
             for name in param.opts
         }
         options: list[str] = []
-        arguments: list[str] = []
+        loose: list[str] = []
         words = iter(args)
         for word in words:
             if word == "--":
-                arguments += words
-            elif word in valued:
-                if (value := next(words, None)) is None:
-                    raise click.UsageError(f"{word} needs a value.", ctx)
-                options += [word, value]
+                break
+            if word not in valued:
+                loose.append(word)
+            elif (value := next(words, None)) is None:
+                raise click.UsageError(f"{word} needs a value.", ctx)
             else:
-                (options if _OPTION.fullmatch(word) else arguments).append(word)
+                options += [word, value]
+        rest, arguments = list(words), list[str]()
+        for word in loose:
+            (options if self.is_option(word, loose + rest, ctx) else arguments).append(word)
+        arguments += rest
         try:
             return super().parse_args(ctx, [*options, "--", *arguments])
         except click.NoSuchOption as error:
-            advice = "Put -- before a body that starts with a dash."
+            advice = f"Put -- before {self.dashed} that starts with a dash."
             raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
         except click.UsageError:
-            if len(arguments) > sum(isinstance(param, click.Argument) for param in self.params):
-                raise click.UsageError("Too many arguments. Put the body in quotes.", ctx) from None
+            room = [param.nargs for param in self.params if isinstance(param, click.Argument)]
+            if -1 not in room and len(arguments) > sum(room):
+                advice = f"Put {self.spaced} in quotes."
+                raise click.UsageError(f"Too many arguments. {advice}", ctx) from None
             raise
+
+    def is_option(self, word: str, words: list[str], ctx: click.Context) -> bool:
+        """`words` are all but the options that take a value."""
+        return _OPTION.fullmatch(word) is not None
 
 
 class Group(Command, click.Group):

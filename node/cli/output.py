@@ -17,8 +17,8 @@ _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud80
 
 _COLOURS = {
     "green": ("accept", "delivered", "read", "idle", "online", "completed", "matched", "done"),
-    "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "P1"),
-    "red": ("refuse", "refused", "expired", "failed", "killed", "blocked", "P0"),
+    "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "armed", "P1"),
+    "red": ("refuse", "refused", "expired", "failed", "killed", "blocked", "exhausted", "P0"),
 }
 
 
@@ -76,6 +76,10 @@ def note(sentence: str) -> None:
         lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
     for line in lines:
         click.echo(paint(line.replace("\0", " "), sys.stderr, dim=True), err=True)
+
+
+def warn(sentence: str) -> None:
+    click.echo(f"{paint('warning:', sys.stderr, fg='yellow')} {escape(sentence)}", err=True)
 
 
 def complain(sentence: str) -> None:

@@ -37,6 +37,15 @@ SECTIONS = {
         "trace": "tracking",
         "cancel": "tracking",
     },
+    "Sentinels, tasks and timers": {
+        "watch": "watching",
+        "task": "tasking",
+        "done": "tasking",
+        "tasks": "tasking",
+        "every": "timing",
+        "at": "timing",
+        "timers": "timing",
+    },
     "What gets in": {
         "held": "approving",
         "approve": "approving",

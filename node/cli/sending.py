@@ -18,8 +18,12 @@ _ARRIVED = ("held", "delivered", "read")
 _ttl = click.option(
     "--ttl", type=duration, metavar="D", help="Give up on delivery after this long."
 )
-_key = click.option("--key", metavar="K", help="A repeat with the same key sends nothing new.")
-_wait = click.option("--wait", type=duration, metavar="D", help="Wait this long for it to arrive.")
+key_option = click.option(
+    "--key", metavar="K", help="A repeat with the same key sends nothing new."
+)
+wait_option = click.option(
+    "--wait", type=duration, metavar="D", help="Wait this long for it to arrive."
+)
 
 
 @command(
@@ -34,8 +38,8 @@ _wait = click.option("--wait", type=duration, metavar="D", help="Wait this long 
 @priority_option
 @click.option("--reply-to", metavar="ID", help="The message that this one answers.")
 @_ttl
-@_key
-@_wait
+@key_option
+@wait_option
 @click.option("--lines", is_flag=True, help="Send each line of stdin, and print each id.")
 def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) -> None:
     """Send a message. A BODY of - is read from stdin.
@@ -52,7 +56,7 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
     else:
         text = read_body(body)
         with cli.client() as client:
-            _post(cli, client.send, to, text, how)
+            post(cli, client.send, to, text, how)
 
 
 @command('meshpost reply 7Q3ZK9XW "Done."', "make test | meshpost reply 7Q3ZK9XW -", text=True)
@@ -60,13 +64,13 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
 @click.argument("body")
 @priority_option
 @_ttl
-@_key
-@_wait
+@key_option
+@wait_option
 def reply(cli: Invocation, message_id: str, body: str, **how: Any) -> None:
     """Answer a message. A BODY of - is read from stdin."""
     text = read_body(body)
     with cli.client() as client:
-        _post(cli, client.reply, message_id, text, how)
+        post(cli, client.reply, message_id, text, how)
 
 
 @command(
@@ -78,7 +82,7 @@ def reply(cli: Invocation, message_id: str, body: str, **how: Any) -> None:
 @click.argument("body")
 @priority_option
 @_ttl
-@_key
+@key_option
 @click.option(
     "--wait",
     type=duration,
@@ -108,11 +112,11 @@ def _given(how: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in how.items() if value is not None}
 
 
-def _post(
-    cli: Invocation, post: Callable[..., Any], target: str, body: str, how: dict[str, Any]
+def post(
+    cli: Invocation, send_it: Callable[..., Any], target: str, body: str, how: dict[str, Any]
 ) -> None:
     with waiting(how["wait"], "the message to arrive") as on_wait:
-        sent = post(target, body, **_given(how), on_wait=on_wait).to_json()
+        sent = send_it(target, body, **_given(how), on_wait=on_wait).to_json()
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
     went_well = state in _ON_ITS_WAY + _ARRIVED
     if cli.json:

@@ -6,7 +6,7 @@ from node.cli.output import emit
 
 @command("meshpost demo")
 def demo(cli: Invocation) -> None:
-    """Watch two temporary nodes pair, talk and survive a crash.
+    """Watch two temporary nodes pair, talk, survive a crash and share a task.
 
     It runs real commands against real nodes on this machine's loopback, and then removes them.
     Your own node is not touched.

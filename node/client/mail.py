@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from envelope.errors import BadInput, MeshpostError, Refused, TimedOut
@@ -28,25 +29,32 @@ def heading(
     key: str | None = None,
     data: Any = None,
 ) -> Json:
-    if data is not None:
-        from envelope.data import data_from_text, data_to_text  # Imports json.
-
-        # The node ends a connection over a map that it cannot decode, and all its calls with it.
-        data = data_from_text(data_to_text(data))
+    data = checked(data)
     ttl = None if ttl is None else seconds(ttl)
     return dict(to=to, priority=priority, ttl=ttl, replyTo=reply_to, key=key, data=data)  # noqa: C408
 
 
-def send(args: Json, length: Duration | None, on_wait: OnWait | None) -> Steps[Sent]:
+def checked(data: Any) -> Any:
+    """The node ends a connection over a map that it cannot decode, and all its calls with it."""
+    if data is None:
+        return None
+    from envelope.data import data_from_text, data_to_text  # Imports json.
+
+    return data_from_text(data_to_text(data))
+
+
+def send(
+    args: Json, length: Duration | None, on_wait: OnWait | None, op: str = "send"
+) -> Steps[Sent]:
     sent = None
     try:
         if length is None:
-            return Sent((yield Request("send", args)))
+            return Sent((yield Request(op, args)))
         args, wait = _keyed(args), Wait(seconds(length), on_wait)
 
         def request() -> Request:
             turn = min(wait.turn, PROGRESS_EVERY) if on_wait else wait.turn
-            return Request("send", args | {"wait": turn})
+            return Request(op, args | {"wait": turn})
 
         while True:
             sent = Sent((yield from wait.persist(request)))
@@ -84,12 +92,14 @@ def ask(args: Json, length: Duration, on_wait: OnWait | None, then_ack: bool) ->
         wait.tell(sent.waiting_for)
     reply = Message(result["reply"])
     if then_ack:
-        grace = Wait(max(wait.left, ACK_GRACE), on_wait, reached=True)
-        try:
-            yield from grace.persist(lambda: Request("ack", {"ids": [reply.id]}, shielded=True))
-        except MeshpostError:
-            return reply  # The caller has its answer. At worst the node offers it again.
+        yield from ack_if_possible(reply.id, on_wait, wait.left)
     return reply
+
+
+def ack_if_possible(message_id: str, on_wait: OnWait | None, left: float = 0) -> Steps[None]:
+    grace = Wait(max(left, ACK_GRACE), on_wait, reached=True)
+    with suppress(MeshpostError):  # The caller has its answer. At worst the node offers it again.
+        yield from grace.persist(lambda: Request("ack", {"ids": [message_id]}, shielded=True))
 
 
 def send_many(args: Json, bodies: Iterable[str]) -> Steps[list[str]]:

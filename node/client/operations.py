@@ -1,57 +1,20 @@
 """The methods of both clients. Each is written once, as steps that either client carries out."""
 
-import functools
-import os
-from collections.abc import Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+from collections.abc import Iterable
+from typing import Any
 
 from node.client import mail
-from node.client.connection import Target
+from node.client.methods import operation
 from node.client.records import Json, Message, Sent
-from node.client.steps import Duration, OnWait, Request, Steps
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-if TYPE_CHECKING:
-    R = TypeVar("R", covariant=True)
-
-    class _Blocking(Protocol):
-        def __enter__(self) -> Any: ...
-
-    class _Asynchronous(Protocol):
-        async def __aenter__(self) -> Any: ...
-
-    class Method(Protocol[P, R]):
-        """Gives its result on a Client, and a coroutine for it on an AsyncClient."""
-
-        @overload
-        def __get__(self, client: _Blocking, owner: Any) -> Callable[P, R]: ...
-        @overload
-        def __get__(
-            self, client: _Asynchronous, owner: Any
-        ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+from node.client.steps import Duration, OnWait, Steps, items, result
+from node.client.wakeups import Wakeups
 
 
-def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
-    @functools.wraps(steps)
-    def method(client: "Operations", /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return client._run(steps(client, *args, **kwargs))
-
-    return cast("Method[P, T]", method)
-
-
-class Operations:
-    def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
-        self._target = Target(agent, home)
-
-    def _run(self, steps: Steps[Any]) -> Any:
-        raise NotImplementedError
-
+class Operations(Wakeups):
     @operation
     def call(self, op: str, /, **args: Any) -> Steps[Any]:
         """Any operation of the local API, with its arguments and result as they travel."""
-        return _result(op, **args)
+        return result(op, **args)
 
     @operation
     def send(
@@ -129,17 +92,17 @@ class Operations:
     @operation
     def inbox(self) -> Steps[list[Message]]:
         """The caller's unread mail, which stays unread."""
-        return [Message(fields) for fields in (yield from _items("inbox"))]
+        return [Message(fields) for fields in (yield from items("inbox"))]
 
     @operation
     def outbox(self) -> Steps[list[Json]]:
         """Mail that is not delivered yet, with its state, attempts and last error."""
-        return _items("outbox")
+        return items("outbox")
 
     @operation
     def held(self) -> Steps[list[Json]]:
         """Mail that waits for the operator, with the reason."""
-        return _items("held")
+        return items("held")
 
     @operation
     def approve(self, ids: str | Iterable[str] = (), *, all: bool = False) -> Steps[list[str]]:  # noqa: A002
@@ -160,46 +123,32 @@ class Operations:
     @operation
     def cancel(self, id: str) -> Steps[Json]:  # noqa: A002
         """Withdraws a queued or held message."""
-        return _result("cancel", id=id)
+        return result("cancel", id=id)
 
     @operation
     def trace(self, id: str) -> Steps[Json]:  # noqa: A002
         """A message's state and history."""
-        return _result("trace", id=id)
+        return result("trace", id=id)
 
     @operation
     def status(self) -> Steps[Json]:
         """The node's name, key, process and counts of mail."""
-        return _result("status")
+        return result("status")
 
     @operation
     def peers(self) -> Steps[list[Json]]:
         """The paired nodes."""
-        return _result("peers")
+        return result("peers")
 
     @operation
     def agents(self) -> Steps[list[Json]]:
         """The agents of the whole mesh."""
-        return _items("agents")
-
-
-def _result(op: str, /, **args: Any) -> Steps[Any]:
-    return (yield Request(op, args))
-
-
-def _items(op: str) -> Steps[list[Json]]:
-    items: list[Json] = []
-    after = None
-    while True:
-        page = yield from _result(op, after=after)
-        items += page["items"]
-        if (after := page.get("next")) is None:
-            return items
+        return items("agents")
 
 
 def _decide(op: str, ids: str | Iterable[str], everything: bool, **args: Any) -> Steps[list[str]]:
-    result = yield from _result(op, ids=_listed(ids) or None, all=everything or None, **args)
-    return list(result["ids"])
+    decided = yield from result(op, ids=_listed(ids) or None, all=everything or None, **args)
+    return list(decided["ids"])
 
 
 def _listed(ids: str | Iterable[str]) -> list[str]:

@@ -56,3 +56,46 @@ class Message(_Record):
     def __repr__(self) -> str:
         body = self.body if len(self.body) <= 60 else self.body[:57] + "..."
         return f"Message(id={self.id!r}, kind={self.kind!r}, sender={self.sender!r}, body={body!r})"
+
+
+class Notice(Message):
+    """The message that a sentinel sent when it ended."""
+
+    def __init__(self, fields: Json, leased: bool, rearmed_as: str | None) -> None:
+        super().__init__(fields)
+        self.state = self.kind.removeprefix("sentinel.")
+        self.matched = self.state == "matched"
+        self.leased = leased
+        self.rearmed_as = rearmed_as
+
+
+class Sentinel(_Record):
+    """A wait that the node keeps."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.id: str = fields["id"]
+        self.kind: str = fields["kind"]
+        self.state: str = fields["state"]
+        self.notify: str = fields["notify"]
+        self.waiting_for: str = fields["waitingFor"]
+        self.last_seen: str | None = fields.get("lastSeen")
+        self.expires_at: str = fields["expiresAt"]
+        self.warnings: list[str] = fields.get("warnings", [])
+
+    def __repr__(self) -> str:
+        return f"Sentinel(id={self.id!r}, state={self.state!r}, waiting_for={self.waiting_for!r})"
+
+
+class Timer(_Record):
+    """A heartbeat or a reminder."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.id: str = fields["id"]
+        self.to: str = fields["to"]
+        self.schedule: str = fields["schedule"]
+        self.next_at: str = fields["nextAt"]
+
+    def __repr__(self) -> str:
+        return f"Timer(id={self.id!r}, schedule={self.schedule!r}, next_at={self.next_at!r})"

@@ -83,7 +83,7 @@ class Wait:
         """The result of a request that is safe to repeat. It is made afresh for each attempt."""
         while True:
             try:
-                result = yield request()
+                answer = yield request()
             except NodeDown as error:
                 self._reached |= isinstance(error, ConnectionLost)
                 if not self._reached:
@@ -92,6 +92,21 @@ class Wait:
                     raise ConnectionLost(str(error)) from None
             else:
                 self._reached = True
-                return result
+                return answer
             self.tell(NODE_IS_DOWN)
             yield Pause(min(RECONNECT_PAUSE, self.left))
+
+
+def result(op: str, /, **args: Any) -> Steps[Any]:
+    return (yield Request(op, args))
+
+
+def items(op: str, /, **args: Any) -> Steps[list[Json]]:
+    """Every page of a paged operation."""
+    found: list[Json] = []
+    after = None
+    while True:
+        page = yield from result(op, after=after, **args)
+        found += page["items"]
+        if (after := page.get("next")) is None:
+            return found

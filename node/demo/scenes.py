@@ -1,7 +1,9 @@
 """What the demo does. A scene runs commands, checks what came of them, and only then says so."""
 
 from collections.abc import Callable
+from pathlib import Path
 
+from node.cli.output import short
 from node.demo.stage import Machine, Stage
 
 # It works for as long as its file is there, so that the demo cannot miss it being busy.
@@ -60,10 +62,30 @@ def crash(stage: Stage) -> None:
     stage.narrator.fact("It arrived after the restart, exactly once.")
 
 
+def hand_over(stage: Stage) -> None:
+    alpha, beta = stage["alpha"], stage["beta"]
+    beta.call("agents.add", name="builder")
+    stage.until("a link", lambda: _is_linked(alpha) and _is_linked(beta))
+    task = alpha.run("task", "builder@beta", "Get the tests green.").split()[0]
+    asleep = alpha.begin("recv", "--wait", "1h")
+    (run,) = stage.until("the task", lambda: beta.call("tasks", taken=True)["items"])
+    beta.run("tasks")
+    Path(run["runDir"], "report.md").write_text("All 212 tests pass.\n")
+    is_open = alpha.call("tasks")["items"] and asleep.poll() is None
+    stage.check(is_open, "the task to stay open")
+    stage.narrator.fact("builder has written its report. alpha sleeps on: only DONE counts.")
+
+    beta.run("done", short(task), "--as", "builder")
+    stage.until("alpha to wake", lambda: asleep.poll() is not None)
+    stage.narrator.fact("A sentinel on beta saw DONE, and woke alpha. The waiting `recv` prints:")
+    stage.check("All 212 tests pass." in alpha.finish(asleep), "the report")
+
+
 SCENES: list[tuple[str, Callable[[Stage], None]]] = [
     ("Two nodes pair with a ticket", pair),
     ("A question is held, approved and answered", ask_and_approve),
     ("A node is killed, and no mail is lost", crash),
+    ("A task is handed over, and its end wakes the giver", hand_over),
 ]
 
 

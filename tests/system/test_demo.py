@@ -31,6 +31,8 @@ def test_the_demo_plays_every_scene_and_leaves_the_callers_node_alone(make_node,
     printed = "".join(step.get("output", "") for scene in scenes for step in scene["steps"])
     for proof in ("Paired with alpha", "Approved 1", "busy", "HELLO", "queued", "Did you miss me?"):
         assert proof in printed
+    assert "sentinel.matched" in printed
+    assert "All 212 tests pass." in printed
     assert not caller.home.exists()
 
 
