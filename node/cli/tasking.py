@@ -49,14 +49,15 @@ def task(cli: Invocation, to: str, body: str, **how: Any) -> None:
 @click.argument("run")
 @click.option("--blocked", is_flag=True, help="You cannot go on. Say why in --notes.")
 @click.option("--commit", metavar="SHA", help="The commit that holds the work.")
-@click.option("--notes", type=read_body, metavar="TEXT", help="A few lines for the giver.")
-@click.option("--report", type=read_body, metavar="TEXT", help="Write report.md; - reads stdin.")
+@click.option("--notes", metavar="TEXT", help="A few lines for the giver.")
+@click.option("--report", metavar="TEXT", help="Write report.md; - reads stdin.")
 def done(cli: Invocation, run: str, **fields: Any) -> None:
     """Finish a task, and wake whoever gave it.
 
     RUN is the run's id, the task's id, or the run's folder. A folder needs no running node.
     Write report.md in that folder first: this must be your last step.
     """
+    fields |= {name: read_body(fields[name]) for name in ("notes", "report") if fields[name]}
     with cli.client() as client:
         ended = client.done(run, **fields)
     told = f"{ended['giver']} is told." if ended["giver"] else f"DONE is in {ended['runDir']}"
