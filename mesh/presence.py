@@ -20,6 +20,9 @@ class Presence:
     def status(self, peer: Peer, agent: str) -> AgentStatus | None:
         return self._live.get(peer.number, {}).get(agent)
 
+    def is_live(self, peer: Peer) -> bool:
+        return peer.number in self._live
+
     def agents(self, db: Connection, peer: Peer) -> list[AgentStatus]:
         if peer.number in self._live:
             return sorted(self._live[peer.number].values())

@@ -68,8 +68,8 @@ class Node:
         plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
         workplaces = Workplaces(home, plans)
         self.desk = Desk(name, config.limits, policy, plans, workplaces, machine.free_disk)
-        self.post = PostOffice(self.desk, self._sight)
         self.presence = Presence(self.store)
+        self.post = PostOffice(self.desk, self.presence, self._sight)
         office = Office(keys, self.card, self.store, self.clock, self.post, self.presence)
         self.switchboard = Switchboard(office, machine.connect)
         self.supervisor = Supervisor(self.store, self.post, machine.runs, machine.runners)
@@ -93,6 +93,7 @@ class Node:
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.desk))
             tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.post))
+            tasks.start_soon(timers.follow_clock, store, self.clock)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)

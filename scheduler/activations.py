@@ -40,6 +40,8 @@ class Activation(NamedTuple):
     ended_at: float | None
     error: str | None
     signals: str  # JSON: the numbers of all that it was handed, once it has ended.
+    input_tokens: int
+    output_tokens: int
 
     @property
     def chain(self) -> Chain | None:
@@ -61,6 +63,8 @@ class Activation(NamedTuple):
             "startedAt": show_time(self.started_at),
             "endedAt": None if self.ended_at is None else show_time(self.ended_at),
             "usefulEffects": self.useful,
+            "inputTokens": self.input_tokens,
+            "outputTokens": self.output_tokens,
             "error": self.error,
             "reason": self.ending,
         }
@@ -126,6 +130,14 @@ def count_useful(tx: Transaction, activation: str | None, count: int = 1) -> Non
         tx.db.execute(
             "UPDATE activations SET useful = useful + ? WHERE id = ?", (count, activation)
         )
+
+
+def count_tokens(tx: Transaction, activation: str, taken: int, written: int) -> None:
+    tx.db.execute(
+        """UPDATE activations SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?
+           WHERE id = ?""",
+        (taken, written, activation),
+    )
 
 
 def get(db: Connection, activation: str | None) -> Activation | None:

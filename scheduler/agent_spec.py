@@ -11,6 +11,8 @@ from pydantic.alias_generators import to_camel
 from envelope.errors import quoted
 from envelope.status import MAX_AGENTS
 from envelope.units import HOUR, MIB, show_size
+from scheduler.client_spec import Client
+from scheduler.model_spec import Model
 from scheduler.section import Fault, Section, Source
 from scheduler.values import (
     FOLDED,
@@ -39,6 +41,7 @@ _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[{~#\n]|^\w+=")
 _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
 _OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER)
 _NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/")
+_PROGRAMS = ("command", "model", "client")
 _RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply")
 
 
@@ -115,7 +118,7 @@ class DockerSpec(Section):
 
 
 class AgentSpec(Section):
-    needs_value = frozenset({"command", "docker", "tools", "timeoutMs"})
+    needs_value = frozenset({"command", "docker", "model", "client", "tools", "timeoutMs"})
     belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(
         DockerSpec.model_fields.keys() - {"env"}, "docker"
     )
@@ -132,18 +135,20 @@ class AgentSpec(Section):
     reply: Annotated[Literal["none", "stdout"], FOLDED] = "none"
     tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = Field(default=["*"])
     docker: DockerSpec | None = None
+    model: Model | None = None
+    client: Client | None = None
 
     @property
     def runner(self) -> Literal["attached", "process", "docker"]:
         if self.docker:
             return "docker"
-        return "process" if self.command else "attached"
+        return "process" if self.command or self.model or self.client else "attached"
 
     @classmethod
     def prepare(cls, given: dict[str, Any], source: Source | None) -> dict[str, Any]:
-        if source and given.get("command") and not given.get("docker"):
+        if source and any(map(given.get, _PROGRAMS)) and not given.get("docker"):
             given.setdefault("cwd", source.folder)
-            match given["command"]:
+            match given.get("command"):
                 case [str(program), *arguments] if program.startswith("~/"):
                     given["command"] = [posixpath.expanduser(program), *arguments]
         return given
@@ -152,6 +157,8 @@ class AgentSpec(Section):
     def _check(self) -> Self:
         if self.command is not None and not (self.command and self.command[0].strip()):
             raise Fault("It names no program. Write [program, argument].", "command")
+        if len(programs := [key for key in _PROGRAMS if getattr(self, key)]) > 1:
+            raise Fault(f"An agent has one of {' and '.join(programs)}. Remove one.", programs[1])
         if self.docker and self.cwd:
             raise Fault("A container starts in /workspace. Remove cwd, or use mounts.", "cwd")
         if self.runner == "attached":

@@ -5,7 +5,7 @@ from envelope.draft import Draft
 from envelope.errors import BadInput, Refused
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from scheduler import activations, agents, finishing, nudges, projects, settling, signals
+from scheduler import activations, agents, finishing, memory, nudges, projects, settling, signals
 from scheduler.agents import ATTACHED, Agent
 from scheduler.context import Context
 from scheduler.projects import Project
@@ -116,6 +116,7 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     """Returns how many messages bounced. A channel's posts still reach its other members."""
     _disown_activation(tx, context, agent)
     ending.forget_owner(tx, context.post, agent.address)
+    memory.forget(tx, agent.address)
     agents.delete(tx, agent)
     unread = list(signals.unread(tx.db, agent.address))
     direct = [each for each in unread if not each.channel]

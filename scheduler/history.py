@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envelope.ports import Transaction
 
-PROMPT, REPLY, ERROR = "prompt", "reply", "error"
+PROMPT, STEP, REPLY, ERROR = "prompt", "step", "reply", "error"
 
 
 class Entry(NamedTuple):

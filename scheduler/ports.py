@@ -52,6 +52,9 @@ class Post(Protocol):
     def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         """Show the senders that their mail's agent failed on it, and will have it again."""
 
+    def lists_agents(self, db: Connection, node: str) -> bool:
+        """Whether that peer is online, and has told us of its agents."""
+
     def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
         """A peer's agent, while that peer is online."""
 

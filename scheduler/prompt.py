@@ -38,6 +38,12 @@ _COMMANDS = {
         "for approval. Use it only when the project's task is finished.",
     ),
 }
+# For the runners that have meshpost as tools, each with its own description.
+_TOOLS = (
+    "- `send` answers a message, or writes to an agent, a channel or your operator (`user`).",
+    "- `end_turn` says that you are waiting for mail; with a report, that the whole project is "
+    "finished.",
+)
 
 
 class Setting(NamedTuple):
@@ -139,6 +145,9 @@ def _contract(setting: Setting) -> str:
     ]
     if setting.has_toolpacks:
         commands.append("- `meshpost tool` lists your project's own tools, and how to call them.")
+    lead = "Use these shell commands:"
+    if spec.model or spec.client:
+        lead, commands = "Use your meshpost tools:", list(_TOOLS)
     if spec.reply == "stdout":
         report = "What you print is sent as your reply to each message above."
     else:
@@ -148,7 +157,7 @@ def _contract(setting: Setting) -> str:
         )
     return "\n".join(
         [
-            *(["Use these shell commands:", *commands, ""] if commands else []),
+            *([lead, *commands, ""] if commands else []),
             f"{report} Never poll or sleep for an answer: new mail wakes you again. "
             "Do not answer mail that needs no answer.",
         ]

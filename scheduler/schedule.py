@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
+from tzlocal import get_localzone
 
 from envelope.errors import BadInput, quoted
 from envelope.units import (
@@ -83,9 +84,9 @@ class Schedule(NamedTuple):
         return " ".join(filter(None, (self.cron, self.zone))) or "once"
 
 
-def time_zone(name: str | None) -> ZoneInfo | None:
+def time_zone(name: str | None) -> ZoneInfo:
     if not name:
-        return None
+        return get_localzone()
     if key := _zones().get(name.strip().lower()):
         return ZoneInfo(key)
     raise BadInput(f"{quoted(name)} is not a time zone here. Write it like Europe/Berlin or UTC.")

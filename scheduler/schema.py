@@ -81,7 +81,9 @@ CREATE TABLE activations (
     useful INTEGER NOT NULL DEFAULT 0,
     ended_at REAL,
     error TEXT,
-    signals TEXT NOT NULL DEFAULT '[]'
+    signals TEXT NOT NULL DEFAULT '[]',
+    input_tokens INTEGER NOT NULL DEFAULT 0,
+    output_tokens INTEGER NOT NULL DEFAULT 0
 );
 -- G7, as a constraint.
 CREATE UNIQUE INDEX one_activation_an_agent ON activations (agent) WHERE state = 'running';
@@ -98,6 +100,8 @@ CREATE TABLE history (
 );
 CREATE INDEX history_by_agent ON history (agent);
 CREATE INDEX history_by_activation ON history (activation);
+
+CREATE TABLE memories (agent TEXT PRIMARY KEY, content BLOB NOT NULL);
 
 -- Each monitor rule's last message. Unlike its event, this is never pruned.
 CREATE TABLE monitor_sends (

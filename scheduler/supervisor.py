@@ -14,6 +14,7 @@ from envelope.units import show_duration
 from scheduler import activations
 from scheduler.activations import Activation
 from scheduler.ports import Order, Post
+from scheduler.runners.built_in import as_launched
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Runner
 
 LEFTOVER_BACKOFF = Backoff(first=1, factor=2, cap=30)
@@ -92,7 +93,7 @@ class Supervisor:
         except OSError as error:
             return Outcome(f"Cannot write its input: {error}. Check the disk of the node's home.")
         launch = Launch(
-            *(order.activation, order.project, order.agent, order.spec),
+            *(order.activation, order.project, order.agent, as_launched(order.spec)),
             *(folder, order.token, limits.runner_log, limits.body),
         )
         seconds = order.spec.timeout_ms / 1000 if order.spec.timeout_ms else NEVER

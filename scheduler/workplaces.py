@@ -26,11 +26,16 @@ class Workplaces(NamedTuple):
         """From where it sees each folder to where that is. None if it has the whole machine."""
         spec = self.plans.agent(db, agent)
         if spec is None or spec.docker is None:
-            return None
+            # On the host, the built-in model loop has no file or shell tools.
+            tasks = self._tasks(agent)
+            return {str(tasks): tasks} if spec and spec.model else None
         own = places.places_of(self.home, *split_local_part(agent), spec.docker)
         return {place.container: place.host for place in own}
 
     def for_tasks(self, db: Connection, agent: str) -> Workplace:
+        spec, path = self.plans.agent(db, agent), self._tasks(agent)
+        return Workplace(path, TASKS if spec and spec.docker else str(path))
+
+    def _tasks(self, agent: str) -> Path:
         own = places.own_places(self.home, *split_local_part(agent))
-        path = next(place.host for place in own if place.container == TASKS)
-        return Workplace(path, str(path) if self.mounts(db, agent) is None else TASKS)
+        return next(place.host for place in own if place.container == TASKS)

@@ -15,6 +15,7 @@ from envelope.status import StatusNews
 from mesh import outbox, peers
 from mesh.mailroom import Letter
 from mesh.peers import SELF, Peer
+from mesh.presence import Presence
 from node.mail import delivery, intake, mailbox, messages, sending, tasks
 from node.mail.desk import Desk
 from scheduler import agents, arrivals
@@ -26,8 +27,10 @@ ECHOES, ECHO_LENGTH = 100, 64 * 1024
 
 
 class PostOffice:
-    def __init__(self, desk: Desk, sight: Callable[[Peer, str], Sighting | None]) -> None:
-        self._desk, self._sight = desk, sight
+    def __init__(
+        self, desk: Desk, presence: Presence, sight: Callable[[Peer, str], Sighting | None]
+    ) -> None:
+        self._desk, self._presence, self._sight = desk, presence, sight
 
     def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]:
         return messages.load(db, numbers)
@@ -92,6 +95,10 @@ class PostOffice:
         for item in items:
             tx.log("message.attempt_failed", item.message, reason=reason)
         delivery.tell_senders(tx, self._desk, items)
+
+    def lists_agents(self, db: Connection, node: str) -> bool:
+        peer = peers.by_name(db, node)
+        return peer is not None and self._presence.is_live(peer)
 
     def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
         peer = peers.by_name(db, node)

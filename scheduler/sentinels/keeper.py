@@ -13,11 +13,11 @@ import trio
 from pydantic import ValidationError
 
 from envelope.address import USER, Address, split_local_part
-from envelope.errors import BadInput, MeshpostError, Refused
+from envelope.errors import BadInput, MeshpostError, NotFound, Refused
 from envelope.ids import new_id
 from envelope.ports import Clock, Store, Transaction
 from envelope.status import AgentStatus
-from scheduler import agents, timers
+from scheduler import agents
 from scheduler.ports import Post
 from scheduler.sentinels import ending, kinds, notices, register
 from scheduler.sentinels.notices import Ending
@@ -46,7 +46,6 @@ class Keeper:
             return list(register.listed(tx.db, after=last)) or None
 
         async with trio.open_nursery() as waits:
-            waits.start_soon(timers.follow_clock, self._store, self._clock)
             while True:
                 for sentinel in await self._store.until([register.CHANGED], newly_armed):
                     waits.start_soon(self._keep, sentinel)
@@ -152,4 +151,6 @@ class Keeper:
             return agents.named(db, agent).status
         self._post.resolve(db, project, typed)
         seen = self._post.sight(db, str(address.node), agent)
+        if seen is None and self._post.lists_agents(db, str(address.node)):
+            raise NotFound(f"There is no agent {agent!r} on {address.node}. See `meshpost agents`.")
         return seen.status if seen else None

@@ -1,0 +1,24 @@
+"""What a built-in runner keeps from one activation to the next, such as its conversation."""
+
+from sqlite3 import Connection
+
+from envelope.errors import BadInput
+from envelope.ports import Transaction
+from envelope.units import MIB, show_size
+
+MAX_MEMORY = 8 * MIB
+
+
+def recall(db: Connection, agent: str) -> bytes | None:
+    row = db.execute("SELECT content FROM memories WHERE agent = ?", (agent,)).fetchone()
+    return row[0] if row else None
+
+
+def keep(tx: Transaction, agent: str, content: bytes) -> None:
+    if len(content) > MAX_MEMORY:
+        raise BadInput(f"An agent's memory is at most {show_size(MAX_MEMORY)}. Compact it first.")
+    tx.db.execute("INSERT OR REPLACE INTO memories VALUES (?, ?)", (agent, content))
+
+
+def forget(tx: Transaction, agent: str) -> None:
+    tx.db.execute("DELETE FROM memories WHERE agent = ?", (agent,))
