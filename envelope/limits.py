@@ -23,6 +23,8 @@ class Limits(NamedTuple):
     unread_bytes_per_agent: Bytes = GIB
     queued_per_peer: int = 1_000_000
     queued_bytes_per_peer: Bytes = 4 * GIB
+    relayed_per_pair: int = 10_000
+    relayed_bytes_per_pair: Bytes = 256 * MIB
     free_disk: Bytes = 64 * MIB
     chain: int = 100
     activations: int = 8

@@ -3,18 +3,24 @@
 import logging
 import random
 from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 import trio
 
 from envelope.backoff import Backoff
+from envelope.card import Card
 from envelope.errors import CannotStore, MeshpostError, Refused
+from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
-from mesh import peers
-from mesh.conversation import Conversation, Office
+from mesh import introductions, peers
+from mesh.carrier import Addressee
+from mesh.detour import Detour
 from mesh.dialling import LINK_ERRORS, Connect, dial, explain
+from mesh.exchange import exchange
 from mesh.greeting import Greeted, Greeter
+from mesh.office import Office
 from mesh.peers import Peer
+from mesh.relay import Relay
 
 DIAL_BACKOFF = Backoff(first=0.2, factor=1.6, cap=30)
 # Two links that open this close together were dialled at once.
@@ -28,6 +34,25 @@ NOTE_SEEN_EVERY = 300
 log = logging.getLogger(__name__)
 
 
+class Means(NamedTuple):
+    """What all of a node's contacts share."""
+
+    greeter: Greeter
+    connect: Connect
+    relay: Relay | None
+    addressee: Addressee
+
+
+class Route(NamedTuple):
+    via: str | None  # The carrier's name; None for a link.
+    heard_at: float | None  # None while the peer is not at the other end.
+    skew: float  # Its clock less ours.
+
+    @property
+    def is_online(self) -> bool:
+        return self.heard_at is not None
+
+
 def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool:
     """A peer dials only when it has no link, so the old one is dead, unless the two crossed."""
     crossed = new.boot == old.boot and new.dialled != old.dialled and old_age < SAME_MOMENT
@@ -37,19 +62,37 @@ def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool
 class Contact:
     """Owns every link to its peer, from the greeting until it is closed."""
 
-    def __init__(self, office: Office, greeter: Greeter, connect: Connect, peer: Peer) -> None:
-        self._office, self._greeter, self._connect = office, greeter, connect
+    def __init__(self, office: Office, means: Means, peer: Peer) -> None:
+        self._office, self._means = office, means
         self._number, self._name, self._card = peer.number, peer.name, peer.card
         self._linked_at = 0.0
         self._failures = self._flaps = 0
         self._last_error: str | None = None
         self._changed = trio.Event()
         self._scope = trio.CancelScope()
+        self._detouring = trio.CancelScope()
         self.current: Greeted | None = None
+        self.detour = Detour(office, peer)
+
+    @property
+    def route(self) -> Route | None:
+        if self.current:
+            return Route(None, self.current.link.heard_at, self.current.skew)
+        carrier, pulse = self.detour.carrier, self.detour.pulse
+        return Route(carrier.name, pulse.heard_at, pulse.skew) if carrier else None
+
+    def update(self, signed_card: bytes) -> None:
+        """New addresses are tried at once."""
+        if signed_card != self._card.signed:
+            addresses, self._card = self._card.addresses, Card.verify(signed_card)
+            if self._card.addresses != addresses:
+                self._failures = 0
+                self._announce_change()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         with self._scope:
             async with trio.open_nursery() as self._links:
+                self._links.start_soon(self._go_round)
                 task_status.started()
                 while True:
                     await self._keep_linked()
@@ -68,6 +111,7 @@ class Contact:
             log.info("%s is online", self._name)
         self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
         self._last_error = None
+        self._detouring.cancel()
         self._announce_change()
         self._links.start_soon(self._use, greeted)
 
@@ -92,7 +136,9 @@ class Contact:
 
     async def _dial(self) -> Greeted:
         card = self._card
-        greeted = await dial(self._greeter, self._connect, card.addresses, card.link_key)
+        greeted = await dial(
+            self._means.greeter, self._means.connect, card.addresses, card.link_key
+        )
         if greeted.card.key != card.key:
             await greeted.link.aclose()
             raise Refused("another node answers there")
@@ -130,24 +176,22 @@ class Contact:
             await self._note_seen(greeted)
 
     async def _converse(self, greeted: Greeted) -> None:
-        link = greeted.link
-
-        def carry(sealed: bytes) -> None:
-            link.post({"type": "envelope", "sealed": sealed})
-
-        conversation = Conversation(self._office, self._number, greeted.card, carry)
+        office, means = self._office, self._means
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(link.run)
-            tasks.start_soon(conversation.run)
             tasks.start_soon(self._note_lasting, greeted)
-            while True:
-                frames = await link.receive_all()
-                if sealed := [
-                    each.need("sealed", bytes)
-                    for each in frames
-                    if each.get("type", str) == "envelope"
-                ]:
-                    await conversation.receive(sealed)
+            await exchange(office, self._number, self._name, greeted, means.relay, means.addressee)
+
+    async def _go_round(self) -> None:
+        """A link is preferred, so the detour runs only while there is none."""
+        while True:
+            while self.current:
+                await self._changed.wait()
+            with trio.CancelScope() as self._detouring:
+                try:
+                    await self.detour.run()
+                except Exception:
+                    log.exception("the detour to %s failed", self._name)
+                    await trio.sleep(DIAL_BACKOFF.cap)
 
     async def _note_lasting(self, greeted: Greeted) -> None:
         await trio.sleep(HEALTHY_AGE)
@@ -159,11 +203,13 @@ class Contact:
             await self._note_seen(greeted)
 
     async def _note_seen(self, greeted: Greeted) -> None:
-        seen = partial(
-            peers.note_seen, number=self._number, card=greeted.card, at=greeted.link.heard_at
-        )
+        def note(tx: Transaction) -> None:
+            peers.note_seen(tx, self._number, greeted.link.heard_at)
+            if self.current is greeted and (peer := peers.by_number(tx.db, self._number)):
+                introductions.adopt_card(tx, peer, greeted.card)
+
         with suppress(CannotStore):
-            await self._office.store.run(seen)
+            await self._office.store.run(note)
 
     def _announce_change(self) -> None:
         self._changed.set()

@@ -1,7 +1,7 @@
 """The courier takes what one peer is owed from the outbox, and posts it on the current route."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,16 +21,27 @@ Post = Callable[[Mapping[str, Any]], None]
 class Courier:
     """Lives as long as one route. What it leaves unacked, the next one sends again."""
 
-    def __init__(self, store: Store, mailroom: Mailroom, peer: int, post: Post) -> None:
+    def __init__(
+        self,
+        store: Store,
+        mailroom: Mailroom,
+        peer: int,
+        post: Post,
+        window: Window | None = None,
+        room: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`room` returns when the route can take another envelope."""
         self._store, self._mailroom, self._peer, self._post = store, mailroom, peer, post
         self._topic = outbox.peer_topic(peer)
-        self._window = Window()
+        self._window, self._room = window or Window(), room
         self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
         self._confirmed = 0  # A pick may run before the confirmed rows are deleted.
         self._wait = trio.CancelScope()
 
     async def run(self) -> None:
         while True:
+            if self._room:
+                await self._room()
             self._window.resume(trio.current_time())
             with trio.move_on_at(self._window.next_retry) as self._wait:
                 # This runs inside the transaction that queued the mail: one sync serves both.
@@ -47,6 +58,13 @@ class Courier:
         if last == self._unconfirmed:
             self._unconfirmed, self._confirmed = None, last
             self._store.touch(self._topic)
+
+    def oldest_unanswered(self) -> set[str | int]:
+        """Marks for the message and the batch of receipts that have waited longest."""
+        return {mark for mark in (self._window.oldest, self._unconfirmed) if mark}
+
+    def numbers_in_flight(self, ids: Iterable[str]) -> dict[str, int]:
+        return {each: self._window.number_of(each) for each in ids}
 
     def _pick(self, tx: Transaction) -> bool | None:
         batch = None if self._unconfirmed else receipts.oldest(tx.db, self._peer, self._confirmed)
@@ -74,4 +92,5 @@ class Courier:
     def _post_receipts(self, batch: receipts.Batch) -> None:
         self._unconfirmed = batch.last
         wire = [receipt.to_wire() for receipt in batch.receipts]
-        self._post({"type": "receipts", "receipts": wire, "last": batch.last})
+        statements = {"statements": batch.statements} if batch.statements else {}
+        self._post({"type": "receipts", "receipts": wire, "last": batch.last, **statements})

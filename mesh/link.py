@@ -31,6 +31,10 @@ class Link:
         self._running = trio.CancelScope()
         self.heard_at = clock.now()
 
+    @property
+    def unsent(self) -> int:
+        return len(self._unsent)
+
     def trust(self) -> None:
         """The other end is a paired peer: let it send frames of full size."""
         self._reader.limit = MAX_FRAME

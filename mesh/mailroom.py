@@ -27,5 +27,10 @@ class Mailroom(Protocol):
     def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
         """Act on a peer's verdicts, receipts and withdrawals."""
 
+    def unpair(self, tx: Transaction, peer: Peer) -> None:
+        """Remove a peer, and bounce what it was owed."""
+
+    def tell_operator(self, tx: Transaction, text: str) -> None: ...
+
     def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
         """What changed among our agents after a revision; everything when that is None."""

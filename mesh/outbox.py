@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.lifecycle import MOVES, State
+from envelope.lifecycle import MOVES, UNACKED, State
 from envelope.message import Message
 from envelope.ports import NEVER, Transaction
 from envelope.receipt import LATER, Receipt
@@ -112,7 +112,9 @@ def note_transmission(tx: Transaction, numbers: Sequence[int]) -> None:
     )
 
 
-def record(tx: Transaction, peer: int, news: Iterable[tuple[int, Receipt]]) -> dict[int, Receipt]:
+def record(
+    tx: Transaction, peer: int, news: Iterable[tuple[int, Receipt]], via: str | None = None
+) -> dict[int, Receipt]:
     """Apply what was learnt about messages sent to `peer`. Returns the moves that it caused."""
     news = list(news)
     known = {
@@ -128,10 +130,11 @@ def record(tx: Transaction, peer: int, news: Iterable[tuple[int, Receipt]]) -> d
         if number not in known:
             continue
         state, reason = known[number]
-        if receipt.says in MOVES[state]:
+        # Only our own carrier can say `relayed`.
+        if receipt.says in MOVES[state] and (via or receipt.says != State.RELAYED):
             state, event = str(receipt.says), f"message.{receipt.says}"
             moved[number] = receipt
-        elif receipt.says == LATER and state == State.QUEUED and receipt.reason != reason:
+        elif receipt.says == LATER and state in UNACKED and receipt.reason != reason:
             event = "message.deferred"
         elif receipt.says == state == State.DELIVERED and receipt.reason not in (None, reason):
             event = "message.attempt_failed"
@@ -141,7 +144,7 @@ def record(tx: Transaction, peer: int, news: Iterable[tuple[int, Receipt]]) -> d
         tx.touch(message_topic(number))
         # For local mail the mailbox, in this same database, logs what it did itself.
         if peer != SELF:
-            tx.log(event, number, reason=receipt.reason)
+            tx.log(event, number, reason=receipt.reason, via=via)
     tx.db.executemany(
         "UPDATE outbox SET state = ?, reason = ?, changed_at = ? WHERE message = ?",
         [(state, reason, tx.now, number) for number, (state, reason) in changed.items()],

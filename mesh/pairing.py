@@ -21,9 +21,10 @@ _RENAME = "change `node.name` in its node.yaml, and restart it with `meshpost do
 class Admission(NamedTuple):
     peer: Peer
     ticket_was_used: bool = False
+    is_introduced: bool = False  # To the inviter's other peers.
 
 
-def invite(tx: Transaction, own: Card, accept: bool) -> Ticket:
+def invite(tx: Transaction, own: Card, accept: bool, introduce: bool = False) -> Ticket:
     if not own.addresses:
         raise Refused(
             "This node only dials out, so nobody could use its ticket. Run `meshpost invite` "
@@ -35,10 +36,10 @@ def invite(tx: Transaction, own: Card, accept: bool) -> Ticket:
         raise Refused(f"{unused:,} tickets are still open. Use one, or wait for them to expire.")
     secret = secrets.token_bytes(16)
     tx.db.execute(
-        "INSERT INTO tickets (secret_hash, accept, expires_at) VALUES (?, ?, ?)",
-        (_hashed(secret), accept, tx.now + TICKET_LIFETIME),
+        "INSERT INTO tickets (secret_hash, accept, introduce, expires_at) VALUES (?, ?, ?, ?)",
+        (_hashed(secret), accept, introduce, tx.now + TICKET_LIFETIME),
     )
-    tx.log("ticket.issued", accept=accept)
+    tx.log("ticket.issued", accept=accept, introduce=introduce)
     return Ticket(own.name, own.link_key, own.addresses, secret)
 
 
@@ -52,12 +53,12 @@ def admit(tx: Transaction, own: Card, caller: Card, secret: bytes | None) -> Adm
 
     again = "Run `meshpost invite` there for a new one."
     row = tx.db.execute(
-        "SELECT accept, used_by FROM tickets WHERE secret_hash = ? AND expires_at >= ?",
+        "SELECT accept, introduce, used_by FROM tickets WHERE secret_hash = ? AND expires_at >= ?",
         (_hashed(secret), tx.now),
     ).fetchone()
     if row is None:
         raise Refused(f"The ticket has expired, or was not issued by that node. {again}")
-    accept, used_by = row
+    accept, introduce, used_by = row
     if known and used_by == caller.key:
         # The joiner may have died before it stored us, and must be able to finish.
         return Admission(known, ticket_was_used=True)
@@ -67,12 +68,13 @@ def admit(tx: Transaction, own: Card, caller: Card, secret: bytes | None) -> Adm
     tx.db.execute(
         "UPDATE tickets SET used_by = ? WHERE secret_hash = ?", (caller.key, _hashed(secret))
     )
-    return Admission(peer)
+    return Admission(peer, is_introduced=bool(introduce))
 
 
 def pair(tx: Transaction, own: Card, other: Card, accept: bool) -> Peer:
     """Pairing again may raise a standing, and never lowers one."""
     if known := peers.by_key(tx.db, other.key):
+        known = peers.make_own(tx, known)
         return peers.set_standing(tx, known, peers.ACCEPT) if accept else known
     check_name(tx.db, own, other.name, other.link_key)
     return peers.add(tx, other, peers.ACCEPT if accept else peers.HOLD)

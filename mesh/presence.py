@@ -1,6 +1,7 @@
 """Who is busy or idle on the other nodes. Names are stored; statuses last as long as a route."""
 
 from sqlite3 import Connection
+from typing import Any
 
 from envelope.codec import Fields
 from envelope.errors import Malformed
@@ -10,6 +11,8 @@ from mesh import peers
 from mesh.courier import Post
 from mesh.mailroom import Mailroom
 from mesh.peers import Peer
+
+_HIDDEN = StatusNews(revision=-1, whole=True, agents=[])
 
 
 class Presence:
@@ -33,42 +36,62 @@ class Presence:
 
     def hear(self, tx: Transaction, peer: Peer, contents: Fields) -> None:
         heard = [AgentStatus.from_wire(each) for each in contents.maps("agents", MAX_AGENTS)]
+        before = self._live.get(peer.number)
         # A route's first news counts as whole, or names could pile up from one link to the next.
-        if contents.get("whole", bool) or peer.number not in self._live:
+        if before is None:
             tx.db.execute("DELETE FROM peer_agents WHERE peer = ?", (peer.number,))
-            self._live[peer.number] = {}
-        live = self._live[peer.number]
-        if len(live) + sum(each.agent not in live for each in heard) > MAX_AGENTS:
+        known = before or {}
+        news = {each.agent: each for each in heard}
+        gone = known.keys() - news.keys() if contents.get("whole", bool) else set()
+        if len(known) - len(gone) + sum(agent not in known for agent in news) > MAX_AGENTS:
             raise Malformed(f"A node may have at most {MAX_AGENTS:,} agents.")
+        changed = [each for each in news.values() if known.get(each.agent) != each]
         # A mere change of status writes nothing, and so costs no sync.
+        tx.db.executemany(
+            "DELETE FROM peer_agents WHERE peer = ? AND agent = ?",
+            [(peer.number, agent) for agent in gone],
+        )
         tx.db.executemany(
             "INSERT OR REPLACE INTO peer_agents VALUES (?, ?, ?)",
             [
                 (peer.number, each.agent, each.role)
-                for each in heard
-                if each.agent not in live or live[each.agent].role != each.role
+                for each in changed
+                if each.agent not in known or known[each.agent].role != each.role
             ],
         )
-        live.update((each.agent, each) for each in heard)
-        tx.touch(PEER_STATUS)
+        for agent in gone:
+            del known[agent]
+        known.update(news)
+        self._live[peer.number] = known
+        if before is None or changed or gone:
+            tx.touch(PEER_STATUS)
 
     def forget(self, peer: int) -> None:
         self._live.pop(peer, None)
         self._store.touch(PEER_STATUS)
 
 
-async def announce(store: Store, mailroom: Mailroom, peer_key: bytes, post: Post) -> None:
-    """Tell one peer about our agents: all of them first, then each change."""
-    hidden = StatusNews(revision=-1, whole=True, agents=[])
-    told: StatusNews | None = None
+def news_for(db: Connection, mailroom: Mailroom, key: bytes, told: int | None) -> StatusNews | None:
+    """What one peer has yet to hear, after the revision `told`. A refused one sees no agents."""
+    peer = peers.by_key(db, key)
+    if peer is None or peer.standing == peers.REFUSE:
+        return None if told == _HIDDEN.revision else _HIDDEN
+    return mailroom.status_news(db, None if told == _HIDDEN.revision else told)
 
-    def news(tx: Transaction) -> StatusNews | None:
-        peer = peers.by_key(tx.db, peer_key)
-        if peer is None or peer.standing == peers.REFUSE:
-            return None if told is hidden else hidden
-        return mailroom.status_news(tx.db, told.revision if told and told is not hidden else None)
+
+def to_wire(news: StatusNews) -> dict[str, Any]:
+    agents = [each.to_wire() for each in news.agents]
+    return {"type": "presence", "whole": news.whole, "agents": agents}
+
+
+async def announce(store: Store, mailroom: Mailroom, key: bytes, post: Post) -> None:
+    """Tell a linked peer about our agents: all of them first, then each change."""
+    told: int | None = None
+
+    def look(tx: Transaction) -> StatusNews | None:
+        return news_for(tx.db, mailroom, key, told)
 
     while True:
-        told = await store.until([OWN_STATUS], news)
-        agents = [each.to_wire() for each in told.agents]
-        post({"type": "presence", "whole": told.whole, "agents": agents})
+        news = await store.until([OWN_STATUS], look)
+        told = news.revision
+        post(to_wire(news))

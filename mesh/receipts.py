@@ -1,4 +1,4 @@
-"""Receipts that a peer has yet to confirm. They are as durable as mail, and go in batches."""
+"""Receipts and statements that a peer has yet to confirm: as durable as mail, and batched."""
 
 from collections.abc import Iterable
 from sqlite3 import Connection
@@ -14,6 +14,7 @@ MAX_UNCONFIRMED = 200_000  # Past this, a peer's withdrawals are no longer answe
 
 class Batch(NamedTuple):
     receipts: list[Receipt]
+    statements: list[bytes]
     last: int
 
 
@@ -25,13 +26,19 @@ def add(tx: Transaction, peer: int, receipts: Iterable[Receipt]) -> None:
     tx.touch(peer_topic(peer))
 
 
+def add_statement(tx: Transaction, peer: int, statement: bytes) -> None:
+    tx.db.execute("INSERT INTO receipts (peer, statement) VALUES (?, ?)", (peer, statement))
+    tx.touch(peer_topic(peer))
+
+
 def oldest(db: Connection, peer: int, after: int = 0) -> Batch | None:
     rows = db.execute(
-        """SELECT number, id, says, reason FROM receipts WHERE peer = ? AND number > ?
+        """SELECT number, id, says, reason, statement FROM receipts WHERE peer = ? AND number > ?
            ORDER BY number LIMIT ?""",
         (peer, after, MAX_BATCH),
     ).fetchall()
-    return Batch([Receipt(*row[1:]) for row in rows], rows[-1][0]) if rows else None
+    receipts = [Receipt(*row[1:4]) for row in rows if row[4] is None]
+    return Batch(receipts, [row[4] for row in rows if row[4]], rows[-1][0]) if rows else None
 
 
 def is_piling_up(db: Connection, peer: int) -> bool:

@@ -11,7 +11,9 @@ CREATE TABLE peers (
     removed INTEGER NOT NULL DEFAULT 0,
     last_seen REAL,
     failed_dials INTEGER NOT NULL DEFAULT 0,
-    error TEXT
+    error TEXT,
+    introducer INTEGER,
+    introduces TEXT NOT NULL DEFAULT 'hold'
 );
 CREATE UNIQUE INDEX peers_by_name ON peers (name) WHERE NOT removed;
 
@@ -25,6 +27,7 @@ CREATE TABLE peer_agents (
 CREATE TABLE tickets (
     secret_hash BLOB PRIMARY KEY,
     accept INTEGER NOT NULL,
+    introduce INTEGER NOT NULL,
     expires_at REAL NOT NULL,
     used_by BLOB
 ) WITHOUT ROWID;
@@ -66,9 +69,39 @@ END;
 CREATE TABLE receipts (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     peer INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    says TEXT NOT NULL,
-    reason TEXT
+    id TEXT,
+    says TEXT,
+    reason TEXT,
+    statement BLOB
 );
 CREATE INDEX receipts_by_peer ON receipts (peer, number);
+
+CREATE TABLE vouchers_given (
+    subject INTEGER NOT NULL,
+    told INTEGER NOT NULL,
+    issued REAL NOT NULL,
+    PRIMARY KEY (subject, told)
+) WITHOUT ROWID;
+CREATE TABLE vouchers_heard (
+    teller INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    issued REAL NOT NULL,
+    PRIMARY KEY (teller, key)
+) WITHOUT ROWID;
+
+-- A relay's store. Numbers are never reused, because a peer confirms parcels by number.
+CREATE TABLE parcels (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    origin INTEGER NOT NULL,
+    destination INTEGER NOT NULL,
+    slot TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    stored_at REAL NOT NULL,
+    expires_at REAL NOT NULL,
+    sealed BLOB NOT NULL,
+    UNIQUE (origin, destination, slot)
+);
+CREATE INDEX parcels_by_pair ON parcels (origin, destination, slot, size);
+CREATE INDEX parcels_by_destination ON parcels (destination);
+CREATE INDEX parcels_by_expiry ON parcels (expires_at);
 """

@@ -2,19 +2,25 @@
 
 import logging
 import secrets
+from contextlib import suppress
+from sqlite3 import Connection
 
 import trio
 
 from envelope.card import Card
 from envelope.errors import MeshpostError, Refused
-from mesh import pairing, peers
-from mesh.contact import Contact
-from mesh.conversation import Office
+from envelope.ports import Transaction
+from envelope.sealing import Seal
+from mesh import introductions, pairing, peers
+from mesh.carrier import Carrier
+from mesh.contact import Contact, Means, Route
 from mesh.dialling import LINK_ERRORS, Connect, Unreachable, dial, explain
 from mesh.gate import Gate
 from mesh.greeting import Greeted, Greeter
+from mesh.office import Office
 from mesh.pairing import Admission
 from mesh.peers import Peer
+from mesh.relay import Relay
 from mesh.ticket import Ticket
 
 COMPLAIN_EVERY = 60  # Strangers get at most one line of the log in this many seconds.
@@ -23,28 +29,58 @@ log = logging.getLogger(__name__)
 
 
 class Switchboard:
-    def __init__(self, office: Office, connect: Connect) -> None:
+    def __init__(self, office: Office, connect: Connect, relay: Relay | None = None) -> None:
         self._office, self._connect = office, connect
         self._greeter = Greeter(office.keys, office.card, secrets.token_bytes(8), office.clock)
+        self._means = Means(self._greeter, connect, relay, self)
         self._gate = Gate()
         self._contacts: dict[bytes, Contact] = {}
         self._adding = trio.Lock()
         self._next_complaint = -float("inf")
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Keeps a contact for each peer in the database, and no other."""
+        store = self._office.store
+        cards: dict[bytes, bytes] = {}
+
+        def read(db: Connection) -> dict[bytes, bytes]:
+            return {peer.key: peer.signed_card for peer in peers.everyone(db)}
+
+        def has_changed(tx: Transaction) -> bool | None:
+            return read(tx.db) != cards or bool(self._contacts.keys() - cards.keys()) or None
+
         async with trio.open_nursery() as self._tasks:
-            for peer in peers.everyone(self._office.store.db):
-                await self._contact(peer.key)
-            task_status.started()
-            await trio.sleep_forever()
+            while True:
+                cards = read(store.db)
+                for key in self._contacts.keys() - cards.keys():
+                    self._contacts.pop(key).stop()
+                for key, card in cards.items():
+                    if contact := self._contacts.get(key):
+                        contact.update(card)
+                    else:
+                        with suppress(MeshpostError):
+                            await self._contact(key)
+                task_status.started()
+                task_status = trio.TASK_STATUS_IGNORED
+                await store.until([peers.CHANGED], has_changed)
 
     def link(self, peer: Peer) -> Greeted | None:
         contact = self._contacts.get(peer.key)
         return contact.current if contact else None
 
-    def forget(self, peer: Peer) -> None:
-        if contact := self._contacts.pop(peer.key, None):
-            contact.stop()
+    def route(self, peer: Peer) -> Route | None:
+        contact = self._contacts.get(peer.key)
+        return contact.route if contact else None
+
+    async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
+        """One from a node that we do not know is dropped. If it is introduced, it sends again."""
+        if peers.by_key(self._office.store.db, origin):
+            with suppress(Refused):
+                await (await self._contact(origin)).detour.take_parcel(via, sealed, age)
+
+    async def take_whisper(self, via: Carrier, origin: bytes, sealed: bytes) -> None:
+        if contact := self._contacts.get(origin):
+            await contact.detour.take_whisper(sealed)
 
     async def answer(self, transport: trio.abc.Stream, host: str) -> None:
         """Take over an incoming connection. Nothing that it sends can raise from here."""
@@ -63,7 +99,8 @@ class Switchboard:
             if not adopted:
                 await trio.aclose_forcefully(transport)
 
-    async def join(self, ticket: Ticket, accept: bool) -> Peer:
+    async def join(self, ticket: Ticket, accept: bool, introduces: str | None = None) -> Peer:
+        """`introduces` is the standing for the nodes that the inviter introduces."""
         store, own = self._office.store, self._office.card
         pairing.check_name(store.db, own, ticket.name, ticket.link_key)
         try:
@@ -83,7 +120,13 @@ class Switchboard:
                     f"The ticket has been used: this node is already paired with {ticket.name}. "
                     "See `meshpost peers`."
                 )
-            peer = await store.run(lambda tx: pairing.pair(tx, own, greeted.card, accept))
+
+            def work(tx: Transaction) -> Peer:
+                peer = pairing.pair(tx, own, greeted.card, accept)
+                return peers.set_introduces(tx, peer, introduces) if introduces else peer
+
+            Seal(self._office.keys, greeted.card)
+            peer = await store.run(work)
             await self._adopt(greeted)
         except BaseException:
             await greeted.link.aclose()
@@ -91,8 +134,16 @@ class Switchboard:
         return peer
 
     async def _admit(self, card: Card, secret: bytes | None) -> Admission:
-        own = self._office.card
-        return await self._office.store.run(lambda tx: pairing.admit(tx, own, card, secret))
+        office = self._office
+        Seal(office.keys, card)  # Raises for a key that nothing can be sealed to.
+
+        def work(tx: Transaction) -> Admission:
+            admission = pairing.admit(tx, office.card, card, secret)
+            if admission.is_introduced:
+                introductions.introduce(tx, office.keys, admission.peer)
+            return admission
+
+        return await office.store.run(work)
 
     async def _adopt(self, greeted: Greeted) -> None:
         (await self._contact(greeted.card.key)).adopt(greeted)
@@ -103,7 +154,7 @@ class Switchboard:
             async with self._adding:
                 peer = peers.by_key(self._office.store.db, key)
                 if peer and key not in self._contacts:
-                    contact = Contact(self._office, self._greeter, self._connect, peer)
+                    contact = Contact(self._office, self._means, peer)
                     self._contacts[key] = contact
                     await self._tasks.start(contact.run)
         if key not in self._contacts:

@@ -12,6 +12,8 @@ from envelope.units import MIB
 # What may be unacked at once. A P0 waits behind no more than this, and has a window of its own.
 WINDOW_MESSAGES = 384
 WINDOW_BYTES = 4 * MIB
+# Through a carrier, this much can go before the two nodes must next hear from each other.
+DETOUR_WINDOW = (8_192, 64 * MIB)
 # One envelope is closed once it has this much.
 ENVELOPE_MESSAGES = 128
 ENVELOPE_BYTES = MIB
@@ -40,8 +42,10 @@ class Choice(NamedTuple):
 class Window:
     """The messages in flight on one route. A new route starts with a new window."""
 
-    def __init__(self) -> None:
+    def __init__(self, messages: int = WINDOW_MESSAGES, size: int = WINDOW_BYTES) -> None:
+        self._most, self._most_bytes = messages, size
         self._in_flight: dict[str, Waiting] = {}
+        self._numbers: set[int] = set()
         self._bytes = 0
         self._last_in_lane: dict[Lane, str] = {}
         # For each priority, the last message looked at, so that no look starts from the top.
@@ -54,15 +58,15 @@ class Window:
         chosen: list[Waiting] = []
         size = 0
         cursors = list(self._cursors)
-        flying = {each.number for each in self._in_flight.values()}
+        flying = self._numbers
 
         def has_room(priority: int) -> bool:
             scale = 1 if priority else 2
             return (
                 len(chosen) < ENVELOPE_MESSAGES
                 and size < ENVELOPE_BYTES
-                and len(flying) + len(chosen) < WINDOW_MESSAGES * scale
-                and self._bytes + size < WINDOW_BYTES * scale
+                and len(flying) + len(chosen) < self._most * scale
+                and self._bytes + size < self._most_bytes * scale
             )
 
         for priority in range(len(cursors)):
@@ -85,6 +89,7 @@ class Window:
             follows.append(self._last_in_lane.get(each.lane))
             self._last_in_lane[each.lane] = message_id
             self._in_flight[message_id] = each
+            self._numbers.add(each.number)
             self._bytes += each.size
         return follows
 
@@ -103,6 +108,13 @@ class Window:
             self._land(other)
 
     @property
+    def oldest(self) -> str | None:
+        return next(iter(self._in_flight), None)
+
+    def number_of(self, message_id: str) -> int:
+        return self._in_flight[message_id].number
+
+    @property
     def next_retry(self) -> float:
         return min(self._paused_until.values(), default=NEVER)
 
@@ -115,6 +127,7 @@ class Window:
     def _land(self, message_id: str) -> Waiting | None:
         message = self._in_flight.pop(message_id, None)
         if message is not None:
+            self._numbers.discard(message.number)
             self._bytes -= message.size
             if self._last_in_lane.get(message.lane) == message_id:
                 del self._last_in_lane[message.lane]

@@ -14,11 +14,13 @@ from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import NEVER, Transaction
 from envelope.status import PEER_STATUS
-from mesh import outbox
-from mesh.conversation import Office
+from mesh import outbox, parcels
+from mesh.carrier import Carriers
 from mesh.dialling import Connect
+from mesh.office import Office
 from mesh.peers import Peer
 from mesh.presence import Presence
+from mesh.relay import Relay, Terms
 from mesh.switchboard import Switchboard
 from node.clock import WallClock
 from node.config.settings import NodeConfig
@@ -70,8 +72,11 @@ class Node:
         self.desk = Desk(name, config.limits, policy, plans, workplaces, machine.free_disk)
         self.presence = Presence(self.store)
         self.post = PostOffice(self.desk, self.presence, self._sight)
-        office = Office(keys, self.card, self.store, self.clock, self.post, self.presence)
-        self.switchboard = Switchboard(office, machine.connect)
+        self.office = Office(
+            keys, self.card, self.store, self.clock, self.post, self.presence, Carriers()
+        )
+        relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
+        self.switchboard = Switchboard(self.office, machine.connect, relay)
         self.supervisor = Supervisor(self.store, self.post, machine.runs, machine.runners)
         context = Context(self.post, plans, self.supervisor)
         self.toolpacks = Shelf(self.store, self.clock, context, self.supervisor, home)
@@ -94,6 +99,7 @@ class Node:
             tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.desk))
             tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.post))
             tasks.start_soon(timers.follow_clock, store, self.clock)
+            tasks.start_soon(store.tend, [parcels.STORED], parcels.expire)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)
@@ -121,6 +127,9 @@ class Node:
     def _expire_leases(self, tx: Transaction) -> float:
         return leases.expire(tx, self.desk.limits.lease)
 
+    def _relay_terms(self) -> Terms:
+        return Terms(self.desk.limits, self.desk.disk_is_low)
+
     def _sight(self, peer: Peer, agent: str) -> Sighting | None:
-        status, link = self.presence.status(peer, agent), self.switchboard.link(peer)
-        return Sighting(status, link.skew if link else 0) if status else None
+        status, route = self.presence.status(peer, agent), self.switchboard.route(peer)
+        return Sighting(status, route.skew if route else 0) if status else None

@@ -4,18 +4,20 @@ from envelope.address import parse_name
 from envelope.errors import BadInput, quoted
 from envelope.ports import Transaction
 from envelope.units import show_time
-from mesh import outbox, pairing, peers
+from mesh import introductions, outbox, pairing, peers
 from mesh.peers import Peer
 from mesh.ticket import Ticket
 from node.api.call import Call, Json, operation
 from node.mail import ending, mailbox
 from scheduler import tools
 
+DIRECT = "direct"
+
 
 @operation("invite", operator=True)
 async def invite(call: Call) -> Json:
-    accept = bool(call.args.get("accept", bool))
-    ticket = await call.run(lambda tx: pairing.invite(tx, call.node.card, accept))
+    accept, introduce = (bool(call.args.get(name, bool)) for name in ("accept", "introduce"))
+    ticket = await call.run(lambda tx: pairing.invite(tx, call.node.card, accept, introduce))
     return {
         "ticket": str(ticket),
         "expiresAt": show_time(call.node.clock.now() + pairing.TICKET_LIFETIME),
@@ -26,7 +28,8 @@ async def invite(call: Call) -> Json:
 @operation("join", operator=True)
 async def join(call: Call) -> Json:
     ticket = Ticket.parse(call.args.need("ticket", str))
-    peer = await call.node.switchboard.join(ticket, bool(call.args.get("accept", bool)))
+    accept, introduced = bool(call.args.get("accept", bool)), _standing(call, "introduced")
+    peer = await call.node.switchboard.join(ticket, accept, introduced)
     return _shown(call, peer)
 
 
@@ -37,37 +40,71 @@ async def list_peers(call: Call) -> list[Json]:
 
 @operation("peers.set", operator=True)
 async def set_standing(call: Call) -> Json:
-    standing = call.args.need("standing", str).strip().lower()
-    if standing not in peers.STANDINGS:
-        raise BadInput(f"{quoted(standing)} is not a standing. Use accept, hold or refuse.")
-    return _shown(call, await call.run(lambda tx: peers.set_standing(tx, _named(call), standing)))
+    """Its own standing, that of the nodes which it introduces from now on, or both."""
+    standing, introduced = _standing(call, "standing"), _standing(call, "introduced")
+    if not (standing or introduced):
+        raise BadInput("Give a standing: accept, hold or refuse.")
+
+    def work(tx: Transaction) -> Peer:
+        peer = _named(call)
+        peer = peers.set_standing(tx, peer, standing) if standing else peer
+        return peers.set_introduces(tx, peer, introduced) if introduced else peer
+
+    return _shown(call, await call.run(work))
 
 
 @operation("peers.remove", operator=True)
 async def remove(call: Call) -> Json:
-    def unpair(tx: Transaction) -> Json:
+    def work(tx: Transaction) -> Json:
         peer = _named(call)
-        tx.after_commit(lambda: call.node.switchboard.forget(peer))
         return {"name": peer.name, "bounced": ending.unpair(tx, call.node.desk, peer)}
 
-    return await call.run(unpair)
+    return await call.run(work)
+
+
+@operation("peers.revoke", operator=True)
+async def revoke(call: Call) -> Json:
+    """It works on a peer that was removed earlier, too."""
+
+    def work(tx: Transaction) -> Json:
+        name = parse_name(call.args.need("name", str), "a node")
+        gone = None if peers.by_name(tx.db, name) else peers.last_removed(tx.db, name)
+        peer = gone or _named(call)
+        bounced = 0 if gone else ending.unpair(tx, call.node.desk, peer)
+        told = introductions.revoke(tx, call.node.office.keys, peer)
+        return {"name": peer.name, "bounced": bounced, "told": told}
+
+    return await call.run(work)
 
 
 def _named(call: Call) -> Peer:
     return peers.named(call.db, parse_name(call.args.need("name", str), "a node"))
 
 
+def _standing(call: Call, name: str) -> str | None:
+    typed = call.args.get(name, str)
+    if typed is not None and typed.strip().lower() not in peers.STANDINGS:
+        raise BadInput(f"{quoted(typed)} is not a standing. Use accept, hold or refuse.")
+    return typed and typed.strip().lower()
+
+
 def _shown(call: Call, peer: Peer) -> Json:
-    link = call.node.switchboard.link(peer)
-    seen = link.link.heard_at if link else peer.last_seen
+    route = call.node.switchboard.route(peer)
+    online = route is not None and route.is_online
+    seen = (route and route.heard_at) or peer.last_seen
+    introducer = peers.by_number(call.db, peer.introducer or peers.SELF)
     return {
         "name": peer.name,
         "key": peer.key.hex(),
         "standing": peer.standing,
-        "online": link is not None,
+        "online": online,
+        "route": route and (route.via or DIRECT),
+        "skew": round(route.skew, 3) if route and online else None,
         "lastSeen": None if seen is None else show_time(seen),
         "addresses": [str(address) for address in peer.card.addresses],
+        "introducedBy": introducer and introducer.name,
+        "introduced": peer.introduces,
         "queued": outbox.backlog(call.db, peer.number)[0],
         "held": mailbox.usage(call.db, (mailbox.HELD, peer.number))[0],
-        "error": None if link else peer.error,
+        "error": None if online else peer.error,
     }

@@ -5,6 +5,7 @@ from envelope.message import BOUNCE, Message
 from envelope.ports import Transaction
 from envelope.status import IDLE
 from mesh import outbox, peers
+from mesh.contact import Route
 from mesh.outbox import Entry
 from node.api.call import Call, Json
 from node.mail import delivery, messages
@@ -19,9 +20,14 @@ def entry_of(call: Call, number: int) -> Entry:
     return entry
 
 
-def is_linked(call: Call, entry: Entry) -> bool:
+def route_of(call: Call, entry: Entry) -> Route | None:
     peer = peers.by_number(call.db, entry.peer)
-    return peer is not None and call.node.switchboard.link(peer) is not None
+    return call.node.switchboard.route(peer) if peer else None
+
+
+def is_online(call: Call, entry: Entry) -> bool:
+    route = route_of(call, entry)
+    return route is not None and route.is_online
 
 
 def report(call: Call, message: Message, entry: Entry) -> Json:
@@ -47,8 +53,10 @@ def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
 def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
     node = message.recipient_node
     if entry.state in UNACKED:
-        if not is_linked(call, entry):
-            return f"{node} is offline"
+        if not is_online(call, entry):
+            route = route_of(call, entry)
+            kept = route and (entry.reason or f"{route.via} keeps the message for it")
+            return f"{node} is offline" + (f", and {kept}" if kept else "")
         return entry.reason or f"it is on its way to {node}"
     if entry.state == State.HELD:
         return f"it is held until {node}'s operator approves it"
@@ -61,7 +69,7 @@ def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
     if node == call.node.name:
         agent = agents.get(call.db, message.recipient)
         status = agent.status.status if agent else IDLE
-    elif not is_linked(call, entry):
+    elif not is_online(call, entry):
         return f"it was delivered, and {node} is now offline"
     else:
         seen = call.node.post.sight(call.db, node, message.recipient)

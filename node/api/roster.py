@@ -89,10 +89,10 @@ def shown(call: Call, agent: Agent) -> Json:
 
 
 def _remote(call: Call, peer: Peer, status: AgentStatus) -> Json:
-    link = call.node.switchboard.link(peer)
+    route = call.node.switchboard.route(peer)
     seen = show_time(status.since) if status.status == OFFLINE and status.since else None
     details = {"lastSeen": seen, "runner": None, "why": None, "error": None}
-    return _status(status, peer.name, link.skew if link and not seen else 0) | details
+    return _status(status, peer.name, route.skew if route and not seen else 0) | details
 
 
 def _status(status: AgentStatus, node: str, skew: float) -> Json:

@@ -134,7 +134,9 @@ def submit(tx: Transaction, call: Call, draft: Draft) -> tuple[int, Message]:
 def _worth_waiting(call: Call, entry: Entry, wait: float | None) -> bool:
     if wait is not None:
         return wait > 0
-    return entry.reason is None and progress.is_linked(call, entry)
+    route = progress.route_of(call, entry)
+    # While the peer is away, a carrier's word is all the verdict that there will be.
+    return bool(route and not entry.reason and (route.is_online or entry.state == State.QUEUED))
 
 
 def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:

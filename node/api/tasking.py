@@ -17,12 +17,11 @@ from node.mail import messages, sending, tasks
 from node.mail.tasks import Task
 from scheduler import agents, tools
 from scheduler.sentinels import contract, register
-from scheduler.sentinels.done_file import write_done
+from scheduler.sentinels.done_file import MAX_FIELD, write_done
 from scheduler.sentinels.reach import Spot
 from scheduler.sentinels.register import Sentinel
 
 DEFAULT_LIFETIME = DAY
-MAX_FIELD = 8_000  # Characters of a DONE's notes or commit. More belongs in the report.
 PREVIEW = 2_000
 
 

@@ -29,7 +29,7 @@ async def list_outbox(call: Call) -> Json:
         attempts, error = entry.transmissions, entry.reason
         if peer and entry.state in UNACKED:
             attempts += peer.failed_dials - entry.dials_before
-            if not call.node.switchboard.link(peer):
+            if not call.node.switchboard.route(peer):
                 error = peer.error or f"{peer.name} is offline"
         return message.to_json() | {
             "state": entry.state,
@@ -74,7 +74,7 @@ async def cancel(call: Call) -> Json:
         return entry_of(call, number).state not in (*UNACKED, State.HELD) or None
 
     number, message_id, withdrawing = await call.run(work)
-    if withdrawing and progress.is_linked(call, entry_of(call, number)):
+    if withdrawing and progress.is_online(call, entry_of(call, number)):
         confirmed = await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], settled)
         withdrawing = not confirmed
     state = entry_of(call, number).state

@@ -10,7 +10,6 @@ from node.client.records import Json
 from node.client.steps import Request, Steps, items
 
 # Short enough that the DONE is never too large for the sentinel that reads it.
-MAX_FIELD = 8_000
 
 
 def finish(
@@ -48,7 +47,7 @@ def outstanding(ended_too: bool) -> Steps[list[Json]]:
 
 
 def _in_folder(folder: Path, blocked: bool, fields: Json, report: str | None) -> Json:
-    from scheduler.sentinels.done_file import write_done
+    from scheduler.sentinels.done_file import MAX_FIELD, write_done
     from scheduler.sentinels.reach import Spot
 
     if any(len(value or "") > MAX_FIELD for value in fields.values()):

@@ -61,6 +61,7 @@ class NodeSettings(Section):
         Field(max_length=MAX_ADDRESSES),
         ONE_OR_LIST,
     ] = Field(default_factory=list)
+    relay: bool = False
 
 
 def _limit_fields() -> dict[str, Any]:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 
-from envelope.address import Address, whole_address
+from envelope.address import POSTMASTER, USER, Address, whole_address
 from envelope.draft import Draft
 from envelope.errors import NotFound
 from envelope.lifecycle import MOVES, State
 from envelope.limits import Limits
 from envelope.message import Message
 from envelope.ports import Transaction
+from envelope.priority import Priority
 from envelope.receipt import Receipt
 from envelope.status import StatusNews
 from mesh import outbox, peers
@@ -18,6 +19,7 @@ from mesh.peers import SELF, Peer
 from mesh.presence import Presence
 from node.mail import delivery, intake, mailbox, messages, sending, tasks
 from node.mail.desk import Desk
+from node.mail.ending import unpair
 from scheduler import agents, arrivals
 from scheduler.ports import Sighting
 from scheduler.sentinels import ending, register
@@ -42,6 +44,12 @@ class PostOffice:
 
     def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
         intake.hear(tx, self._desk, peer, receipts)
+
+    def unpair(self, tx: Transaction, peer: Peer) -> None:
+        unpair(tx, self._desk, peer)
+
+    def tell_operator(self, tx: Transaction, text: str) -> None:
+        self.notify(tx, Draft(POSTMASTER, USER, text, Priority.P2, automatic=True))
 
     def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
         return agents.news(db, after)

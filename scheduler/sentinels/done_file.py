@@ -10,6 +10,7 @@ from envelope.errors import MeshpostError
 from scheduler.sentinels.reach import Spot
 
 DONE, DRAFT, REPORT = "DONE", "DONE.tmp", "report.md"
+MAX_FIELD = 8_000  # Characters of a DONE's notes or commit. More belongs in the report.
 
 
 def write_done(folder: Spot, fields: Mapping[str, Any], report: str | None = None) -> None:
