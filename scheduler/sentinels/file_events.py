@@ -1,18 +1,185 @@
-"""Tells sentinels when a path may have changed."""
+"""Tells sentinels when a path may have changed: the kernel's events, with a slow check behind."""
+
+import errno
+import logging
+import os
+import sys
+from collections.abc import Iterable
+from typing import Protocol
 
 import trio
 
 from scheduler.sentinels.probe import Ring
 from scheduler.sentinels.reach import Spot
+from scheduler.sentinels.route import CONTENT, ITSELF, Stop, route_to
 
-POLL = 0.25
+SLOW_CHECK = 5  # Seconds. It catches what no event tells: network disks, mounts, mapped files.
+POLL = 0.25  # Seconds between checks of a path that the kernel will not watch.
+GATHER = 0.01  # Seconds between reads of events, so that a busy file cannot keep the node busy.
+BATCH = 200  # Paths that are checked before other work gets a turn.
+
+log = logging.getLogger(__name__)
+
+
+class Kernel(Protocol):
+    def fileno(self) -> int: ...
+
+    def add(self, stop: Stop) -> int:
+        """The same watch for the same file or folder."""
+
+    def remove(self, watch: int) -> None: ...
+
+    def read(self) -> set[tuple[int, str]] | None:
+        """Watches, each with the entry that changed, if that is known. None if events were lost."""
+
+    def close(self) -> None: ...
+
+
+def open_kernel() -> Kernel:
+    if sys.platform == "linux":
+        from scheduler.sentinels.inotify import Inotify
+
+        return Inotify()
+    if sys.platform == "darwin":
+        from scheduler.sentinels.kqueue import Kqueue
+
+        return Kqueue()
+    raise OSError(errno.ENOSYS, "this system has none")
+
+
+class _Follower:
+    def __init__(self, spot: Spot) -> None:
+        self.path = str(spot.path)
+        self.stirred = trio.Event()
+        self.watches: set[tuple[int, str]] = set()  # Each with the interest in it.
+        self.state: tuple[int, ...] | None = None
 
 
 class FileWatcher:
+    def __init__(self) -> None:
+        self._kernel: Kernel | None = None
+        self._followers: set[_Follower] = set()
+        self._polled: set[_Follower] = set()
+        self._interests: dict[int, dict[str, set[_Follower]]] = {}
+        self._needed, self._opened, self._short = trio.Event(), trio.Event(), trio.Event()
+        self._has_warned = False
+
     async def run(self) -> None:
-        await trio.sleep_forever()
+        await self._needed.wait()
+        try:
+            async with trio.open_nursery() as tasks:
+                tasks.start_soon(self._check_slowly)
+                tasks.start_soon(self._poll)
+                await self._opened.wait()
+                await self._hear()
+        finally:
+            kernel, self._kernel = self._kernel, None
+            if kernel:
+                kernel.close()
 
     async def follow(self, spot: Spot, ring: Ring) -> None:
+        self._followers.add(follower := _Follower(spot))
+        self._needed.set()
+        try:
+            route = route_to(spot)
+            while True:
+                follower.stirred = trio.Event()
+                self._watch(follower, route)
+                follower.state = _state_of(follower.path)
+                ring()
+                # The way may have changed before its watches were in place.
+                if route == route_to(spot):
+                    await follower.stirred.wait()
+                else:
+                    await trio.sleep(GATHER)
+                route = route_to(spot)
+        finally:
+            self._followers.remove(follower)
+            self._polled.discard(follower)
+            self._release(follower, follower.watches)
+
+    def _watch(self, follower: _Follower, route: list[Stop]) -> None:
+        before, follower.watches = follower.watches, set()
+        self._polled.discard(follower)
+        for stop in route:
+            try:
+                if not self._opened.is_set():
+                    self._kernel = open_kernel()
+                    self._opened.set()
+                if self._kernel is None:  # The node is stopping.
+                    break
+                watch = self._kernel.add(stop)
+            except OSError as error:
+                if stop.interest != ITSELF:
+                    self._fall_back(follower, error)
+            else:
+                follower.watches.add((watch, stop.interest))
+                self._interests.setdefault(watch, {}).setdefault(stop.interest, set()).add(follower)
+        self._release(follower, before - follower.watches)
+
+    def _fall_back(self, follower: _Follower, error: OSError) -> None:
+        self._polled.add(follower)
+        self._short.set()
+        if error.errno in (errno.ENOSPC, errno.EMFILE) and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "out of file watches, so some paths are polled; "
+                "raise fs.inotify.max_user_watches and max_user_instances, or `ulimit -n`"
+            )
+
+    def _release(self, follower: _Follower, watches: Iterable[tuple[int, str]]) -> None:
+        for watch, interest in watches:
+            interests = self._interests[watch]
+            interests[interest].remove(follower)
+            if not interests[interest]:
+                del interests[interest]
+            if not interests:
+                del self._interests[watch]
+                if self._kernel:
+                    self._kernel.remove(watch)
+
+    async def _hear(self) -> None:
+        while self._kernel:
+            await trio.lowlevel.wait_readable(self._kernel.fileno())
+            if (events := self._kernel.read()) is None:
+                _stir(self._followers)
+            for watch, name in events or ():
+                interests = self._interests.get(watch, {})
+                for interest in (name, CONTENT) if name else interests:
+                    _stir(interests.get(interest, ()))
+            await trio.sleep(GATHER)
+
+    async def _check_slowly(self) -> None:
         while True:
-            ring()
-            await trio.sleep(POLL)
+            await trio.sleep(SLOW_CHECK)
+            await _check(self._followers)
+
+    async def _poll(self) -> None:
+        while True:
+            await self._short.wait()
+            while self._polled:
+                await trio.sleep(POLL)
+                await _check(self._polled)
+            self._short = trio.Event()
+
+
+def _stir(followers: Iterable[_Follower]) -> None:
+    for follower in followers:
+        follower.stirred.set()
+
+
+async def _check(followers: Iterable[_Follower]) -> None:
+    """One `stat` each, and no task is woken: this is all that a waiting sentinel costs."""
+    for count, follower in enumerate(list(followers), 1):
+        if _state_of(follower.path) != follower.state:
+            follower.stirred.set()
+        if count % BATCH == 0:
+            await trio.lowlevel.checkpoint()
+
+
+def _state_of(path: str) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -1,0 +1,35 @@
+"""File events on Linux: one inotify instance, with one watch for each file or folder."""
+
+from contextlib import suppress
+
+from inotify_simple import INotify, flags  # type: ignore[import-untyped]
+
+from scheduler.sentinels.route import CONTENT, ITSELF, Stop
+
+_ITSELF = flags.MOVE_SELF | flags.DELETE_SELF | flags.MASK_ADD | flags.DONT_FOLLOW
+_ENTRIES = _ITSELF | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+_MASKS = {ITSELF: _ITSELF, CONTENT: _ENTRIES | flags.MODIFY | flags.ATTRIB}
+
+
+class Inotify:
+    def __init__(self) -> None:
+        self._instance = INotify(nonblocking=True)
+
+    def fileno(self) -> int:
+        return int(self._instance.fileno())
+
+    def add(self, stop: Stop) -> int:
+        return int(self._instance.add_watch(stop.path, _MASKS.get(stop.interest, _ENTRIES)))
+
+    def remove(self, watch: int) -> None:
+        with suppress(OSError):  # It went with its file.
+            self._instance.rm_watch(watch)
+
+    def read(self) -> set[tuple[int, str]] | None:
+        events = self._instance.read(timeout=0)
+        if any(event.mask & flags.Q_OVERFLOW for event in events):
+            return None
+        return {(event.wd, event.name) for event in events}
+
+    def close(self) -> None:
+        self._instance.close()
