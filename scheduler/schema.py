@@ -103,6 +103,20 @@ CREATE INDEX history_by_activation ON history (activation);
 
 CREATE TABLE memories (agent TEXT PRIMARY KEY, content BLOB NOT NULL);
 
+CREATE TABLE doorbells (
+    agent TEXT PRIMARY KEY,
+    session TEXT,
+    pull TEXT,
+    at_rest INTEGER NOT NULL,
+    told INTEGER NOT NULL,
+    rung INTEGER NOT NULL,
+    rung_at REAL,
+    stops INTEGER NOT NULL,
+    error TEXT
+) WITHOUT ROWID;
+CREATE TRIGGER doorbell_goes_with_agent AFTER DELETE ON agents
+    BEGIN DELETE FROM doorbells WHERE agent = old.address; END;
+
 -- Each monitor rule's last message. Unlike its event, this is never pruned.
 CREATE TABLE monitor_sends (
     rule TEXT PRIMARY KEY,

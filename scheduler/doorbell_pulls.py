@@ -1,0 +1,91 @@
+"""The two ways in which the node itself wakes an idle client: `codex queue`, and tmux."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import trio
+
+from scheduler.sentinels import short_command
+
+CODEX, TMUX = "codex queue", "tmux"
+KEPT_ENV = ("PATH", "HOME", "CODEX_HOME")
+# A client takes keys that come at once for a paste, in which Enter is only a new line.
+BEFORE_ENTER = 0.3
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "ash")
+
+
+class NotNow(Exception):
+    """The client is there, and would not see the keys."""
+
+
+class Failed(Exception):
+    pass
+
+
+class Pull(NamedTuple):
+    kind: str
+    place: str  # The codex program, or the tmux server's socket.
+    target: str  # The thread, or the pane.
+    env: dict[str, str]
+    pid: int  # The client's. Once that has ended, its pane has a shell in it.
+    started: float
+
+    @classmethod
+    def load(cls, text: str | None) -> "Pull | None":
+        return cls(*json.loads(text)) if text else None
+
+    def dump(self) -> str:
+        return json.dumps(self)
+
+    def client_status(self) -> str | None:
+        """None once it has ended."""
+        try:
+            process = psutil.Process(self.pid)
+            status = process.status()
+            is_same = abs(process.create_time() - self.started) < 2  # The boot time drifts.
+        except psutil.Error:
+            return None
+        return status if is_same and status != psutil.STATUS_ZOMBIE else None
+
+    async def ring(self, line: str) -> None:
+        if self.kind == CODEX:
+            await self._run(self.place, "queue", f"--thread={self.target}", f"--message={line}")
+            return
+        hidden = await self._tmux("display-message", "-p", "#{pane_in_mode}") == "1"
+        if hidden or self.client_status() == psutil.STATUS_STOPPED:
+            raise NotNow
+        await self._tmux("send-keys", "-l", line)
+        await trio.sleep(BEFORE_ENTER)
+        await self._tmux("send-keys", "Enter")
+
+    async def _tmux(self, command: str, *words: str) -> str:
+        return await self._run("tmux", "-S", self.place, command, "-t", self.target, *words)
+
+    async def _run(self, *words: str) -> str:
+        try:
+            outcome = await short_command.run(words, self.env, keep=4096)
+        except (OSError, ValueError) as error:
+            raise Failed(str(error)) from None
+        if outcome.status != 0:
+            raise Failed(outcome.complaint)
+        return outcome.output.strip()
+
+
+def find(parent: int, session: str | None, env: dict[str, str]) -> Pull | None:
+    """From a hook's parent process and environment, which has TMUX only if the user opted in."""
+    try:
+        client = psutil.Process(parent)
+        while client.name() in _SHELLS and (above := client.parent()):
+            client = above
+        program, started = client.exe(), client.create_time()
+    except (psutil.Error, ValueError, OverflowError):
+        return None
+    kept = {name: env[name] for name in KEPT_ENV if name in env}
+    socket, pane = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE", "")
+    if socket and pane.startswith("%") and pane[1:].isdecimal():
+        return Pull(TMUX, socket, pane, kept, client.pid, started)
+    if session and Path(program).name.startswith("codex"):
+        return Pull(CODEX, program, session, kept, client.pid, started)
+    return None
