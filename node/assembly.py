@@ -31,6 +31,7 @@ from node.mail.policy import Policy
 from node.store.writer import Writer
 from scheduler import control, finishing, leases, timers
 from scheduler.context import Context
+from scheduler.doorbell_porter import Porter
 from scheduler.ports import TICK, Sighting
 from scheduler.projects import Plans
 from scheduler.runners.runner import Outcome, Runner
@@ -81,6 +82,7 @@ class Node:
         context = Context(self.post, plans, self.supervisor)
         self.toolpacks = Shelf(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
+        self.porter = Porter(self.store)
         self._files = FileWatcher()
         self.sentinels = Keeper(self.store, self.clock, self.post, self._files, workplaces.mounts)
 
@@ -100,6 +102,7 @@ class Node:
             tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.post))
             tasks.start_soon(timers.follow_clock, store, self.clock)
             tasks.start_soon(store.tend, [parcels.STORED], parcels.expire)
+            tasks.start_soon(self.porter.run)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)

@@ -16,7 +16,7 @@ from envelope.units import KIB, MIB
 from node.api.call import Call, Caller, Host, ended_token, local_agent
 from node.api.operations import OPERATIONS
 from node.assembly import Node
-from scheduler import activations, leases
+from scheduler import activations, leases, signals
 from scheduler.leases import Lessee
 
 VERSION = 1
@@ -57,7 +57,6 @@ class _Session:
         self._calls: dict[int, trio.CancelScope] = {}
         self._writing = trio.StrictFIFOLock()
         self._unsent = 0
-        self._may_hold_leases = False
 
     async def run(self, guest: bool, crowded: bool) -> None:
         async with self._stream:
@@ -75,7 +74,7 @@ class _Session:
                     await self._answer(0, error=error)
             except (EOFError, *_GONE):
                 pass
-        if self._may_hold_leases:
+        if signals.held_by(self._node.store.db, self._name):
             await self._node.store.insist(lambda tx: leases.release(tx, self._name))
 
     async def _greet(self, hello: Fields, guest: bool) -> Caller:
@@ -133,7 +132,6 @@ class _Session:
         if op not in OPERATIONS:
             advice = did_you_mean(op, OPERATIONS, "If meshpost was upgraded, restart the node.")
             raise BadInput(f"There is no operation {quoted(op)}. {advice}")
-        self._may_hold_leases |= op in ("receive", "ask")
         call = Call(self._node, self._host, caller, args, Lessee(self._name, number))
         return await OPERATIONS[op](call)
 

@@ -9,7 +9,6 @@ from envelope.units import show_time
 from node.client.records import Json
 from node.client.steps import Request, Steps, items
 
-# Short enough that the DONE is never too large for the sentinel that reads it.
 
 
 def finish(

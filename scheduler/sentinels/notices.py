@@ -53,7 +53,8 @@ def data(sentinel: Sentinel, evidence: Evidence, **more: Any) -> str | None:
     own = {"sentinel": sentinel.id, "watch": sentinel.terms.kind}
     own |= {name: value for name, value in more.items() if value}
     try:
-        return data_to_text(evidence.facts | own)
+        found = {name: value for name, value in evidence.facts.items() if name not in more}
+        return data_to_text(found | own)
     except BadInput as error:  # The notice must go all the same.
         # A blocked task must not pass for one that is done.
         kept = {"status": evidence.facts.get("status")} if sentinel.terms.kind == "done" else {}
