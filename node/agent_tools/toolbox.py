@@ -1,0 +1,173 @@
+"""One agent's tools: listing them, and calling one with the urgent signals that ride on it."""
+
+import json
+import os
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import anyio
+
+from envelope.address import USER
+from envelope.errors import MeshpostError, NodeDown, NotFound, Refused, did_you_mean, quoted
+from node.agent_tools import actions, catalogue, pages, wakeups
+from node.agent_tools.actions import Caller
+from node.agent_tools.arguments import LONGEST_WAIT, Receive
+from node.agent_tools.catalogue import Tool
+from node.agent_tools.reading import Answer, Reader, Taken
+from node.client.asynchronous import AsyncClient
+from node.client.mail import checked
+from node.client.records import Json
+from scheduler import tools
+
+LONGEST_CALL = LONGEST_WAIT + 5
+LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
+URGENT = "# Urgent: this came while you worked"
+
+_ACTIONS = {
+    "send": actions.send,
+    "agents": actions.agents,
+    "task": actions.task,
+    "done": actions.done,
+    "watch": wakeups.watch,
+}
+
+
+class Toolbox:
+    """Acts as `agent`, or as the environment's activation. `page`: the bytes in a result."""
+
+    def __init__(
+        self,
+        agent: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        page: int = pages.PAGE,
+    ) -> None:
+        self.client = AsyncClient(agent, home)
+        self._reader = Reader(partial(AsyncClient, agent, home), page)
+        self._registered = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._reader.aclose()
+        await self.client.aclose()
+
+    async def tools(self) -> list[Tool]:
+        """A client asks once, so a node that is down must not leave it with no tools."""
+        offered = catalogue.own(["*"])
+        with anyio.move_on_after(LONGEST_LISTING), suppress(MeshpostError):
+            caller = await self._caller()
+            offered = catalogue.own(caller.allowed)
+            offered += [
+                Tool(name, each["description"] or each["name"], each["inputSchema"])
+                for name, each in (await _from_toolpacks(caller)).items()
+            ]
+        return offered
+
+    async def call(self, name: str, arguments: Json) -> Answer:
+        """A failure is an answer too, with `is_error` set."""
+        return await self._answer(name, arguments)
+
+    async def urgent(self) -> Answer:
+        """The pending P1 signals alone, for after a tool that is not meshpost's. Perhaps empty."""
+        return await self._answer(None, {})
+
+    async def _answer(self, name: str | None, arguments: Json) -> Answer:
+        answer, caller = Answer(self._reader), None
+        try:
+            with anyio.move_on_after(LONGEST_CALL) as deadline:
+                try:
+                    caller = await self._caller()
+                    if name is not None:
+                        await self._perform(caller, name, arguments, answer)
+                except MeshpostError as error:
+                    self._registered &= not isinstance(error, NotFound)
+                    if name is not None:
+                        answer.text, answer.is_error = _explained(error), True
+                if caller and not answer.ends_turn and not answer.parts:
+                    await self._add_urgent(caller, answer)
+            await anyio.lowlevel.checkpoint()
+        except BaseException:
+            await answer.withdraw()
+            raise
+        if caller and answer.parts:
+            heading = URGENT if name != "receive" else ""
+            mail = pages.shown(caller.node, answer.parts)
+            blocks = (mail, answer.text) if name == "receive" else (answer.text, heading, mail)
+            answer.text = "\n\n".join(filter(None, blocks))
+        elif deadline.cancelled_caught and name and not answer.text:
+            answer.text = "The node did not answer in time. Check it with: meshpost status"
+            answer.is_error = True
+        return answer
+
+    async def _caller(self) -> Caller:
+        """Asked at each call, since the node may have come up or reloaded since the last."""
+        about = await self.client.call("self")
+        agent, in_activation = about["agent"], about["activation"] is not None
+        if not (self._registered or in_activation or agent == USER):
+            with suppress(Refused):  # A project's file describes it.
+                await self.client.call("agents.add", name=agent)
+            self._registered = True
+        allowed = about["settings"].get("tools", ["*"])
+        return Caller(self.client, agent, about["node"], in_activation, allowed)
+
+    async def _perform(self, caller: Caller, name: str, given: Json, answer: Answer) -> None:
+        if name in _ACTIONS:
+            answer.text = await _ACTIONS[name](caller, given)
+        elif name == "receive":
+            await self._receive(caller, Receive.read(given), answer)
+        elif name == "end_turn":
+            # The end of the turn would mark these as read.
+            if any(each.lease is None for each in self._reader.owed):
+                raise Refused("Your turn has not ended: read this first, then end it again.")
+            answer.text, answer.ends_turn = await actions.end_turn(caller, given), True
+        else:
+            answer.text = await _call_toolpack(caller, name, given)
+
+    async def _receive(self, caller: Caller, args: Receive, answer: Answer) -> None:
+        if args.skip:
+            self._reader.skip()
+        await self._add_urgent(caller, answer)
+        answer.add_owed(urgent_only=False)
+        if not self._reader.owed:
+            await answer.add_mail(min(max(args.wait, 0), LONGEST_WAIT))
+        if not answer.parts:
+            answer.text = "No mail."
+        elif not answer.parts[-1].goes_on and (self._reader.owed or not answer.has_room):
+            answer.text = "More mail may be waiting. Call `receive` again."
+
+    async def _add_urgent(self, caller: Caller, answer: Answer) -> None:
+        owed = self._reader.owed
+        may_ask = caller.in_activation and tools.allows(caller.allowed, tools.BOUNDARY)
+        # What is left at the node is safe there, so more is taken only when it can be shown.
+        if may_ask and answer.has_room and all(each.lease for each in owed):
+            # Shielded, because the node does not take back what `boundary` has handed out.
+            with anyio.move_on_after(LONGEST_CALL - LONGEST_WAIT - 1, shield=True):
+                with suppress(MeshpostError):
+                    owed.extend(Taken(pages.whole(s), None) for s in await self.client.boundary())
+        answer.add_owed(urgent_only=True)
+
+
+async def _from_toolpacks(caller: Caller) -> dict[str, Json]:
+    if not caller.in_activation:
+        return {}
+    found = {each["name"]: each for each in await caller.client.call("tools")}
+    return {safe: found[name] for safe, name in catalogue.safe_names(found).items()}
+
+
+async def _call_toolpack(caller: Caller, name: str, given: Json) -> str:
+    known = await _from_toolpacks(caller)
+    if name not in known:
+        names = [*(each.name for each in catalogue.own(caller.allowed)), *known]
+        advice = did_you_mean(name, names, f"Yours are: {', '.join(names[:30])}.")
+        raise NotFound(f"There is no tool {quoted(name)}. {advice}")
+    called = {"name": known[name]["name"], "arguments": checked(given), "wait": LONGEST_WAIT}
+    result = (await caller.client.call("tool.call", **called))["result"]
+    return result if result and isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+
+
+def _explained(error: MeshpostError) -> str:
+    if type(error) is NodeDown:
+        return f"{error}\nIf you cannot, ask your user to. Then call this tool again."
+    return str(error)
