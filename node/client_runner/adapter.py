@@ -1,0 +1,53 @@
+"""What the runner needs to know about a client, and what it learns from one run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Event = Mapping[str, Any]
+
+# What the MCP server and the hooks need. Settings name these, and never hold their values.
+VARIABLES = (
+    "MESHPOST_HOME",
+    "MESHPOST_SOCKET",
+    "MESHPOST_AGENT",
+    "MESHPOST_TOKEN",
+    "MESHPOST_ACTIVATION",
+)
+
+
+class Turn(NamedTuple):
+    prompt: str
+    session: str | None
+    args: list[str]  # The operator's own.
+    scratch: Path  # A private folder, which is removed after the run.
+
+
+class Start(NamedTuple):
+    args: list[str]
+    stdin: str
+    env: Mapping[str, str] = {}
+
+
+@dataclass
+class Progress:
+    session: str | None = None
+    answer: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    finished: bool = False
+    error: str | None = None
+    notes: list[str] = field(default_factory=list)  # Steps that the history does not have yet.
+
+
+class Adapter(NamedTuple):
+    title: str
+    start: Callable[[Turn], Start]
+    read: Callable[[Event, Progress], None]
+    # Patterns in the client's error, or the end of its stderr.
+    session_is_gone: str
+    not_logged_in: str
+    how_to_log_in: str
+    # Whether it counts tokens from the start of the conversation, not of the run.
+    counts_whole_conversation: bool = False

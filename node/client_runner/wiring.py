@@ -1,0 +1,15 @@
+"""The part of `meshpost connect`'s settings that an activation needs."""
+
+from node.connect import settings
+from node.connect.settings import Identity, Json
+from node.hooks.dialects import DIALECTS, TOOL
+
+
+def server() -> Json:
+    return settings.mcp_server(Identity())
+
+
+def hooks(client: str) -> Json:
+    """Only the tool boundary: the scheduler knows who is busy, and starts the next turn itself."""
+    moments, table = DIALECTS[client].moments, settings.hooks(client, Identity())
+    return {event: groups for event, groups in table.items() if moments[event] == TOOL}

@@ -1,0 +1,141 @@
+"""The makers' own Claude Code and Codex, cut off from every network and from the user's files."""
+
+import ctypes
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.model_server import Call, ModelServer
+from tests.programs import missing, need
+
+CLONE_NEWNET = 0x40000000
+PROGRAMS = {
+    "claude": ("claude_agent_sdk", "_bundled/claude"),
+    "codex": ("codex_cli_bin", "bin/codex"),
+}
+CODEX_CONFIG = """\
+model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+
+[features]
+plugins = false  # With no network, fetching them costs every run five seconds.
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+@contextmanager
+def sealed_off():
+    """Until it ends, this thread and all that it starts have only loopback, and only PATH."""
+    libc, ip = ctypes.CDLL(None, use_errno=True), need("ip")
+    if not hasattr(libc, "unshare"):
+        missing("this system has no network namespaces")
+    with Path("/proc/thread-self/ns/net").open() as outside, pytest.MonkeyPatch.context() as patch:
+        if libc.unshare(CLONE_NEWNET):
+            missing(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+        try:
+            for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
+                if name not in ("CI", "PATH"):
+                    patch.delenv(name)
+            subprocess.run([ip, "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            assert libc.setns(outside.fileno(), CLONE_NEWNET) == 0
+
+
+class RealClient:
+    """One client with an empty home, a folder to work in, and a scripted model of its own."""
+
+    def __init__(self, name, folder):
+        package, inside = PROGRAMS[name]
+        if (found := find_spec(package)) is None:
+            missing(f"{package} is not installed")
+        self.name, self.path = name, str(Path(found.origin).parent / inside)
+        self.home, self.cwd, self.tmp = folder / "home", folder / "work", folder / "tmp"
+        for each in (self.home, self.cwd, self.tmp):
+            each.mkdir(parents=True)
+        self.model = ModelServer()
+        self.env = {"HOME": str(self.home), "TMPDIR": str(self.tmp), "PATH": "/usr/bin:/bin"}
+        if name == "claude":
+            self.env |= {
+                "ANTHROPIC_BASE_URL": self.model.url,
+                "ANTHROPIC_API_KEY": "placeholder",
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "CLAUDE_CODE_MAX_RETRIES": "0",
+            }
+        else:
+            (self.home / ".codex").mkdir()
+            (self.home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=self.model.url))
+
+    @property
+    def shell_allowed(self):
+        """The operator's arguments that let the model run commands."""
+        return ["--allowedTools", "Bash"] if self.name == "claude" else ["-s", "danger-full-access"]
+
+    def agent(self, *args, **keys):
+        """An entry under `agents:`."""
+        client = {"name": self.name, "path": self.path, "args": list(args)}
+        return {"client": client, "cwd": str(self.cwd), "env": self.env, **keys}
+
+    def shell(self, command):
+        if self.name == "claude":
+            return Call("Bash", command=command)
+        return Call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
+
+    def run(self, prompt, *args):
+        """One turn that the user starts, with only the settings in the client's own files."""
+        mode = ["--print"] if self.name == "claude" else ["exec", "--skip-git-repo-check"]
+        done = subprocess.run(
+            [self.path, *mode, *args],
+            input=prompt,
+            env=self.env,
+            cwd=self.cwd,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def trust_hooks(self):
+        """What Codex writes when its user trusts the folder, and then each hook in /hooks."""
+        with (self.home / ".codex/config.toml").open("a", buffering=1) as config:
+            config.write(f'\n[projects."{self.cwd}"]\ntrust_level = "trusted"\n')
+            for hook in self._listed_hooks():
+                config.write(f'[hooks.state."{hook["key"]}"]\n')
+                config.write(f'trusted_hash = "{hook["currentHash"]}"\n')
+
+    def _listed_hooks(self):
+        requests = [
+            {
+                "id": 1,
+                "method": "initialize",
+                "params": {"clientInfo": {"name": "t", "version": "1"}},
+            },
+            {"method": "initialized"},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.cwd)]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(
+            [self.path, "app-server"], env=self.env, cwd=self.cwd, **pipes
+        ) as app:
+            try:
+                print(*map(json.dumps, requests), sep="\n", file=app.stdin, flush=True)
+                answer = next(each for each in map(json.loads, app.stdout) if each.get("id") == 2)
+            finally:
+                app.kill()
+        return answer["result"]["data"][0]["hooks"]
+
+    def close(self):
+        self.model.close()
