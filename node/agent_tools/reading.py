@@ -69,7 +69,9 @@ class Answer:
     @property
     def has_room(self) -> bool:
         """Mail is added only while a third of the page is free, so short mail is never split."""
-        if self._taken and (self._taken[-1].part.goes_on or len(self._taken) == MAX_MESSAGES):
+        # A long message has its last page to itself. Its lease may have ended by then, and the
+        # node would offer it once more.
+        if len(self._taken) == MAX_MESSAGES or any(p.start or p.goes_on for p in self.parts):
             return False
         return self._room > self._reader.page // 3
 

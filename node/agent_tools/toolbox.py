@@ -22,7 +22,7 @@ from scheduler import tools
 
 LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
-URGENT = "# Urgent: this came while you worked"
+URGENT = "# What came while you worked"
 
 _ACTIONS = {
     "send": actions.send,
