@@ -7,6 +7,7 @@ from envelope.ports import Transaction
 from envelope.units import MINUTE
 from scheduler import agents, leases, signals
 
+PULLS = "doorbell pulls"  # Topic: an agent may have gained one.
 # A ring that no hook answered may have been lost. After this long, newer mail rings again.
 UNANSWERED = 10 * MINUTE
 

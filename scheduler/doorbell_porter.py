@@ -12,7 +12,6 @@ from envelope.status import OWN_STATUS
 from scheduler import doorbell, signals
 from scheduler.doorbell_pulls import Failed, NotNow, Pull
 
-PULLS = "doorbell pulls"  # Topic: an agent may have gained one.
 RETRY_PAUSE = 2  # Seconds, while the client would not see a ring.
 
 
@@ -29,7 +28,7 @@ class Porter:
 
         async with trio.open_nursery() as tasks:
             while True:
-                for agent in await self._store.until([PULLS], untended):
+                for agent in await self._store.until([doorbell.PULLS], untended):
                     self._tended.add(agent)
                     tasks.start_soon(self._tend, agent)
 
@@ -38,7 +37,8 @@ class Porter:
             return "a reader is waiting for its mail"
         if agent in self._waiters:
             return "its client's hook wakes it"
-        pull = Pull.load(doorbell.of(self._store.db, agent).pull)
+        bell = doorbell.of(self._store.db, agent)
+        pull = Pull.load(bell.pull) if bell.at_rest and not bell.error else None
         return f"{pull.kind} wakes it" if pull and pull.client_status() else None
 
     @contextmanager
@@ -88,7 +88,7 @@ class Porter:
             except Failed as error:
                 await self._store.insist(partial(_note_failure, agent, f"{pull.kind}: {error}"))
         self._tended.discard(agent)
-        self._store.touch(PULLS)
+        self._store.touch(doorbell.PULLS)
 
     def _due(self, agent: str, tx: Transaction) -> Pull | bool | None:
         """The pull, once it is to be rung. False if there no longer is one."""

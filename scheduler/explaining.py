@@ -3,12 +3,12 @@
 from sqlite3 import Connection
 
 from envelope.units import show_duration, show_time
-from scheduler import activations, agents, projects, signals
+from scheduler import activations, agents, doorbell, projects, signals
 from scheduler.agents import Agent
 
 
-def why(db: Connection, agent: Agent, slots: int, now: float) -> str | None:
-    """None while it is."""
+def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -> str | None:
+    """None while it is. `way` is how an attached agent can be woken, if it can."""
     last = activations.running_for(db, agent.address)
     if agent.state == agents.RUNNING:
         left_over = last is not None and last.ending == activations.ORPHANED
@@ -21,7 +21,7 @@ def why(db: Connection, agent: Agent, slots: int, now: float) -> str | None:
     if project.state != projects.RUNNING:
         return f"project {project.state}; {backlog}"
     if agent.runner == agents.ATTACHED:
-        return f"{backlog}; it cannot be woken, and must fetch its mail" if waiting else backlog
+        return f"{backlog}; {_waking(db, agent, way)}" if waiting or way else backlog
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
         if last:
             return f"{backlog}; its last runner is still being ended"
@@ -33,3 +33,13 @@ def why(db: Connection, agent: Agent, slots: int, now: float) -> str | None:
     elif agent.error:
         reasons.append(f"new mail or `meshpost agents retry {agent.address}` runs it again")
     return "; ".join(reasons)
+
+
+def _waking(db: Connection, agent: Agent, way: str | None) -> str:
+    bell = doorbell.of(db, agent.address)
+    if way is None:
+        cause = f" ({bell.error})" if bell.error else ""
+        return f"it cannot be woken{cause}, and must fetch its mail"
+    if 0 < doorbell.backlog(db, agent.address).newest <= bell.rung:
+        return "it was told, and has yet to fetch its mail"
+    return way

@@ -55,6 +55,12 @@ def ack(tx: Transaction, post: Post, agent: str, some: Iterable[Signal]) -> int:
     return len(own)
 
 
+def pass_on(tx: Transaction, some: Iterable[Signal], activation: str) -> None:
+    """The lease becomes an activation's hold, as if it had taken them at a boundary."""
+    query = "UPDATE signals SET holder = ?, call = NULL WHERE number = ?"
+    tx.db.executemany(query, [(activation, each.number) for each in some])
+
+
 def release(tx: Transaction, connection: str, call: int | None = None) -> None:
     signals.move(tx, signals.held_by(tx.db, connection, call), signals.PENDING)
 

@@ -2,6 +2,7 @@
 
 from node.api import (
     approving,
+    doorbell,
     inspecting,
     pairing,
     receiving,
@@ -21,6 +22,7 @@ from node.api.call import OPERATIONS
 __all__ = [
     "OPERATIONS",
     "approving",
+    "doorbell",
     "inspecting",
     "pairing",
     "receiving",

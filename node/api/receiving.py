@@ -1,5 +1,7 @@
 """Operations with which an agent takes its mail."""
 
+from contextlib import nullcontext
+
 from envelope.errors import BadInput, Refused, quoted
 from envelope.ids import is_id
 from envelope.ports import Transaction
@@ -31,7 +33,9 @@ async def receive(call: Call) -> Json:
         return records.as_messages(tx.db, call.node.post, taken) if taken else None
 
     wait = call.duration("wait") or 0
-    taken = await call.wait(wait, [signals.topic(agent)], take)
+    takes_all = wait and least_urgent == Priority.P3
+    with call.node.porter.reading(agent) if takes_all else nullcontext():
+        taken = await call.wait(wait, [signals.topic(agent)], take)
     if not taken and wait:  # On a busy node, a short wait can end before its first look.
         taken = await call.run(take)
     if not taken and not wait and (why := leases.why_withheld(call.db, agent)):

@@ -83,9 +83,11 @@ async def remove(call: Call) -> Json:
 
 def shown(call: Call, agent: Agent) -> Json:
     node = call.node
-    why = explaining.why(call.db, agent, node.desk.limits.activations, node.clock.now())
+    way = node.porter.way_to_wake(agent.address) if agent.runner == agents.ATTACHED else None
+    why = explaining.why(call.db, agent, node.desk.limits.activations, node.clock.now(), way)
+    wakeable = agent.runner != agents.ATTACHED or way is not None
     details = {"lastSeen": None, "runner": agent.runner, "why": why, "error": agent.error}
-    return _status(agent.status, node.name, 0) | details
+    return _status(agent.status, node.name, 0) | details | {"wakeable": wakeable}
 
 
 def _remote(call: Call, peer: Peer, status: AgentStatus) -> Json:

@@ -7,6 +7,11 @@ INTERRUPTED = 130  # What a shell reports after Ctrl-C.
 
 def main() -> None:
     try:
+        if "hook" in sys.argv:  # It runs after every tool call, and cannot afford click.
+            from node.hooks import answering
+
+            if options := answering.options_in(sys.argv[1:]):
+                answering.run(**options)
         from node.cli.root import run
 
         sys.exit(run(sys.argv[1:]))

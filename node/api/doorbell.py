@@ -1,0 +1,137 @@
+"""Operations for the hooks of a coding agent's client."""
+
+from envelope.errors import BadInput, Refused, quoted
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from envelope.units import MIB
+from node.api.call import Call, Json, operation
+from node.hooks.dialects import END, HALT, PROMPT, START, STOP, TOOL
+from scheduler import agents, control, doorbell, doorbell_pulls, leases, signals, tools
+from scheduler.activations import Activation
+from scheduler.agents import Agent
+from scheduler.doorbell import Doorbell
+from scheduler.doorbell_handover import Handover, has_boundary, prepare
+
+MOMENTS = (START, PROMPT, TOOL, STOP, HALT, END)
+# Claude Code disregards a ninth refusal to stop, and with it any mail that it carried.
+MAX_STOPS = 5
+MAX_ROOM = MIB
+MAX_SESSION = 200  # Characters.
+RENEW_AFTER = 0.1  # Of `limits.busy`. Until then a tool call costs no write.
+
+
+@operation("hook")
+async def hook(call: Call) -> Json:
+    moment, room = call.args.need("moment", str), call.args.get("room", int) or 0
+    if moment not in MOMENTS or not 0 <= room <= MAX_ROOM:
+        raise BadInput(
+            f"Give a moment of {', '.join(MOMENTS)}, not {quoted(moment)}, "
+            f"and a room from 0 up to {MAX_ROOM:,}."
+        )
+
+    def work(tx: Transaction) -> Handover:
+        if activation := call.activation():
+            return _in_activation(tx, call, activation, moment, room)
+        return _attached(tx, call, _own_agent(call), moment, room)
+
+    return (await call.run(work))._asdict()
+
+
+@operation("hook.written")
+async def written(call: Call) -> Json:
+    """The client has the text of a `hook` call. Until then nothing counts as read or told."""
+    agent, announced = call.caller.agent, call.args.get("announced", int) or 0
+    numbers = set(call.args.each("numbers", int))
+    at_stop = call.args.get("moment", str) == STOP
+
+    def work(tx: Transaction) -> None:
+        held = signals.held_by(tx.db, call.lessee.connection)
+        given = [each for each in held if each.number in numbers]
+        if activation := call.activation():
+            leases.pass_on(tx, given, activation.id)
+        else:
+            leases.ack(tx, call.node.post, agent, given)
+        bell, newest = doorbell.of(tx.db, agent), min(announced, signals.last_number(tx.db))
+        rung = max(bell.rung, newest) if at_stop else bell.rung
+        doorbell.save(tx, bell._replace(told=max(bell.told, newest), rung=rung))
+
+    await call.run(work)
+    return {}
+
+
+@operation("hook.wait", tool=tools.RECEIVE)
+async def wait(call: Call) -> Json:
+    agent = _own_agent(call).address
+    rang = await call.node.porter.wait(agent, _session(call))
+    return {"text": doorbell.line(agent) if rang else None}
+
+
+def _in_activation(
+    tx: Transaction, call: Call, activation: Activation, moment: str, room: int
+) -> Handover:
+    """The scheduler keeps its status, and starts another turn for whatever is left."""
+    if moment != TOOL or not has_boundary(tx, activation):
+        return Handover()
+    call.check_tool(tools.BOUNDARY)
+    agent, post = activation.agent, call.node.post
+    told = max(doorbell.of(tx.db, agent).told, activation.last_signal)
+    return prepare(tx, post, agent, call.lessee, room, Priority.P1, told, in_activation=True)
+
+
+def _attached(tx: Transaction, call: Call, agent: Agent, moment: str, room: int) -> Handover:
+    call.check_tool(tools.RECEIVE)
+    before, session = doorbell.of(tx.db, agent.address), _session(call)
+    if moment == END:
+        call.node.porter.dismiss(agent.address, session)
+        if session not in (None, before.session) and before.session is not None:
+            return Handover()  # Another session has taken over.
+    bell = _heard(call, before, moment, session)
+    handover = Handover()
+    offers = moment in (PROMPT, TOOL) or (moment == STOP and bell.stops <= MAX_STOPS)
+    if offers and not leases.why_withheld(tx.db, agent.address):
+        least_urgent = Priority.P1 if moment == TOOL else Priority.P3
+        known = {PROMPT: 0, TOOL: bell.told, STOP: bell.rung}[moment]
+        post = call.node.post
+        handover = prepare(tx, post, agent.address, call.lessee, room, least_urgent, known)
+    elif moment == START and (left := doorbell.backlog(tx.db, agent.address)).size:
+        # No body: the user may leave again before the model has seen anything.
+        handover = Handover(doorbell.line(agent.address), (), left.newest)
+    busy = moment in (PROMPT, TOOL) or (moment == STOP and handover.text is not None)
+    doorbell.save(tx, bell._replace(at_rest=not busy))
+    if bell.pull != before.pull:
+        tx.touch(doorbell.PULLS)
+    _set_status(tx, call, agent, busy)
+    return handover
+
+
+def _heard(call: Call, bell: Doorbell, moment: str, session: str | None) -> Doorbell:
+    if moment in (START, END):
+        bell = Doorbell(bell.agent)  # A new session has been told nothing.
+    elif moment == STOP:
+        bell = bell._replace(stops=bell.stops + 1 if call.args.get("again", bool) else 1)
+    if moment == END:
+        return bell
+    if moment != TOOL:
+        parent, given = call.args.get("parent", int), call.args.get("env", dict) or {}
+        env = {name: value for name, value in given.items() if isinstance(value, str)}
+        pull = doorbell_pulls.find(parent, session, env) if parent else None
+        bell = bell._replace(session=session, pull=pull.dump() if pull else None, error=None)
+    return bell._replace(rung_at=None)
+
+
+def _set_status(tx: Transaction, call: Call, agent: Agent, busy: bool) -> None:
+    length = call.node.desk.limits.busy
+    lasts = (agent.alarm_at or 0) - tx.now if agent.state == agents.RUNNING else 0
+    if agent.state != agents.STOPPED and not (busy and lasts > (1 - RENEW_AFTER) * length):
+        control.set_busy(tx, agent, length if busy else None)
+
+
+def _own_agent(call: Call) -> Agent:
+    agent = agents.named(call.db, call.caller.agent)
+    if agent.runner != agents.ATTACHED:
+        raise Refused(f"This node runs {agent.address}, and wakes it by itself.")
+    return agent
+
+
+def _session(call: Call) -> str | None:
+    return (call.args.get("session", str) or "")[:MAX_SESSION] or None

@@ -1,0 +1,18 @@
+"""The `hook` command, for its help and for unusual spellings. `node.cli.main` runs the rest."""
+
+import click
+
+from node.cli.command import Invocation, command
+from node.hooks.answering import run
+from node.hooks.dialects import DIALECTS
+
+
+@command("""echo '{"hook_event_name": "PostToolUse"}' | meshpost hook claude --as pm""")
+@click.argument("client", type=click.Choice(list(DIALECTS), case_sensitive=False))
+@click.option("--tmux", is_flag=True, help="Let the node type a doorbell line into this pane.")
+@click.option("--wait", is_flag=True, help="Wait until the idle agent has mail, then exit 2.")
+def hook(cli: Invocation, client: str, tmux: bool, wait: bool) -> None:
+    """Answer one hook event from stdin. `connect` sets this up.
+
+    It says nothing of its failures, unless MESHPOST_HOOK_DEBUG is set."""
+    run(client, cli.agent, cli.named_home, tmux, wait)
