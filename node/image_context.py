@@ -3,6 +3,7 @@
 import io
 import tarfile
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import metadata, resources
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def installed_files() -> dict[str, bytes]:
         for path in folder.rglob("*"):
             if path.is_file() and "__pycache__" not in path.parts:
                 files[f"meshpost/{path.relative_to(folder.parent)}"] = path.read_bytes()
-    for library in _needed_by(own, "", set()):
+    for library in _libraries(own):
         if library.files is None:
             raise MeshpostError(
                 f"{library.name} does not list its files. Install meshpost with pipx, uv or a venv."
@@ -81,6 +82,13 @@ def installed_files() -> dict[str, bytes]:
             if not {"..", "__pycache__"} & set(file.parts):
                 files[f"libraries/{file}"] = file.read_binary()
     return files
+
+
+def _libraries(own: metadata.Distribution) -> list[metadata.Distribution]:
+    found = list(_needed_by(own, "", set()))
+    with suppress(MeshpostError):  # The extra for `model` agents, if all of it is installed.
+        found = list(_needed_by(own, "llm", set()))
+    return found
 
 
 def _needed_by(

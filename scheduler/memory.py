@@ -5,6 +5,7 @@ from sqlite3 import Connection
 from envelope.errors import BadInput
 from envelope.ports import Transaction
 from envelope.units import MIB, show_size
+from scheduler.history import STEP
 
 MAX_MEMORY = 8 * MIB
 
@@ -18,6 +19,11 @@ def keep(tx: Transaction, agent: str, content: bytes) -> None:
     if len(content) > MAX_MEMORY:
         raise BadInput(f"An agent's memory is at most {show_size(MAX_MEMORY)}. Compact it first.")
     tx.db.execute("INSERT OR REPLACE INTO memories VALUES (?, ?)", (agent, content))
+
+
+def has_stepped(db: Connection, activation: str) -> bool:
+    query = "SELECT 1 FROM history WHERE activation = ? AND role = ?"
+    return db.execute(query, (activation, STEP)).fetchone() is not None
 
 
 def forget(tx: Transaction, agent: str) -> None:

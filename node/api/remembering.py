@@ -1,5 +1,7 @@
 """Operations for a runner about itself: its settings, its memory, and what its turn has cost."""
 
+import os
+
 from envelope.errors import BadInput, Refused
 from envelope.ports import Transaction
 from node.api.call import Call, Json, operation
@@ -21,6 +23,30 @@ async def about(call: Call) -> Json:
         "activation": call.caller.activation,
         "inContainer": bool(spec and spec.docker),
         "settings": settings,
+    }
+
+
+@operation("model.begin")
+async def begin(call: Call) -> Json:
+    """The model's key, once, before the first step.
+
+    A container's environment is open to its shell tool and is stored by the engine, so the key is
+    not put there. The shell can find the token, but by then this has been used up.
+    """
+    agent, activation = call.caller.agent, _activation(call)
+    spec = call.node.desk.plans.agent(call.db, agent)
+    if not (spec and (model := spec.model)):
+        raise Refused(f"{agent} has no `model` in its settings.")
+
+    def work(tx: Transaction) -> None:
+        if memory.has_stepped(tx.db, activation):
+            raise Refused("This activation has already begun.")
+        history.append(tx, agent, activation, history.STEP, f"{model.provider}:{model.name}")
+
+    await call.run(work)
+    return {
+        "key": os.environ.get(model.key_variable or "", "").strip() or None,
+        "baseUrl": model.base_url or os.environ.get(model.url_variable, "").strip() or None,
     }
 
 

@@ -7,11 +7,11 @@ from scheduler.spec import AgentSpec
 
 
 def as_launched(spec: AgentSpec) -> AgentSpec:
-    """Keys go from the node's environment to the runner's, and are stored nowhere."""
-    inner = spec.model or spec.client
-    if inner is None:
+    """A client's keys go from the node's environment to its own. A model's runner asks for its."""
+    if not (spec.model or spec.client):
         return spec
     meshpost = ["meshpost"] if spec.docker else [sys.executable, "-P", "-m", "node"]
     command = [*meshpost, "run-model" if spec.model else "run-client"]
-    keys = {name: os.environ[name] for name in inner.secrets if name in os.environ}
+    secrets = spec.client.secrets if spec.client else []
+    keys = {name: os.environ[name] for name in secrets if name in os.environ}
     return spec.model_copy(update={"command": command, "env": keys | spec.env})

@@ -1,0 +1,30 @@
+"""The hidden `run-model` command, which the scheduler runs for a `model` agent."""
+
+import os
+import sys
+
+from envelope.errors import BadInput, MeshpostError
+from node.cli.command import Invocation, command
+
+
+@command("meshpost run-model < prompt", name="run-model")
+def run_model(cli: Invocation) -> None:
+    """Run one activation of a model agent, with its prompt on stdin."""
+    if not os.environ.get("MESHPOST_TOKEN"):
+        raise BadInput("The scheduler runs this. Give an agent a `model`, and send it mail.")
+    prompt = sys.stdin.buffer.read().decode(errors="replace")
+    try:
+        import anyio
+
+        from node.model_runner.activation import run
+
+        answer = anyio.run(run, prompt)
+    except ImportError as error:
+        raise MeshpostError(
+            f"A model agent needs the extra llm ({error.name or 'a library'} is missing). Install "
+            "it with `pip install 'meshpost[llm]'`, and for a container run `meshpost image build` "
+            "again. Then run `meshpost agents retry` for this agent."
+        ) from None
+    if answer:
+        sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))
+        sys.stdout.buffer.flush()

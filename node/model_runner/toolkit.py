@@ -1,0 +1,79 @@
+"""All the tools of a model agent: meshpost's, its toolpacks', and in a container the workbench."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_ai.messages import INVALID_JSON_KEY
+from pydantic_ai.tools import ToolDefinition
+
+from envelope.errors import BadInput, MeshpostError, Refused
+from node.agent_tools import Tool, Toolbox, catalogue
+from node.model_runner.loop import Result
+from node.model_runner.workbench import JOBS
+from scheduler import tools
+
+# On the host, `watch` with this kind is a shell. So it has to be granted by its own name.
+HOST_COMMANDS = f"{tools.SENTINELS}.cmd"
+
+
+class Toolkit:
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        offered: Sequence[Tool],
+        allowed: Sequence[str],
+        in_container: bool,
+        room: int,
+    ) -> None:
+        """`room` is the most bytes in one result."""
+        self._toolbox, self._room = toolbox, room
+        self._may_run_commands = in_container or HOST_COMMANDS in allowed
+        taken = {each.name for each in offered}
+        self._jobs = {
+            name: job
+            for name, job in JOBS.items()
+            if in_container and tools.allows(allowed, job.permission) and name not in taken
+        }
+        offered = [self._without_commands(each) for each in offered]
+        offered += [Tool(n, inspect.getdoc(j) or n, j.offered()) for n, j in self._jobs.items()]
+        # Strict schemas would make every optional argument a required one.
+        self.definitions = [
+            ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
+            for name, text, schema in offered
+        ]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Result:
+        """Whatever became of the call, its result carries the P1 signals that came meanwhile."""
+        text, failed = "", False
+        try:
+            self._check(name, arguments)
+            if name in self._jobs:
+                text = await self._jobs[name].read(arguments).run(self._room)
+        except (MeshpostError, OSError, ValueError) as error:
+            text, failed = f"Error: {error}", True
+        answer = await (self._toolbox.urgent() if text else self._toolbox.call(name, arguments))
+        more = f"Error: {answer.text}" if answer.is_error else answer.text
+        return Result(
+            "\n\n".join(filter(None, (text, more))),
+            must_be_read=failed or answer.is_error or bool(answer.parts),
+            ends_turn=answer.ends_turn,
+            once_stored=answer.handed_over,
+        )
+
+    def _check(self, name: str, arguments: dict[str, Any]) -> None:
+        if INVALID_JSON_KEY in arguments:
+            raise BadInput("The arguments are not one JSON object. Call again with one.")
+        is_command = name == "watch" and str(arguments.get("kind")).strip().lower() == "cmd"
+        if is_command and not self._may_run_commands:
+            raise Refused(
+                f"You may not run commands. The operator can add {HOST_COMMANDS} to your `tools`."
+            )
+
+    def _without_commands(self, tool: Tool) -> Tool:
+        if tool.name == "watch" and not self._may_run_commands:
+            kind, args = (tool.schema["properties"][each] for each in ("kind", "args"))
+            kind["enum"] = [each for each in kind["enum"] if each != "cmd"]
+            usage = f"cmd {catalogue.SENTINELS['cmd']}; "
+            args["description"] = args["description"].replace(usage, "")
+        return tool
