@@ -45,7 +45,8 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
     """Send a message. A BODY of - is read from stdin.
 
     The message is on disk when this returns, and is delivered whenever its node can be reached.
-    A refusal exits 1. With --wait, a message that is still queued exits 4.
+    `relayed` means that a relay or broker has it too; this node keeps it until it arrives.
+    A refusal exits 1. With --wait, a message that is still queued or relayed exits 4.
     """
     if lines:
         if body not in (None, "-") or any(how[o] is not None for o in ("reply_to", "key", "wait")):
@@ -130,9 +131,10 @@ def post(
         kind = Refused if state == "refused" else MeshpostError
         raise kind(f"The message to {to} {ending}{reason}")
     if state in _ON_ITS_WAY and how["wait"] is not None:
-        raise TimedOut(f"It has not arrived yet: {why or 'it stays queued'}. {follow}")
+        raise TimedOut(f"It has not arrived yet: {why or f'it stays {state}'}. {follow}")
     if why and not cli.json and state in (*_ON_ITS_WAY, "held"):
-        note(f"Not delivered yet: {why}. {follow}")
+        kept = " This node keeps its copy until it arrives." if state == "relayed" else ""
+        note(f"Not delivered yet: {why}.{kept} {follow}")
 
 
 def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | None) -> None:

@@ -5,7 +5,7 @@ import click
 from node.cli.command import Invocation, command
 from node.cli.letters import local_time
 from node.cli.output import colour_of, emit, escape, paint, short, write
-from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, details, field, show
+from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, Item, details, field, show
 
 
 @command("meshpost inbox", "meshpost inbox --as worker --json")
@@ -36,14 +36,17 @@ def outbox(cli: Invocation) -> None:
 @command("meshpost trace 7Q3ZK9XW")
 @click.argument("message_id", metavar="ID")
 def trace(cli: Invocation, message_id: str) -> None:
-    """Show all that has happened to a message."""
+    """Show all that has happened to a message, and any relay or broker that took it."""
     story = cli.call("trace", id=message_id)
     if cli.json:
         emit(story)
         return
     state = paint(story["state"], fg=colour_of(story["state"]))
     reason = f": {escape(story['reason'])}" if story["reason"] else ""
-    write(f"{story['id']}  {escape(story['from'])} → {escape(story['to'])}  {state}{reason}\n\n")
+    write(f"{story['id']}  {escape(story['from'])} → {escape(story['to'])}  {state}{reason}\n")
+    if carriers := _carriers(story["events"]):
+        write(f"Route: via {escape(', then '.join(carriers))}\n")
+    write("\n")
     columns = (
         Column("Time", lambda event: local_time(event["at"]), "dim"),
         Column("Event", field("event"), state=True),
@@ -64,3 +67,9 @@ def cancel(cli: Invocation, message_id: str) -> None:
         if result["withdrawing"]
         else f"Cancelled {name}.",
     )
+
+
+def _carriers(events: list[Item]) -> list[str]:
+    """Those that took the message. One that only answered `later` is no part of its route."""
+    taken = (each["detail"].get("via") for each in events if each["event"] != "deferred")
+    return list(dict.fromkeys(filter(None, taken)))
