@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import trio
 
-from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import NEVER, Transaction
 from envelope.status import PEER_STATUS
-from mesh import outbox, parcels
+from mesh import outbox, own_card, parcels
 from mesh.carrier import Carriers
 from mesh.dialling import Connect
 from mesh.office import Office
@@ -66,7 +65,7 @@ class Node:
         config: NodeConfig,
     ) -> None:
         self.machine, self.name, self.config, self.clock = machine, name, config, machine.clock
-        self.card = Card.issue(keys, name, addresses, self.clock.now())
+        self.card = own_card.issue(machine.db, keys, name, addresses, self.clock.now())
         self.store = Writer(machine.db, self.clock)
         plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
         workplaces = Workplaces(home, plans)

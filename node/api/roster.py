@@ -93,7 +93,7 @@ def shown(call: Call, agent: Agent) -> Json:
 def _remote(call: Call, peer: Peer, status: AgentStatus) -> Json:
     route = call.node.switchboard.route(peer)
     seen = show_time(status.since) if status.status == OFFLINE and status.since else None
-    details = {"lastSeen": seen, "runner": None, "why": None, "error": None}
+    details = {"lastSeen": seen, "runner": None, "why": None, "error": None, "wakeable": None}
     return _status(status, peer.name, route.skew if route and not seen else 0) | details
 
 
