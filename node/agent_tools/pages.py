@@ -16,17 +16,16 @@ HEADING = 600  # And for one message's heading and fence, at most.
 
 
 class Part(NamedTuple):
-    """The characters of a signal's text from `start` up to `end`."""
+    """The characters of a message's text from `start` up to `end`."""
 
-    signal: Json
+    message: Json
     text: str
     start: int
     end: int
 
     @property
     def id(self) -> str:
-        is_mail = self.signal["kind"] == "message.created"
-        return str((self.signal["payload"] if is_mail else self.signal)["id"])
+        return str(self.message["id"])
 
     @property
     def rest(self) -> "Part | None":
@@ -43,14 +42,9 @@ class Part(NamedTuple):
         return self._replace(end=min(self.start + max(fitting, 1), self.end))
 
 
-def whole(signal: Json) -> Part:
-    text = prompt._text(signal)
-    return Part(signal, text, 0, len(text))
-
-
-def as_signal(message: Json) -> Json:
-    shared = {name: message[name] for name in ("priority", "redelivered")}
-    return {"kind": "message.created", "payload": message, **shared}
+def whole(message: Json) -> Part:
+    text = prompt._text(_as_signal(message))
+    return Part(message, text, 0, len(text))
 
 
 def size(text: str) -> int:
@@ -71,10 +65,9 @@ def shown(node: str, parts: Sequence[Part]) -> str:
 
 
 def _excerpt(part: Part) -> Json:
-    signal, text = part.signal, part.text[part.start : part.end]
-    if len(text) == len(part.text):
-        return signal
-    if signal["kind"] == "message.created":
-        return signal | {"payload": signal["payload"] | {"body": text, "data": None}}
-    is_nudge = signal["kind"].startswith("scheduler.")
-    return signal | {"payload": {"message": text} if is_nudge else text}
+    return _as_signal(part.message | {"body": part.text[part.start : part.end], "data": None})
+
+
+def _as_signal(message: Json) -> Json:
+    shared = {name: message[name] for name in ("priority", "redelivered")}
+    return {"kind": "message.created", "payload": message, **shared}

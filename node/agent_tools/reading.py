@@ -11,14 +11,17 @@ from envelope.errors import MeshpostError
 from node.agent_tools import pages
 from node.agent_tools.pages import Part
 from node.client.asynchronous import AsyncClient
+from node.client.records import Json
+from node.hooks.dialects import TOOL
 
 MAX_MESSAGES = 20  # In one result.
+MOST_URGENT = 256_000  # Bytes in one result, however large its page.
 ACK_WAIT = 3.0  # Seconds for which mail that was handed over waits for a restarting node.
 
 
 class Taken(NamedTuple):
     part: Part
-    # The connection that holds its lease. None for a signal that only this process can still show.
+    # The connection that holds its lease. None once a result with it was written, then cancelled.
     lease: AsyncClient | None
 
 
@@ -28,8 +31,14 @@ class Reader:
     def __init__(self, connect: Callable[[], AsyncClient], page: int) -> None:
         self.page = page
         self.owed: deque[Taken] = deque()
+        self.unseen: deque[str] = deque()  # Urgent signals in results that were cancelled late.
         self._connect = connect
         self._leases: set[AsyncClient] = set()
+
+    @property
+    def has_only_copy(self) -> bool:
+        """Whether the node counts something as handed over that the model has not seen."""
+        return bool(self.unseen) or any(each.lease is None for each in self.owed)
 
     def new_lease(self) -> AsyncClient:
         """A connection for one message, since closing it is what gives that message back."""
@@ -61,6 +70,8 @@ class Answer:
         self._taken: list[Taken] = []
         self._handed: list[Part] = []
         self._used = pages.FRAME
+        self.urgent = ""
+        self._urgent_lease: tuple[AsyncClient, Json] | None = None
 
     @property
     def parts(self) -> list[Part]:
@@ -77,14 +88,31 @@ class Answer:
 
     @property
     def _room(self) -> int:
-        return self._reader.page - self._used - pages.size(self.text) - pages.HEADING
+        return self._reader.page - self._used - pages.size(self.text + self.urgent) - pages.HEADING
 
-    def add_owed(self, urgent_only: bool) -> None:
+    def add_owed(self, only_copies: bool) -> None:
+        if self._reader.unseen and not self.urgent and not self._taken:
+            self.urgent = self._reader.unseen.popleft()
         for taken in list(self._reader.owed):
             fits_in = not (taken.part.start and self._taken)
-            if self.has_room and fits_in and not (urgent_only and taken.lease):
+            if self.has_room and fits_in and not (only_copies and taken.lease):
                 self._reader.owed.remove(taken)
                 self._add(taken)
+
+    async def add_urgent(self) -> None:
+        """An activation's tool boundary, as its hooks pass it. What does not fit is announced.
+
+        `boundary` would not do: it hands out any amount, and takes nothing back.
+        """
+        lease, room = self._reader.new_lease(), min(max(self._room, pages.FRAME), MOST_URGENT)
+        try:
+            with suppress(MeshpostError):  # The tool's own result matters more.
+                handover = await lease.call("hook", moment=TOOL, room=room)
+                if text := handover.pop("text"):
+                    self.urgent, self._urgent_lease = text, (lease, handover)
+        finally:
+            if not self._urgent_lease:
+                await self._reader.release(lease)
 
     async def add_mail(self, wait: float) -> None:
         """One message at a time, so that none is leased and then left out."""
@@ -100,7 +128,7 @@ class Answer:
                     await self._reader.release(lease)
             if not messages:
                 return
-            self._add(Taken(pages.whole(pages.as_signal(messages[0].to_json())), lease))
+            self._add(Taken(pages.whole(messages[0].to_json()), lease))
 
     async def handed_over(self) -> None:
         """The model has the text. Mail whose last part was in it is marked read."""
@@ -114,12 +142,22 @@ class Answer:
                 await leases[0].ack([each.part.id for each in taken if each.lease], wait=ACK_WAIT)
             for lease in leases:
                 await self._reader.release(lease)
+        if self._urgent_lease:
+            (lease, handover), self._urgent_lease = self._urgent_lease, None
+            with anyio.move_on_after(ACK_WAIT, shield=True), suppress(MeshpostError):
+                await lease.call("hook.written", moment=TOOL, **handover)
+            await self._reader.release(lease)
 
     async def withdraw(self) -> None:
         """The model will not see the text, even if it was handed over. Its mail comes again."""
         owed, taken, self._taken = self._reader.owed, self._taken, []
+        if self._urgent_lease:
+            await self._reader.release(self._urgent_lease[0])
+        elif self.urgent:
+            self._reader.unseen.append(self.urgent)
+        self.urgent, self._urgent_lease = "", None
         for part in self._handed:
-            rest = next((each for each in owed if each.part.signal is part.signal), None)
+            rest = next((each for each in owed if each.part.message is part.message), None)
             if rest:
                 owed.remove(rest)
             taken.append(Taken(part, rest.lease if rest else None))

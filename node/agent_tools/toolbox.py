@@ -14,7 +14,7 @@ from node.agent_tools import actions, catalogue, pages, wakeups
 from node.agent_tools.actions import Caller
 from node.agent_tools.arguments import LONGEST_WAIT, Receive
 from node.agent_tools.catalogue import Tool
-from node.agent_tools.reading import Answer, Reader, Taken
+from node.agent_tools.reading import Answer, Reader
 from node.client.asynchronous import AsyncClient
 from node.client.mail import checked
 from node.client.records import Json
@@ -22,7 +22,6 @@ from scheduler import tools
 
 LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
-URGENT = "# What came while you worked"
 
 _ACTIONS = {
     "send": actions.send,
@@ -85,20 +84,19 @@ class Toolbox:
                     self._registered &= not isinstance(error, NotFound)
                     if name is not None:
                         answer.text, answer.is_error = _explained(error), True
-                if caller and not answer.ends_turn and not answer.parts:
+                if caller and not (answer.ends_turn or answer.parts or answer.urgent):
                     await self._add_urgent(caller, answer)
             await anyio.lowlevel.checkpoint()
         except BaseException:
             await answer.withdraw()
             raise
-        if caller and answer.parts:
-            heading = URGENT if name != "receive" else ""
-            mail = pages.shown(caller.node, answer.parts)
-            blocks = (mail, answer.text) if name == "receive" else (answer.text, heading, mail)
-            answer.text = "\n\n".join(filter(None, blocks))
-        elif deadline.cancelled_caught and name and not answer.text:
+        if deadline.cancelled_caught and name and not (answer.text or answer.parts):
             answer.text = "The node did not answer in time. Check it with: meshpost status"
             answer.is_error = True
+        mail = pages.shown(caller.node, answer.parts) if caller and answer.parts else ""
+        blocks = [answer.urgent, mail]
+        blocks.insert(len(blocks) if name == "receive" else 0, answer.text)
+        answer.text = "\n\n".join(filter(None, blocks))
         return answer
 
     async def _caller(self) -> Caller:
@@ -118,8 +116,7 @@ class Toolbox:
         elif name == "receive":
             await self._receive(caller, Receive.read(given), answer)
         elif name == "end_turn":
-            # The end of the turn would mark these as read.
-            if any(each.lease is None for each in self._reader.owed):
+            if self._reader.has_only_copy:
                 raise Refused("Your turn has not ended: read this first, then end it again.")
             answer.text, answer.ends_turn = await actions.end_turn(caller, given), True
         else:
@@ -128,25 +125,23 @@ class Toolbox:
     async def _receive(self, caller: Caller, args: Receive, answer: Answer) -> None:
         if args.skip:
             self._reader.skip()
-        await self._add_urgent(caller, answer)
-        answer.add_owed(urgent_only=False)
-        if not self._reader.owed:
+        if self._reader.owed:  # A P1 does not wait for the end of a long message.
+            await self._add_urgent(caller, answer)
+        answer.add_owed(only_copies=False)
+        if not (self._reader.owed or answer.urgent):
             await answer.add_mail(min(max(args.wait, 0), LONGEST_WAIT))
-        if not answer.parts:
+        if not (answer.parts or answer.urgent):
             answer.text = "No mail."
-        elif not answer.parts[-1].goes_on and (self._reader.owed or not answer.has_room):
+        elif any(each.goes_on for each in answer.parts):
+            return
+        elif self._reader.owed or answer.urgent or not answer.has_room:
             answer.text = "More mail may be waiting. Call `receive` again."
 
     async def _add_urgent(self, caller: Caller, answer: Answer) -> None:
-        owed = self._reader.owed
-        may_ask = caller.in_activation and tools.allows(caller.allowed, tools.BOUNDARY)
-        # What is left at the node is safe there, so more is taken only when it can be shown.
-        if may_ask and answer.has_room and all(each.lease for each in owed):
-            # Shielded, because the node does not take back what `boundary` has handed out.
-            with anyio.move_on_after(LONGEST_CALL - LONGEST_WAIT - 1, shield=True):
-                with suppress(MeshpostError):
-                    owed.extend(Taken(pages.whole(s), None) for s in await self.client.boundary())
-        answer.add_owed(urgent_only=True)
+        if self._reader.has_only_copy:
+            answer.add_owed(only_copies=True)
+        elif caller.in_activation and tools.allows(caller.allowed, tools.BOUNDARY):
+            await answer.add_urgent()
 
 
 async def _from_toolpacks(caller: Caller) -> dict[str, Json]:

@@ -12,6 +12,8 @@ from node.mcp.wire import Incoming, Ledger, Outgoing
 
 # Some clients show the model this alone, until it searches for a tool.
 INSTRUCTIONS = "Mail, tasks and wake-ups between you and agents on this and other machines."
+# Claude Code hides every other tool behind a search, which costs the model a step.
+AT_HAND = ("send", "receive")
 
 
 async def serve(agent: str | None, home: str | None) -> None:
@@ -21,7 +23,12 @@ async def serve(agent: str | None, home: str | None) -> None:
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=each.name, description=each.description, input_schema=each.schema)
+                types.Tool(
+                    name=each.name,
+                    description=each.description,
+                    input_schema=each.schema,
+                    _meta={"anthropic/alwaysLoad": True} if each.name in AT_HAND else None,
+                )
                 for each in await toolbox.tools()
             ]
         )

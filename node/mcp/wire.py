@@ -32,7 +32,7 @@ class Ledger:
     async def expect(self, request: object, answer: Answer) -> None:
         if str(request) in self._cancelled:
             await answer.withdraw()
-        elif answer.parts:
+        elif answer.parts or answer.urgent:
             self._unwritten[str(request)] = answer
 
     async def settle(self, request: object, was_written: bool) -> None:
@@ -72,7 +72,7 @@ class Outgoing(anyio.AsyncFile[str]):
         os.dup2(2, 1)
         self._ledger = ledger
 
-    async def write(self, line: str) -> int:  # type: ignore[override]
+    async def write(self, line: str) -> int:
         # Shielded: a client may close stdin the moment that it has its result.
         with anyio.CancelScope(shield=True):
             async with self._ledger.settling:

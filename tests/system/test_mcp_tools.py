@@ -188,16 +188,32 @@ async def test_in_an_activation_any_result_carries_p1_and_leaves_routine_mail(ac
         assert "path" in await use(toolbox, "claims_take", error=True)
 
 
-async def test_a_turn_does_not_end_before_a_long_or_withdrawn_p1_is_read(activate):
+async def test_a_p1_comes_again_whenever_its_result_is_withdrawn(activate):
+    worker, operator, toolbox = activate()
+    async with toolbox:
+        operator.send(worker, "Stop that.", "P1")
+        await (await toolbox.call("agents", {})).withdraw()
+        with trio.fail_after(30):
+            while not (answer := await toolbox.urgent()).text:
+                pass
+        await answer.handed_over()
+        await answer.withdraw()
+        assert fenced(await use(toolbox, "end_turn", error=True)) == ["Stop that."]
+        assert (await toolbox.call("end_turn", {"report": "All done."})).ends_turn
+    assert operator.call("project.show", name=worker.partition("/")[0])["report"] == "All done."
+
+
+async def test_a_long_p1_is_announced_and_a_short_one_overtakes_its_parts(activate):
     worker, operator, toolbox = activate()
     async with toolbox:
         operator.send(worker, body := "ab" * 6_000, "P1")
-        await (await toolbox.call("agents", {"match": worker})).withdraw()
-        found = fenced(await use(toolbox, "agents", match=worker))
-        found += fenced(await use(toolbox, "end_turn", error=True, report="All done."))
-        assert "".join(found) == body
-        assert (await toolbox.call("end_turn", {"report": "All done."})).ends_turn
-    assert operator.call("project.show", name=worker.partition("/")[0])["report"] == "All done."
+        assert "still unread" in await use(toolbox, "agents")
+        first = fenced(await use(toolbox, "receive"))
+        operator.send(worker, "Now.", "P1")
+        text = await use(toolbox, "receive")
+        assert fenced(text) == ["Now."]
+        second = re.search(r"goes on here.*", text, re.DOTALL)[0]
+        assert "".join(first + fenced(second)) == body
 
 
 async def test_only_what_the_allow_list_has_is_listed_or_done(activate):
