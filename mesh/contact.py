@@ -19,7 +19,7 @@ from mesh.dialling import LINK_ERRORS, Connect, dial, explain
 from mesh.exchange import exchange
 from mesh.greeting import Greeted, Greeter
 from mesh.office import Office
-from mesh.peers import Peer
+from mesh.peers import NOTE_SEEN_EVERY, Peer
 from mesh.relay import Relay
 
 DIAL_BACKOFF = Backoff(first=0.2, factor=1.6, cap=30)
@@ -28,8 +28,6 @@ SAME_MOMENT = 5
 # A link that dies younger than this does not reset the backoff, so a fault cannot spin.
 HEALTHY_AGE = 2
 LOGGED_FLAPS = 3  # After this many such links in a row, the log waits for one that lasts.
-# How stale "last seen" may be after this node is killed.
-NOTE_SEEN_EVERY = 300
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +97,8 @@ class Contact:
 
     def stop(self) -> None:
         self._scope.cancel()
+        self.detour.pulse.stop()
+        self._office.presence.forget(self._number)
 
     def adopt(self, greeted: Greeted) -> None:
         old, age = self.current, trio.current_time() - self._linked_at
@@ -191,6 +191,7 @@ class Contact:
                     await self.detour.run()
                 except Exception:
                     log.exception("the detour to %s failed", self._name)
+                    self._office.presence.forget(self._number)
                     await trio.sleep(DIAL_BACKOFF.cap)
 
     async def _note_lasting(self, greeted: Greeted) -> None:

@@ -29,8 +29,13 @@ class Courier:
         post: Post,
         window: Window | None = None,
         room: Callable[[], Awaitable[None]] | None = None,
+        is_away: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`room` returns when the route can take another envelope."""
+        """`room` returns when the route can take another envelope.
+
+        A peer that `is_away` confirms nothing, so its receipts are posted again as they grow.
+        """
+        self._is_away = is_away
         self._store, self._mailroom, self._peer, self._post = store, mailroom, peer, post
         self._topic = outbox.peer_topic(peer)
         self._window, self._room = window or Window(), room
@@ -67,7 +72,7 @@ class Courier:
         return {each: self._window.number_of(each) for each in ids}
 
     def _pick(self, tx: Transaction) -> bool | None:
-        batch = None if self._unconfirmed else receipts.oldest(tx.db, self._peer, self._confirmed)
+        batch = self._next_receipts(tx)
         if batch:
             tx.after_commit(partial(self._post_receipts, batch))
         choice = self._window.choose(partial(outbox.waiting, tx.db, self._peer))
@@ -80,6 +85,12 @@ class Courier:
         loaded = self._mailroom.load(tx.db, numbers)
         tx.after_commit(partial(self._post_mail, choice, [loaded[n] for n in numbers], tx.now))
         return True
+
+    def _next_receipts(self, tx: Transaction) -> receipts.Batch | None:
+        if self._unconfirmed and not self._is_away():
+            return None
+        batch = receipts.oldest(tx.db, self._peer, self._confirmed)
+        return batch if batch and batch.last != self._unconfirmed else None
 
     def _post_mail(self, choice: Choice, messages: list[Message], now: float) -> None:
         letters = [message.to_wire(now) for message in messages]

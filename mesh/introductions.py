@@ -41,7 +41,8 @@ def adopt_card(tx: Transaction, peer: Peer, card: Card) -> None:
         if moved:
             tx.log("peer.moved", subject=peer.name, addresses=list(map(str, card.addresses)))
             for told in _audience(tx, peer):
-                receipts.add_statement(tx, told.number, card.signed)
+                if not receipts.is_piling_up(tx.db, told.number):
+                    receipts.add_statement(tx, told.number, card.signed)
 
 
 def hear_card(tx: Transaction, signed: bytes) -> None:
@@ -54,10 +55,9 @@ def hear_card(tx: Transaction, signed: bytes) -> None:
 
 def hear(tx: Transaction, office: Office, teller: Peer, statement: bytes) -> None:
     """One that is forged, stale or of an unknown kind changes nothing."""
-    if teller.standing == peers.REFUSE:
-        return
-    with suppress(Malformed):
-        hear_card(tx, statement)
+    if teller.standing != peers.REFUSE:
+        with suppress(Malformed):
+            hear_card(tx, statement)
     with suppress(Malformed):
         fields = _addressed(office, teller, INTRODUCTION, statement)
         _hear_introduction(tx, office, teller, fields)
@@ -75,10 +75,10 @@ def _addressed(office: Office, teller: Peer, kind: str, statement: bytes) -> Fie
 def _hear_introduction(tx: Transaction, office: Office, teller: Peer, fields: Fields) -> None:
     card = Card.verify(fields.need("card", bytes))
     Seal(office.keys, card)  # Raises for a key that nothing can be sealed to.
-    if teller.introduces == peers.REFUSE or card.key == office.card.key:
+    # Noted even if it is then ignored, or a carrier could play it again when it would count.
+    if not vouchers.note(tx, teller.number, card.key, fields.need("issued", float)):
         return
-    news = vouchers.note(tx, teller.number, card.key, fields.need("issued", float))
-    if news is vouchers.News.STALE:
+    if peers.REFUSE in (teller.standing, teller.introduces) or card.key == office.card.key:
         return
     if peers.by_key(tx.db, card.key):
         hear_card(tx, card.signed)
@@ -86,7 +86,7 @@ def _hear_introduction(tx: Transaction, office: Office, teller: Peer, fields: Fi
         tx.log("introduction.ignored", subject=card.name, by=teller.name, reason="it was removed")
     elif card.name == office.card.name or peers.by_name(tx.db, card.name):
         tx.log("introduction.clash", subject=card.name, by=teller.name, key=card.key.hex())
-        if news is vouchers.News.FIRST:
+        if vouchers.note_clash(tx, card.key):
             office.mailroom.tell_operator(tx, _clash(teller, card))
     else:
         try:
@@ -97,10 +97,10 @@ def _hear_introduction(tx: Transaction, office: Office, teller: Peer, fields: Fi
 
 def _hear_revocation(tx: Transaction, office: Office, teller: Peer, fields: Fields) -> None:
     key = fields.key("key")
-    if vouchers.note(tx, teller.number, key, fields.need("issued", float)) is vouchers.News.STALE:
+    if not vouchers.note(tx, teller.number, key, fields.need("issued", float)):
         return
     subject = peers.by_key(tx.db, key)
-    if subject and subject.introducer == teller.number:
+    if subject and subject.introducer == teller.number and teller.standing != peers.REFUSE:
         office.mailroom.unpair(tx, subject)
         peers.mark_revoked(tx, subject)
         revoke(tx, office.keys, subject)

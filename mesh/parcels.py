@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envelope.ports import NEVER, Transaction
 
 STORED = "parcels"  # Topic.
+RECEIPTS_SLOT = "receipts"  # Passed on first, so that a withdrawal overtakes its message.
 
 
 class Kept(NamedTuple):
@@ -46,12 +47,14 @@ def totals(db: Connection) -> tuple[int, int]:
     return count, int(size)
 
 
-def waiting(db: Connection, destination: int, after: int) -> Iterator[Kept]:
+def waiting(db: Connection, destination: int, after: int, slot: str | None) -> Iterator[Kept]:
+    """Those in one slot, or in any."""
     rows = db.execute(
         """SELECT parcels.number, key, stored_at, sealed
            FROM parcels JOIN peers ON peers.number = origin
-           WHERE destination = ? AND parcels.number > ? ORDER BY parcels.number""",
-        (destination, after),
+           WHERE destination = ? AND parcels.number > ? AND coalesce(slot = ?, 1)
+           ORDER BY parcels.number""",
+        (destination, after, slot),
     )
     return map(Kept._make, rows)
 

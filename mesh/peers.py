@@ -11,6 +11,7 @@ from envelope.status import OWN_STATUS
 ACCEPT, HOLD, REFUSE = STANDINGS = ("accept", "hold", "refuse")
 SELF = 0  # This node's own number, wherever a peer's could stand.
 MAX_PEERS = 1_000
+NOTE_SEEN_EVERY = 300  # How stale "last seen" may be after this node is killed.
 CHANGED = "peers"  # Topic: one was added or removed, or has a new card or standing.
 _BY_OPERATOR, _BY_REVOCATION = 1, 2  # Values of `removed`.
 
@@ -86,26 +87,31 @@ def named(db: Connection, name: str) -> Peer:
 def add(tx: Transaction, card: Card, standing: str, introducer: Peer | None = None) -> Peer:
     if tx.db.execute("SELECT count(*) FROM peers WHERE NOT removed").fetchone()[0] >= MAX_PEERS:
         raise Refused(f"A node has at most {MAX_PEERS:,} peers. Remove one first.")
+    # An introducer must not be able to lift a refusal by revoking and introducing again.
     tx.db.execute(
         """INSERT INTO peers (key, name, card, standing, introducer) VALUES (?1, ?2, ?3, ?4, ?5)
            ON CONFLICT (key) DO UPDATE
-           SET name = ?2, card = ?3, standing = ?4, introducer = ?5, introduces = 'hold',
-               removed = 0, error = NULL""",
+           SET name = ?2, card = ?3, introducer = ?5, introduces = 'hold', removed = 0,
+               standing = iif(?5 IS NOT NULL AND standing = 'refuse', standing, ?4),
+               error = NULL""",
         (card.key, card.name, card.signed, standing, introducer and introducer.number),
     )
+    peer = named(tx.db, card.name)
     tx.log(
         "peer.paired",
         subject=card.name,
         key=card.key.hex(),
-        standing=standing,
+        standing=peer.standing,
         by=introducer and introducer.name,
     )
     tx.touch(CHANGED)
-    return named(tx.db, card.name)
+    return peer
 
 
 def set_standing(tx: Transaction, peer: Peer, standing: str) -> Peer:
     tx.db.execute("UPDATE peers SET standing = ? WHERE number = ?", (standing, peer.number))
+    if standing == REFUSE:
+        _drop_parcels(tx, peer)
     tx.log("peer.standing", subject=peer.name, standing=standing, was=peer.standing)
     tx.touch(OWN_STATUS)  # A refused peer is shown no agents.
     tx.touch(CHANGED)
@@ -131,7 +137,7 @@ def make_own(tx: Transaction, peer: Peer) -> Peer:
 
 def remove(tx: Transaction, peer: Peer) -> None:
     tx.db.execute("UPDATE peers SET removed = ? WHERE number = ?", (_BY_OPERATOR, peer.number))
-    tx.db.execute("DELETE FROM parcels WHERE ? IN (origin, destination)", (peer.number,))
+    _drop_parcels(tx, peer)
     tx.db.execute("DELETE FROM peer_agents WHERE peer = ?", (peer.number,))
     tx.log("peer.removed", subject=peer.name)
     tx.touch(CHANGED)
@@ -150,3 +156,7 @@ def note_failed_dial(tx: Transaction, number: int, error: str) -> None:
         "UPDATE peers SET failed_dials = failed_dials + 1, error = ? WHERE number = ?",
         (error, number),
     )
+
+
+def _drop_parcels(tx: Transaction, peer: Peer) -> None:
+    tx.db.execute("DELETE FROM parcels WHERE ? IN (origin, destination)", (peer.number,))

@@ -48,7 +48,6 @@ class Counter:
     def __init__(self, relay: Relay, peer: int, key: bytes, link: Link) -> None:
         self._relay, self._peer, self._key, self._link = relay, peer, key, link
         self._out: dict[int, int] = {}  # The size of each parcel that it has yet to confirm.
-        self._cursor = 0
         self._roll: dict[str, list[bytes]] | None = None
 
     async def run(self) -> None:
@@ -125,22 +124,25 @@ class Counter:
         self._link.post({"type": "roll", **self._roll})
 
     async def _forward(self) -> None:
-        def pick(tx: Transaction) -> list[parcels.Kept] | None:
-            picked: list[parcels.Kept] = []
-            size = sum(self._out.values())
-            for each in parcels.waiting(tx.db, self._peer, self._cursor):
-                if len(self._out) + len(picked) >= WINDOW_PARCELS or size >= WINDOW_BYTES:
-                    break
-                picked.append(each)
-                size += len(each.sealed)
-            for each in picked:
-                tx.after_commit(partial(self._deliver, each, tx.now))
-            return picked or None
-
+        store = self._relay.store
+        await store.insist(partial(self._pick, 0, parcels.RECEIPTS_SLOT))
+        cursor = 0
         while True:
-            await self._relay.store.until([parcels.topic(self._peer)], pick)
+            pick = partial(self._pick, cursor, None)
+            cursor = await store.until([parcels.topic(self._peer)], pick)
+
+    def _pick(self, after: int, slot: str | None, tx: Transaction) -> int | None:
+        """Fill the window. Returns the number of the last parcel that went."""
+        count, size, last = len(self._out), sum(self._out.values()), None
+        for each in parcels.waiting(tx.db, self._peer, after, slot):
+            if count >= WINDOW_PARCELS or size >= WINDOW_BYTES:
+                break
+            if each.number not in self._out:
+                tx.after_commit(partial(self._deliver, each, tx.now))
+                count, size, last = count + 1, size + len(each.sealed), each.number
+        return last
 
     def _deliver(self, kept: parcels.Kept, now: float) -> None:
-        self._out[kept.number], self._cursor = len(kept.sealed), kept.number
+        self._out[kept.number] = len(kept.sealed)
         about = {"number": kept.number, "from": kept.origin, "age": now - kept.stored_at}
         self._link.post({"type": "delivery", **about, "sealed": kept.sealed})

@@ -1,6 +1,6 @@
 """A linked peer as a carrier, once it has said that it relays."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Sequence
 
 from envelope.codec import Fields
@@ -19,7 +19,7 @@ class RelayCarrier:
         self.name, self._link, self._carriers, self._addressee = name, link, carriers, addressee
         self._peers: set[bytes] = set()
         self._online: set[bytes] = set()
-        self._queued: deque[tuple[Parcel, Stored | None]] = deque()
+        self._queued: OrderedDict[tuple[bytes, str], tuple[Parcel, Stored | None]] = OrderedDict()
         self._unanswered: deque[tuple[int, Stored | None]] = deque()  # It answers in order.
         self._bytes = 0
 
@@ -33,7 +33,11 @@ class RelayCarrier:
         if len(self._queued) >= MAX_QUEUED:
             self._link.drop("it does not answer for the parcels that it is handed")
             return
-        self._queued.append((parcel, stored))
+        # Slots count here too, or each new round would add to what a slow relay has yet to take.
+        _, replaced = self._queued.pop((parcel.to, parcel.slot), (None, None))
+        self._queued[parcel.to, parcel.slot] = parcel, stored
+        if replaced:
+            replaced(f"the relay {self.name} is slow to take mail")
         self._send()
 
     def whisper(self, to: bytes, sealed: bytes) -> None:
@@ -70,8 +74,10 @@ class RelayCarrier:
         self._send()
 
     def _send(self) -> None:
-        while self._queued and self._bytes < WINDOW_BYTES:
-            parcel, stored = self._queued.popleft()
+        while (
+            self._queued and self._bytes < WINDOW_BYTES and len(self._unanswered) < WINDOW_PARCELS
+        ):
+            _, (parcel, stored) = self._queued.popitem(last=False)
             self._unanswered.append((len(parcel.sealed), stored))
             self._bytes += len(parcel.sealed)
             self._link.post({"type": "parcel", **parcel._asdict()})

@@ -8,33 +8,46 @@ from typing import Any
 import trio
 
 from envelope.lifecycle import State
+from envelope.ports import NEVER, Timeout
 from envelope.receipt import LATER, Receipt
-from envelope.units import DAY
+from envelope.units import DAY, KIB
 from mesh import outbox
 from mesh.carrier import Carrier, Parcel
 from mesh.courier import Courier
 from mesh.office import Office
+from mesh.parcels import RECEIPTS_SLOT
 from mesh.window import DETOUR_WINDOW, Window
 
 UNSTORED = 2  # Parcels that the carrier has yet to answer for.
 CARRIER_PATIENCE = 60  # Seconds for that answer.
+SLOW_LINK = 64 * KIB  # Bytes a second. A large parcel is given the time to pass at this speed.
 KEEP_NEWS = 30 * DAY  # How long a carrier should keep receipts and verdicts.
 
 
 class Round:
     def __init__(
-        self, office: Office, peer: int, key: bytes, carrier: Carrier, seal: Callable[[Any], bytes]
+        self,
+        office: Office,
+        peer: int,
+        key: bytes,
+        carrier: Carrier,
+        seal: Callable[[Any], bytes],
+        is_away: Callable[[], bool],
     ) -> None:
         self._office, self._peer, self._key, self._seal = office, peer, key, seal
         self.carrier = carrier
         self.refused = False  # The carrier answered `later`.
         self.has_progressed = False
         self._slots = itertools.count()
-        self._unstored = self._stored_count = 0
+        self._unstored = self._stored_count = self._largest = 0
+        self._due = NEVER
+        self._wait: Timeout | None = None
         self._news: list[tuple[int, Receipt]] = []
         self._stirred = trio.Event()
         window = Window(*DETOUR_WINDOW)
-        self.courier = Courier(office.store, office.mailroom, peer, self._post, window, self._room)
+        self.courier = Courier(
+            office.store, office.mailroom, peer, self._post, window, self._room, is_away
+        )
 
     async def run(self) -> None:
         async with trio.open_nursery() as tasks:
@@ -47,19 +60,36 @@ class Round:
                 await self._office.store.insist(record)
 
     async def stall(self, patience: Callable[[], float]) -> None:
-        """Returns once the same thing has awaited the peer's answer for `patience()` seconds."""
+        """Returns once the carrier has failed us, or the peer for `patience()` seconds."""
         while True:
-            while not (before := self.courier.oldest_unanswered()):
+            while not (self.courier.oldest_unanswered() or self.refused or self._unstored):
                 await self._stirred.wait()
-            with trio.move_on_after(CARRIER_PATIENCE):
-                handed = self._stored_count + self._unstored
+            before, handed = self.courier.oldest_unanswered(), self._stored_count + self._unstored
+            with trio.move_on_after(CARRIER_PATIENCE + self._transit) as silence:
                 while self._stored_count < handed:
                     await self._stirred.wait()
-            with self._office.clock.timeout_after(patience()):
-                await trio.sleep_forever()
-            if self.refused or before & self.courier.oldest_unanswered():
+            if silence.cancelled_caught:
                 return
-            self.has_progressed = True
+            clock, wait = self._office.clock, patience() + self._transit
+            self._due = clock.now() + wait
+            with clock.timeout_after(wait) as self._wait:
+                await trio.sleep_forever()
+            self._wait = None
+            if before & self.courier.oldest_unanswered():
+                return
+            self.has_progressed |= bool(before)
+            if self.refused:
+                return
+
+    def hurry(self, patience: float) -> None:
+        """It can only shorten the wait, so no carrier can put a stall off for ever."""
+        if self._wait:
+            self._due = min(self._due, self._office.clock.now() + patience + self._transit)
+            self._wait.aim(self._due)
+
+    @property
+    def _transit(self) -> float:
+        return self._largest / SLOW_LINK
 
     async def _room(self) -> None:
         while self.refused or self._unstored >= UNSTORED:
@@ -67,12 +97,13 @@ class Round:
 
     def _post(self, contents: Mapping[str, Any]) -> None:
         letters = contents.get("letters", [])
-        slot = f"m{next(self._slots)}" if letters else "receipts"
+        slot = f"m{next(self._slots)}" if letters else RECEIPTS_SLOT
         keep = max((letter["ttl"] for letter in letters), default=KEEP_NEWS)
         self._unstored += 1
         self._stir()
         numbers = self.courier.numbers_in_flight(letter["id"] for letter in letters)
         parcel = Parcel(self._key, slot, keep, self._seal(contents))
+        self._largest = max(self._largest, len(parcel.sealed))
         self.carrier.hand(parcel, partial(self._stored, numbers))
 
     def _stored(self, numbers: Mapping[str, int], why_not: str | None) -> None:

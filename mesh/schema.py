@@ -88,6 +88,9 @@ CREATE TABLE vouchers_heard (
     issued REAL NOT NULL,
     PRIMARY KEY (teller, key)
 ) WITHOUT ROWID;
+-- Keys that were introduced under a name that is taken, and that the operator has been told of.
+CREATE TABLE clashes (key BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE own_card (one INTEGER PRIMARY KEY, issued REAL NOT NULL);
 
 -- A relay's store. Numbers are never reused, because a peer confirms parcels by number.
 CREATE TABLE parcels (

@@ -80,7 +80,7 @@ class Switchboard:
 
     async def take_whisper(self, via: Carrier, origin: bytes, sealed: bytes) -> None:
         if contact := self._contacts.get(origin):
-            await contact.detour.take_whisper(sealed)
+            await contact.detour.heartbeat.take(sealed)
 
     async def answer(self, transport: trio.abc.Stream, host: str) -> None:
         """Take over an incoming connection. Nothing that it sends can raise from here."""

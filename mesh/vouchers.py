@@ -1,6 +1,5 @@
 """The latest word that each node has given about another, so that an older one is stale."""
 
-from enum import Enum
 from sqlite3 import Connection
 
 from envelope.ports import Transaction
@@ -8,10 +7,6 @@ from mesh.peers import MAX_PEERS
 
 MAX_SUBJECTS = 4 * MAX_PEERS  # That one peer can tell us of.
 _TICK = 0.001
-
-
-class News(Enum):
-    FIRST, LATER, STALE = range(3)
 
 
 def issue(tx: Transaction, told: int, subject: int) -> float:
@@ -29,11 +24,17 @@ def told_of(db: Connection, subject: int) -> list[int]:
     return [told for (told,) in rows]
 
 
-def note(tx: Transaction, teller: int, key: bytes, issued: float) -> News:
+def note(tx: Transaction, teller: int, key: bytes, issued: float) -> bool:
+    """False if it is stale."""
     query = "SELECT issued FROM vouchers_heard WHERE teller = ? AND key = ?"
     last = tx.db.execute(query, (teller, key)).fetchone()
     count = "SELECT count(*) FROM vouchers_heard WHERE teller = ?"
     if issued <= last[0] if last else tx.db.execute(count, (teller,)).fetchone()[0] >= MAX_SUBJECTS:
-        return News.STALE
+        return False
     tx.db.execute("INSERT OR REPLACE INTO vouchers_heard VALUES (?, ?, ?)", (teller, key, issued))
-    return News.LATER if last else News.FIRST
+    return True
+
+
+def note_clash(tx: Transaction, key: bytes) -> bool:
+    """True the first time."""
+    return tx.db.execute("INSERT OR IGNORE INTO clashes VALUES (?)", (key,)).rowcount == 1
