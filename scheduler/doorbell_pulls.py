@@ -1,6 +1,7 @@
 """The two ways in which the node itself wakes an idle client: `codex queue`, and tmux."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Pull(NamedTuple):
     env: dict[str, str]
     pid: int  # The client's. Once that has ended, its pane has a shell in it.
     started: float
+    terminal: str | None = None
 
     @classmethod
     def load(cls, text: str | None) -> "Pull | None":
@@ -53,8 +55,11 @@ class Pull(NamedTuple):
         if self.kind == CODEX:
             await self._run(self.place, "queue", f"--thread={self.target}", f"--message={line}")
             return
-        hidden = await self._tmux("display-message", "-p", "#{pane_in_mode}") == "1"
-        if hidden or self.client_status() == psutil.STATUS_STOPPED:
+        state = await self._tmux("display-message", "-p", "#{pane_in_mode} #{pane_tty}")
+        modes, _, terminal = state.partition(" ")
+        if terminal != self.terminal:  # TMUX_PANE is inherited by whatever a pane starts.
+            raise Failed(f"the client is not in the pane {self.target}")
+        if modes != "0" or self.client_status() == psutil.STATUS_STOPPED:
             raise NotNow
         await self._tmux("send-keys", "-l", line)
         await trio.sleep(BEFORE_ENTER)
@@ -79,13 +84,21 @@ def find(parent: int, session: str | None, env: dict[str, str]) -> Pull | None:
         client = psutil.Process(parent)
         while client.name() in _SHELLS and (above := client.parent()):
             client = above
-        program, started = client.exe(), client.create_time()
+        program, started, terminal = client.exe(), client.create_time(), _terminal(client)
     except (psutil.Error, ValueError, OverflowError):
         return None
     kept = {name: env[name] for name in KEPT_ENV if name in env}
-    socket, pane = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE", "")
-    if socket and pane.startswith("%") and pane[1:].isdecimal():
-        return Pull(TMUX, socket, pane, kept, client.pid, started)
     if session and Path(program).name.startswith("codex"):
         return Pull(CODEX, program, session, kept, client.pid, started)
+    socket, pane = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE", "")
+    if terminal and socket and pane.startswith("%") and pane[1:].isdecimal():
+        return Pull(TMUX, socket, pane, kept, client.pid, started, terminal)
     return None
+
+
+def _terminal(process: psutil.Process) -> str | None:
+    # On Linux psutil lists the terminals only once, and so misses any that is opened later.
+    with suppress(OSError):
+        if (name := str(Path(f"/proc/{process.pid}/fd/0").readlink())).startswith("/dev/pts/"):
+            return name
+    return process.terminal()

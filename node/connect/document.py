@@ -16,6 +16,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from envelope.errors import BadInput, MeshpostError, quoted
 from envelope.units import MIB, show_size
+from node.connect.splicing import splice, without_comments
 
 MAX_SIZE = 128 * MIB  # Claude Code keeps the history of every project in one.
 
@@ -23,20 +24,22 @@ MAX_SIZE = 128 * MIB  # Claude Code keeps the history of every project in one.
 class Document:
     """Edit `data`. `content` is then what the file should hold."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, has_comments: bool = False) -> None:
+        self._has_comments = has_comments  # Its client takes them in JSON.
         self.path, self.is_toml = path, path.suffix == ".toml"
         self.target = Path(os.path.realpath(path))
         try:
             self.original = self._read()
             self.text = (self.original or b"").decode("utf-8-sig")
             self.data: Any = self._parse(self.text)
-            self._as_read = self._dump()
+            self._as_read = _plain(self._parse(self.text))
         except OSError as error:
             raise self.unusable(f"cannot be read: {error.strerror}") from None
         except UnicodeDecodeError:
             raise self.unusable("is not UTF-8 text") from None
         except (ValueError, TOMLKitError, RecursionError) as error:
-            raise self.unusable(self._not_valid(error)) from None
+            kind = "TOML" if self.is_toml else "JSON"
+            raise self.unusable(f"is not valid {kind}: {str(error).rstrip('.')}") from None
         if not isinstance(self.data, dict):
             raise self.unusable("does not hold a JSON object")
 
@@ -45,7 +48,7 @@ class Document:
 
     @property
     def is_changed(self) -> bool:
-        return self._dump() != self._as_read
+        return bool(_plain(self.data) != self._as_read)
 
     @property
     def content(self) -> bytes | None:
@@ -70,23 +73,23 @@ class Document:
     def _parse(self, text: str) -> Any:
         if self.is_toml:
             return tomlkit.parse(text)
-        return json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
+        plain = without_comments(text) if self._has_comments else text
+        return json.loads(plain, object_pairs_hook=_without_repeats) if plain.strip() else {}
 
     def _dump(self) -> str:
         if self.is_toml:
-            return tomlkit.dumps(self.data).rstrip("\r\n") + self._ending()
-        first = re.search(r"^[ \t]+(?=\")", self.text, re.MULTILINE)
-        indent = first[0] if first else "  "
-        dumped = json.dumps(self.data, indent=indent, ensure_ascii=False, allow_nan=False)
-        return dumped + self._ending()
+            ending = self.text[len(self.text.rstrip("\r\n")) :] if self.text.strip() else "\n"
+            text = tomlkit.dumps(self.data).rstrip("\r\n") + ending
+        else:
+            text = splice(self.text, self.data)
+        with suppress(ValueError, TOMLKitError):
+            if _plain(self._parse(text)) == _plain(self.data):
+                return text
+        raise self.unusable("is laid out in a way that meshpost cannot edit safely")
 
-    def _ending(self) -> str:
-        return self.text[len(self.text.rstrip("\r\n")) :] if self.text.strip() else "\n"
 
-    def _not_valid(self, error: Exception) -> str:
-        if isinstance(error, json.JSONDecodeError) and error.doc.startswith("/", error.pos):
-            return f"has a comment on line {error.lineno}, which meshpost could not keep"
-        return f"is not valid {'TOML' if self.is_toml else 'JSON'}: {str(error).rstrip('.')}"
+def _plain(data: Any) -> Any:
+    return data.unwrap() if isinstance(data, tomlkit.TOMLDocument) else data
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

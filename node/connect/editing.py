@@ -29,7 +29,7 @@ class Setup:
     def __init__(self, client: str, folder: Path | None) -> None:
         self.client, where = client, places(client, folder)
         self._key, self._approves = where.servers_key, client == "claude" and folder is not None
-        self.hooks_file = Document(where.hooks)
+        self.hooks_file = Document(where.hooks, has_comments=client == "gemini")
         same = where.servers == where.hooks
         self.servers_file = self.hooks_file if same else Document(where.servers)
 
@@ -100,7 +100,7 @@ class Setup:
                     entry[key] = value
             return
         servers = file.data.setdefault(self._key, tomlkit.table(True) if file.is_toml else {})
-        if isinstance(servers, InlineTable):
+        if file.is_toml and (isinstance(servers, InlineTable) or _is_dotted(file, self._key)):
             inline = tomlkit.inline_table()
             inline.update(wanted)
             wanted = inline
@@ -116,6 +116,11 @@ class Setup:
         if not isinstance(value, kind):
             raise file.unusable(f"has a `{key}` that is not a {'list' if kind is list else 'map'}")
         return value
+
+
+def _is_dotted(file: Document, name: str) -> bool:
+    """A table header there would take in the keys that follow it."""
+    return any(key and key.is_dotted() and key.key == name for key, _ in file.data.body)
 
 
 def _items(value: Any) -> list[Json]:
