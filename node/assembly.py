@@ -89,6 +89,7 @@ class Node:
         """Until cancelled. Whatever was committed by then is all that there is to save."""
         store = self.store
         async with trio.open_nursery() as tasks:
+            self.tasks = tasks  # Owns what is started on demand, such as the console.
             tasks.start_soon(store.serve)
             tasks.start_soon(self.clock.run)
             await self.configure(self.config)

@@ -68,8 +68,16 @@ SECTIONS = {
         "signal": "turn",
         "tool": "tooling",
     },
+    "Claude Code, Codex and other clients": {
+        "connect": "connecting",
+        "disconnect": "connecting",
+        "mcp": "serving",
+        "hook": "hooking",
+    },
 }
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+# What the scheduler runs for `model` and `client` agents. People never do.
+_HIDDEN = {"run-model": "run_model", "run-client": "run_client"}
 
 _HELP = """Durable mail and wake-ups for agents on different machines, with no server.
 
@@ -86,7 +94,7 @@ class Root(Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _MODULES else None
+        return _load(cmd_name) if cmd_name in _MODULES | _HIDDEN else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
@@ -98,7 +106,8 @@ class Root(Group):
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = getattr(import_module(f"node.cli.{_MODULES[name]}"), name)
+    module = import_module(f"node.cli.{(_MODULES | _HIDDEN)[name]}")
+    command: click.Command = getattr(module, name.replace("-", "_"))
     return command
 
 
