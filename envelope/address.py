@@ -74,5 +74,15 @@ def is_local_part(text: str) -> bool:
     return _LOCAL_PART.fullmatch(text) is not None
 
 
+def is_whole(text: str) -> bool:
+    """Whether `text` is a local part with its node."""
+    local, _, node = text.partition("@")
+    return is_local_part(local) and re.fullmatch(_NAME, node) is not None
+
+
+def is_role(local: str) -> bool:
+    return ":" in local
+
+
 def is_channel(local: str) -> bool:
     return "#" in local

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from envelope.address import is_local_part
+from envelope.address import is_channel, is_local_part, is_whole
 from envelope.codec import Fields
 from envelope.data import data_from_text, data_to_text
 from envelope.errors import BadInput, Malformed
@@ -15,6 +15,8 @@ MESSAGE = "message"
 BOUNCE = "bounce"
 TASK = "task"
 TIMER = "timer"
+JOIN, LEAVE, DROPPED = "channel.join", "channel.leave", "channel.dropped"
+MEMBERSHIP = frozenset({JOIN, LEAVE, DROPPED})
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
 LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
@@ -45,6 +47,8 @@ class Message(NamedTuple):
     automatic: bool  # Written by a node, or a runner's stdout: never answered automatically.
     data: str | None  # JSON text.
     body: str
+    # In a member's copy of a post, whose sender is the channel: who that node says wrote it.
+    author: str | None = None
 
     @property
     def size(self) -> int:
@@ -68,7 +72,7 @@ class Message(NamedTuple):
         return Chain(self.chain_root or self.id, min(self.chain_depth + 1, _MAX_DEPTH))
 
     def to_json(self, redelivered: bool = False) -> dict[str, Any]:
-        return {
+        shown = {
             "id": self.id,
             "kind": self.kind,
             "from": self.source,
@@ -81,6 +85,9 @@ class Message(NamedTuple):
             "createdAt": show_time(self.created_at),
             "redelivered": redelivered,
         }
+        if self.author:
+            shown |= {"channel": self.source, "author": self.author, "vouchedBy": self.sender_node}
+        return shown
 
     def to_wire(self, now: float) -> dict[str, Any]:
         """The time left travels, not the deadline, so that the two clocks need not agree."""
@@ -103,6 +110,8 @@ class Message(NamedTuple):
             wire["automatic"] = True
         if self.data is not None:
             wire["data"] = self.data
+        if self.author:
+            wire["author"], wire["thread"] = self.author, self.thread
         return wire
 
     @classmethod
@@ -127,6 +136,10 @@ class Message(NamedTuple):
             _checked_data(wire.get("data", str)),
             wire.need("body", str),
         )
+        if is_channel(message.sender) and (author := wire.get("author", str)) is not None:
+            if not is_whole(author):
+                raise Malformed("A post has a bad author.")
+            message = message._replace(author=author)
         ids = {message_id, message.thread, message.reply_to, message.chain_root}
         if not (
             all(each is None or is_id(each) for each in ids)

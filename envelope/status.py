@@ -19,9 +19,14 @@ class AgentStatus(NamedTuple):
     role: str | None
     status: str
     since: float  # By the agent's own node's clock. It also names this spell of the status.
+    # Told only of an agent with a role, for those who choose among them.
+    load: int = 0  # Its unread messages.
+    paused: bool = False  # Its project is not running.
+    attached: bool = False
 
     def to_wire(self) -> dict[str, Any]:
-        return self._asdict()
+        wire = self._asdict()
+        return {name: wire[name] for name in wire if wire[name] or name not in self._field_defaults}
 
     @classmethod
     def from_wire(cls, wire: Fields) -> "AgentStatus":
@@ -30,6 +35,9 @@ class AgentStatus(NamedTuple):
             wire.get("role", str),
             wire.need("status", str),
             min(max(wire.need("since", float), 0), LAST_TIME),
+            max(wire.get("load", int) or 0, 0),
+            bool(wire.get("paused", bool)),
+            bool(wire.get("attached", bool)),
         )
         too_long = max(len(status.role or ""), len(status.status)) > MAX_NAME
         if too_long or not is_local_part(status.agent):

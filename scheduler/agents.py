@@ -1,5 +1,6 @@
 """This node's agents: their rows, their states, and what the mesh is told of them."""
 
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -76,6 +77,10 @@ def everyone(db: Connection) -> list[Agent]:
 
 def in_project(db: Connection, project: str) -> list[Agent]:
     return _select(db, "WHERE project = ?", project)
+
+
+def in_role(db: Connection, role: str | None) -> list[Agent]:
+    return _select(db, "WHERE role = ? ORDER BY address", role)
 
 
 def all_quiet(db: Connection, project: str) -> bool:
@@ -162,6 +167,14 @@ def delete(tx: Transaction, agent: Agent) -> None:
     tx.db.execute("DELETE FROM agents WHERE address = ?", (agent.address,))
     tx.db.execute("UPDATE roster SET removal = ?", (_revise(tx),))
     tx.log("agent.removed", subject=agent.address)
+
+
+def announce(tx: Transaction, some: Sequence[str]) -> None:
+    """Have these told to the mesh again, though their states are as they were."""
+    if some:
+        revision = _revise(tx)
+        query = "UPDATE agents SET revision = ? WHERE address = ?"
+        tx.db.executemany(query, [(revision, address) for address in some])
 
 
 def news(db: Connection, after: int | None) -> StatusNews | None:

@@ -1,6 +1,6 @@
 """Delivered mail becomes signals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 
 from envelope.address import USER, is_channel, local_part, split_local_part
@@ -35,9 +35,16 @@ def why_undeliverable(db: Connection, plans: Plans, recipient: str, node: str) -
 
 
 def signal(
-    tx: Transaction, node: str, messages: Mapping[int, Message], activation: str | None = None
+    tx: Transaction,
+    node: str,
+    messages: Mapping[int, Message],
+    activation: str | None,
+    joined: Mapping[str, Sequence[str]],
 ) -> list[int]:
-    """Make each message's signals. Returns those posted to a channel that has nobody else."""
+    """Make each message's signals. Returns those posted to a channel that has nobody else here.
+
+    `joined` has, for each channel, its members on this node that are not in its project.
+    """
     made: list[NewSignal] = []
     unheard = []
     members: dict[str, list[str]] = {}
@@ -48,7 +55,8 @@ def signal(
             channel = message.recipient
             if channel not in members:
                 project = split_local_part(channel)[0]
-                members[channel] = [each.address for each in agents.in_project(tx.db, project)]
+                own = [each.address for each in agents.in_project(tx.db, project)]
+                members[channel] = list(dict.fromkeys([*own, *joined[channel]]))
             targets = [member for member in members[channel] if member != source]
             if not targets:
                 unheard.append(number)

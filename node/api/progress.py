@@ -50,6 +50,10 @@ def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
     return report(call, message, entry)
 
 
+def _clause(reason: str) -> str:
+    return " ".join(reason.split()).rstrip(".")
+
+
 def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
     node = message.recipient_node
     if entry.state in UNACKED:
@@ -61,11 +65,11 @@ def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
     if entry.state == State.HELD:
         return f"it is held until {node}'s operator approves it"
     if entry.state == State.READ:
-        return f"{message.destination} has read it"
+        return _clause(entry.reason or f"{message.destination} has read it")
     if entry.state != State.DELIVERED:
         return None
     if entry.reason:
-        return " ".join(entry.reason.split()).rstrip(".")
+        return _clause(entry.reason)
     if node == call.node.name:
         agent = agents.get(call.db, message.recipient)
         status = agent.status.status if agent else IDLE

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from envelope.address import is_channel, is_role
 from envelope.data import data_to_text
 from envelope.draft import Draft
 from envelope.errors import BadInput, NotFound
@@ -14,7 +15,7 @@ from mesh.outbox import Entry
 from node.api import progress
 from node.api.call import Call, Json, operation
 from node.api.tracking import find
-from node.mail import delivery, mailbox, messages, sending
+from node.mail import mailbox, messages, sending
 from scheduler import arrivals, leases, records, signals, tools
 
 SETTLING = 0.5  # Seconds before an `ask` reports progress, so that a quick answer takes one call.
@@ -28,6 +29,11 @@ async def send(call: Call) -> Json:
 
 
 async def send_draft(call: Call, write: Callable[[], Draft]) -> Json:
+    return await send_stored(call, lambda tx: submit(tx, call, write()))
+
+
+async def send_stored(call: Call, put: Callable[[Transaction], tuple[int, Message]]) -> Json:
+    """Store a message with `put`, and wait a little for its verdict."""
     wait = call.duration("wait")
 
     def verdict(tx: Transaction, number: int, message: Message) -> Json | None:
@@ -37,7 +43,7 @@ async def send_draft(call: Call, write: Callable[[], Draft]) -> Json:
         return progress.tell(tx, call, message, entry)
 
     def store(tx: Transaction) -> tuple[int, Message, Json | None]:
-        number, message = submit(tx, call, write())
+        number, message = put(tx)
         return number, message, verdict(tx, number, message)
 
     number, message, told = await call.run(store)
@@ -55,6 +61,9 @@ async def send_many(call: Call) -> Json:
     def store(tx: Transaction) -> Json:
         draft = draft_of(call, body="")
         recipient, node = sending.destination(desk, draft)
+        if is_role(recipient):
+            sent = sending.submit(tx, desk, draft, bodies).values()
+            return {"ids": [each.id for each in sent], "to": [each.destination for each in sent]}
         # One error, rather than a thousand bounces.
         if node == desk.name and (
             fault := arrivals.why_undeliverable(tx.db, desk.plans, recipient, node)
@@ -83,7 +92,7 @@ async def ask(call: Call) -> Json:
         return number, message, look(tx, number, message)
 
     number, message, told = await call.run(store)
-    topics = [delivery.answer_topic(message.id), outbox.message_topic(number)]
+    topics = [messages.answer_topic(message.id), outbox.message_topic(number)]
     settling = min(wait, SETTLING)
     told = told or await call.wait(settling, topics, lambda tx: look(tx, number, message), True)
     topics += [OWN_STATUS, PEER_STATUS]
@@ -141,13 +150,21 @@ def _worth_waiting(call: Call, entry: Entry, wait: float | None) -> bool:
 
 def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:
     """The first reply that got past the policy, even if another reader has had it since."""
+    # A channel's members on other nodes answer in the channel.
+    in_channel = is_channel(question.recipient) and question.recipient_node == call.node.name
+    places = (question.sender, question.recipient) if in_channel else (question.sender,)
     for item in mailbox.items(tx.db, messages.replies_to(tx.db, question.id)):
-        if item.recipient != question.sender or item.state not in (State.DELIVERED, State.READ):
+        if item.recipient not in places or item.state not in (State.DELIVERED, State.READ):
             continue
         reply = messages.get(tx.db, item.message)
-        if reply.kind != MESSAGE or reply.sender_node != question.recipient_node:
+        if is_channel(item.recipient):
+            is_answer = reply.source != question.source
+        else:
+            is_answer = reply.sender_node == question.recipient_node
+        if reply.kind != MESSAGE or not is_answer:
             continue
-        free = [s for s in signals.unfinished(tx.db, [item.message]) if s.stage != signals.OUT]
+        waiting = signals.unfinished(tx.db, [item.message])
+        free = [s for s in waiting if s.stage != signals.OUT and s.target == question.sender]
         lent = leases.lend(tx, free, call.lessee)
         return records.as_messages(tx.db, call.node.post, lent)[0] if lent else reply.to_json(True)
     return None

@@ -12,7 +12,7 @@ from mesh.outbox import Entry
 from node.api import paging, progress
 from node.api.call import Call, Json, operation
 from node.api.progress import VERDICT_WAIT, entry_of
-from node.mail import ending, mailbox, messages
+from node.mail import ending, mailbox, members, messages
 from node.store import events
 from scheduler import tools
 
@@ -106,6 +106,9 @@ def _may_see(call: Call, number: int) -> bool:
     if item is None or item.state not in _HANDED_OVER:
         return False
     if is_channel(item.recipient):
+        member = members.get(call.db, item.recipient, peers.SELF, agent)
+        if member and member.admitted and member.request < number:
+            return True
         return split_local_part(item.recipient)[0] == split_local_part(agent)[0]
     return item.recipient == agent
 

@@ -33,8 +33,11 @@ def letter(message: Mapping[str, Any]) -> str:
         details.append(f"answers {short(message['replyTo'])}")
     if message["redelivered"]:
         details.append("redelivered")
+    sender = paint(message["from"], bold=True)
+    if author := message.get("author"):
+        sender += escape(f" (by {author}, says {message['vouchedBy']})")
     heading = (
-        f"{paint(message['from'], bold=True)} → {escape(message['to'])}  "
+        f"{sender} → {escape(message['to'])}  "
         f"{paint(message['priority'], fg=colour_of(message['priority']))}  "
         f"{paint(', '.join(details), dim=True)}"
     )

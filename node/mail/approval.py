@@ -1,13 +1,15 @@
 """The operator's decisions on held mail."""
 
 from collections.abc import Sequence
+from functools import cache
 from sqlite3 import Connection
 
 from envelope.errors import BadInput, NotFound
 from envelope.ids import id_fragment
 from envelope.lifecycle import State
 from envelope.ports import Transaction
-from node.mail import chains, delivery, mailbox, messages
+from mesh.peers import SELF
+from node.mail import chains, delivery, joins, mailbox, members, messages, posts, sending
 from node.mail.desk import Desk
 from node.mail.mailbox import Item
 from scheduler import arrivals
@@ -38,9 +40,9 @@ def approve(tx: Transaction, desk: Desk, items: Sequence[Item]) -> None:
     for start in range(0, len(numbers), _AT_ONCE):
         some = numbers[start : start + _AT_ONCE]
         delivery.settle(tx, desk, some, State.DELIVERED)
-        loaded = dict(sorted(messages.load(tx.db, some).items()))
-        chains.restart(tx, loaded.items())
-        delivery.wake(tx, desk, loaded)
+        chains.restart(tx, messages.load(tx.db, some).items())
+        # Loaded anew, so that a post's copies are in the new chain.
+        delivery.wake(tx, desk, dict(sorted(messages.load(tx.db, some).items())))
 
 
 def deny(tx: Transaction, desk: Desk, items: Sequence[Item], reason: str | None) -> None:
@@ -51,7 +53,7 @@ def deny(tx: Transaction, desk: Desk, items: Sequence[Item], reason: str | None)
 
 
 def bounce_strays(tx: Transaction, desk: Desk) -> int:
-    """End the held mail of agents and channels that have just been removed."""
+    """End the held mail of agents and channels that have just been removed, and memberships."""
     faults: dict[str, str | None] = {}
     bounced = 0
     for item in list(mailbox.held(tx.db)):
@@ -60,4 +62,21 @@ def bounce_strays(tx: Transaction, desk: Desk) -> int:
         if faults[to]:
             reason = f"{to} was removed while the message was held."
             bounced += len(delivery.settle(tx, desk, [item.message], State.FAILED, reason))
+    _end_memberships(tx, desk)
     return bounced
+
+
+def _end_memberships(tx: Transaction, desk: Desk) -> None:
+    @cache
+    def is_gone(local: str) -> bool:
+        return arrivals.why_undeliverable(tx.db, desk.plans, local, desk.name) is not None
+
+    for member in members.everyone(tx.db):
+        if is_gone(member.channel):
+            posts.drop(tx, desk, member, "the channel was removed")
+        elif member.peer == SELF and is_gone(member.agent):
+            members.remove(tx, member, "the agent was removed")
+            delivery.settle(tx, desk, [member.request], State.CANCELLED)  # If it is held.
+    for join in joins.everyone(tx.db):
+        if is_gone(join.agent):
+            sending.leave(tx, desk, join)

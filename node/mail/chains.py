@@ -17,15 +17,16 @@ def place(db: Connection, message: Message) -> int:
     """How far along its chain a message is that has yet to be counted.
 
     Depth alone would let a channel, where each post wakes many, run far past the limit.
+    A post is counted once, on its channel's node, and not again for each member's copy.
     """
-    if message.chain_depth <= SHALLOW:
+    if message.chain_depth <= SHALLOW or message.author:
         return message.chain_depth
     row = db.execute("SELECT count FROM chains WHERE root = ?", (message.chain_root,)).fetchone()
     return max(int(row[0]) + 1 if row else 1, message.chain_depth)
 
 
 def count(tx: Transaction, message: Message) -> None:
-    if message.chain_root:
+    if message.chain_root and not message.author:
         tx.db.execute(
             """INSERT INTO chains VALUES (?1, 1, ?2)
                ON CONFLICT DO UPDATE SET count = count + 1, at = ?2""",

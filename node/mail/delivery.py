@@ -6,24 +6,19 @@ Mail from a peer and local mail both come through `store`, in the transaction th
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from envelope.address import USER
+from envelope.address import USER, is_channel
 from envelope.lifecycle import BOUNCING, State
-from envelope.message import TASK, TIMER, Message
+from envelope.message import JOIN, LEAVE, MEMBERSHIP, TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from mesh import outbox, receipts
 from mesh.peers import SELF
-from node.mail import mailbox, messages, reports, tasks
+from node.mail import joins, mailbox, members, membership, messages, posts, reports, tasks
 from node.mail.desk import Desk
 from node.mail.judging import Judge, Verdict
 from node.mail.mailbox import Item
 from scheduler import agents, arrivals, signals, timers
 from scheduler.sentinels import contract
-
-
-def answer_topic(message_id: str) -> str:
-    """Touched when a reply to this message is delivered."""
-    return f"answer {message_id}"
 
 
 def store(
@@ -34,10 +29,12 @@ def store(
     verdicts: Sequence[Verdict],
     activation: str | None = None,
 ) -> None:
-    items, delivered, kept_back = [], {}, {}
+    items, delivered, kept_back, void = [], {}, {}, []
     for (number, message), (state, reason, _) in zip(numbered.items(), verdicts, strict=True):
         heading = (message.id, message.recipient, message.size, message.expires_at)
         items.append(Item(number, origin, *heading, state, reason))
+        if message.kind in MEMBERSHIP:
+            void += membership.record(tx, origin, number, message, state)
         if state == State.DELIVERED:
             delivered[number] = message
         else:
@@ -47,6 +44,8 @@ def store(
     mailbox.add(tx, items)
     if origin == SELF:
         tell_senders(tx, desk, items)
+    if void:
+        settle(tx, desk, void, State.CANCELLED)
     if activation and kept_back:
         arrivals.note_departure(tx, activation, kept_back)
     wake(tx, desk, delivered, activation)
@@ -57,25 +56,46 @@ def wake(
 ) -> None:
     if not delivered:
         return
-    delivered, stale, ended = dict(delivered), [], []
+    delivered, stale, ended, posted = dict(delivered), [], [], {}
     for number, message in delivered.items():
-        if message.kind == TASK:
+        if is_channel(message.recipient):
+            posted[number] = message
+        elif message.kind == TASK:
             workplace = desk.workplaces.for_tasks(tx.db, message.recipient)
             delivered[number] = contract.accept(tx, number, message, workplace)
             messages.rewrite(tx, number, delivered[number])
         if message.reply_to:
-            tx.touch(answer_topic(message.reply_to))
+            tx.touch(messages.answer_topic(message.reply_to))
         if task := tasks.about(tx.db, message):
             if not tasks.hear(tx, task, number, message):
                 stale.append(number)
             elif tasks.is_ending(message):
                 ended.append(task)
-    settle(tx, desk, arrivals.signal(tx, desk.name, delivered, activation), State.READ)
+    if posted:
+        delivered = {number: each for number, each in delivered.items() if number not in posted}
+        _post(tx, desk, posted, activation)
+    arrivals.signal(tx, desk.name, delivered, activation, {})
     for task in ended:  # Read after the end, a heartbeat would say that the task is not finished.
         beats = signals.unfinished(tx.db, tasks.unread_beats(tx.db, task))
         stale += [each.message for each in beats if each.message and each.stage != signals.OUT]
     if stale:
         hush(tx, desk, stale)
+
+
+def _post(
+    tx: Transaction, desk: Desk, posted: Mapping[int, Message], activation: str | None
+) -> None:
+    """Mail for channels, one at a time: a member gets what was posted after its join."""
+    for number, message in posted.items():
+        if message.kind in (JOIN, LEAVE):
+            fault = membership.admit(tx, number)
+            settle(tx, desk, [number], State.FAILED if fault else State.READ, fault)
+            continue
+        joined = members.of(tx.db, message.recipient)
+        here = {message.recipient: [each.agent for each in joined if each.peer == SELF]}
+        unheard = arrivals.signal(tx, desk.name, {number: message}, activation, here)
+        copies = posts.pass_on(tx, desk, number, message, joined)
+        settle(tx, desk, unheard, State.READ, posts.why_unread(message, copies))
 
 
 def settle(
@@ -89,6 +109,7 @@ def settle(
         tx.log(event, item.message, **detail)
     if state in mailbox.TURNED_AWAY:  # No quota counts their bytes any more.
         messages.drop_contents(tx, [item.message for item in moved if item.origin != SELF])
+        members.forget(tx, [item.message for item in moved])
     tell_senders(tx, desk, moved)
     return moved
 
@@ -111,9 +132,10 @@ def learn(tx: Transaction, desk: Desk, peer: int, news: Iterable[tuple[int, Rece
         if receipt.says == State.CANCELLED and _was_overruled(tx, number):
             receipt = receipt._replace(reason=f"{desk.name}'s operator withdrew it.")
         elif receipt.says not in BOUNCING:
-            task = tasks.get(tx.db, number) if receipt.says == State.CANCELLED else None
-            if task and task.state == tasks.OPEN:
-                tasks.close(tx, task, State.CANCELLED.value)
+            if receipt.says == State.CANCELLED:
+                joins.forget(tx, number)
+                if (task := tasks.get(tx.db, number)) and task.state == tasks.OPEN:
+                    tasks.close(tx, task, State.CANCELLED.value)
             continue
         _bounce(tx, desk, number, receipt)
         bounced += 1
@@ -150,6 +172,12 @@ def _bounce(tx: Transaction, desk: Desk, number: int, end: Receipt) -> None:
             return
         tasks.close(tx, task, str(end.says))
     original, advice = messages.get(tx.db, number), None
+    if is_channel(original.sender):
+        posts.note_loss(tx, desk, number, original, end)
+        return
+    if original.kind == LEAVE:  # It holds here, and the next copy's refusal tells the channel.
+        return
+    joins.forget(tx, number)
     if original.kind == TIMER:
         advice = timers.note_bounce(tx, original, refused=end.says == State.REFUSED)
         if advice is None:

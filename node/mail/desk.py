@@ -1,10 +1,11 @@
 """What the node's mail is handled by. `reload` replaces the limits and the policy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from envelope.limits import Limits
 from node.mail.policy import Policy
+from node.mail.roles import Roles
 from scheduler.projects import Plans
 from scheduler.workplaces import Workplaces
 
@@ -17,6 +18,7 @@ class Desk:
     plans: Plans
     workplaces: Workplaces
     free_disk: Callable[[], int]
+    roles: Roles = field(default_factory=Roles)
 
     @property
     def disk_is_low(self) -> bool:

@@ -7,7 +7,7 @@ from envelope.receipt import WITHDRAW, Receipt
 from mesh import outbox, peers, receipts
 from mesh.outbox import Entry
 from mesh.peers import SELF, Peer
-from node.mail import delivery, mailbox, messages, tasks
+from node.mail import delivery, joins, mailbox, members, messages, tasks
 from node.mail.desk import Desk
 
 SWEEP = 500  # Messages that one commit expires, so that other work goes on between.
@@ -57,6 +57,8 @@ def cancel(
 
 def unpair(tx: Transaction, desk: Desk, peer: Peer) -> int:
     """Returns how many messages bounced. What we hold from it stays for the operator to judge."""
+    members.forget_peer(tx, peer.number)
+    joins.forget_peer(tx, peer.number)
     owed = outbox.owed_to(tx.db, peer.number)
     for entry in owed:
         _give_up(tx, desk, entry, State.FAILED, f"{peer.name} was unpaired")

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from envelope.lifecycle import State
-from envelope.message import Message
+from envelope.message import JOIN, LEAVE, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER, WITHDRAW, Receipt
 from mesh import receipts
 from mesh.mailroom import Letter
 from mesh.peers import SELF, Peer
-from node.mail import delivery, mailbox, messages
+from node.mail import delivery, mailbox, membership, messages
 from node.mail.desk import Desk
 from node.mail.judging import Judge, Verdict
 
@@ -64,6 +64,8 @@ def hear(tx: Transaction, desk: Desk, peer: Peer, heard: Sequence[Receipt]) -> N
 def _as_kept(message: Message, verdict: Verdict) -> Message:
     if not verdict.is_kept:
         return message._replace(body="", data=None)  # Enough to recognise a repeat.
+    if message.kind in (JOIN, LEAVE):
+        message = membership.worded(message)
     capped = verdict.priority != message.priority
     return message._replace(priority=verdict.priority) if capped else message
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from envelope.address import is_channel
 from envelope.lifecycle import State
-from envelope.message import MESSAGE, TASK, TIMER, Message
+from envelope.message import DROPPED, JOIN, LEAVE, MESSAGE, TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER
 from envelope.units import show_size
 from mesh import outbox
 from mesh.peers import SELF, Peer
-from node.mail import chains, mailbox, messages, policy, tasks
+from node.mail import chains, mailbox, members, membership, messages, policy, tasks
 from node.mail.desk import Desk
 from scheduler import arrivals
 from scheduler.sentinels import register
@@ -47,10 +47,13 @@ class Judge:
         self._tasks = 0
         self._heard: set[tuple[str | None, bool]] = set()  # By task: its end, or a heartbeat.
         self._undeliverable: dict[str, str | None] = {}
+        self._asked: dict[tuple[str, str], str] = {}  # By channel and agent: its latest request.
 
     def verdict(
         self, message: Message, withdrawn: bool = False, own_report: bool = False
     ) -> Verdict:
+        if message.kind == LEAVE:
+            return self._on_leaving(message)
         question, task = self._question(message), tasks.about(self._tx.db, message)
         word = (message.reply_to, tasks.is_ending(message))
         owed = bool(task and word not in self._heard and tasks.awaits(self._tx.db, task, message))
@@ -74,6 +77,26 @@ class Judge:
         chains.count(self._tx, message)
         return verdict
 
+    def _on_leaving(self, leave: Message) -> Verdict:
+        """No policy stops it. One that changes nothing counts against the limit on refusals."""
+        pair = (leave.recipient, leave.sender)
+        member = members.get(self._tx.db, leave.recipient, self._origin, leave.sender)
+        if self._asked.get(pair, JOIN if member else LEAVE) == JOIN:
+            self._asked[pair] = LEAVE
+            return Verdict(State.DELIVERED.value, None, leave.priority)
+        verdict = Verdict(State.CANCELLED.value, None, leave.priority)
+        full = self._take_room(leave, verdict)
+        return Verdict(LATER, full, leave.priority) if full else verdict
+
+    def _on_joining(self, join: Message, verdict: Verdict) -> Verdict:
+        """A member that asks again is not made to wait for a second approval."""
+        pair = (join.recipient, join.sender)
+        member = members.get(self._tx.db, join.recipient, self._origin, join.sender)
+        if member and member.admitted and pair not in self._asked:
+            return Verdict(State.DELIVERED.value, None, verdict.priority)
+        self._asked[pair] = JOIN
+        return verdict
+
     def _on_merits(self, message: Message, withdrawn: bool, awaited: bool) -> Verdict:
         desk, peer, priority = self._desk, self._peer, message.priority
         if withdrawn:
@@ -95,6 +118,8 @@ class Judge:
         # The policy comes first, so that a refused peer learns no names from suggestions.
         if decision.action != policy.REFUSE and (fault := self._fault(message, awaited)):
             return Verdict(State.REFUSED.value, fault, priority)
+        if message.kind == JOIN and verdict.is_kept:
+            return self._on_joining(message, verdict)
         return verdict
 
     def _fault(self, message: Message, awaited: bool) -> str | None:
@@ -105,6 +130,9 @@ class Judge:
             return f"{desk.name} takes bodies of up to {show_size(desk.limits.body)}. Send less."
         if message.kind == TASK and is_channel(recipient):
             return "A task is for one agent, and not for a channel. Name the agent."
+        of_a_channel = message.kind in (JOIN, DROPPED) or is_channel(message.sender)
+        if of_a_channel and (fault := membership.fault(self._tx.db, self._origin, message)):
+            return fault
         if recipient not in self._undeliverable:
             why = arrivals.why_undeliverable(self._tx.db, desk.plans, recipient, desk.name)
             self._undeliverable[recipient] = why

@@ -12,6 +12,11 @@ _COLUMNS = ", ".join(Message._fields)
 _INSERT = f"INSERT INTO messages VALUES (?, ?{', ?' * len(Message._fields)})"
 
 
+def answer_topic(message_id: str) -> str:
+    """Touched when a reply to this message is delivered."""
+    return f"answer {message_id}"
+
+
 def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, Message]:
     (first,) = tx.db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()
     numbered = dict(enumerate(messages, first))

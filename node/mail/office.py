@@ -9,7 +9,7 @@ from envelope.errors import NotFound
 from envelope.lifecycle import MOVES, State
 from envelope.limits import Limits
 from envelope.message import Message
-from envelope.ports import Transaction
+from envelope.ports import Store, Transaction
 from envelope.priority import Priority
 from envelope.receipt import Receipt
 from envelope.status import StatusNews
@@ -20,7 +20,8 @@ from mesh.presence import Presence
 from node.mail import delivery, intake, mailbox, messages, sending, tasks
 from node.mail.desk import Desk
 from node.mail.ending import unpair
-from scheduler import agents, arrivals
+from node.mail.loads import Gauge
+from scheduler import arrivals
 from scheduler.ports import Sighting
 from scheduler.sentinels import ending, register
 
@@ -33,6 +34,11 @@ class PostOffice:
         self, desk: Desk, presence: Presence, sight: Callable[[Peer, str], Sighting | None]
     ) -> None:
         self._desk, self._presence, self._sight = desk, presence, sight
+        self._gauge = Gauge()
+        desk.roles.seen = presence.status
+
+    async def tell_loads(self, store: Store) -> None:
+        await self._gauge.run(store)
 
     def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]:
         return messages.load(db, numbers)
@@ -52,7 +58,7 @@ class PostOffice:
         self.notify(tx, Draft(POSTMASTER, USER, text, Priority.P2, automatic=True))
 
     def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
-        return agents.news(db, after)
+        return self._gauge.news(db, after)
 
     # scheduler.ports.Post
 
@@ -69,6 +75,9 @@ class PostOffice:
 
     def resolve(self, db: Connection, project: str, typed: str, itself: str | None = None) -> str:
         address, desk = Address.parse(typed), self._desk
+        if address.role:  # It stays a role, so that each notice or beat goes to who is idle then.
+            desk.roles.holders(db, desk.name, address)
+            return typed.strip().lower()
         local, node = address.local_part(project), address.node or desk.name
         if node != desk.name:
             peers.named(db, node)

@@ -21,7 +21,7 @@ MAX_GLOB = 128  # For each name in a pattern.
 CACHED_DECISIONS = 4096  # Peers choose the names, so the cache must not grow with them.
 
 _GLOB = rf"(?:[a-z0-9._*?-]|\[!?[a-z0-9._-]{{1,{MAX_GLOB}}}\]){{1,{MAX_GLOB}}}"
-_FROM = re.compile(rf"(?:{_GLOB}/)?{_GLOB}(?:@{_GLOB})?")
+_FROM = re.compile(rf"(?:{_GLOB}/)?#?{_GLOB}(?:@{_GLOB})?")
 _TO = re.compile(rf"(?:{_GLOB}/)?#?{_GLOB}")
 KINDS = (
     "message",
@@ -31,6 +31,8 @@ KINDS = (
     "sentinel.matched",
     "sentinel.exhausted",
     "sentinel.killed",
+    "channel.join",
+    "channel.dropped",
 )
 
 

@@ -5,7 +5,7 @@ import json
 from envelope.address import POSTMASTER
 from envelope.ids import new_id
 from envelope.lifecycle import State
-from envelope.message import BOUNCE, Message
+from envelope.message import BOUNCE, JOIN, Message
 from envelope.priority import Priority
 from envelope.receipt import Receipt
 
@@ -14,7 +14,8 @@ QUOTED = 200  # Characters of the original body.
 
 def bounce(original: Message, end: Receipt, advice: str | None = None) -> Message:
     how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
-    text = f"Your message to {original.destination} {how}: {end.reason or 'no reason was given'}"
+    what = "request to join" if original.kind == JOIN else "message to"
+    text = f"Your {what} {original.destination} {how}: {end.reason or 'no reason was given'}"
     if advice:
         text += f"\n{advice}"
     facts = {"id": original.id, "to": original.destination, "state": end.says, "reason": end.reason}

@@ -1,19 +1,28 @@
 """Taking responsibility for a draft: addressing it, and storing it for its way."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from envelope.address import RESERVED, USER, Address, is_local_part, split_local_part
+from envelope.address import (
+    RESERVED,
+    USER,
+    Address,
+    is_local_part,
+    is_role,
+    split_local_part,
+    whole_address,
+)
 from envelope.draft import Draft
 from envelope.errors import BadInput, CannotStore, MeshpostError, Refused
 from envelope.ids import new_id
 from envelope.lifecycle import State
-from envelope.message import Message, utf8_size
+from envelope.message import LEAVE, Message, utf8_size
 from envelope.ports import Transaction
 from envelope.receipt import LATER, Receipt
 from envelope.units import show_size
 from mesh import outbox, peers
 from mesh.peers import SELF, Peer
-from node.mail import chains, delivery, messages, tasks
+from node.mail import chains, delivery, joins, messages, tasks
 from node.mail.desk import Desk
 from node.mail.judging import Judge
 from scheduler import agents, arrivals, control
@@ -31,7 +40,29 @@ def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> 
         )
     enrol(tx, draft.sender)
     recipient, node = destination(desk, draft)
-    peer = _route(tx, desk, recipient, node)
+    if is_role(recipient):
+        return _spread(tx, desk, draft, bodies)
+    return _submit_to(tx, desk, draft, recipient, node, bodies)
+
+
+def _spread(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> dict[int, Message]:
+    places = defaultdict(list)
+    for at, chosen in enumerate(desk.roles.choose(tx.db, desk.name, draft, len(bodies))):
+        places[chosen].append(at)
+    sent: dict[int, tuple[int, Message]] = {}
+    for chosen, some in places.items():
+        stored = _submit_to(tx, desk, draft, *chosen, [bodies[at] for at in some])
+        sent.update(zip(some, stored.items(), strict=True))
+    numbered = dict(sent[at] for at in range(len(bodies)))
+    for number, message in numbered.items():
+        desk.roles.note(number, message)
+    return numbered
+
+
+def _submit_to(
+    tx: Transaction, desk: Desk, draft: Draft, recipient: str, node: str, bodies: Sequence[str]
+) -> dict[int, Message]:
+    peer, limits = _route(tx, desk, recipient, node), desk.limits
     written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]
     if peer:
         count, size = outbox.backlog(tx.db, peer.number)
@@ -64,15 +95,27 @@ def notify(tx: Transaction, desk: Desk, draft: Draft) -> str:
     recipient, node = destination(desk, draft)
     message = _write(tx, desk, draft, recipient, node, draft.body)
     try:
-        peer = _route(tx, desk, recipient, node)
+        if is_role(recipient):
+            [(agent, node)] = desk.roles.choose(tx.db, desk.name, draft, 1)
+            message = message._replace(recipient=agent, recipient_node=node)
+        peer = _route(tx, desk, message.recipient, node)
     except MeshpostError as error:
         [number] = numbered = messages.add(tx, SELF, [message])
         outbox.add(tx, SELF, 0, numbered)
         tx.log("message.failed", number, reason=str(error))
         delivery.learn(tx, desk, SELF, [(number, Receipt(message.id, State.FAILED, str(error)))])
     else:
-        _dispatch(tx, desk, peer, [message], draft.activation)
+        [number] = _dispatch(tx, desk, peer, [message], draft.activation)
+        if is_role(recipient):
+            desk.roles.note(number, message)
     return message.id
+
+
+def leave(tx: Transaction, desk: Desk, join: joins.Join) -> None:
+    """No post is taken from now on, whenever the channel's node hears of it."""
+    joins.forget(tx, join.request)
+    channel = whole_address(join.channel, join.node)
+    notify(tx, desk, Draft(join.agent, channel, "", kind=LEAVE, automatic=True))
 
 
 def destination(desk: Desk, draft: Draft) -> tuple[str, str]:

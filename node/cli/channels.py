@@ -1,0 +1,81 @@
+"""The `channel` command and its subcommands."""
+
+import click
+
+from envelope.errors import MeshpostError, Refused, TimedOut
+from node.cli.command import Invocation, command, listing
+from node.cli.letters import relative
+from node.cli.output import emit
+from node.cli.tables import Column, field, show
+from node.cli.values import address, duration
+
+_channel = click.argument("where", metavar="ADDRESS", type=address)
+
+
+@listing("meshpost channel join '#project@alpha' --as worker", "meshpost channel list")
+def channel(cli: Invocation) -> None:
+    """Join or leave channels, on any node, and list their members.
+
+    Put an address in quotes: a shell takes # for the start of a comment.
+    """
+    _list(cli)
+
+
+@command("meshpost channel join '#project@alpha' --as worker", under=channel)
+@_channel
+@click.option("--wait", type=duration, metavar="D", help="Wait this long for an answer.")
+def join(cli: Invocation, where: str, wait: float | None) -> None:
+    """Ask for a channel's later posts. The policy of its node decides.
+
+    A refusal exits 1. With --wait, a request that is still queued exits 4.
+    """
+    told = cli.call("channel.join", channel=where, wait=wait)
+    state, who, where = told["state"], told["member"], told["channel"]
+    pending = f"{who} has asked to join {where}: {told['waitingFor']}."
+    if state == "member":
+        cli.report(told, f"{who} is a member of {where}.")
+    elif state == "held" or (state in ("queued", "relayed") and wait is None):
+        cli.report(told, pending)
+    else:
+        if cli.json:
+            emit(told)
+        if state in ("queued", "relayed"):
+            raise TimedOut(f"{pending} The request stays queued.")
+        error = Refused if state == "refused" else MeshpostError
+        raise error(f"{who} could not join {where}: {told['reason'] or state}")
+
+
+@command("meshpost channel leave '#project@alpha' --as worker", under=channel)
+@_channel
+def leave(cli: Invocation, where: str) -> None:
+    """Get no more posts, from now on, even if the channel's node is offline."""
+    told = cli.call("channel.leave", channel=where)
+    did = "has left" if told["wasMember"] else "was not a member of"
+    cli.report(told, f"{told['member']} {did} {told['channel']}.")
+
+
+@command("meshpost channel list", "meshpost channel list --as worker", name="list", under=channel)
+def list_channels(cli: Invocation) -> None:
+    """List an agent's channels; for the operator, every membership that this node knows of."""
+    _list(cli)
+
+
+@command("meshpost channel remove '#project' worker@beta", under=channel)
+@_channel
+@click.argument("member", type=address)
+def remove(cli: Invocation, where: str, member: str) -> None:
+    """Remove a member from one of this node's channels. It is told."""
+    told = cli.call("channel.remove", channel=where, member=member)
+    cli.report(told, f"Removed {told['member']} from {told['channel']}.")
+
+
+def _list(cli: Invocation) -> None:
+    columns = (
+        Column("Channel", field("channel"), "bold"),
+        Column("Member", field("member")),
+        Column("State", field("state"), state=True),
+        Column("Since", lambda row: relative(row["since"]) or "by its project", "dim"),
+    )
+    empty = "No memberships. Join a channel with `meshpost channel join '#project@NODE'`."
+    with cli.client() as client:
+        show(cli, client.pages("channel.list"), columns, empty)
