@@ -87,13 +87,13 @@ def named(db: Connection, name: str) -> Peer:
 def add(tx: Transaction, card: Card, standing: str, introducer: Peer | None = None) -> Peer:
     if tx.db.execute("SELECT count(*) FROM peers WHERE NOT removed").fetchone()[0] >= MAX_PEERS:
         raise Refused(f"A node has at most {MAX_PEERS:,} peers. Remove one first.")
-    # An introducer must not be able to lift a refusal by revoking and introducing again.
+    # An introducer must not be able to raise a standing by revoking and introducing again.
+    # The stricter a standing, the later it sorts.
     tx.db.execute(
         """INSERT INTO peers (key, name, card, standing, introducer) VALUES (?1, ?2, ?3, ?4, ?5)
            ON CONFLICT (key) DO UPDATE
            SET name = ?2, card = ?3, introducer = ?5, introduces = 'hold', removed = 0,
-               standing = iif(?5 IS NOT NULL AND standing = 'refuse', standing, ?4),
-               error = NULL""",
+               standing = iif(?5 IS NULL, ?4, max(standing, ?4)), error = NULL""",
         (card.key, card.name, card.signed, standing, introducer and introducer.number),
     )
     peer = named(tx.db, card.name)

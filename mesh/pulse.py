@@ -64,7 +64,7 @@ class Pulse:
 
     def age(self, sent_at: float, claimed: float, now: float) -> float:
         """Of a parcel. The carrier's claim counts as far as the sender's clock bears it out."""
-        if self.is_alive:
+        if self.is_alive and self.time_left(now) > 0:
             least = now + self.skew - sent_at
             most = least + SILENCE_LIMIT  # The beat that gave the skew may have been held back.
         else:

@@ -75,7 +75,7 @@ class World:
     async def connect(self, caller, endpoint):
         await trio.lowlevel.checkpoint()
         self.dials.append((trio.current_time(), caller.name, endpoint.host))
-        callee = self.nodes.get(endpoint.host)
+        callee = next((node for node in self.nodes.values() if node.host == endpoint.host), None)
         if not (callee and callee.node) or {caller.name, callee.name} in self.partitions:
             raise OSError(errno.ECONNREFUSED, "refused")
         wire = Wire(caller.name, callee.name)
@@ -189,6 +189,7 @@ class ScriptedRunner:
 class VirtualNode:
     def __init__(self, world, name):
         self.world, self.name = world, name
+        self.host = name  # Its address, from the next start.
         self.home = Home(world.folder / name)
         self.home.path.mkdir()
         self.keys = Keys(name.encode().ljust(32, b"."))
@@ -277,7 +278,7 @@ class VirtualNode:
 
     async def _live(self, task_status):
         config, runner = load_node(self.home.config), ScriptedRunner(self)
-        listen = config.node.listen and Endpoint(self.name, 7411)
+        listen = config.node.listen and Endpoint(self.host, 7411)
         machine = Machine(
             db=self.db,
             clock=WallClock(self.now),
