@@ -103,6 +103,7 @@ class Node:
             tasks.start_soon(timers.follow_clock, store, self.clock)
             tasks.start_soon(store.tend, [parcels.STORED], parcels.expire)
             tasks.start_soon(self.porter.run)
+            tasks.start_soon(self.post.tell_loads, store)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from scheduler import doorbell, leases, prompt, records, signals
-from scheduler.activations import Activation
 from scheduler.leases import Lessee
 from scheduler.ports import Post
 from scheduler.signals import Signal
@@ -54,14 +53,6 @@ def prepare(
             f"or run `{command}`."
         )
     return Handover("\n\n".join(parts), [each.number for each in fitting], left.newest)
-
-
-def has_boundary(tx: Transaction, activation: Activation) -> bool:
-    """An activation that is being ended, or is about to be, takes nothing: its successor will."""
-    ending = activation.ending or signals.has_p0_after(
-        tx.db, activation.agent, activation.last_signal
-    )
-    return not ending and not leases.why_withheld(tx.db, activation.agent)
 
 
 def _fit(

@@ -80,7 +80,7 @@ def render(setting: Setting, signals: Sequence[Record], interrupted: Sequence[Re
 
 def fenced(node: str, signals: Sequence[Record]) -> str:
     """Each signal's text under its verified sender, inside a fence that no text can close."""
-    texts = [_text(each) for each in signals]
+    texts = [text_of(each) for each in signals]
     # A hash of the texts cannot also be in one of them.
     mark = hashlib.blake2b("\0".join(texts).encode(), digest_size=8).hexdigest()
     blocks = [
@@ -106,6 +106,8 @@ def _heading(node: str, signal: Record) -> str:
     else:
         who = "your operator" if sender == USER else "on this machine, not your operator"
     place = f" in {signal['targetChannel']}" if "targetChannel" in signal else ""
+    if author := message.get("author"):
+        who = f"written by {author}, on the word of the node {message['vouchedBy']}; {who}"
     answers = f", answering {message['replyTo']}" if message["replyTo"] else ""
     return (
         f"## {message['kind'].capitalize()} {message['id']} from {message['from']}{place} "
@@ -113,7 +115,7 @@ def _heading(node: str, signal: Record) -> str:
     )
 
 
-def _text(signal: Record) -> str:
+def text_of(signal: Record) -> str:
     payload = signal["payload"]
     if signal["kind"] == "message.created":
         if payload["data"] is None:

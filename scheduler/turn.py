@@ -35,11 +35,16 @@ _KIND = re.compile(r"[a-z][a-z0-9._-]{0,63}")
 _OWN_KINDS = ("message.", "scheduler.", "sentinel.", "completion.", "coordination.")
 
 
-def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
+def has_boundary(tx: Transaction, activation: Activation) -> bool:
     """An activation that is being ended, or is about to be, takes nothing: its successor will."""
-    if activation.ending or signals.has_p0_after(tx.db, activation.agent, activation.last_signal):
-        return []
-    if leases.why_withheld(tx.db, activation.agent):
+    ending = activation.ending or signals.has_p0_after(
+        tx.db, activation.agent, activation.last_signal
+    )
+    return not ending and not leases.why_withheld(tx.db, activation.agent)
+
+
+def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
+    if not has_boundary(tx, activation):
         return []
     waiting = signals.in_stage(tx.db, activation.agent, signals.PENDING)
     urgent = records.batch(waiting, MAX_AT_BOUNDARY, least_urgent=Priority.P1)

@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 
 def whole(message: Json) -> Part:
-    text = prompt._text(_as_signal(message))
+    text = prompt.text_of(_as_signal(message))
     return Part(message, text, 0, len(text))
 
 

@@ -65,6 +65,14 @@ def retry(cli: Invocation, name: str) -> None:
     _change(cli, "agents.retry", name=name)
 
 
+@command("meshpost agents forget worker", under=agents)
+@_name
+def forget(cli: Invocation, name: str) -> None:
+    """Have a model or client agent start a new conversation."""
+    result = cli.call("agents.forget", name=name)
+    cli.report(result, f"{result['address']} starts afresh at its next activation.")
+
+
 @command("meshpost agents remove pm", under=agents)
 @_name
 def remove(cli: Invocation, name: str) -> None:

@@ -1,5 +1,8 @@
 """The commands that start and stop a node, and show how it is: `up`, `down` and `status`."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import click
 
 from node import launch
@@ -69,6 +72,7 @@ def status(cli: Invocation) -> None:
     rows = {
         "Listens": node["listen"] or "no, it only dials out",
         "Dial it": ", ".join(node["addresses"]) if node["addresses"] != [node["listen"]] else "",
+        "NATS": _broker(node["nats"]) if node.get("nats") else "",
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
         "Home": str(cli.home.path),
@@ -102,3 +106,9 @@ def _announce(cli: Invocation, home: Home) -> None:
 def _headline(node: Item, state: str) -> str:
     where = f"listening on {node['listen']}" if node["listen"] else "only dialling out"
     return f"{node['node']} {state}, {where} (pid {node['pid']})."
+
+
+def _broker(nats: Mapping[str, Any]) -> str:
+    return (
+        f"connected to {nats['server']}" if nats["connected"] else f"not connected: {nats['error']}"
+    )

@@ -7,7 +7,7 @@ from node.cli.command import Invocation, command
 from node.cli.output import note
 
 
-@command("claude mcp add meshpost -- meshpost mcp --as pm", "meshpost mcp --as pm")
+@command("meshpost mcp --as pm")
 def mcp(cli: Invocation) -> None:
     """Serve meshpost's tools to an MCP client, on stdio.
 
