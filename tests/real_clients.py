@@ -3,16 +3,21 @@
 import ctypes
 import json
 import os
+import secrets
+import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.model_server import Call, ModelServer
 from tests.programs import missing, need
+from tests.system.harness import eventually
 
+PATIENCE = 90  # Seconds. These are large programs.
 CLONE_NEWNET = 0x40000000
 PROGRAMS = {
     "claude": ("claude_agent_sdk", "_bundled/claude"),
@@ -22,9 +27,9 @@ CODEX_CONFIG = """\
 model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
-
-[features]
-plugins = false  # With no network, fetching them costs every run five seconds.
+# With no network, each of these costs a run seconds of waiting.
+analytics.enabled = false
+features.plugins = false
 
 [model_providers.scripted]
 name = "scripted"
@@ -36,8 +41,8 @@ stream_max_retries = 0
 
 
 @contextmanager
-def sealed_off():
-    """Until it ends, this thread and all that it starts have only loopback, and only PATH."""
+def sealed_off(home):
+    """This thread and all that it starts get only loopback, and a bare environment."""
     libc, ip = ctypes.CDLL(None, use_errno=True), need("ip")
     if not hasattr(libc, "unshare"):
         missing("this system has no network namespaces")
@@ -48,6 +53,7 @@ def sealed_off():
             for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
                 if name not in ("CI", "PATH"):
                     patch.delenv(name)
+            patch.setenv("HOME", str(home))
             subprocess.run([ip, "link", "set", "lo", "up"], check=True)
             yield
         finally:
@@ -103,10 +109,21 @@ class RealClient:
             cwd=self.cwd,
             capture_output=True,
             text=True,
-            timeout=90,
+            timeout=PATIENCE,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
+
+    def skip_first_run(self):
+        """Answers the questions that it would first ask in a terminal."""
+        if self.name == "codex":
+            return self.trust_hooks()
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [self.env["ANTHROPIC_API_KEY"]]},
+            "projects": {str(self.cwd): {"hasTrustDialogAccepted": True}},
+        }
+        return (self.home / ".claude.json").write_text(json.dumps(answers))
 
     def trust_hooks(self):
         """What Codex writes when its user trusts the folder, and then each hook in /hooks."""
@@ -138,4 +155,54 @@ class RealClient:
         return answer["result"]["data"][0]["hooks"]
 
     def close(self):
+        eventually(lambda: not self._end_its_processes())
+        shutil.rmtree(self.home / ".codex/packages", ignore_errors=True)
         self.model.close()
+
+    def _end_its_processes(self):
+        """In a terminal, Codex copies itself into its home and leaves a daemon running there."""
+        ended = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.home):
+                    process.kill()
+                    ended.append(process)
+        return ended
+
+
+class Gate:
+    """A command that says that it runs, and then runs until it is let go."""
+
+    def __init__(self, folder):
+        self._reached, self._open = folder / "reached", folder / "open"
+        self.command = f"touch {self._reached}; until [ -e {self._open} ]; do sleep 0.05; done"
+
+    def is_reached(self):
+        return self._reached.exists()
+
+    def open(self):
+        self._open.touch()
+
+
+class Hired:
+    """The only agent that a node runs, under a name that no other test has used."""
+
+    def __init__(self, node, entry):
+        self.node, self.name = node, f"coder-{secrets.token_hex(3)}"
+        quiet = {"noEffectNudge": {"enabled": False}}
+        node.configure({"agents": {self.name: entry}, "scheduler": quiet})
+        node.call("reload")
+
+    def mail(self, body, priority="P3"):
+        return self.node.client().send(self.name, body, priority=priority)
+
+    def ended(self, count=1, state="completed"):
+        """Its activation of that number, once it is over."""
+
+        def over():
+            found = self.node.client().call("activations", agent=self.name)["items"]
+            return [each for each in found if each["state"] != "running"][count - 1 :]
+
+        activation = eventually(over, PATIENCE)[0]
+        assert activation["state"] == state, activation["error"]
+        return activation

@@ -1,9 +1,11 @@
 """One activation of a `client` agent: resume its conversation, and record what comes of it."""
 
+import os
 import re
 import tempfile
 from pathlib import Path
 
+from envelope.address import split_local_part
 from envelope.errors import MeshpostError, Refused
 from node import Client
 from node.client_runner import program
@@ -12,6 +14,7 @@ from node.client_runner.claude import CLAUDE
 from node.client_runner.codex import CODEX
 from node.client_runner.conversation import Conversation
 from node.client_runner.gemini import GEMINI
+from node.home import Home
 from scheduler.client_spec import ClientSpec
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
@@ -27,6 +30,8 @@ class Activation:
         self._node, self._agent = node, about["agent"]
         self._spec = ClientSpec.model_validate(about["settings"]["client"])
         self._adapter = ADAPTERS[self._spec.name]
+        if not about["inContainer"]:
+            _leave_the_home(self._agent)
         memory = node.call("memory.get")["content"]
         self._conversation = Conversation.recalled(self._spec.name, memory)
 
@@ -88,3 +93,13 @@ class Activation:
             f"{title} {what}: {cause or 'it gave no reason'}. Check its settings and the "
             f"client's args, then run {retry}."
         )
+
+
+def _leave_the_home(agent: str) -> None:
+    """A client reads its own folder without asking, and the node's home has the node's key."""
+    home = Home.find().path
+    if home.samefile("."):
+        workspace = home.joinpath("workspaces", *split_local_part(agent))
+        workspace.mkdir(parents=True, exist_ok=True)
+        os.chdir(workspace)
+        os.environ["PWD"] = str(workspace)

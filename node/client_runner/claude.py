@@ -2,6 +2,7 @@
 
 import json
 
+from envelope.errors import MeshpostError
 from node.client_runner.adapter import Adapter, Event, Progress, Start, Turn
 from node.client_runner.wiring import hooks, server
 from node.connect.settings import SERVER
@@ -30,6 +31,15 @@ def _read(event: Event, progress: Progress) -> None:
     match event:
         case {"type": "system", "subtype": "init", "session_id": str(session)}:
             progress.session = session
+            servers = {
+                each.get("name"): each.get("status") for each in event.get("mcp_servers", [])
+            }
+            if servers.get(SERVER) != "connected":
+                # Else the turn would use up its mail, with no way to answer it.
+                raise MeshpostError(
+                    "Claude Code did not start `meshpost mcp`. Check that its settings allow the "
+                    f"MCP server {SERVER}, then run `meshpost agents retry`."
+                )
         case {"type": "assistant", "message": {"content": list(blocks)}}:
             for block in blocks:
                 match block:

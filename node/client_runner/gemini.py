@@ -8,39 +8,39 @@ from typing import Any
 from envelope.errors import MeshpostError
 from node.client_runner.adapter import VARIABLES, Adapter, Event, Progress, Start, Turn
 from node.client_runner.wiring import hooks, server
+from node.connect.document import Document
+from node.connect.places import places
 from node.connect.settings import SERVER
-
-_HOME, _FOLDER, _SETTINGS = "GEMINI_CLI_HOME", ".gemini", "settings.json"
 
 
 def _start(turn: Turn) -> Start:
-    own = Path(os.environ.get(_HOME) or Path.home()) / _FOLDER
+    own = Document(places("gemini", None).hooks)
     try:
-        _mirror(own, turn.scratch / _FOLDER)
+        _add_ours(own.data)
+        _mirror(own, turn.scratch / own.path.parent.name)
     except OSError as error:
-        raise MeshpostError(f"Cannot use {own}: {error}. Check its permissions.") from None
-    except (ValueError, TypeError, AttributeError) as error:
-        raise MeshpostError(f"{own / _SETTINGS} is not valid: {error}. Correct it.") from None
+        raise MeshpostError(
+            f"Cannot use {own.path.parent}: {error}. Check its permissions."
+        ) from None
+    except (TypeError, AttributeError):
+        raise own.unusable("has `hooks`, `mcpServers` or `security` of the wrong shape") from None
     resume = ["--resume", turn.session] if turn.session else []
     args = [*turn.args, "--output-format", "stream-json", *resume]
-    return Start(args, turn.prompt, {_HOME: str(turn.scratch)})
+    return Start(args, turn.prompt, {"GEMINI_CLI_HOME": str(turn.scratch)})
 
 
-def _mirror(own: Path, mirror: Path) -> None:
+def _mirror(own: Document, mirror: Path) -> None:
     """Gemini CLI takes settings only from files, so the run gets a home of its own.
 
     All in it links to the user's, except the settings, which are the user's with ours added.
     """
-    (own / "tmp").mkdir(parents=True, exist_ok=True)  # Conversations must outlive the mirror.
+    folder = own.path.parent
+    (folder / "tmp").mkdir(parents=True, exist_ok=True)  # Conversations must outlive the mirror.
     mirror.mkdir()
-    settings = {}
-    for entry in own.iterdir():
-        if entry.name == _SETTINGS:
-            settings = json.loads(entry.read_text("utf-8-sig").strip() or "{}")
-        else:
-            (mirror / entry.name).symlink_to(entry.absolute())
-    _add_ours(settings)
-    (mirror / _SETTINGS).write_text(json.dumps(settings))
+    for entry in folder.iterdir():
+        if entry != own.path:
+            (mirror / entry.name).symlink_to(entry)
+    (mirror / own.path.name).write_text(json.dumps(own.data))
 
 
 def _add_ours(settings: dict[str, Any]) -> None:

@@ -1,0 +1,143 @@
+"""`client:` agents: Gemini CLI's adapter against a stand-in, and what can go wrong for any."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from node.client_runner.conversation import Conversation
+from tests.real_clients import Gate, Hired
+from tests.system.harness import PATIENCE, eventually
+
+STAND_IN = Path(__file__).parents[1] / "gemini_stand_in.py"
+
+
+@pytest.fixture(scope="module")
+def alpha(make_shared_node):
+    return make_shared_node("alpha")
+
+
+@pytest.fixture
+def own(tmp_path):
+    """The user's own folder of Gemini CLI."""
+    (tmp_path / ".gemini").mkdir()
+    (tmp_path / ".gemini/oauth_creds.json").write_text("{}")
+    return tmp_path / ".gemini"
+
+
+@pytest.fixture
+def hire(alpha, own, tmp_path):
+    program = tmp_path / "gemini"
+    program.write_text(f"#!{sys.executable}\n{STAND_IN.read_text()}")
+    program.chmod(0o755)
+    env = {"HOME": str(tmp_path), "GEMINI_CLI_HOME": "", "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    return lambda client="gemini": Hired(alpha, {"client": client, "env": env, "reply": "stdout"})
+
+
+def shown(agent, body):
+    return json.loads(agent.node.client().ask(agent.name, body, wait=PATIENCE).body)
+
+
+def test_gemini_gets_the_tools_beside_its_users_settings_which_do_not_change(hire, own):
+    written = '\ufeff{"ui": {"theme": "dusk"},\r\n "mcpServers": {"db": {"command": "db"}}}\r\n'
+    (own / "settings.json").write_bytes(written.encode())
+    agent = hire({"name": " Gemini", "args": "--model 'big one'"})
+
+    seen = shown(agent, "tools")
+    assert {"send", "end_turn"} <= set(seen["tools"])
+    assert seen["model"] == "big one"
+    assert seen["settings"]["ui"] == {"theme": "dusk"}
+    assert list(seen["settings"]["mcpServers"]) == ["db", "meshpost"]
+    assert seen["settings"]["mcpServers"]["meshpost"]["env"]["MESHPOST_TOKEN"] == "$MESHPOST_TOKEN"
+    assert (own / "settings.json").read_bytes() == written.encode()
+    assert (agent.ended()["inputTokens"], agent.ended()["outputTokens"]) == (50, 7)
+
+
+def test_gemini_gets_a_p1_after_its_tool_call(alpha, hire, new_agent, tmp_path):
+    agent, gate, asker = hire(), Gate(tmp_path), alpha.client(new_agent(alpha))
+    asker.send(agent.name, f"run: {gate.command}")
+    eventually(gate.is_reached)
+    agent.mail("Use the blue branch.", "P1")
+    gate.open()
+
+    (answer,) = asker.receive(wait=PATIENCE)
+    (context,) = json.loads(answer.body)["context"]
+    assert "Use the blue branch." in context
+
+
+def test_a_client_with_no_cwd_works_in_a_folder_without_the_nodes_key(alpha, hire):
+    agent = hire()
+    shown(agent, "run: touch made")
+    assert list(alpha.home.rglob("made")) == [
+        alpha.home / "workspaces/default" / agent.name / "made"
+    ]
+
+
+def test_a_conversation_goes_on_until_it_is_lost_or_the_operator_ends_it(alpha, hire, own):
+    agent = hire()
+    shown(agent, "The word is heron.")
+    assert "heron" in shown(agent, "What was it?")["earlier"]
+
+    shutil.rmtree(own / "tmp")
+    assert shown(agent, "The word is stork.")["earlier"] == ""
+    assert "stork" in shown(agent, "What was it?")["earlier"]
+    history = alpha.call("history", agent=agent.name)["items"]
+    assert sum("a new one begins" in each["content"] for each in history) == 1
+
+    alpha.call("agents.forget", name=agent.name)
+    assert shown(agent, "What was it?")["earlier"] == ""
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("fail: The quota is used up.", "failed with status 1: The quota is used up. Check"),
+        ("fail: Error resuming session", "failed with status 1"),
+        ("quit", "did not finish its turn"),
+    ],
+)
+def test_a_turn_that_goes_wrong_fails_with_the_cause_and_is_not_run_twice(hire, own, body, advice):
+    agent = hire()
+    agent.mail(body)
+    assert advice in agent.ended(1, "failed")["error"]
+    assert len(list((own / "tmp").iterdir())) == 1
+
+
+def test_a_client_that_is_not_set_up_fails_with_the_next_step(hire, own, tmp_path):
+    def error(agent):
+        agent.mail("Hello.")
+        return agent.ended(1, "failed")["error"]
+
+    assert "Install it" in error(hire({"name": "claude", "path": str(tmp_path / "absent")}))
+    (own / "oauth_creds.json").unlink()
+    assert "set GEMINI_API_KEY" in error(hire())
+    for text, advice in [("{", "is not valid JSON"), ('{"hooks": 1}', "of the wrong shape")]:
+        (own / "settings.json").write_text(text)
+        assert advice in error(hire())
+
+
+@pytest.mark.parametrize(
+    ("client", "advice"),
+    [
+        ("cursor", "claude"),
+        ("{name: claude, args: [--settings=mine.json]}", ".claude/settings.json"),
+        ("{name: gemini, args: --resume latest}", "--resume clashes"),
+        ('{name: codex, args: "-m \'big"}', "as a list"),
+    ],
+)
+def test_a_bad_client_is_refused_with_its_line(alpha, tmp_path, client, advice):
+    (tmp_path / "node.yaml").write_text(f"agents:\n  coder:\n    client: {client}\n")
+    said = alpha.run("config", "check", tmp_path / "node.yaml", code=2).stderr
+    assert advice in said
+    assert "agents.coder.client" in said
+
+
+def test_a_person_cannot_run_the_runner(alpha):
+    assert "Only the node runs this" in alpha.run("run-client", code=1).stderr
+
+
+@pytest.mark.parametrize("memory", [None, b"\xff\x00", b"[]", b'{"client":"codex","session":"1"}'])
+def test_another_runners_memory_is_not_resumed(memory):
+    assert Conversation.recalled("claude", memory).session is None
