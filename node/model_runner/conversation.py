@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
+    ModelResponsePart,
     TextPart,
     ToolCallPart,
     ToolReturnPart,
@@ -53,14 +54,16 @@ class Conversation:
     def add_answer(self, answer: ModelResponse) -> list[ToolCallPart]:
         """Returns its calls. Left out or mended is what a provider would not take back."""
         self._unseen, self._counted = [], answer.usage.total_tokens
-        parts, ids = [], set()
+        parts: list[ModelResponsePart] = []
+        ids: set[str] = set()
         for part in answer.parts:
             if isinstance(part, ToolCallPart):
                 unique = part.tool_call_id
                 if unique in ids:
                     unique = f"{unique}_{len(parts)}"
                 ids.add(unique)
-                part = replace(part, args=part.args_as_dict(), tool_call_id=unique)
+                mended: Any = part.args_as_dict()
+                part = replace(part, args=mended, tool_call_id=unique)
             if not isinstance(part, TextPart) or part.content.strip():
                 parts.append(part)
         answer = replace(answer, parts=parts)

@@ -71,7 +71,7 @@ class Provider:
                 failures += 1
                 said = clip(self.hide_key(str(error) or "no answer in time"), MAX_ERROR)
                 problem = f"{spec.provider}:{spec.name} failed: {said.rstrip('.')}."
-                if isinstance(error, errors.ModelContextWindowExceededError):
+                if _is_too_long(error):
                     raise TooLong(f"{problem} Check the model's contextTokens.") from None
                 if failures > spec.retries or not _may_pass(error):
                     raise ProviderFailed(f"{problem} {_advice(error, spec)}") from None
@@ -128,6 +128,11 @@ def _connect(spec: ModelSpec, key: str, url: str | None) -> Model:
     return OpenAIResponsesModel(spec.name, provider=provider)
 
 
+def _is_too_long(error: Exception) -> bool:
+    too_many_bytes = isinstance(error, errors.ModelHTTPError) and error.status_code == 413
+    return too_many_bytes or isinstance(error, errors.ModelContextWindowExceededError)
+
+
 def _may_pass(error: Exception) -> bool:
     if isinstance(error, errors.ModelQuotaExceededError | errors.ModelRequestRejectedError):
         return False
@@ -144,7 +149,7 @@ def _advice(error: Exception, spec: ModelSpec) -> str:
             return "With a baseUrl, a key is sent only if keyEnv names its variable."
         case 404:
             return "Check the model's name and baseUrl."
-        case 400 | 413 | 422:
+        case 400 | 422:
             return "Check the model's settings, or start afresh with `meshpost agents forget`."
         case _:
             return "Check the provider, and then run `meshpost agents retry` for this agent."

@@ -7,14 +7,14 @@ from typing import Any
 from pydantic_ai.messages import INVALID_JSON_KEY
 from pydantic_ai.tools import ToolDefinition
 
-from envelope.errors import BadInput, MeshpostError, Refused
-from node.agent_tools import Tool, Toolbox, catalogue
+from envelope.errors import BadInput, MeshpostError
+from node.agent_tools import Tool, Toolbox
 from node.model_runner.loop import Result
 from node.model_runner.workbench import JOBS
 from scheduler import tools
 
-# On the host, `watch` with this kind is a shell. So it has to be granted by its own name.
-HOST_COMMANDS = f"{tools.SENTINELS}.cmd"
+# The node refuses these to a model agent, since they reach the whole machine.
+_UNCONFINED = ("pid", "tmux", "git", "http", "cmd")
 
 
 class Toolkit:
@@ -28,14 +28,13 @@ class Toolkit:
     ) -> None:
         """`room` is the most bytes in one result."""
         self._toolbox, self._room = toolbox, room
-        self._may_run_commands = in_container or HOST_COMMANDS in allowed
         taken = {each.name for each in offered}
         self._jobs = {
             name: job
             for name, job in JOBS.items()
             if in_container and tools.allows(allowed, job.permission) and name not in taken
         }
-        offered = [self._without_commands(each) for each in offered]
+        offered = [_confined(each) for each in offered]
         offered += [Tool(n, inspect.getdoc(j) or n, j.offered()) for n, j in self._jobs.items()]
         # Strict schemas would make every optional argument a required one.
         self.definitions = [
@@ -47,7 +46,8 @@ class Toolkit:
         """Whatever became of the call, its result carries the P1 signals that came meanwhile."""
         text, failed = "", False
         try:
-            self._check(name, arguments)
+            if INVALID_JSON_KEY in arguments:
+                raise BadInput("The arguments are not one JSON object. Call again with one.")
             if name in self._jobs:
                 text = await self._jobs[name].read(arguments).run(self._room)
         except (MeshpostError, OSError, ValueError) as error:
@@ -61,19 +61,11 @@ class Toolkit:
             once_stored=answer.handed_over,
         )
 
-    def _check(self, name: str, arguments: dict[str, Any]) -> None:
-        if INVALID_JSON_KEY in arguments:
-            raise BadInput("The arguments are not one JSON object. Call again with one.")
-        is_command = name == "watch" and str(arguments.get("kind")).strip().lower() == "cmd"
-        if is_command and not self._may_run_commands:
-            raise Refused(
-                f"You may not run commands. The operator can add {HOST_COMMANDS} to your `tools`."
-            )
 
-    def _without_commands(self, tool: Tool) -> Tool:
-        if tool.name == "watch" and not self._may_run_commands:
-            kind, args = (tool.schema["properties"][each] for each in ("kind", "args"))
-            kind["enum"] = [each for each in kind["enum"] if each != "cmd"]
-            usage = f"cmd {catalogue.SENTINELS['cmd']}; "
-            args["description"] = args["description"].replace(usage, "")
-        return tool
+def _confined(tool: Tool) -> Tool:
+    if tool.name == "watch":
+        kind, args = (tool.schema["properties"][each] for each in ("kind", "args"))
+        kind["enum"] = [each for each in kind["enum"] if each not in _UNCONFINED]
+        usages = args["description"].split("; ")
+        args["description"] = "; ".join(e for e in usages if e.split()[0] in kind["enum"])
+    return tool

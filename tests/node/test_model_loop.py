@@ -123,10 +123,10 @@ def test_steps_and_calls_are_capped(agent):
 
 
 def test_errors_that_may_pass_are_tried_again(agent):
-    busy = Failure(429, headers={"Retry-After": "0.2"})
+    busy = Failure(429, headers={"Retry-After": "1"})
     assert agent.turn("Go.", Failure(500), Failure(0), busy, Failure(529), "Up.") == "Up."
     assert len(agent.told) == 4
-    assert "Retry 3 of 6 in 0.2 s" in agent.told[2]
+    assert "Retry 3 of 6 in 1.0 s" in agent.told[2]
 
 
 def test_retries_are_capped_and_a_silent_provider_counts_as_failing(agent):
@@ -159,9 +159,11 @@ def test_a_full_conversation_becomes_notes_with_the_prompt_and_unread_results_ke
 
 
 def test_a_provider_that_finds_it_too_long_gets_it_shorter_even_with_no_summary(agent):
-    words = "prompt is too long: 9000 tokens > 8000 maximum; the maximum context length is 8000"
+    refusal = Failure(400, "This model's maximum context length is 8000 tokens.")
+    if agent.path == "/v1/messages":
+        refusal = Failure(413)
     agent.turn("Old mail. " * 5_000, "Noted.")
-    assert agent.turn("New mail.", Failure(400, words), Failure(400, words), "Fits.") == "Fits."
+    assert agent.turn("New mail.", refusal, refusal, "Fits.") == "Fits."
     first, _, last = agent.model.requests
     assert len(last.text) < len(first.text) / 2
     assert "New mail." in last.text

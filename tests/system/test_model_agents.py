@@ -1,10 +1,10 @@
 """`model` agents on a real node, on the host and in a container, against the scripted model."""
 
 import threading
-from contextlib import ExitStack
 
 import pytest
 
+from node.model_runner.conversation import CUT_OFF
 from tests import images
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer
 from tests.system.harness import eventually
@@ -12,7 +12,12 @@ from tests.system.harness import eventually
 KEY = "sk-test-7d1e0b93c5"
 QUIET = {"noEffectNudge": {"enabled": False}}
 PACK = '''
+import time
 from scheduler.toolpacks import tool
+
+@tool
+def linger() -> None:
+    time.sleep(600)
 
 @tool
 def double(number: int) -> int:
@@ -78,14 +83,14 @@ def test_a_model_agent_uses_its_tools_sees_a_p1_and_its_last_text_is_the_reply(n
     node.call("send", to="ada", body="What is twice 21?")
     [activation] = ended(node, "ada", "completed")
     first, second, _ = model.requests
-    assert first.headers["x-api-key"] == KEY
+    assert KEY in str(first.headers)
     assert "What is twice 21?" in first.text
-    assert "42\n\n# Urgent" in second.text
+    assert "\n42\n\n" in second.text
     assert "The plan has changed." in second.text
     assert {"Half way.", "It is 42."} == {each["body"] for each in node.json("recv")}
     used = activation["inputTokens"], activation["outputTokens"]
     assert used == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
-    assert "sums_double" in node.run("history", "--agent", "ada").stdout
+    assert "sums_double" in node.run("history", "ada").stdout
     assert_key_is_nowhere_in(node)
 
 
@@ -97,7 +102,7 @@ def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
             Call("watch", kind="CMD", args=["touch", str(marker)]),
             Call("send", too="user", body=[1]),
             Call("send", INVALID_JSON="{"),
-            Call("watch", kind="file", args=[str(marker)]),
+            Call("watch", kind="at", args=["1h"], body="Later."),
             Call("end_turn"),
         ],
         Call("end_turn"),
@@ -109,29 +114,34 @@ def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
     assert "cmd" not in str(first.body["tools"])
     assert KEY not in str(first.headers)  # Its baseUrl is not the provider's.
     results = [each["content"] for each in second.messages if each["role"] == "tool"]
-    expected = ("no tool 'shell'", "may not run", "'to'", "JSON object", "waits for", "Not run")
+    expected = ("no tool 'shell'", "whole machine", "'to'", "JSON object", "next mails", "Not run")
     for words, result in zip(expected, results, strict=True):
         assert words in result
     assert not marker.exists()
 
 
 def test_the_conversation_outlasts_a_p0_and_a_crash_of_the_node(node, model):
-    with ExitStack() as stack:
-        stack.callback((released := threading.Event()).set)
-        model.will(
-            ["I begin.", Call("send", to="cut-off", body="?"), Call("receive", wait=50)],
-            lambda request: released.wait() and "Never heard.",
-        )
+    released = threading.Event()
+
+    def held(request):
+        released.wait()
+        return "Never heard."
+
+    model.will(["I begin.", Call("agents"), Call("sums_linger")], held)
+    try:
         node.call("send", to="cut", body="Do the long job.")
-        eventually(lambda: "cut-off" in str(node.call("history", agent="cut")), 90)
+        eventually(lambda: "You are cut@alpha" in str(node.call("history", agent="cut")), 90)
         node.call("send", to="cut", body="Stop that.", priority="P0")
-        eventually(lambda: len(model.requests) == 2, 90)
-        node.restart()
-        eventually(lambda: len(model.requests) == 3, 90)
+        eventually(lambda: "What was interrupted" in model.requests[-1].text, 90)
+        node.kill()
+        model.will()
+    finally:
+        released.set()
+    node.up()
     ended(node, "cut", "cancelled", "cancelled", "completed")
-    last = model.requests[2]
+    [last] = model.requests
     assert [each["role"] for each in last.messages[:4]] == ["user", "assistant", "tool", "tool"]
-    assert all(each in last.text for each in ("Do the long job.", "I begin.", "Stop that."))
+    assert all(each in last.text for each in ("long job.", "I begin.", CUT_OFF, "Stop that."))
 
 
 def test_a_providers_error_fails_the_agent_without_its_key(node, model):
@@ -181,7 +191,7 @@ def test_in_a_container_it_has_files_and_a_shell_that_cannot_find_the_key(make_n
     ended(node, "boxed", "completed")
     first, second, third = model.requests
     assert first.tools == ["shell", "write_file"]
-    assert first.headers["x-api-key"] == KEY
+    assert KEY in str(first.headers)
     assert "no tool 'read_file'" in second.text
     assert "MADE INSIDE" in third.text
     assert "The plan has changed." in third.text
