@@ -10,7 +10,8 @@ from scheduler import agents, control, doorbell, doorbell_pulls, leases, signals
 from scheduler.activations import Activation
 from scheduler.agents import Agent
 from scheduler.doorbell import Doorbell
-from scheduler.doorbell_handover import Handover, has_boundary, prepare
+from scheduler.doorbell_handover import Handover, prepare
+from scheduler.turn import has_boundary
 
 MOMENTS = (START, PROMPT, TOOL, STOP, HALT, END)
 # Claude Code disregards a ninth refusal to stop, and with it any mail that it carried.
