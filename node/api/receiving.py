@@ -11,6 +11,7 @@ from node.api.paging import page
 from node.mail import messages
 from scheduler import leases, records, signals, tools
 from scheduler.signals import Signal
+from scheduler.turn import has_boundary
 
 DEFAULT_MESSAGES = 20
 MAX_MESSAGES = 1_000
@@ -27,7 +28,8 @@ async def receive(call: Call) -> Json:
     least_urgent = call.priority(default=Priority.P3)
 
     def take(tx: Transaction) -> list[Json] | None:
-        if leases.why_withheld(tx.db, agent):
+        activation = call.activation()  # One that a P0 is about to cancel must not take that P0.
+        if leases.why_withheld(tx.db, agent) or (activation and not has_boundary(tx, activation)):
             return None
         taken = leases.take(tx, agent, call.lessee, min(limit, MAX_MESSAGES), least_urgent)
         return records.as_messages(tx.db, call.node.post, taken) if taken else None
