@@ -6,7 +6,7 @@ from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.units import show_time
 from mesh import peers
-from node.api import channels, paging  # noqa: F401
+from node.api import paging
 from node.api.call import Call, Json, operation
 from node.mail import approval, mailbox, messages
 from node.mail.mailbox import Item
