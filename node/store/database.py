@@ -10,6 +10,7 @@ import scheduler.schema
 from envelope.errors import MeshpostError
 from node.mail import schema as mail_schema
 from node.store import events
+from node.upkeep import index
 
 APPLICATION_ID = 0x4D455348  # "MESH"
 OLDEST_SQLITE = (3, 38)  # The first with RETURNING and JSON both built in.
@@ -19,7 +20,12 @@ _SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHO
 
 # `user_version` counts those applied. One that was released is never edited: add another.
 MIGRATIONS = (
-    _SETTINGS + events.TABLES + mail_schema.TABLES + mesh.schema.TABLES + scheduler.schema.TABLES,
+    _SETTINGS
+    + events.TABLES
+    + mail_schema.TABLES
+    + mesh.schema.TABLES
+    + scheduler.schema.TABLES
+    + index.TABLES,
 )
 
 

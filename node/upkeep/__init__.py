@@ -1,0 +1,1 @@
+"""What keeps a node fit for months: search, pruning, backups and metrics."""

@@ -1,0 +1,99 @@
+"""A node's figures, in Prometheus's text format. None of them counts finished mail row by row."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from envelope import status
+from mesh import outbox, peers
+from node.assembly import Node
+from node.mail import mailbox
+from node.store import events
+from node.upkeep import index
+from scheduler import activations, agents, pruning, signals
+from scheduler.sentinels import register
+
+_VERSION = version("meshpost")
+_STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
+
+
+def exposition(node: Node) -> str:
+    return generate_latest(_Figures(node)).decode()
+
+
+class _Figures(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node, self._db = node, node.store.db
+
+    def collect(self) -> Iterator[Metric]:
+        about = GaugeMetricFamily("meshpost_info", "This node.", labels=["node", "version"])
+        about.add_metric([self._node.name, _VERSION], 1)
+        yield about
+        for part in (self._mail, self._peers, self._scheduler, self._store):
+            yield from part()
+
+    def _mail(self) -> Iterator[Metric]:
+        db = self._db
+        count, size = outbox.backlog(db)
+        yield _gauge("queued_messages", "Sent, and not yet acked.", count)
+        yield _gauge("queued_bytes", "The size of queued mail.", size)
+        yield _gauge("held_messages", "Waiting for approval.", mailbox.total(db, mailbox.HELD))
+        yield _gauge("unread_messages", "Delivered, not read.", mailbox.total(db, mailbox.UNREAD))
+
+    def _peers(self) -> Iterator[Metric]:
+        db, known = self._db, peers.everyone(self._db)
+        standings = Counter(dict.fromkeys(peers.STANDINGS, 0))
+        standings.update(peer.standing for peer in known)
+        yield _gauges("peers", "Paired nodes.", "standing", standings)
+        routes = {peer.name: self._node.switchboard.route(peer) for peer in known}
+        online = {name: int(bool(route and route.is_online)) for name, route in routes.items()}
+        yield _gauges("peer_online", "1 while the peer is online.", "peer", online)
+        queued = {peer.name: outbox.backlog(db, peer.number)[0] for peer in known}
+        yield _gauges("peer_queued_messages", "Queued for the peer.", "peer", queued)
+        for name, account in (("held", mailbox.HELD), ("refused", mailbox.REFUSALS)):
+            counts = {peer.name: mailbox.usage(db, (account, peer.number))[0] for peer in known}
+            yield _gauges(f"peer_{name}_messages", f"From the peer, and {name}.", "peer", counts)
+
+    def _scheduler(self) -> Iterator[Metric]:
+        db, own = self._db, agents.everyone(self._db)
+        statuses = Counter(dict.fromkeys(_STATUSES, 0))
+        statuses.update(agent.status.status for agent in own)
+        yield _gauges("agents", "This node's agents.", "status", statuses)
+        names = ["user", *(agent.address for agent in own)]
+        unread = {name: mailbox.usage(db, (mailbox.UNREAD, name))[0] for name in names}
+        yield _gauges("agent_unread_messages", "Unread by the agent.", "agent", unread)
+        yield _gauge("activations_running", "Running now.", len(activations.running(db)))
+        yield _gauge("sentinels_armed", "Armed now, tasks included.", register.count_armed(db))
+
+    def _store(self) -> Iterator[Metric]:
+        db = self._db
+        # Rows are numbered from 1 and the highest is never pruned, so its number is the total.
+        for name, text, total in (
+            ("messages", "Messages ever stored, sent or received.", index.newest(db)),
+            ("signals", "Signals ever recorded.", signals.last_number(db)),
+            ("activations", "Activations ever started.", pruning.last_activation(db)),
+            ("events", "Events ever logged.", events.last_number(db)),
+        ):
+            yield CounterMetricFamily(f"meshpost_{name}", text, total)
+        pages, free, size = (
+            db.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        yield _gauge("database_bytes", "The size of node.db.", pages * size)
+        yield _gauge("database_free_bytes", "Room in node.db that pruning freed.", free * size)
+        yield _gauge("disk_free_bytes", "Room on the home's disk.", self._node.machine.free_disk())
+
+
+def _gauge(name: str, text: str, value: int) -> Metric:
+    return GaugeMetricFamily(f"meshpost_{name}", text, value)
+
+
+def _gauges(name: str, text: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"meshpost_{name}", text, labels=[label])
+    for each, value in values.items():
+        family.add_metric([each], value)
+    return family

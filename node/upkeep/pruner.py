@@ -1,0 +1,110 @@
+"""When pruning runs, and in what order. Each package says what goes from its own tables."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import trio
+
+import mesh.pruning
+import scheduler.pruning
+from envelope.ports import Clock, Store, Transaction
+from envelope.retention import Horizon, Stride
+from envelope.units import MINUTE
+from node.mail import pruning
+from node.mail.desk import Desk
+from node.store import database
+from node.upkeep import folders, index
+from scheduler.pruning import Ended
+
+EVERY = 5 * MINUTE
+SHORTEST_RETENTION = 5  # Seconds. Whoever waits for a record's end must get to see it.
+PAUSE = 0.005  # Seconds between steps.
+REST = 0.5  # Seconds more between passes, for each step that found only what must stay.
+# Pruning's clock gains at most this much for each second that the node runs. It makes up for
+# nights and weekends, and leaves days to put right a clock that has jumped.
+PACE = 10
+_TRUSTED = "pruning_time"
+
+Step = Callable[[Horizon, Any], Awaitable[Stride]]
+
+
+class Pruner:
+    def __init__(self, store: Store, clock: Clock, desk: Desk, runs: Path) -> None:
+        self._store, self._desk, self._runs = store, desk, runs
+        self._started_at, self._looked_at = clock.now(), trio.current_time()
+        self._rest = 0.0
+
+    async def wait_and_prune(self) -> None:
+        await trio.sleep(min(EVERY, self._retention / 2) + self._rest)
+        horizon = Horizon(await self._trusted_time(), self._retention, self._desk.limits.lifetime)
+        tables = (
+            pruning.mail,
+            pruning.events,
+            pruning.withdrawals,
+            pruning.chains,
+            scheduler.pruning.signals,
+            mesh.pruning.receipts,
+        )
+        # Sentinels go first, since each refers to its task and its notice.
+        steps: list[Step] = [self._sentinels, self._activations]
+        steps += [partial(self._rows, table) for table in tables]
+        self._rest = 0
+        for step in steps:
+            stride = await step(horizon, None)
+            while stride.after is not None:
+                self._rest += 0 if stride.removed else REST
+                await trio.sleep(PAUSE)
+                stride = await step(horizon, stride.after)
+
+    @property
+    def _retention(self) -> float:
+        return max(self._desk.limits.retention, SHORTEST_RETENTION)
+
+    async def _trusted_time(self) -> float:
+        ran, self._looked_at = trio.current_time() - self._looked_at, trio.current_time()
+
+        def advance(tx: Transaction) -> float:
+            last = float(database.setting(tx.db, _TRUSTED) or self._started_at)
+            now = min(tx.now, last + PACE * ran)
+            database.set_setting(tx.db, _TRUSTED, repr(now))
+            return now
+
+        return await self._store.insist(advance)
+
+    async def _rows(
+        self, table: Callable[[Transaction, Horizon, Any], Stride], horizon: Horizon, after: Any
+    ) -> Stride:
+        stride = await self._store.insist(lambda tx: table(tx, horizon, after))
+        while stride.removed and index.has_stale(self._store.db):
+            await self._store.insist(index.mend)
+        return stride
+
+    async def _activations(self, horizon: Horizon, after: int | None) -> Stride:
+        find = partial(scheduler.pruning.old_activations, horizon=horizon, after=after)
+        old, after = await self._store.insist(find)
+        paths = [self._runs / each.id for each in old]
+        await self._remove(old, paths, scheduler.pruning.forget_activations)
+        return Stride(after, len(old))
+
+    async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
+        find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
+        old, after = await self._store.insist(find)
+        tasks_of = partial(self._desk.workplaces.for_tasks, self._store.db)
+        paths = [tasks_of(each.agent).path / each.id for each in old if each.has_folder]
+        await self._remove(old, paths, scheduler.pruning.forget_sentinels)
+        return Stride(after, len(old))
+
+    async def _remove(
+        self,
+        old: Sequence[Ended],
+        paths: Sequence[Path],
+        forget: Callable[[Transaction, Sequence[Ended]], None],
+    ) -> None:
+        """Folders first, so that a crash leaves none that no row leads to."""
+        if present := list(filter(os.path.lexists, paths)):
+            await trio.to_thread.run_sync(folders.remove, present, abandon_on_cancel=True)
+        if old:
+            await self._store.insist(lambda tx: forget(tx, old))
