@@ -75,6 +75,8 @@ class Fields:
     def get(self, name: str, kind: type[T]) -> T | None:
         """The field, or None when it is absent or nil. A whole number will do for a float."""
         value = self.raw.get(name)
+        if value is None or (type(value) is kind and kind is not float):
+            return value
         if kind is float and type(value) is int:
             value = float(value)
         if value is None or (type(value) is kind and (kind is not float or math.isfinite(value))):  # type: ignore[arg-type]
@@ -82,7 +84,9 @@ class Fields:
         raise Malformed(f"The field {name!r} must be {_KINDS[kind]}.")
 
     def need(self, name: str, kind: type[T]) -> T:
-        value = self.get(name, kind)
+        value = self.raw.get(name)
+        if type(value) is not kind or kind is float:  # Spares a call for most fields of a message.
+            value = self.get(name, kind)
         if value is None:
             raise Malformed(f"The field {name!r} is missing.")
         return value

@@ -22,6 +22,9 @@ class Transaction(Protocol):
     def touch(self, topic: str) -> None:
         """Have the work that waits on `topic` tried again, within this same commit."""
 
+    def touch_by(self, topic: str, wall: float) -> None:
+        """Have the work that tends `topic` run by this time. Cheap if it would anyway."""
+
     def after_commit(self, action: Callable[[], object]) -> None:
         """Call `action` once this is on disk, and before any other transaction begins."""
 

@@ -26,7 +26,8 @@ class Receipt(NamedTuple):
 
     @classmethod
     def from_wire(cls, wire: Fields) -> "Receipt":
-        message_id, reason = wire.need("id", str), wire.get("reason", str)
+        message_id, says = wire.need("id", str), wire.need("says", str)
+        reason = wire.get("reason", str) if len(wire.raw) > 2 else None
         if not is_id(message_id):
             raise Malformed("A receipt has a bad id.")
-        return cls(message_id, wire.need("says", str), reason and reason[:MAX_REASON])
+        return cls(message_id, says, reason and reason[:MAX_REASON])

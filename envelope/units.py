@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from envelope.errors import BadInput, quoted
 
@@ -66,6 +67,7 @@ def show_size(size: int) -> str:
     return f"{size} bytes"
 
 
+@lru_cache(64)  # A batch of mail shares one time.
 def show_time(wall: float) -> str:
     """RFC 3339, in UTC."""
     return datetime.fromtimestamp(wall, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

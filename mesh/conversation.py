@@ -26,19 +26,20 @@ async def receive(
 ) -> None:
     """Store what they bring in one commit, and answer only after it. They are `age` seconds old."""
     # The window opens before the commit, so that the courier's next pick can share it.
-    for envelope in envelopes:
+    news = [(envelope, _receipts(envelope)) for envelope in envelopes]
+    for envelope, heard in news:
         match envelope.get("type", str):
             case "verdicts" if courier:
-                courier.answered(_receipts(envelope))
+                courier.answered(heard)
             case "confirm" if courier:
                 courier.confirmed(envelope.need("last", int))
-    await office.store.run(partial(_store, office, key, envelopes, answer, age))
+    await office.store.run(partial(_store, office, key, news, answer, age))
 
 
 def _store(
     office: Office,
     key: bytes,
-    envelopes: Sequence[Fields],
+    news: Sequence[tuple[Fields, list[Receipt]]],
     answer: Post,
     age: float,
     tx: Transaction,
@@ -46,7 +47,7 @@ def _store(
     peer = peers.by_key(tx.db, key)
     if peer is None:
         raise Refused("it was unpaired")
-    for envelope in envelopes:
+    for envelope, heard in news:
         match envelope.get("type", str):
             case "mail":
                 letters = [
@@ -59,9 +60,9 @@ def _store(
                 verdicts = [each.to_wire() for each in office.mailroom.take(tx, peer, letters)]
                 tx.after_commit(partial(answer, {"type": "verdicts", "receipts": verdicts}))
             case "verdicts":
-                office.mailroom.hear(tx, peer, _receipts(envelope))
+                office.mailroom.hear(tx, peer, heard)
             case "receipts":
-                office.mailroom.hear(tx, peer, _receipts(envelope))
+                office.mailroom.hear(tx, peer, heard)
                 for statement in envelope.each("statements", bytes, MAX_ITEMS):
                     introductions.hear(tx, office, peer, statement)
                 last = envelope.need("last", int)
@@ -73,4 +74,6 @@ def _store(
 
 
 def _receipts(envelope: Fields) -> list[Receipt]:
+    if envelope.get("type", str) not in ("verdicts", "receipts"):
+        return []
     return [Receipt.from_wire(each) for each in envelope.maps("receipts", MAX_ITEMS)]

@@ -12,7 +12,7 @@ from envelope.ports import Store, Transaction
 from envelope.receipt import Receipt
 from mesh import outbox, receipts
 from mesh.mailroom import Mailroom
-from mesh.window import Choice, Window
+from mesh.window import Choice, Waiting, Window
 
 # Seals an envelope's contents for the peer and sends them, without waiting.
 Post = Callable[[Mapping[str, Any]], None]
@@ -75,7 +75,14 @@ class Courier:
         batch = self._next_receipts(tx)
         if batch:
             tx.after_commit(partial(self._post_receipts, batch))
-        choice = self._window.choose(partial(outbox.waiting, tx.db, self._peer))
+        found = outbox.priorities_waiting(tx.db, self._peer, self._window.cursors)
+        if not any(found):
+            return True if batch else None
+
+        def waiting(priority: int, after: int) -> Iterable[Waiting]:
+            return outbox.waiting(tx.db, self._peer, priority, after) if found[priority] else ()
+
+        choice = self._window.choose(waiting)
         if not choice.messages:
             # If the commit fails, the numbers of the rows passed over are given out again.
             tx.after_commit(partial(self._window.sent, choice, []))

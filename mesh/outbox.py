@@ -1,6 +1,7 @@
 """The sender's side of each message: what is still owed, and what became of the rest."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 from envelope.lifecycle import MOVES, UNACKED, State
 from envelope.message import Message
 from envelope.ports import NEVER, Transaction
+from envelope.priority import PRIORITIES
 from envelope.receipt import LATER, Receipt
+from envelope.rows import insert_rows
 from envelope.units import HOUR
 from mesh.peers import SELF
 from mesh.window import Waiting
@@ -34,6 +37,13 @@ class Entry(NamedTuple):
 
 _SELECT = """SELECT message, peer, state, reason, transmissions, dials_before, withdrawn
              FROM outbox"""
+_ANY_WAITING = "SELECT " + ", ".join(
+    f"""EXISTS (SELECT 1 FROM outbox
+                WHERE {_UNACKED} AND peer = ?1 AND priority = {each:d} AND message > ?{each + 2})"""
+    for each in PRIORITIES
+)
+_INTO = """outbox
+    (message, peer, sender, recipient, priority, size, expires_at, dials_before, changed_at)"""
 
 
 def peer_topic(peer: int) -> str:
@@ -47,19 +57,16 @@ def message_topic(number: int) -> str:
 
 
 def add(tx: Transaction, peer: int, failed_dials: int, messages: Mapping[int, Message]) -> None:
-    tx.db.executemany(
-        """INSERT INTO outbox
-           (message, peer, sender, recipient, priority, size, expires_at, dials_before, changed_at)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        [
-            (n, peer, m.sender, m.recipient, m.priority, m.size, m.expires_at, failed_dials, tx.now)
-            for n, m in messages.items()
-        ],
-    )
+    rows = [
+        (n, peer, m.sender, m.recipient, m.priority, m.size, m.expires_at, failed_dials, tx.now)
+        for n, m in messages.items()
+    ]
+    insert_rows(tx.db, _INTO, rows)
+    _tally(tx, peer, len(rows), sum(row[5] for row in rows))
     for number in messages:
         tx.log("message.queued", number)
     tx.touch(peer_topic(peer))
-    tx.touch(EXPIRY)
+    tx.touch_by(EXPIRY, min((row[6] for row in rows), default=NEVER))
 
 
 def entry(db: Connection, number: int) -> Entry | None:
@@ -92,6 +99,12 @@ def backlog(db: Connection, peer: int | None = None) -> tuple[int, int]:
     return int(count), int(size)
 
 
+def priorities_waiting(db: Connection, peer: int, cursors: Sequence[int]) -> Sequence[bool]:
+    """For each priority, whether anything lies past its cursor. Mostly nothing does."""
+    found: Sequence[bool] = db.execute(_ANY_WAITING, (peer, *cursors)).fetchone()
+    return found
+
+
 def waiting(db: Connection, peer: int, priority: int, after: int) -> Iterator[Waiting]:
     """Unacked messages of one priority, oldest first. Rows are read only as they are taken."""
     rows = db.execute(
@@ -117,43 +130,64 @@ def record(
 ) -> dict[int, Receipt]:
     """Apply what was learnt about messages sent to `peer`. Returns the moves that it caused."""
     news = list(news)
-    known = {
-        number: (state, reason)
-        for number, state, reason in tx.db.execute(
-            """SELECT message, state, reason FROM outbox
-               WHERE message IN (SELECT value FROM json_each(?)) AND +peer = ?""",
-            (json.dumps([number for number, _ in news]), peer),
-        )
-    }
-    changed, moved = {}, {}
+    rows = tx.db.execute(
+        """SELECT message, state, reason, size FROM outbox
+           WHERE message IN (SELECT value FROM json_each(?)) AND +peer = ?""",
+        (json.dumps([number for number, _ in news]), peer),
+    )
+    known = {row[0]: row for row in rows}
+    changed: dict[int, tuple[str, str | None]] = {}
+    moved = {}
+    acked = acked_bytes = 0
     for number, receipt in news:
         if number not in known:
             continue
-        state, reason = known[number]
+        _, state, reason, size = known[number]
+        says, why = str(receipt.says), receipt.reason
         # Only our own carrier can say `relayed`.
-        if receipt.says in MOVES[state] and (via or receipt.says != State.RELAYED):
-            state, event = str(receipt.says), f"message.{receipt.says}"
+        if says in MOVES[state] and (via or says != State.RELAYED):
+            if state in UNACKED and says not in UNACKED:
+                acked, acked_bytes = acked + 1, acked_bytes + size
+            state, event = says, f"message.{says}"
             moved[number] = receipt
-        elif receipt.says == LATER and state in UNACKED and receipt.reason != reason:
+        elif says == LATER and state in UNACKED and why != reason:
             event = "message.deferred"
-        elif receipt.says == state == State.DELIVERED and receipt.reason not in (None, reason):
+        elif says == state == State.DELIVERED and why not in (None, reason):
             event = "message.attempt_failed"
         else:
             continue
-        known[number] = changed[number] = (state, receipt.reason)
+        known[number], changed[number] = (number, state, why, size), (state, why)
         tx.touch(message_topic(number))
         # For local mail the mailbox, in this same database, logs what it did itself.
-        if peer != SELF:
-            tx.log(event, number, reason=receipt.reason, via=via)
-    tx.db.executemany(
-        "UPDATE outbox SET state = ?, reason = ?, changed_at = ? WHERE message = ?",
-        [(state, reason, tx.now, number) for number, (state, reason) in changed.items()],
-    )
-    tx.db.executemany(
-        "UPDATE outbox SET expires_at = expires_at + ? WHERE message = ?",
-        [(HELD_GRACE, number) for number, move in moved.items() if move.says == State.HELD],
-    )
+        if peer != SELF and (why or via):
+            tx.log(event, number, reason=why, via=via)
+        elif peer != SELF:
+            tx.log(event, number)
+    _set_states(tx, changed)
+    if acked:
+        _tally(tx, peer, -acked, -acked_bytes)
     return moved
+
+
+def _set_states(tx: Transaction, changed: Mapping[int, tuple[str, str | None]]) -> None:
+    alike = defaultdict(list)
+    for number, outcome in changed.items():
+        alike[outcome].append(number)
+    for (state, reason), numbers in alike.items():
+        grace = f", expires_at = expires_at + {HELD_GRACE}" if state == State.HELD else ""
+        tx.db.execute(
+            f"""UPDATE outbox SET state = ?1, reason = ?2, changed_at = ?3{grace}
+                WHERE message IN (SELECT value FROM json_each(?4))""",
+            (state, reason, tx.now, json.dumps(numbers)),
+        )
+
+
+def _tally(tx: Transaction, peer: int, count: int, size: int) -> None:
+    tx.db.execute(
+        """INSERT INTO backlog VALUES (?1, ?2, ?3)
+           ON CONFLICT DO UPDATE SET count = count + ?2, bytes = bytes + ?3""",
+        (peer, count, size),
+    )
 
 
 def mark_withdrawn(tx: Transaction, number: int) -> None:

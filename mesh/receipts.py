@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
+from envelope.rows import insert_rows
 from mesh.outbox import peer_topic
 
 MAX_BATCH = 1_000
@@ -19,10 +20,7 @@ class Batch(NamedTuple):
 
 
 def add(tx: Transaction, peer: int, receipts: Iterable[Receipt]) -> None:
-    tx.db.executemany(
-        "INSERT INTO receipts (peer, id, says, reason) VALUES (?, ?, ?, ?)",
-        [(peer, *receipt) for receipt in receipts],
-    )
+    insert_rows(tx.db, "receipts (peer, id, says, reason)", [(peer, *each) for each in receipts])
     tx.touch(peer_topic(peer))
 
 

@@ -56,14 +56,6 @@ CREATE INDEX outbox_undelivered ON outbox (expires_at)
 
 -- Running totals, so that checking a quota does not count rows.
 CREATE TABLE backlog (peer INTEGER PRIMARY KEY, count INTEGER NOT NULL, bytes INTEGER NOT NULL);
-CREATE TRIGGER backlog_grows AFTER INSERT ON outbox BEGIN
-    INSERT INTO backlog VALUES (new.peer, 1, new.size)
-    ON CONFLICT DO UPDATE SET count = count + 1, bytes = bytes + new.size;
-END;
-CREATE TRIGGER backlog_shrinks AFTER UPDATE OF state ON outbox
-WHEN old.state IN ('queued', 'relayed') AND new.state NOT IN ('queued', 'relayed') BEGIN
-    UPDATE backlog SET count = count - 1, bytes = bytes - old.size WHERE peer = old.peer;
-END;
 
 -- Numbers are never reused, because a peer confirms receipts by number.
 CREATE TABLE receipts (

@@ -49,7 +49,7 @@ class Window:
         self._bytes = 0
         self._last_in_lane: dict[Lane, str] = {}
         # For each priority, the last message looked at, so that no look starts from the top.
-        self._cursors = [0] * len(PRIORITIES)
+        self.cursors = [0] * len(PRIORITIES)
         self._paused_until: dict[str, float] = {}
         self._laters: dict[str, int] = {}
 
@@ -57,7 +57,7 @@ class Window:
         """The next envelope's messages. `waiting(priority, after)` lists the queue in order."""
         chosen: list[Waiting] = []
         size = 0
-        cursors = list(self._cursors)
+        cursors = list(self.cursors)
         flying = self._numbers
 
         def has_room(priority: int) -> bool:
@@ -83,7 +83,7 @@ class Window:
 
     def sent(self, choice: Choice, ids: Iterable[str]) -> list[str | None]:
         """Put a choice in flight. Returns, for each message, the id that it must follow."""
-        self._cursors = choice.cursors
+        self.cursors = choice.cursors
         follows = []
         for each, message_id in zip(choice.messages, ids, strict=True):
             follows.append(self._last_in_lane.get(each.lane))
@@ -122,7 +122,7 @@ class Window:
         """Lift the pauses that are over."""
         if self.next_retry <= now:
             self._paused_until = {to: at for to, at in self._paused_until.items() if at > now}
-            self._cursors = [0] * len(PRIORITIES)
+            self.cursors = [0] * len(PRIORITIES)
 
     def _land(self, message_id: str) -> Waiting | None:
         message = self._in_flight.pop(message_id, None)

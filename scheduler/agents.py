@@ -152,11 +152,9 @@ def remember(tx: Transaction, agent: Agent) -> None:
 
 
 def mark_due(tx: Transaction, address: str) -> None:
-    tx.db.execute(
-        f"UPDATE agents SET due = {_NEXT} WHERE address = ? AND NOT due AND runner != ?",
-        (address, ATTACHED),
-    )
-    tx.touch(TICK)
+    query = f"UPDATE agents SET due = {_NEXT} WHERE address = ? AND NOT due AND runner != ?"
+    if tx.db.execute(query, (address, ATTACHED)).rowcount:
+        tx.touch(TICK)
 
 
 def clear_due(tx: Transaction, address: str) -> None:

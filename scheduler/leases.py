@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envelope.address import USER
 from envelope.ports import NEVER, Transaction
+from envelope.units import MAX_DURATION
 from scheduler import agents, projects, records, settling, signals
 from scheduler.ports import Post
 from scheduler.signals import Signal
@@ -42,7 +43,7 @@ def take(
 
 def lend(tx: Transaction, some: Sequence[Signal], lessee: Lessee) -> list[Signal]:
     if some:
-        tx.touch(LEASED)
+        tx.touch_by(LEASED, tx.now + MAX_DURATION)  # Any older lease ends sooner than these.
     return signals.hand_out(tx, some, *lessee)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
+from itertools import chain
 from operator import attrgetter
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from envelope.address import DEFAULT_PROJECT
 from envelope.message import Chain
 from envelope.ports import Transaction
 from envelope.priority import Priority
+from envelope.rows import insert_rows
 from scheduler import agents
 
 MESSAGE = "message.created"
@@ -80,8 +82,7 @@ class Signal(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Signal._fields)} FROM signals"
-_INSERT = f"""INSERT INTO signals ({", ".join(NewSignal._fields)}, stage, created_at)
-              VALUES ({"?, " * len(NewSignal._fields)} ?, ?)"""
+_INTO = f"signals ({', '.join(NewSignal._fields)}, stage, created_at)"
 urgency = attrgetter("priority", "number")
 
 
@@ -97,7 +98,7 @@ def weight(json_text: str | None) -> int:
 
 def add(tx: Transaction, signals: Sequence[NewSignal]) -> None:
     rows = [(*each, PENDING if each.target else CLOSED, tx.now) for each in signals]
-    tx.db.executemany(_INSERT, rows)
+    insert_rows(tx.db, _INTO, rows)
     _announce(tx, (each.target for each in signals))
 
 
@@ -114,7 +115,11 @@ def hand_out(
     assert all(OUT in MOVES[each.stage] for each in signals)
     change = "stage = 'out', holder = ?, call = ?, out_at = ?, handouts = handouts + 1"
     _update(tx, signals, change, holder, call, tx.now)
-    return [each._replace(stage=OUT, holder=holder, handouts=each.handouts + 1) for each in signals]
+    # Spelt out, because `_replace` takes several times as long.
+    return [
+        Signal._make((*each[:-5], OUT, each.created_at, holder, each.handouts + 1, each.failures))
+        for each in signals
+    ]
 
 
 def in_stage(db: Connection, agent: str, stage: str, after: Sequence[int] = ()) -> Iterator[Signal]:
@@ -125,8 +130,9 @@ def in_stage(db: Connection, agent: str, stage: str, after: Sequence[int] = ()) 
 
 
 def waiting(db: Connection, agent: str, after: Sequence[int] = ()) -> Iterator[Signal]:
-    stages = (in_stage(db, agent, stage, after) for stage in (PENDING, RIDING))
-    return merge(*stages, key=urgency)
+    pending, riding = (in_stage(db, agent, stage, after) for stage in (PENDING, RIDING))
+    first = next(riding, None)
+    return pending if first is None else merge(pending, chain([first], riding), key=urgency)
 
 
 def unread(db: Connection, agent: str, after: Sequence[int] = ()) -> Iterator[Signal]:

@@ -10,7 +10,6 @@ from node.client.records import Json
 from node.client.steps import Request, Steps, items
 
 
-
 def finish(
     run: str | os.PathLike[str], blocked: bool, fields: Json, report: str | None
 ) -> Steps[Json]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from envelope.lifecycle import MOVES, State
 from envelope.ports import NEVER, Transaction
+from envelope.rows import insert_rows
 from mesh.outbox import EXPIRY
 
 # Held mail and refusals are counted by peer; unread mail by recipient.
@@ -38,7 +39,7 @@ def account(state: str, origin: int, recipient: str) -> Account | None:
 
 def add(tx: Transaction, items: Sequence[Item]) -> None:
     rows = [(*item, tx.now) for item in items]
-    tx.db.executemany("INSERT INTO mailbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    insert_rows(tx.db, "mailbox", rows)
     tally(tx, items, 1)
     if any(item.state == State.HELD for item in items):
         tx.touch(EXPIRY)

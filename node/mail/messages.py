@@ -7,9 +7,9 @@ from sqlite3 import Connection
 from envelope.ids import LENGTH
 from envelope.message import Message
 from envelope.ports import Transaction
+from envelope.rows import insert_rows
 
 _COLUMNS = ", ".join(Message._fields)
-_INSERT = f"INSERT INTO messages VALUES (?, ?{', ?' * len(Message._fields)})"
 
 
 def answer_topic(message_id: str) -> str:
@@ -20,7 +20,7 @@ def answer_topic(message_id: str) -> str:
 def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, Message]:
     (first,) = tx.db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()
     numbered = dict(enumerate(messages, first))
-    tx.db.executemany(_INSERT, [(number, origin, *each) for number, each in numbered.items()])
+    insert_rows(tx.db, "messages", [(number, origin, *each) for number, each in numbered.items()])
     return numbered
 
 

@@ -1,9 +1,13 @@
 """The event log: every change of state, in order."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from sqlite3 import Connection
 from typing import Any, NamedTuple
+
+from envelope.rows import insert_rows
 
 LOGGED = "events"  # Topic.
 
@@ -18,6 +22,9 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_message ON events (message) WHERE message IS NOT NULL;
 """
+
+_INTO = "events (at, event, message, subject, detail)"
+_RUN = 8
 
 Row = tuple[float, str, int | None, str | None, str | None]
 
@@ -36,8 +43,16 @@ def detail_text(detail: dict[str, Any]) -> str | None:
     return json.dumps(given) if given else None
 
 
-def append(db: Connection, rows: Iterable[Row]) -> None:
-    db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+def append(db: Connection, rows: Sequence[Row]) -> None:
+    if len(rows) < _RUN:
+        insert_rows(db, _INTO, rows)
+        return
+    # A batch of mail logs the same thing of each message, and SQLite can spell that out itself.
+    for (at, event, subject, detail), run in groupby(rows, itemgetter(0, 1, 3, 4)):
+        db.execute(
+            f"INSERT INTO {_INTO} SELECT ?, ?, value, ?, ? FROM json_each(?)",
+            (at, event, subject, detail, json.dumps([row[2] for row in run])),
+        )
 
 
 def about_message(db: Connection, message: int) -> list[Event]:

@@ -1,10 +1,11 @@
 """One caller's share of a commit, and what SQLite's errors mean for it."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from envelope.errors import CannotStore
+from envelope.ports import NEVER
 from node.store import events
 
 # Nothing was synced, and SQLite has undone the rest, so a later try is safe.
@@ -14,8 +15,8 @@ _FATAL = ("SQLITE_IOERR", "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_READONLY", 
 
 
 class Share:
-    def __init__(self, db: sqlite3.Connection, now: float) -> None:
-        self.db, self.now = db, now
+    def __init__(self, db: sqlite3.Connection, now: float, tended: Mapping[str, float]) -> None:
+        self.db, self.now, self._tended = db, now, tended
         self.events: list[events.Row] = []
         self.topics: dict[str, None] = {}
         self.actions: list[Callable[[], object]] = []
@@ -28,6 +29,10 @@ class Share:
 
     def touch(self, topic: str) -> None:
         self.topics[topic] = None
+
+    def touch_by(self, topic: str, wall: float) -> None:
+        if wall < self._tended.get(topic, NEVER):
+            self.touch(topic)
 
     def after_commit(self, action: Callable[[], object]) -> None:
         self.actions.append(action)

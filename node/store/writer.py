@@ -43,6 +43,7 @@ class Writer:
         self._db, self._clock = db, clock
         self._ready: deque[_Job] = deque()
         self._parked: dict[str, dict[_Job, None]] = {}
+        self._tended: dict[str, float] = {}  # When the work on each topic will next run by itself.
         self._idle = trio.lowlevel.ParkingLot()
         self._next_complaint = -NEVER
 
@@ -64,15 +65,21 @@ class Writer:
 
     async def tend(self, topics: Iterable[str], work: Work[float]) -> None:
         def step(timeout: Timeout, tx: Transaction) -> None:
-            tx.after_commit(partial(timeout.aim, work(tx)))
+            # Until this is committed, whatever else the commit brings must have it run again.
+            self._tended.pop(tended[0], None)
+            tx.after_commit(partial(aim, timeout, work(tx)))
 
-        topics = tuple(topics)
+        def aim(timeout: Timeout, wall: float) -> None:
+            timeout.aim(wall)
+            self._tended[tended[0]] = wall
+
+        tended = tuple(topics)
         while True:
             try:
                 with self._clock.timeout_at(NEVER) as timeout:
-                    await self.until(topics, partial(step, timeout))
+                    await self.until(tended, partial(step, timeout))
             except Exception:
-                log.exception("the work on %s failed", topics[0])
+                log.exception("the work on %s failed", tended[0])
                 await trio.sleep(RETRY_PAUSE)
 
     def touch(self, topic: str) -> None:
@@ -87,6 +94,8 @@ class Writer:
             if not self._ready:
                 await self._idle.park()
             self._commit()
+            # Twice, so that the answers and envelopes of this commit leave before the next begins.
+            await trio.lowlevel.checkpoint()
             await trio.lowlevel.checkpoint()
 
     async def _outwait(self, work: Work[Any], topics: tuple[str, ...], first: bool) -> Any:
@@ -143,7 +152,7 @@ class Writer:
                 log.exception("a step after a commit failed")
 
     def _work_on(self, job: _Job, shares: list[Share]) -> "outcome.Maybe[Any] | None":
-        share = Share(self._db, self._clock.now())
+        share = Share(self._db, self._clock.now(), self._tended)
         self._db.execute("SAVEPOINT job")
         try:
             value = job.work(share)

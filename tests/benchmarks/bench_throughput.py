@@ -1,51 +1,38 @@
-"""1 KiB messages from client to client across two nodes, synced on both, and acked."""
+"""1 KiB messages from producer to consumer, beside Redis Streams and NATS JetStream."""
 
-import multiprocessing
 import statistics
-import time
 
-from node import Client
-from tests.benchmarks.bench import BODY, Figure, cpu_seconds, nodes
+from tests.benchmarks import rivals
+from tests.benchmarks.bench import SINK, Figure, cpu_seconds, mail_rate, median_delivery, nodes
 
-MESSAGES = 20_000
-IN_FLIGHT = 250
-ROUNDS = 3
-
-
-def consume(home, count, pipe):
-    with Client(agent="sink", home=home) as sink:
-        sink.status()
-        pipe.send("ready")
-        seen = set()
-        while len(seen) < count:
-            ids = [message.id for message in sink.receive(limit=IN_FLIGHT, wait=30)]
-            assert ids, f"only {len(seen)} of {count} came"
-            sink.ack(ids)
-            seen.update(ids)
-    pipe.send(time.monotonic())
-
-
-def rate(alpha, beta, count=MESSAGES):
-    """From the first send until the consumer's last ack is on disk."""
-    ours, theirs = multiprocessing.Pipe()
-    consumer = multiprocessing.Process(target=consume, args=(beta.home, count, theirs))
-    consumer.start()
-    theirs.close()
-    ours.recv()
-    with Client(agent="source", home=alpha.home) as source:
-        start = time.monotonic()
-        for _ in range(count // IN_FLIGHT):
-            source.send_many("sink@beta", [BODY] * IN_FLIGHT)
-    end = ours.recv()
-    consumer.join()
-    return count / (end - start)
+MESSAGES = 30_000
+ROUNDS = 5
 
 
 def measure():
-    with nodes(alpha={}, beta={"agents": {"sink": {}}}) as (alpha, beta):
+    with (
+        nodes(alpha={}, beta=SINK) as (alpha, beta),
+        rivals.redis_server() as redis,
+        rivals.nats_server() as nats,
+    ):
+        write, delivery = rivals.redis_write(redis), median_delivery(alpha, beta)
         before = [cpu_seconds(node.daemon) for node in (alpha, beta)]
-        rates = [rate(alpha, beta) for _ in range(ROUNDS)]
-        yield Figure("Across two nodes", statistics.median(rates), "messages/s", at_least=3_000)
-        for side, node, start in zip(("sending", "receiving"), (alpha, beta), before, strict=True):
-            spent = (cpu_seconds(node.daemon) - start) / (MESSAGES * ROUNDS)
-            yield Figure(f"CPU of the {side} node", spent * 1e6, "µs/message")
+        rounds = []
+        for _ in range(ROUNDS):  # In turns, so that a slow spell of the machine hits all three.
+            ours = mail_rate(alpha, beta, MESSAGES)
+            rounds.append(
+                (ours, rivals.jetstream_rate(nats, MESSAGES), rivals.redis_rate(redis, MESSAGES))
+            )
+        spent = [cpu_seconds(node.daemon) for node in (alpha, beta)]
+    ours, jetstream, streams = map(statistics.median, zip(*rounds, strict=True))
+    yield Figure("meshpost: two synced hops, sealed", ours, "messages/s", at_least=3_000)
+    yield Figure("JetStream: one hop, clear, acks before it syncs", jetstream, "messages/s")
+    yield Figure("Redis Streams: one synced hop, clear", streams, "messages/s")
+    yield Figure("meshpost against JetStream", ours / jetstream, "times", at_least=0.5)
+    for side, start, end in zip(("sending", "receiving"), before, spent, strict=True):
+        yield Figure(
+            f"CPU of the {side} node", (end - start) / MESSAGES / ROUNDS * 1e6, "µs/message"
+        )
+    yield Figure("One synced Redis write, p50", write * 1000, "ms")
+    yield Figure("Send to a waiting receiver, p50", delivery * 1000, "ms")
+    yield Figure("  against the Redis write", delivery / write, "times", at_most=8)

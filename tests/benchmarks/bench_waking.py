@@ -4,11 +4,10 @@ import os
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
 from pathlib import Path
 
-from tests.benchmarks.bench import BODY, Figure, cpu_seconds, nodes
+from tests.benchmarks.bench import BODY, Figure, cpu_seconds, median_delivery, nodes
 from tests.system.harness import eventually
 
 RUNS = 100
@@ -25,27 +24,6 @@ def until_started(pipe, action):
     action()
     os.read(pipe, 1)
     return time.perf_counter() - start
-
-
-def delivery_times(alpha, beta, to="sink", runs=RUNS):
-    """From the call of `send` to the return of a `receive` that was already waiting."""
-    source, sink, times = alpha.client("source"), beta.client(to), []
-
-    def receive(arrived):
-        [message] = sink.receive(wait=30)
-        arrived.append(time.perf_counter())
-        sink.ack(message.id)
-
-    for _ in range(runs):
-        arrived = []
-        receiver = threading.Thread(target=receive, args=(arrived,))
-        receiver.start()
-        time.sleep(0.01)  # Both nodes are at rest, and the receiver is waiting.
-        start = time.perf_counter()
-        source.send_many(f"{to}@beta", [BODY])
-        receiver.join()
-        times.append(arrived[0] - start)
-    return times
 
 
 def wake_times(alpha, beta, pipe):
@@ -79,7 +57,7 @@ def measure():
         yield Figure("A bare spawn", spawn * 1000, "ms")
 
         with nodes(alpha={}, beta=team(fifo, 10)) as (alpha, beta):
-            delivery = statistics.median(delivery_times(alpha, beta))
+            delivery = median_delivery(alpha, beta, runs=RUNS)
             few = statistics.median(wake_times(alpha, beta, pipe))
         yield Figure("A delivery to a waiting receiver", delivery * 1000, "ms")
         yield Figure("A wake-up, among 10 idle agents", few * 1000, "ms")

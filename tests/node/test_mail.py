@@ -102,9 +102,9 @@ async def test_a_send_that_failed_uses_up_no_key_and_registers_no_sender(world, 
     assert (await alpha.send("worker@beta", key="k", caller="pm"))["to"] == "worker@beta"
 
 
-async def test_an_address_that_a_peer_cannot_read_is_never_queued(world, autojump_clock):
+async def test_a_role_that_nobody_has_is_never_queued(world, autojump_clock):
     alpha, _ = await linked(world)
-    with pytest.raises(BadInput, match="cannot have a node"):
+    with pytest.raises(NotFound, match="No agent on beta has the role"):
         await alpha.send("any:tester@beta")
     assert (await alpha.send("worker@beta"))["state"] == "delivered"
 
