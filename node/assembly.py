@@ -28,6 +28,7 @@ from node.mail.desk import Desk
 from node.mail.office import PostOffice
 from node.mail.policy import Policy
 from node.store.writer import Writer
+from node.upkeep import chores
 from scheduler import control, finishing, leases, timers
 from scheduler.context import Context
 from scheduler.doorbell_porter import Porter
@@ -104,6 +105,7 @@ class Node:
             tasks.start_soon(store.tend, [parcels.STORED], parcels.expire)
             tasks.start_soon(self.porter.run)
             tasks.start_soon(self.post.tell_loads, store)
+            tasks.start_soon(chores.run, store, self.clock, self.desk, self.machine.runs)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)

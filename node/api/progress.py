@@ -1,5 +1,6 @@
 """How far a sent message has got, and what it is waiting for."""
 
+from envelope.errors import NotFound
 from envelope.lifecycle import BOUNCING, UNACKED, State
 from envelope.message import BOUNCE, Message
 from envelope.ports import Transaction
@@ -16,7 +17,8 @@ VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's word, unl
 
 def entry_of(call: Call, number: int) -> Entry:
     entry = outbox.entry(call.db, number)
-    assert entry is not None
+    if entry is None:
+        raise NotFound("The message has been pruned. See limits.retention.")
     return entry
 
 

@@ -36,6 +36,7 @@ SECTIONS = {
         "outbox": "tracking",
         "trace": "tracking",
         "cancel": "tracking",
+        "search": "searching",
         "channel": "channels",
     },
     "Sentinels, tasks and timers": {
