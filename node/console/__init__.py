@@ -1,0 +1,1 @@
+"""The web console. Nothing here is imported until the operation `console` asks for it."""

@@ -1,0 +1,115 @@
+"""What each form does. Every change is an operation of the local API, made as the operator."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
+
+from envelope.errors import BadInput, NotFound, Refused
+from envelope.lifecycle import BOUNCING, State
+from mesh import peers
+from node.console import letters
+from node.console.rendering import counted
+from node.console.visit import Visit, whole_number
+from node.mail import mailbox
+
+AT_ONCE = 250  # Decisions in one commit, so that delivery goes on between them.
+
+
+class Done(NamedTuple):
+    said: str
+    go: str | None = None  # The page to show next.
+
+
+Action = Callable[[Visit], Awaitable[Done]]
+
+
+async def approve(visit: Visit) -> Done:
+    return Done(f"Approved {await _decide(visit, 'approve')}.")
+
+
+async def deny(visit: Visit) -> Done:
+    return Done(f"Denied {await _decide(visit, 'deny')}.")
+
+
+async def accept_node(visit: Visit) -> Done:
+    """Approves the open message, and then sets the standing of the node that it came from."""
+    peer = peers.by_number(visit.db, letters.one(visit.db, visit.number("message")).origin)
+    if peer is None:
+        raise BadInput("That message is not from a peer. Change `policy` in node.yaml instead.")
+    await _decide(visit, "approve")
+    await visit.perform("peers.set", name=peer.name, standing="accept")
+    return Done(f"Approved. New mail from {peer.name} is accepted, unless a rule says otherwise.")
+
+
+async def send(visit: Visit) -> Done:
+    body = visit.values.get("body", "").replace("\r\n", "\n")  # A form's line endings.
+    given = {name: visit.text(name) for name in ("to", "priority", "replyTo", "key")}
+    if not body.strip() or not (given["to"] or given["replyTo"]):
+        raise BadInput("A message needs a recipient and some text. Fill in both.")
+    sent = await visit.perform("send", body=body, **given)
+    if sent["state"] in BOUNCING:
+        raise Refused(f"The message was {sent['state']}: {sent['reason']}")
+    return Done(f"Sent to {sent['to']}. It is {sent['state']}.", f"/mail/{sent['id']}")
+
+
+async def mark_read(visit: Visit) -> Done:
+    await visit.perform("ack", ids=[visit.text("id") or ""])
+    return Done("Marked as read.")
+
+
+async def withdraw(visit: Visit) -> Done:
+    answer = await visit.perform("cancel", id=visit.text("id"))
+    waits = answer["withdrawing"]
+    return Done("It will be withdrawn once the other node confirms." if waits else "Withdrawn.")
+
+
+def _plainly(operation: str, said: str, *fields: str) -> Action:
+    async def act(visit: Visit) -> Done:
+        given = {name: visit.text(name) for name in fields}
+        await visit.perform(operation, **given)
+        return Done(said.format(**given))
+
+    return act
+
+
+async def _decide(visit: Visit, operation: str) -> str:
+    """Forms name rows, not ids: a peer chooses its ids, and so could reuse one that was shown."""
+    count = 0
+    for numbers in _batches(visit):
+        ids = [item.id for item in mailbox.items(visit.db, numbers) if item.state == State.HELD]
+        if ids:
+            count += (await visit.perform(operation, ids=ids, reason=visit.text("reason")))["count"]
+    if not count:
+        raise NotFound("That mail is no longer held, so nothing was changed.")
+    gone = len(set(visit.values.getlist("message"))) - count
+    return counted(count, "message") + (f"; {gone:,} had left the queue" if gone > 0 else "")
+
+
+def _batches(visit: Visit) -> Iterator[list[int]]:
+    """The rows that were ticked; or with `through`, all that were held when the page was drawn."""
+    through, after = visit.number("through"), 0
+    if not through:
+        if not (ticked := visit.values.getlist("message")):
+            raise BadInput("No message was chosen. Open or tick one.")
+        yield list(map(whole_number, ticked))
+    while some := [each for each in letters.held(visit.db, after, AT_ONCE) if each <= through]:
+        yield some
+        after = some[-1]
+
+
+ACTIONS: dict[str, Action] = {
+    "approve": approve,
+    "deny": deny,
+    "accept-node": accept_node,
+    "send": send,
+    "mark-read": mark_read,
+    "withdraw": withdraw,
+    "set-standing": _plainly("peers.set", "{name}'s standing is {standing}.", "name", "standing"),
+    "stop-agent": _plainly("agents.stop", "Stopped {name}. Its mail waits.", "name"),
+    "start-agent": _plainly("agents.start", "Started {name}.", "name"),
+    "retry-agent": _plainly("agents.retry", "Trying {name} again.", "name"),
+    "approve-project": _plainly("project.approve", "{name} is completed.", "name"),
+    "start-project": _plainly("project.start", "{name} is running.", "name"),
+    "stop-project": _plainly("project.stop", "{name} is stopped.", "name"),
+    "cancel-sentinel": _plainly("watch.cancel", "Cancelled the sentinel.", "id"),
+    "cancel-timer": _plainly("timers.cancel", "Cancelled the timer.", "id"),
+}

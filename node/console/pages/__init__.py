@@ -1,0 +1,1 @@
+"""What each page reads. A page changes nothing, and reads by index, a page at a time."""

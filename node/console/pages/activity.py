@@ -1,0 +1,128 @@
+"""The timeline of activations, and each one's prompt, signals and log."""
+
+import json
+import os
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from envelope.errors import NotFound
+from envelope.units import DAY, HOUR, MINUTE
+from node.console import excerpts, letters
+from node.console.excerpts import Excerpt
+from node.console.visit import LAST, PAGE, Visit
+from scheduler import activations, signals
+from scheduler.activations import Activation
+from scheduler.runners.runner import LOG
+
+MAX_LANES = 30
+SPANS = (20, MINUTE, 4 * MINUTE, 20 * MINUTE, HOUR, 4 * HOUR, DAY, 4 * DAY, 28 * DAY)
+NARROWEST = 0.6  # Per cent of a lane, so that a quick run can be seen and clicked.
+
+
+class Run(NamedTuple):
+    number: int
+    id: str
+    agent: str
+    state: str
+    started_at: float
+    ended_at: float | None
+    useful: int
+    tokens: int
+    outcome: str | None
+
+
+class Bar(NamedTuple):
+    run: Run
+    left: float  # Per cent.
+    width: float
+
+
+async def timeline(visit: Visit) -> Response:
+    """The picture is of the page's own runs, and of any older one that is still running."""
+    db, agent, before = visit.db, visit.text("agent"), visit.number("before", LAST)
+    whose = "AND agent = ?2" if agent else "AND ?2 IS NULL"
+    runs = _runs(db, f"number < ?1 {whose} ORDER BY number DESC LIMIT ?3", before, agent, PAGE + 1)
+    drawn, end = runs[:PAGE], visit.node.clock.now()
+    if before == LAST and not agent:
+        drawn = list(dict.fromkeys(drawn + _runs(db, "state = 'running' LIMIT ?", PAGE)))
+    elif before != LAST:
+        end = max((run.ended_at or end for run in drawn), default=end)
+    covered = end - min((run.started_at for run in drawn), default=end)
+    span = next((each for each in SPANS if each >= covered), covered)
+    lanes: dict[str, list[Bar]] = {}
+    for run in drawn:
+        left = min(100 * (1 - (end - run.started_at) / span), 100 - NARROWEST)
+        width = max(100 * ((run.ended_at or end) - run.started_at) / span, NARROWEST)
+        lanes.setdefault(run.agent, []).insert(0, Bar(run, round(left, 2), round(width, 2)))
+    return visit.page(
+        "activity",
+        agent=agent,
+        runs=runs[:PAGE],
+        older=runs[PAGE - 1].number if len(runs) > PAGE else None,
+        lanes=sorted(list(lanes.items())[:MAX_LANES]),
+        span=span,
+        end=end,
+    )
+
+
+async def activation(visit: Visit) -> Response:
+    db, run = visit.db, _named(visit)
+    if run.state == activations.RUNNING:
+        given = signals.held_by(db, run.id)[:PAGE]
+    else:
+        given = signals.by_numbers(db, json.loads(run.signals)[:PAGE])
+    mail = letters.load(db, [each.message for each in given if each.message])
+    query = "SELECT number, role FROM history WHERE activation = ? ORDER BY number LIMIT ?"
+    told = [
+        (number, role, excerpts.read(db, "history", "content", number, _share(role)))
+        for number, role in db.execute(query, (run.id, PAGE)).fetchall()
+    ]
+    others = [each for each in given if not each.message]
+    log = _log(visit, run, None)
+    return visit.page("activation", run=run, mail=mail, others=others, told=told, log=log)
+
+
+async def whole_text(visit: Visit) -> Response:
+    """A long log, or entry of the history, a screen at a time."""
+    run, start = _named(visit), visit.number("start")
+    if visit.values["part"] == "log":
+        title, text = f"The log of {run.agent}", _log(visit, run, start)
+    else:
+        query, entry = "SELECT role FROM history WHERE number = ?", visit.number("part")
+        if (row := visit.db.execute(query, (entry,)).fetchone()) is None:
+            raise NotFound("That is no longer in the history.")
+        title = f"A {row[0]} of {run.agent}"
+        text = excerpts.read(visit.db, "history", "content", entry, excerpts.SCREEN, start)
+    back = f"/activity/{run.id}"
+    return visit.page("text", section="activity", title=title, back=back, text=text)
+
+
+def _named(visit: Visit) -> Activation:
+    if run := activations.get(visit.db, visit.values["activation"]):
+        return run
+    raise NotFound("There is no such activation. It may have been pruned.")
+
+
+def _share(role: str) -> int:
+    return excerpts.PARAGRAPH if role == "step" else excerpts.SCREEN
+
+
+def _log(visit: Visit, run: Activation, start: int | None) -> Excerpt:
+    """Without `start`, its end."""
+    try:
+        with (visit.node.machine.runs / run.id / LOG).open("rb") as log:
+            size = log.seek(0, os.SEEK_END)
+            start = log.seek(max(size - excerpts.SCREEN, 0) if start is None else min(start, size))
+            data = log.read(min(excerpts.SCREEN, size - start))
+    except OSError:  # It never started, or its folder was pruned.
+        return Excerpt("", 0, 0, 0)
+    return Excerpt(data.decode(errors="replace"), start, start + len(data), size)
+
+
+def _runs(db: Connection, clause: str, *values: object) -> list[Run]:
+    query = f"""SELECT number, id, agent, state, started_at, ended_at, useful,
+                       input_tokens + output_tokens, substr(coalesce(error, ending), 1, 160)
+                FROM activations WHERE {clause}"""
+    return list(map(Run._make, db.execute(query, values)))

@@ -1,0 +1,92 @@
+"""Lists of mail, search, a thread with one message's trace, and the form to write."""
+
+from itertools import islice
+
+from starlette.responses import RedirectResponse, Response
+
+from envelope.address import USER
+from envelope.errors import BadInput, NotFound
+from envelope.ids import is_id, new_id
+from envelope.lifecycle import UNACKED, State
+from mesh import peers
+from node.console import excerpts, letters
+from node.console.visit import LAST, PAGE, Visit
+from node.mail import messages
+from scheduler import agents, signals
+
+NEIGHBOURS = 10  # Of a thread, on each side of the open message.
+MAX_SUGGESTIONS = 200
+
+
+async def listing(visit: Visit) -> Response:
+    if visit.text("q"):
+        return await _search(visit)
+    db, box = visit.db, visit.text("box")
+    if box == "unread":
+        waiting = islice(signals.waiting(db, USER), PAGE + 1)
+        numbers = [each.message for each in waiting if each.message]
+    elif box == "undelivered":
+        numbers = letters.undelivered(db, PAGE + 1)
+    else:
+        box, numbers = "all", letters.latest(db, visit.number("before", LAST), PAGE + 1)
+    older = numbers[PAGE - 1] if len(numbers) > PAGE else None
+    return visit.page("mail", box=box, rows=letters.load(db, numbers[:PAGE]), older=older)
+
+
+async def _search(visit: Visit) -> Response:
+    query, after = visit.text("q"), visit.number("after") or None
+    try:
+        found, fault = await visit.perform("search", query=query, after=after), None
+    except BadInput as error:
+        found, fault = {"items": [], "next": None}, str(error)
+    return visit.page("search", query=query, found=found, fault=fault)
+
+
+async def thread(visit: Visit) -> Response:
+    db, key = visit.db, visit.values["message"]
+    if is_id(key):
+        for _, number in messages.with_ids(db, [key]):
+            return RedirectResponse(f"/mail/{number}", 303)
+        raise NotFound("There is no such message. It may have been pruned.")
+    letter = letters.one(db, visit.number("message"))
+    try:
+        trace = (await visit.perform("trace", id=letter.id))["events"][-PAGE:]
+    except BadInput:  # Two peers chose one id.
+        trace = []
+    before = letters.thread_before(db, letter, NEIGHBOURS + 1)
+    after = letters.thread_after(db, letter, NEIGHBOURS + 1)
+    is_for_user = letter.destination == f"{USER}@{visit.node.name}"
+    return visit.page(
+        "thread",
+        letter=letter,
+        data=letters.data_of(db, letter),
+        trace=trace,
+        before=letters.load(db, before[-NEIGHBOURS:], excerpts.PARAGRAPH),
+        after=letters.load(db, after[:NEIGHBOURS], excerpts.PARAGRAPH),
+        earlier=before[0] if len(before) > NEIGHBOURS else None,
+        later=after[-1] if len(after) > NEIGHBOURS else None,
+        is_unread=is_for_user and letter.state == State.DELIVERED,
+        can_withdraw=not letter.is_incoming and letter.state in (*UNACKED, State.HELD),
+        key=new_id(),
+    )
+
+
+async def whole_text(visit: Visit) -> Response:
+    """A long body, or its data, a screen at a time."""
+    letter, part = letters.one(visit.db, visit.number("message")), visit.values["part"]
+    if part != "body" and not (part == "data" and letter.has_data):
+        raise NotFound("That message has no such part.")
+    start = visit.number("start")
+    text = excerpts.read(visit.db, "messages", part, letter.number, excerpts.SCREEN, start)
+    back, title = f"/mail/{letter.number}", f"The {part} of a message from {letter.source}"
+    return visit.page("text", section="mail", title=title, back=back, text=text)
+
+
+async def write(visit: Visit) -> Response:
+    db = visit.db
+    known = agents.addresses(db)[:MAX_SUGGESTIONS]
+    for peer in peers.everyone(db):
+        if len(known) < MAX_SUGGESTIONS:
+            theirs = [USER, *(each.agent for each in visit.node.presence.agents(db, peer))]
+            known += [f"{agent}@{peer.name}" for agent in theirs]
+    return visit.page("write", to=visit.text("to"), known=known[:MAX_SUGGESTIONS], key=new_id())

@@ -1,0 +1,30 @@
+"""Projects, tasks, sentinels and timers."""
+
+from starlette.responses import Response
+
+from node.console import excerpts
+from node.console.visit import PAGE, Visit
+from scheduler import projects
+
+
+async def overview(visit: Visit) -> Response:
+    listed = await visit.perform("project.list")
+    return visit.page(
+        "work",
+        submitted=[each for each in listed if each["state"] == projects.SUBMITTED][:PAGE],
+        projects=listed,
+        given=await visit.perform("tasks", after=visit.number("given")),
+        taken=await visit.perform("tasks", taken=True, after=visit.number("taken")),
+        sentinels=await visit.perform("watch.list", after=visit.number("sentinels")),
+        timers=await visit.perform("timers", after=visit.number("timers")),
+    )
+
+
+async def report(visit: Visit) -> Response:
+    project = await visit.perform("project.show", name=visit.values["project"])
+    whole = (project["report"] or "").encode()
+    text = excerpts.cut(
+        whole[(start := visit.number("start")) :], excerpts.SCREEN, start, len(whole)
+    )
+    title = f"The report of {project['name']}"
+    return visit.page("text", section="work", title=title, back="/work", text=text)

@@ -1,0 +1,137 @@
+"""A running console: its sockets, its secrets and its connections."""
+
+import logging
+import secrets
+import socket
+from contextlib import suppress
+from functools import partial
+from ipaddress import ip_address
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+
+from envelope.endpoint import Endpoint
+from envelope.errors import MeshpostError
+from envelope.units import KIB
+from node import listening
+from node.api.call import Call
+from node.console import admission
+from node.console.admission import Secrets
+from node.console.gate import Gate
+from node.console.pulse import Pulse
+from node.console.routes import application
+
+MAX_CONNECTIONS = 128
+SEND_DEADLINE = 30  # Seconds for a browser to take one piece of an answer.
+FORM_MARGIN = 64 * KIB  # For all of a form but a message's body.
+
+_CROWDED = (
+    b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: text/plain\r\n\r\n"
+    b"The console has too many connections. Close some of its tabs.\n"
+)
+log = logging.getLogger(__name__)
+
+
+async def listen(endpoint: Endpoint) -> list[trio.SocketListener]:
+    try:
+        return await trio.open_tcp_listeners(endpoint.port, host=endpoint.host)
+    except (OSError, UnicodeError) as error:
+        why = getattr(error, "strerror", None) or error
+        raise MeshpostError(
+            f"The console cannot listen on {endpoint}: {why}. Give another --listen."
+        ) from None
+
+
+class Console:
+    def __init__(
+        self, call: Call, host: str, listeners: list[trio.SocketListener], metrics_token: str
+    ) -> None:
+        node, names = call.node, [each.socket.getsockname() for each in listeners]
+        self.listen = Endpoint(host, names[0][1])
+        self.is_loopback = all(ip_address(name[0]).is_loopback for name in names)
+        # Browsers share cookies among the ports of a host, and two nodes may have one name.
+        cookie_name = f"meshpost-{node.name}-{node.card.key.hex()[:8]}"
+        self.secrets = Secrets(
+            secrets.token_urlsafe(32), cookie_name, secrets.token_urlsafe(32), metrics_token
+        )
+        self._listeners, self._pulse = listeners, Pulse(node.store)
+        self._scope, self._ended, self._open = trio.CancelScope(), trio.Event(), 0
+        self._gate = Gate(
+            application(call, self.secrets, self._pulse),
+            admission.LOOPBACK | {host, socket.gethostname().lower()},
+            self.secrets,
+            lambda: 3 * node.desk.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
+        )
+        self._config = Config()
+        self._config.errorlog, self._config.include_server_header = log, False
+
+    @property
+    def address(self) -> str:
+        return f"http://{listening.reachable_at(self.listen)[0]}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.address}{admission.SIGN_IN}?token={self.secrets.token}"
+
+    async def run(self) -> None:
+        try:
+            with self._scope:
+                async with trio.open_nursery() as tasks:
+                    tasks.start_soon(self._pulse.run)
+                    for listener in self._listeners:
+                        tasks.start_soon(partial(listening.serve, listener, self._answer))
+        finally:
+            self._ended.set()
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        await self._ended.wait()
+
+    async def _answer(self, stream: trio.SocketStream) -> None:
+        """hypercorn's `serve` cannot limit connections, so each is handed to its worker here."""
+        self._open += 1
+        try:
+            if self._open > MAX_CONNECTIONS:
+                with suppress(trio.BrokenResourceError):
+                    await stream.send_all(_CROWDED)
+                return
+            app, wire = ASGIWrapper(cast(Any, self._gate)), cast(Any, _Wire(stream))
+            worker = TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), wire)
+            async with trio.open_nursery() as tasks:
+                tasks.start_soon(_close_at_the_end, stream)
+                await worker.run()
+                tasks.cancel_scope.cancel()
+        except Exception as error:  # One browser's fault never takes the node down.
+            log.warning("a connection to the console failed: %r", error)
+        finally:
+            self._open -= 1
+            stream.socket.close()
+
+
+async def _close_at_the_end(stream: trio.SocketStream) -> None:
+    """hypercorn shields its writes, so only closing the socket ends one that is stuck."""
+    try:
+        await trio.sleep_forever()
+    finally:
+        stream.socket.close()
+
+
+class _Wire:
+    """A stream that gives up on a reader who has stopped reading."""
+
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def send_all(self, data: bytes) -> None:
+        with trio.move_on_after(SEND_DEADLINE):
+            return await self._stream.send_all(data)
+        self._stream.socket.close()
+        raise trio.BrokenResourceError

@@ -1,0 +1,53 @@
+"""One request of the signed-in operator: its values, its way to the node, and its page."""
+
+from sqlite3 import Connection
+from typing import Any
+
+from starlette.datastructures import ImmutableMultiDict
+from starlette.responses import Response
+
+from envelope.address import USER
+from envelope.codec import Fields
+from envelope.errors import BadInput, quoted
+from node.api.call import OPERATIONS, Call
+from node.console import rendering
+from node.mail import mailbox
+from scheduler import projects
+
+PAGE = 50  # Rows.
+LAST = 2**63 - 1  # Past every row's number.
+
+
+class Visit:
+    def __init__(self, call: Call, values: ImmutableMultiDict[str, str]) -> None:
+        self._call, self.node, self.values = call, call.node, values
+
+    @property
+    def db(self) -> Connection:
+        return self._call.db
+
+    async def perform(self, operation: str, /, **args: Any) -> Any:
+        return await OPERATIONS[operation](self._call._replace(args=Fields(args)))
+
+    def text(self, name: str) -> str | None:
+        return self.values.get(name, "").strip() or None
+
+    def number(self, name: str, default: int = 0) -> int:
+        typed = self.text(name)
+        return default if typed is None else whole_number(typed)
+
+    def page(self, template: str, /, **values: Any) -> Response:
+        db = self.db
+        counts = {
+            "held": mailbox.total(db, mailbox.HELD),
+            "unread": mailbox.usage(db, (mailbox.UNREAD, USER))[0],
+            "submitted": sum(each.state == projects.SUBMITTED for each in projects.everyone(db)),
+        }
+        now = self.node.clock.now()
+        return rendering.page(template, node=self.node.name, counts=counts, now=now, **values)
+
+
+def whole_number(typed: str) -> int:
+    if not (typed.isascii() and typed.isdigit() and len(typed) < len(str(LAST))):
+        raise BadInput(f"{quoted(typed)} is not a row's number. Use the console's own links.")
+    return int(typed)

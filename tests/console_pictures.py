@@ -1,0 +1,117 @@
+"""`python -m tests.console_pictures` remakes docs/console.png, from real nodes with made-up mail.
+
+Given a folder, it puts every page there instead: light, dark, on a phone, and empty.
+"""
+
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.browser import address_of, chromium, link_to
+from tests.system.harness import Node, eventually, pair
+
+PICTURE = Path(__file__).parents[1] / "docs" / "console.png"
+PAGES = {"held": "/", "mesh": "/mesh", "activity": "/activity", "mail": "/mail", "work": "/work"}
+LOOKS = {"light": (1240, 690, "light"), "dark": (1240, 690, "dark"), "phone": (390, 800, "light")}
+
+
+def script(text, role):
+    return {"command": ["sh", "-c", text], "input": "body", "reply": "stdout", "role": role}
+
+
+NODES = {
+    "studio": {
+        "agents": {
+            "pm": {"role": "lead"},
+            "reviewer": script("sleep 1.5; echo 'Looks right. One nit in retry.py.'", "review"),
+            "tester": script("sleep 0.6; echo '412 passed in 38s'", "test"),
+            "deployer": script("echo 'Uploading 14 files'; sleep 300", "release"),
+            "linter": script("echo 'ruff: no such file: src/' >&2; exit 2", "review"),
+        },
+        "policy": [{"from": "*@gpu-box", "to": "deployer", "action": "hold"}],
+    },
+    "gpu-box": {"agents": {"trainer": {"role": "ml"}, "evals": {"role": "ml"}}},
+    "laptop": {"agents": {"codex": {"role": "code"}, "docs": {}}},
+    "fresh": {},
+}
+REQUEST = """Run 48 finished: 91.4% on the held-out set, up from 89.9%. No suite got worse.
+
+Please ship checkpoint 48 to staging, at 10% of traffic. If p95 latency goes over 300 ms, \
+roll back to 41 and tell me."""
+
+
+def fill(studio, gpu, laptop):
+    pair(studio, gpu, accept=(False, True))
+    pair(studio, laptop, accept=(False, True))
+    pm, trainer, codex = studio.client("pm"), gpu.client("trainer"), laptop.client("codex")
+    for branch in ("retry-backoff", "queue-limits"):
+        pm.ask("tester", f"Run the suite on {branch}.", wait=30)
+        pm.ask("reviewer", f"Review {branch} before it merges.", wait=30)
+    pm.send("linter", "Check the style of queue-limits.")
+    pm.send("deployer", "Publish the docs site.")
+    asked = pm.send("trainer@gpu-box", "Retrain the ranker on this week's data. Is 48 any better?")
+    trainer.send("deployer@studio", REQUEST, priority="P1", reply_to=asked.id)
+    codex.send("reviewer@studio", "Can you review the retry patch? It touches the queue's locking.")
+    gpu.client("evals").send(
+        "pm@studio", "Nightly evals: 3 of 120 prompts regressed, all in French."
+    )
+    codex.call("task", to="tester@studio", body="Bisect the flaky test_reconnect on main.")
+    laptop.client("docs").send("pm@studio", "The install page is out of date. May I rewrite it?")
+    codex.send("user@studio", "I need a decision: keep Python 3.11 support in the next release?")
+    gpu.call("agents.set", name="trainer", status="busy")
+    pm.send("user", "The release notes are ready for you to read.")
+    pm.call("task", to="evals@gpu-box", body="Score checkpoint 48 on the long-context suite.")
+    pm.call("every", schedule="30m", to="pm", body="Check on the training run.")
+    pm.call("watch", kind="file", params={"path": "/srv/models/ranker-49/READY"})
+    project = studio.home / "release.yaml"
+    project.write_text("name: release\ntask: Ship 2.4.\nagents:\n  lead: {}\n")
+    studio.call("project.add", file=str(project))
+    studio.call("project.start", name="release")
+    report = "2.4 is tagged and built. All 412 tests pass, and the changelog is written."
+    studio.client("release/lead").call("submit", report=report)
+    laptop.down()
+    eventually(lambda: not studio.sees(laptop))
+    pm.send_many("codex@laptop", ["Rebase on main when you are back.", "Then update the docs."])
+
+
+def open_page(browser, node, look):
+    width, height, scheme = LOOKS[look]
+    page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
+    page.goto(link_to(node))
+    page.wait_for_selector("#pulse.is-live")
+    return page
+
+
+def every_page(browser, studio, fresh, folder):
+    run = next(e for e in studio.call("activations")["items"] if e["agent"] == "reviewer")
+    held = studio.call("held")["items"][0]
+    further = {"run": f"/activity/{run['id']}", "thread": f"/mail/{held['id']}", "write": "/write"}
+    tours = [(studio, look, look, PAGES | further) for look in LOOKS]
+    for node, look, prefix, pages in [*tours, (fresh, "light", "empty", PAGES)]:
+        page = open_page(browser, node, look)
+        for name, path in pages.items():
+            page.goto(address_of(link_to(node)) + path)
+            page.wait_for_selector("#pulse.is-live")
+            page.screenshot(path=folder / f"{prefix}-{name}.png", full_page=look != "phone")
+        page.close()
+
+
+def main(folder=None):
+    with tempfile.TemporaryDirectory() as homes, ExitStack() as stack:
+        nodes = [Node(name, Path(homes, name)) for name in NODES]
+        for node in nodes:
+            stack.callback(node.close)
+            node.configure(NODES[node.name])
+            node.up()
+        fill(*nodes[:3])
+        browser = stack.enter_context(chromium())
+        if folder:
+            every_page(browser, nodes[0], nodes[3], Path(folder))
+        else:
+            open_page(browser, nodes[0], "light").screenshot(path=PICTURE)
+        assert "Traceback" not in nodes[0].log, nodes[0].log
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
