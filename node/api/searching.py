@@ -10,13 +10,13 @@ from node.api.call import Call, Json, operation
 from node.api.tracking import _may_see
 from node.mail import mailbox, messages
 from node.upkeep import index, query
-from scheduler import signals
+from scheduler import signals, tools
 
 PAGE, PAGE_BYTES = 50, MIB
 _CANDIDATES = 200
 
 
-@operation("search")
+@operation("search", tool=tools.RECEIVE)
 async def search(call: Call) -> Json:
     """Newest first. It finds all that was stored when it was called."""
     terms = query.parse(call.args.need("query", str))

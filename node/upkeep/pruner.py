@@ -12,7 +12,7 @@ import mesh.pruning
 import scheduler.pruning
 from envelope.ports import Clock, Store, Transaction
 from envelope.retention import Horizon, Stride
-from envelope.units import MINUTE
+from envelope.units import DAY, MINUTE
 from node.mail import pruning
 from node.mail.desk import Desk
 from node.store import database
@@ -26,6 +26,7 @@ REST = 0.5  # Seconds more between passes, for each step that found only what mu
 # Pruning's clock gains at most this much for each second that the node runs. It makes up for
 # nights and weekends, and leaves days to put right a clock that has jumped.
 PACE = 10
+BELIEVED_AFTER = 7 * DAY  # Of running. A jump that has lasted so long was no mistake.
 _TRUSTED = "pruning_time"
 
 Step = Callable[[Horizon, Any], Awaitable[Stride]]
@@ -34,7 +35,8 @@ Step = Callable[[Horizon, Any], Awaitable[Stride]]
 class Pruner:
     def __init__(self, store: Store, clock: Clock, desk: Desk, runs: Path) -> None:
         self._store, self._desk, self._runs = store, desk, runs
-        self._started_at, self._looked_at = clock.now(), trio.current_time()
+        self._started_at = clock.now()
+        self._looked_at = self._agreed_at = trio.current_time()
         self._rest = 0.0
 
     async def wait_and_prune(self) -> None:
@@ -64,12 +66,16 @@ class Pruner:
         return max(self._desk.limits.retention, SHORTEST_RETENTION)
 
     async def _trusted_time(self) -> float:
-        ran, self._looked_at = trio.current_time() - self._looked_at, trio.current_time()
+        running = trio.current_time()
+        ran, self._looked_at = running - self._looked_at, running
 
         def advance(tx: Transaction) -> float:
             last = float(database.setting(tx.db, _TRUSTED) or self._started_at)
             now = min(tx.now, last + PACE * ran)
-            database.set_setting(tx.db, _TRUSTED, repr(now))
+            if now == tx.now or running - self._agreed_at > BELIEVED_AFTER:
+                now, self._agreed_at = tx.now, running
+            # A clock that is behind for a moment, as after a boot, must not set this one back.
+            database.set_setting(tx.db, _TRUSTED, repr(max(now, last)))
             return now
 
         return await self._store.insist(advance)
