@@ -75,7 +75,7 @@ def join(cli: Invocation, words: tuple[str, ...], accept: bool, introduced: str 
     cli.report(peer, f"Paired with {peer['name']}. Its mail {_TREATMENT[peer['standing']]}.")
     if not cli.json and peer["standing"] == "hold":
         note(f"To let all of it in, run `meshpost peers set {peer['name']} accept`.")
-    if not cli.json and introduced:
+    if not cli.json:  # The ticket does not say whether it introduces, and any peer may do so later.
         _explain_introductions(peer)
 
 
@@ -168,14 +168,9 @@ def revoke(cli: Invocation, name: str) -> None:
 
 def _explain_introductions(peer: Item) -> None:
     name, standing = peer["name"], peer["introduced"]
-    note(f"Nodes that {name} introduces {_INTRODUCED[standing]}.")
+    note(f"Any nodes that {name} introduces {_INTRODUCED[standing]}.")
     if standing != "refuse":
-        note("They appear in `meshpost peers` in a moment, and each decides on your mail itself.")
-    if standing == "hold":
-        note(
-            "Accept one with `meshpost peers set NAME accept`, "
-            f"and all later ones with `meshpost peers set {name} --introduced accept`."
-        )
+        note("With a ticket from `invite --introduce`, `meshpost peers` lists them in a moment.")
 
 
 def _unpaired(result: Item) -> str:

@@ -1,0 +1,3 @@
+node:
+  name: alpha
+  advertise: alpha:7411
