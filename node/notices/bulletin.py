@@ -1,0 +1,118 @@
+"""What one notice says, however many happenings it merges. No I/O."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from envelope.units import show_time
+from node.notices.happenings import Details, Happening
+from node.notices.spec import FAILED, HAPPENINGS, HELD, MAIL, SUBMITTED
+
+MAX_ITEMS = 20  # Listed in one notice. The rest are counted.
+IN_TEXT = 3  # Named in its one line.
+PREVIEW = 200  # Characters of a body in the plain form.
+MAX_PLAIN = 4_000  # Bytes. Past 4,096, ntfy makes an attachment of it.
+
+_TITLES = {
+    HELD: ("1 message held", "{:,} messages held"),
+    MAIL: ("1 message for you", "{:,} messages for you"),
+    FAILED: ("1 agent failure", "{:,} agent failures"),
+    SUBMITTED: ("1 project submitted", "{:,} projects submitted"),
+}
+_SENTENCES = {
+    HELD: "Mail from {from} to {to} is held.",
+    MAIL: "Mail from {from} is in your inbox.",
+    FAILED: "The agent {agent} failed.",
+    SUBMITTED: "The project {project} awaits approval.",
+}
+_NEXT = {HELD: "review", MAIL: "recv", FAILED: "agents", SUBMITTED: "project list"}
+
+
+class Bulletin:
+    """The title and the text have only counts and checked names, so they are safe anywhere."""
+
+    def __init__(self, node: str, bodies: bool, test: bool = False) -> None:
+        self._node, self._bodies, self._test = node, bodies, test
+        self.counts: Counter[str] = Counter()
+        self._items: list[dict[str, Any]] = []
+
+    def add(self, happenings: Iterable[Happening], look_up: Callable[[Happening], Details]) -> None:
+        for each in happenings:
+            self.counts[each.what] += 1
+            # A flood of one kind leaves room for the first of each other.
+            room = MAX_ITEMS - (len(HAPPENINGS) - len(self.counts))
+            if len(self._items) < room:
+                self._items.append(self._item(each, look_up(each)))
+
+    @property
+    def title(self) -> str:
+        parts = (
+            _TITLES[what][number > 1].format(number)
+            for what in HAPPENINGS
+            if (number := self.counts[what])
+        )
+        return f"{'Test from ' if self._test else ''}{self._node}: {', '.join(parts)}"
+
+    @property
+    def text(self) -> str:
+        said = Counter(map(_sentence, self._items))
+        named = list(said)[:IN_TEXT]
+        return " ".join([*named, self._ending(sum(said[each] for each in named))])
+
+    def as_json(self) -> bytes:
+        document = {
+            "node": self._node,
+            "title": self.title,
+            "text": self.text,
+            "test": self._test,
+            "counts": {what: self.counts[what] for what in HAPPENINGS},
+            "items": self._items,
+        }
+        return json.dumps(document).encode() + b"\n"
+
+    def as_text(self) -> bytes:
+        if not self._bodies:
+            return f"{self.text}\n".encode()
+        lines, told = "", 0
+        for item in self._items:
+            quote = f"> {_one_line(item['body'])}\n" if item["body"] else ""
+            longer = f"{lines}{_sentence(item)}\n{quote}"
+            if len((longer + self._ending(told)).encode()) >= MAX_PLAIN:
+                break
+            lines, told = longer, told + 1
+        return f"{lines}{self._ending(told)}\n".encode()
+
+    def _ending(self, told: int) -> str:
+        more = self.counts.total() - told
+        first = next(what for what in HAPPENINGS if self.counts[what])
+        return f"{f'And {more:,} more. ' if more else ''}Run: meshpost {_NEXT[first]}"
+
+    def _item(self, happening: Happening, details: Details) -> dict[str, Any]:
+        item: dict[str, Any] = {"on": happening.what, "at": show_time(happening.at)}
+        if happening.what == FAILED:
+            item["agent"] = f"{happening.subject}@{self._node}"
+        elif happening.what == SUBMITTED:
+            item["project"] = happening.subject
+        else:
+            item |= {"id": happening.subject, "from": details.sender, "to": details.to}
+            item |= {"priority": details.priority, "reason": details.reason}
+        return item | {"body": details.body} if self._bodies else item
+
+
+def sample(node: str, bodies: bool, what: str, now: float) -> Bulletin:
+    subject = "0" * 26 if what in (HELD, MAIL) else "example"
+    details = Details(f"example@{node}", f"user@{node}", "P3", None, "This is a test.")
+    bulletin = Bulletin(node, bodies, test=True)
+    bulletin.add([Happening(0, now, what, subject)], lambda _: details)
+    return bulletin
+
+
+def _sentence(item: dict[str, Any]) -> str:
+    return _SENTENCES[item["on"]].format_map(item)
+
+
+def _one_line(body: str) -> str:
+    words = " ".join(body.split())
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in words)
+    return line if len(line) <= PREVIEW else line[: PREVIEW - 1] + "…"

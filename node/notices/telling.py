@@ -1,0 +1,98 @@
+"""One try at telling: running the command, or posting to the webhook."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+
+from envelope.errors import MeshpostError
+from envelope.units import KIB, show_duration
+from node.notices.bulletin import Bulletin
+from node.notices.spec import HEADER_VALUE, Notice
+from scheduler.sentinels import politeness, short_command
+
+_TYPES = {"json": "application/json", "text": "text/plain; charset=utf-8"}
+
+
+class Untold(MeshpostError):
+    """It quotes neither a secret nor a hook's path."""
+
+
+async def tell(notice: Notice, bulletin: Bulletin, home: Path, secrets: Mapping[str, str]) -> None:
+    content = bulletin.as_json() if notice.format == "json" else bulletin.as_text()
+    if notice.webhook:
+        await _post(notice, notice.webhook, content, _headers(notice, bulletin, secrets))
+    else:
+        await _run(notice, bulletin, content, home)
+
+
+async def _run(notice: Notice, bulletin: Bulletin, content: bytes, home: Path) -> None:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MESHPOST_")}
+    env |= {
+        "MESHPOST_HOME": str(home),
+        "MESHPOST_TITLE": bulletin.title,
+        "MESHPOST_TEXT": bulletin.text,
+    }
+    try:
+        with tempfile.TemporaryFile() as stdin:  # Unlike a pipe, it need not be read.
+            stdin.write(content)
+            stdin.seek(0)
+            ended = await short_command.run(
+                notice.words, env, str(home), notice.timeout, keep=4 * KIB, stdin=stdin
+            )
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", None) or error
+        raise Untold(f"It cannot be started: {why}. Check its path, and the node's PATH.") from None
+    if ended.status is None:
+        raise Untold(f"It did not end within {show_duration(notice.timeout)}, and was killed.")
+    if ended.status:
+        said = f": {ended.complaint}" if ended.errors.strip() else ""
+        raise Untold(f"It exited with status {ended.status}{said}.")
+
+
+def _headers(notice: Notice, bulletin: Bulletin, secrets: Mapping[str, str]) -> dict[str, str]:
+    def secret(variable: str) -> str:
+        if not (value := secrets.get(variable, "").strip()):
+            raise Untold(f"{variable} is not in the node's environment. Set it, and restart.")
+        if not HEADER_VALUE.fullmatch(value):
+            raise Untold(f"{variable} is not one line of ASCII. Correct it, and restart the node.")
+        return value
+
+    headers = {"user-agent": "meshpost", "content-type": _TYPES[notice.format]}
+    if notice.format == "text":
+        headers["title"] = bulletin.title
+    headers |= notice.headers | {name: secret(each) for name, each in notice.headers_env.items()}
+    if notice.token_env:
+        headers["authorization"] = f"Bearer {secret(notice.token_env)}"
+    return headers
+
+
+async def _post(notice: Notice, url: str, content: bytes, headers: dict[str, str]) -> None:
+    import httpx  # A node with no webhook does not pay for it.
+
+    def connect() -> httpx.AsyncClient:
+        """In a thread, since it reads the certificates."""
+        is_remote = not politeness.is_local(httpx.URL(url).host)
+        trust = httpx.create_ssl_context()
+        return httpx.AsyncClient(verify=trust, trust_env=is_remote, timeout=None)
+
+    try:
+        client = await trio.to_thread.run_sync(connect)
+    except (httpx.InvalidURL, ImportError, ValueError, OSError):
+        raise Untold("Its URL, or the node's proxy or TLS settings, cannot be used.") from None
+    try:
+        with trio.fail_after(notice.timeout):
+            async with client, client.stream("POST", url, content=content, headers=headers) as got:
+                status = got.status_code  # The answer's body is never read.
+    except trio.TooSlowError:
+        raise Untold(f"It did not answer within {show_duration(notice.timeout)}.") from None
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+        why = str(error)[:200].rstrip(".") or type(error).__name__
+        raise Untold(f"It cannot be reached: {why}.") from None
+    if 300 <= status < 400:
+        raise Untold(f"It answered {status}, and no redirect is followed. Give the final URL.")
+    if status >= 400:
+        advice = " Check tokenEnv or headersEnv." if status in (401, 403) else ""
+        raise Untold(f"It answered {status}.{advice}")
