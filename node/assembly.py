@@ -27,6 +27,7 @@ from node.mail import approval, ending
 from node.mail.desk import Desk
 from node.mail.office import PostOffice
 from node.mail.policy import Policy
+from node.notices.crier import Crier
 from node.store.writer import Writer
 from node.upkeep import chores
 from scheduler import control, finishing, leases, timers
@@ -83,6 +84,7 @@ class Node:
         self.toolpacks = Shelf(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
         self.porter = Porter(self.store)
+        self.crier = Crier(self.store, self.clock, name, home)
         self._files = FileWatcher()
         self.sentinels = Keeper(self.store, self.clock, self.post, self._files, workplaces.mounts)
 
@@ -106,6 +108,7 @@ class Node:
             tasks.start_soon(self.porter.run)
             tasks.start_soon(self.post.tell_loads, store)
             tasks.start_soon(chores.run, store, self.clock, self.desk, self.machine.runs)
+            tasks.start_soon(self.crier.run)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             await tasks.start(self.switchboard.run)
@@ -123,6 +126,7 @@ class Node:
         def apply(tx: Transaction) -> None:
             control.apply_project(tx, self.scheduler, config.project)
             approval.bounce_strays(tx, self.desk)
+            self.crier.configure(tx, config.notices)
             tx.after_commit(adopt)
 
         await self.store.run(apply)

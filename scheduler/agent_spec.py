@@ -45,7 +45,7 @@ _PROGRAMS = ("command", "model", "client")
 _RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply")
 
 
-def _words(typed: str) -> list[str]:
+def command_words(typed: str) -> list[str]:
     if _NEEDS_SHELL.search(typed.strip()):
         raise Fault(
             "A command runs without a shell, and this one has shell syntax. Write it as a list: "
@@ -126,7 +126,7 @@ class AgentSpec(Section):
     role: Annotated[str, name_of("a role")] | None = None
     count: Annotated[int, Field(ge=1, le=MAX_AGENTS)] | None = None
     prompt: str = ""
-    command: Annotated[list[str], from_text(_words)] | None = None
+    command: Annotated[list[str], from_text(command_words)] | None = None
     cwd: FilePath | None = None
     env: Environment = Field(default_factory=dict)
     timeout_ms: Annotated[Period | None, OR_NONE] = HOUR * 1000

@@ -52,7 +52,16 @@ SECTIONS = {
         "held": "approving",
         "approve": "approving",
         "deny": "approving",
+        "review": "reviewing",
         "policy": "approving",
+    },
+    "Watching and upkeep": {
+        "console": "opening",
+        "top": "monitoring",
+        "notices": "noticing",
+        "metrics": "backing_up",
+        "backup": "backing_up",
+        "restore": "backing_up",
     },
     "Scheduler": {
         "project": "projects",

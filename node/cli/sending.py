@@ -132,6 +132,8 @@ def post(
         raise kind(f"The message to {to} {ending}{reason}")
     if state in _ON_ITS_WAY and how["wait"] is not None:
         raise TimedOut(f"It has not arrived yet: {why or f'it stays {state}'}. {follow}")
+    if state == "read" and sent["reason"] and not cli.json:  # What became of a channel's post.
+        note(sent["reason"])
     if why and not cli.json and state in (*_ON_ITS_WAY, "held"):
         kept = " This node keeps its copy until it arrives." if state == "relayed" else ""
         note(f"Not delivered yet: {why}.{kept} {follow}")

@@ -1,11 +1,11 @@
 """The operator's decisions on held mail."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from sqlite3 import Connection
 
 from envelope.errors import BadInput, NotFound
-from envelope.ids import id_fragment
+from envelope.ids import LENGTH, id_fragment
 from envelope.lifecycle import State
 from envelope.ports import Transaction
 from mesh.peers import SELF
@@ -22,7 +22,13 @@ def chosen(db: Connection, typed: Sequence[str]) -> list[Item]:
     fragments = dict.fromkeys(map(id_fragment, typed))
     matches: dict[str, set[Item]] = {fragment: set() for fragment in fragments}
     lengths = set(map(len, fragments))
-    for item in mailbox.held(db):
+    candidates: Iterable[Item]
+    if lengths == {LENGTH}:  # Whole ids need no look at the rest of the queue.
+        numbers = [number for _, number in messages.with_ids(db, list(fragments))]
+        candidates = (item for item in mailbox.items(db, numbers) if item.state == State.HELD)
+    else:
+        candidates = mailbox.held(db)
+    for item in candidates:
         for length in lengths:
             for part in (item.id[:length], item.id[-length:]):
                 if part in matches:

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import trio
 
@@ -33,6 +33,7 @@ async def run(
     cwd: str = "/",
     seconds: float = TIMEOUT,
     keep: int = MAX_OUTPUT,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
 ) -> Outcome:
     """Keeps the last `keep` bytes of each stream. Raises OSError if it cannot be started."""
     output, errors = bytearray(), bytearray()
@@ -45,7 +46,7 @@ async def run(
 
     process = await trio.lowlevel.open_process(
         list(words),
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         cwd=cwd,
