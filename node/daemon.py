@@ -19,6 +19,7 @@ from envelope.errors import BadInput, MeshpostError
 from envelope.keys import Keys
 from mesh import peers
 from mesh.dialling import connect_tcp
+from mesh.nats.broker import Dialler
 from node import listening
 from node.api.call import Host
 from node.api.server import Server
@@ -29,6 +30,7 @@ from node.config.settings import NodeConfig
 from node.home import Home
 from node.init import default_name, read_seed
 from node.logfile import start_logging
+from node.nats_login import broker_for
 from node.store import database
 from scheduler.runners.docker import DockerRunner
 from scheduler.runners.process import ProcessRunner
@@ -61,6 +63,7 @@ async def _serve(
     home: Home, config: NodeConfig, keys: Keys, db: sqlite3.Connection, on_ready: Callable[[], None]
 ) -> None:
     name, listen = _settle_name(db, config), config.node.listen
+    broker = broker_for(config.node.nats) if config.node.nats else None
     listeners = await listening.listen_tcp(listen) if listen else []
     bound = listen and Endpoint(listen.host, listeners[0].socket.getsockname()[1])
     addresses = config.node.advertise or (listening.reachable_at(bound) if bound else [])
@@ -68,8 +71,9 @@ async def _serve(
         "process": ProcessRunner(home.path),
         "docker": DockerRunner(home.path, home.guest_socket, keys.public),
     }
+    connect = Dialler(connect_tcp, broker)
     machine = Machine(
-        db, WallClock(), connect_tcp, runners, home.runs, lambda: shutil.disk_usage(home.path).free
+        db, WallClock(), connect, runners, home.runs, lambda: shutil.disk_usage(home.path).free
     )
     node = Node(machine, keys, name, addresses, config)
 
@@ -94,6 +98,8 @@ async def _serve(
             await tasks.start(node.run)
             tasks.start_soon(listening.serve, own, server.serve)
             tasks.start_soon(listening.serve, guest, partial(server.serve, guest=True))
+            if broker:
+                tasks.start_soon(broker.run, node.office, node.switchboard)
             for listener in listeners:
                 tasks.start_soon(listening.serve, listener, answer)
             log.info(

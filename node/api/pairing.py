@@ -1,10 +1,16 @@
 """Operations on peers."""
 
 from envelope.address import parse_name
-from envelope.errors import BadInput, quoted
+from envelope.card import MAX_ADDRESSES
+from envelope.errors import BadInput, MeshpostError, Refused, quoted
 from envelope.ports import Transaction
+from envelope.status import PEER_STATUS
 from envelope.units import show_time
 from mesh import introductions, outbox, pairing, peers
+from mesh.dialling import Unreachable
+from mesh.nats.broker import broker_behind
+from mesh.nats.carrier import NAME as NATS
+from mesh.nats.subjects import address_of, is_through_nats
 from mesh.peers import Peer
 from mesh.ticket import Ticket
 from node.api.call import Call, Json, operation
@@ -12,16 +18,21 @@ from node.mail import ending, mailbox
 from scheduler import tools
 
 DIRECT = "direct"
+SETTLE = 3  # Seconds that a join through NATS waits for the first beat.
 
 
 @operation("invite", operator=True)
 async def invite(call: Call) -> Json:
     accept, introduce = (bool(call.args.get(name, bool)) for name in ("accept", "introduce"))
-    ticket = await call.run(lambda tx: pairing.invite(tx, call.node.card, accept, introduce))
+    card = call.node.card
+    if broker_behind(call.node.machine.connect):  # Last, since a link is preferred.
+        addresses = (*card.addresses[: MAX_ADDRESSES - 1], address_of(card.link_key))
+        card = card._replace(addresses=addresses)
+    ticket = await call.run(lambda tx: pairing.invite(tx, card, accept, introduce))
     return {
         "ticket": str(ticket),
         "expiresAt": show_time(call.node.clock.now() + pairing.TICKET_LIFETIME),
-        "addresses": [str(address) for address in ticket.addresses],
+        "addresses": [NATS if is_through_nats(each) else str(each) for each in ticket.addresses],
     }
 
 
@@ -29,8 +40,9 @@ async def invite(call: Call) -> Json:
 async def join(call: Call) -> Json:
     ticket = Ticket.parse(call.args.need("ticket", str))
     accept, introduced = bool(call.args.get("accept", bool)), _standing(call, "introduced")
-    peer = await call.node.switchboard.join(ticket, accept, introduced)
-    return _shown(call, peer)
+    if ticket.addresses and all(map(is_through_nats, ticket.addresses)):
+        return _shown(call, await _join_through_nats(call, ticket, accept, introduced))
+    return _shown(call, await call.node.switchboard.join(ticket, accept, introduced))
 
 
 @operation("peers", tool=tools.AGENTS)
@@ -75,6 +87,35 @@ async def revoke(call: Call) -> Json:
         return {"name": peer.name, "bounced": bounced, "told": told}
 
     return await call.run(work)
+
+
+async def _join_through_nats(
+    call: Call, ticket: Ticket, accept: bool, introduced: str | None
+) -> Peer:
+    node = call.node
+    if broker_behind(node.machine.connect) is None:
+        raise Refused(
+            f"{ticket.name} has no open port, and can be reached only through NATS. Set "
+            "`node.nats` in this node.yaml as it is there, restart the node, and join again."
+        )
+    try:
+        peer = await node.switchboard.join(ticket, accept, introduced)
+    except MeshpostError as error:
+        if not isinstance(error.__context__, Unreachable):
+            raise
+        why = str(error.__context__).removeprefix(f"{ticket.addresses[0]}: ")
+        raise MeshpostError(
+            f"Cannot reach {ticket.name} through NATS ({why}). Check `meshpost status` on both "
+            "machines, and that they have the same cluster, account and `node.nats.name`."
+        ) from None
+
+    def has_settled(tx: Transaction) -> bool | None:
+        route = node.switchboard.route(peer)
+        return True if route and route.via and route.is_online else None
+
+    with node.clock.timeout_after(SETTLE):
+        await node.store.until([PEER_STATUS], has_settled)
+    return peer
 
 
 def _named(call: Call) -> Peer:

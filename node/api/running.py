@@ -7,6 +7,7 @@ from importlib.metadata import version
 import trio
 
 from mesh import outbox
+from mesh.nats.broker import Broker, broker_behind
 from node.api.call import Call, Json, operation
 from node.api.toolpacks import load_afresh
 from node.config.load import load_node
@@ -22,12 +23,14 @@ _VERSION = version("meshpost")
 @operation("status")
 async def status(call: Call) -> Json:
     node, listen = call.node, call.host.listen
+    broker = broker_behind(node.machine.connect)
     return {
         "node": node.name,
         "key": node.card.key.hex(),
         "pid": os.getpid(),
         "listen": str(listen) if listen else None,
         "addresses": [str(address) for address in node.card.addresses],
+        "nats": _shown(broker) if broker else None,
         "version": _VERSION,
         "counts": {
             "queued": outbox.backlog(call.db)[0],
@@ -53,3 +56,12 @@ async def reload(call: Call) -> Json:
 async def down(call: Call) -> Json:
     call.host.stop(FAREWELL)
     return {"pid": os.getpid()}
+
+
+def _shown(broker: Broker) -> Json:
+    return {
+        "connected": broker.server is not None,
+        "server": broker.server,
+        "name": broker.terms.name,
+        "error": broker.error,
+    }

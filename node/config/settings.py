@@ -19,7 +19,9 @@ from envelope.endpoint import Endpoint
 from envelope.errors import BadInput
 from envelope.limits import BODY_CEILING, Limits
 from envelope.units import show_size
+from node.config.nats import Nats
 from node.mail.policy import Rule
+from node.notices.spec import Notices
 from scheduler.section import Fault, Section
 from scheduler.spec import ProjectSpec, Team
 from scheduler.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, name_of
@@ -62,6 +64,7 @@ class NodeSettings(Section):
         ONE_OR_LIST,
     ] = Field(default_factory=list)
     relay: bool = False
+    nats: Nats = None
 
 
 def _limit_fields() -> dict[str, Any]:
@@ -95,6 +98,7 @@ class NodeConfig(Team):
 
     node: NodeSettings = NodeSettings()
     policy: list[Rule] = Field(default_factory=list)
+    notices: Notices = Field(default_factory=list)
     limits: Annotated[Limits, PlainValidator(_read_limits), PlainSerializer(_write_limits)] = (
         Limits()
     )

@@ -1,0 +1,1 @@
+"""NATS JetStream as a carrier. Only `client` needs nats-py, and only `broker` imports that."""
