@@ -102,7 +102,7 @@ def _watch(feed: Feed) -> None:
         try:
             while True:
                 screen.draw(top_page.lines(feed.snapshot, screen.size[1], feed.trouble))
-                if any(key.name in ("q", "Q") for key in screen.keys(1)):
+                if any(key.name in ("q", "Q") for key in screen.presses(1)):
                     return
         finally:
             feed.stopped.set()

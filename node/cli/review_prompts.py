@@ -33,7 +33,7 @@ class Prompts:
                     self.remark = _IGNORED
                 self._is_settled = True
                 continue
-            keys = [key.name for key in self._screen.keys()]
+            keys = [key.name for key in self._screen.presses()]
             if all(self._page.scroll(key) for key in keys):
                 continue
             if self._screen.await_quiet(ALONE) or len(keys) > 1 or keys == ["paste"]:
@@ -63,11 +63,12 @@ class Prompts:
 
         while True:
             self._draw(footer)
-            keys = self._screen.keys()
+            keys = self._screen.presses()
             for number, key in enumerate(keys, 1):
                 if key.name == "escape":
                     return None
                 if key.name == "enter" and number == len(keys):
+                    self._draw(lambda _: [[Span("Denying…", "dim")]])
                     return typed.strip()
                 if key.name in ("backspace", "clear"):
                     typed = typed[:-1] if key.name == "backspace" else ""

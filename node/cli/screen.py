@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from node.cli.keys import Key, Keyboard
-from node.cli.spans import Line, fitted
 from node.cli.output import is_terminal, write
+from node.cli.spans import Line, fitted
 
 ESCAPE_PAUSE = 0.05  # Seconds.
 
@@ -32,6 +32,7 @@ class Screen:
         self._modes = termios.tcgetattr(self._input)
         self._keyboard = Keyboard()
         self._drawn = ""
+        self._must_suspend = False
 
     @property
     def size(self) -> tuple[int, int]:
@@ -49,15 +50,18 @@ class Screen:
             write(frame)
 
     def wake(self) -> None:
-        """End a wait in `keys`. Any thread may."""
+        """End a wait in `presses`. Any thread may."""
         with suppress(OSError):
             os.write(self._waker, b".")
 
-    def keys(self, seconds: float | None = None) -> list[Key]:
+    def presses(self, seconds: float | None = None) -> list[Key]:
         """Empty when the time is up, or when it is time to draw again."""
         ready = select.select([self._input, self._woken], [], [], seconds)[0]
         if self._woken in ready:
             os.read(self._woken, 4_096)
+        if self._must_suspend:
+            self._suspend()
+            return []
         if self._input not in ready:
             return []
         keys = self._read()
@@ -89,6 +93,12 @@ class Screen:
         self.wake()
 
     def suspend(self, *_: object) -> None:
+        """At the next wait, since a signal may come in the middle of a write."""
+        self._must_suspend = True
+        self.wake()
+
+    def _suspend(self) -> None:
+        self._must_suspend = False
         self.give_back()
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTSTP)

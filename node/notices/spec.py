@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from envelope.errors import did_you_mean, quoted
 from envelope.units import DAY
 from node.config.nats import Variable
-from scheduler.agent_spec import _words
+from scheduler.agent_spec import command_words
 from scheduler.section import Fault, Section, Source
 from scheduler.values import FOLDED, Duration, from_text
 
@@ -69,7 +69,7 @@ class Notice(Section):
         Field(min_length=1),
         from_text(lambda typed: typed.replace(",", " ").split()),
     ] = Field(default_factory=lambda: list(HAPPENINGS))
-    command: Annotated[list[str], from_text(_words)] | None = None
+    command: Annotated[list[str], from_text(command_words)] | None = None
     webhook: Annotated[str, AfterValidator(_url)] | None = None
     format: Annotated[Literal["json", "text"], FOLDED] = "json"
     headers: dict[HeaderName, Annotated[str, AfterValidator(_header_value)]] = Field(
