@@ -41,7 +41,9 @@ def read_login(settings: NatsSettings, environment: Mapping[str, str]) -> Login:
                 f"node.nats.{key}Env names a variable that is not set. Set it where the node "
                 "is started."
             )
-        return environment[variable].strip() if variable else file and _read(f"{key}File", file)
+        if variable:
+            return environment[variable].strip()
+        return _read(f"{key}File", file) if file else None
 
     seed, jwt = _nkey(settings.credentials) if settings.credentials else (None, None)
     # One tls:// among the URLs is enough: the credentials must not go to the others in the clear.

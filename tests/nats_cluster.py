@@ -94,12 +94,12 @@ class Cluster:
         own = {"url": [each.url for each in self.servers], "replicas": len(self.servers)}
         return {**(config or {}), "node": {"listen": "none", "nats": own | settings}}
 
-    def as_client(self, work):
+    def as_client(self, work, **options):
         """Run `await work(client)` with a nats-py client of a server that is up."""
 
         async def run():
             url = next(each.url for each in self.servers if each.is_up)
-            async with await nats.connect(url, allow_reconnect=False) as client:
+            async with await nats.connect(url, allow_reconnect=False, **options) as client:
                 return await work(client)
 
         return asyncio.run(run())

@@ -4,7 +4,7 @@ import itertools
 import logging
 import random
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import trio
 
@@ -114,7 +114,8 @@ class Broker:
             log.info("%s", line)
 
 
-class Dialler(NamedTuple):
+@dataclass(frozen=True)
+class Dialler:
     """A `Connect` that also knows the address in a ticket which means "through NATS"."""
 
     direct: Connect

@@ -133,9 +133,13 @@ class _Thread(threading.Thread):
         """If the connection ends first this waits on, until `raise_when_lost` cancels it."""
         done, tasks = trio.Event(), list[asyncio.Task[T]]()
 
+        def end(task: asyncio.Task[T]) -> None:
+            if not task.cancelled():
+                self._to_trio(done.set)
+
         def begin() -> None:
             tasks.append(self._loop.create_task(work()))
-            tasks[0].add_done_callback(lambda task: task.cancelled() or self._to_trio(done.set))
+            tasks[0].add_done_callback(end)
 
         self._to_asyncio(begin)
         await done.wait()

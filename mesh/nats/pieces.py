@@ -60,7 +60,7 @@ class Joiner:
         if (held := self._incomplete.get(name)) and index in held.parts:
             held.tags[index] = tag
             return Joined(None, self._give_up(now))
-        held = self._incomplete[name] = self._incomplete.pop(name, None) or _Incomplete(now)
+        held = self._incomplete[name] = self._incomplete.pop(name, _Incomplete(now))
         part = piece[_HEADING.size :]
         held.parts[index], held.tags[index], held.grew_at = part, tag, now
         held.size += len(part)

@@ -1,5 +1,6 @@
 """Nodes with no open port, and a real NATS server between them."""
 
+import asyncio
 import os
 import secrets
 
@@ -8,6 +9,8 @@ import pytest
 
 from mesh.nats import pieces
 from mesh.nats.subjects import Subjects
+from mesh.nats.tunnel import MAX_TUNNELS
+from mesh.ticket import Ticket
 from tests.nats_cluster import Cluster, connected
 from tests.system.harness import SHOUT, eventually, has_ended, pair
 
@@ -105,7 +108,8 @@ def test_nodes_that_are_never_up_together_exchange_mail_that_the_server_cannot_r
     sent = alpha.client(asker).send(f"{worker}@beta", question, wait=0)
     reaches(alpha, sent, "relayed")
     alpha.kill()
-    files = eventually(lambda: peer_subject(cluster.files()))
+    eventually(lambda: b".m0.0" in cluster.files())
+    files = cluster.files()
     assert question.encode() not in files and worker.encode() not in files
 
     beta.up()
@@ -116,11 +120,6 @@ def test_nodes_that_are_never_up_together_exchange_mail_that_the_server_cannot_r
     alpha.up()
     assert eventually(lambda: bodies(alpha.client(asker))) == ["the answer"]
     reaches(alpha, sent, "delivered")
-
-
-def peer_subject(files):
-    """The files, once they show that parcels were written there."""
-    return b".m0.0" in files and files
 
 
 @pytest.mark.parametrize("loss", ["STREAM.PURGE.meshpost", "STREAM.DELETE.meshpost", "restart"])
@@ -163,6 +162,18 @@ def test_garbage_on_every_subject_is_dropped(nodes, cluster, new_agent):
     eventually(lambda: cluster.stored() == 0)
     assert bodies(beta.client(worker)) == ["still"]
     assert beta.log.count("NATS") == lines
+
+
+def test_joins_that_never_greet_are_capped(nodes, cluster):
+    ticket = Ticket.parse(nodes[1].call("invite")["ticket"])
+    subject = Subjects("meshpost").call(ticket.addresses[0])
+
+    async def knock(client):
+        calls = [client.request(subject, os.urandom(16), 20) for _ in range(MAX_TUNNELS + 1)]
+        return [answer.data for answer in await asyncio.gather(*calls)]
+
+    answers = cluster.as_client(knock, inbox_prefix="meshpost.reply")
+    assert sorted(answers) == [b"busy"] + [b"ready"] * MAX_TUNNELS
 
 
 def test_an_introduced_node_has_mail_with_the_others_and_starts_on_hold(
