@@ -57,11 +57,14 @@ SECTIONS = {
     },
     "Watching and upkeep": {
         "console": "opening",
+        "doctor": "doctoring",
         "top": "monitoring",
         "notices": "noticing",
         "metrics": "backing_up",
         "backup": "backing_up",
         "restore": "backing_up",
+        "service": "installing",
+        "completion": "installing",
     },
     "Scheduler": {
         "project": "projects",
