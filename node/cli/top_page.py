@@ -59,7 +59,7 @@ def _share(needs: list[int], room: int) -> list[int]:
 
 def _table(panel: Panel, height: int) -> list[Line]:
     if not panel.rows:
-        return [[Span(panel.empty, "dim")]][:height]
+        return [[Span(panel.empty, "dim")]] if height else []
     rows = panel.rows[: max(height - 1, 0)]
     titles = [Span(title, "bold") for title in panel.titles]
     if panel.total and panel.total > len(rows):
