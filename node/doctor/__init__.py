@@ -1,0 +1,1 @@
+"""`meshpost doctor`: checks that change nothing, and the fix for whatever they find."""

@@ -1,0 +1,88 @@
+"""Checks of the daemon, and of node.yaml against it."""
+
+import errno
+import socket
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from envelope.endpoint import Endpoint
+from envelope.errors import MeshpostError
+from mesh import peers
+from node.client.records import Json
+from node.doctor.finding import BROKEN, OK, RESTART, WARNING, Finding, advised, or_well
+from node.doctor.patient import Patient
+from node.init import read_seed
+from node.store.database import setting
+
+
+def daemon(patient: Patient) -> Iterator[Finding]:
+    try:
+        read_seed(patient.home)
+    except MeshpostError as error:
+        yield advised(BROKEN, error)
+    if patient.status:
+        yield judge_version(patient.status, version("meshpost"))
+    elif patient.is_down:
+        yield Finding(
+            WARNING,
+            "The node is not running, so no mail moves and no agent is woken.",
+            "Run `meshpost up -d`, or `meshpost service install` to keep it running.",
+        )
+        if patient.config and (listen := patient.config.node.listen):
+            yield from _port(listen)
+    elif isinstance(patient.silence, TimeoutError):
+        yield Finding(
+            BROKEN,
+            "The node has its socket open, but does not answer.",
+            f"Its process may be suspended, or its disk stuck. See {patient.home.log}, "
+            "then kill the process and start it again. That loses no mail.",
+        )
+    else:
+        yield advised(BROKEN, patient.silence)
+
+
+def judge_version(status: Json, installed: str) -> Finding:
+    name, running = status["node"], status["version"]
+    if running != installed:
+        return Finding(WARNING, f"{name} runs meshpost {running}; this is {installed}.", RESTART)
+    return Finding(OK, f"{name} is up as process {status['pid']}, meshpost {running}.")
+
+
+def configuration(patient: Patient) -> Iterator[Finding]:
+    if patient.config is None:
+        yield advised(BROKEN, patient.config_error, "Edit it, and run `meshpost config check`.")
+    elif patient.checkup:
+        both = [*_renamed(patient, patient.config.node.name), *judge_drift(patient.checkup)]
+        yield from or_well(both, "node.yaml is valid, and is what runs.")
+    else:
+        yield from or_well(_renamed(patient, patient.config.node.name), "node.yaml is valid.")
+
+
+def judge_drift(checkup: Json) -> Iterator[Finding]:
+    for key, fix in (("needsReload", "Run `meshpost reload`."), ("needsRestart", RESTART)):
+        if changed := ", ".join(checkup[key]):
+            yield Finding(WARNING, f"node.yaml differs from what runs, in {changed}.", fix)
+
+
+def _renamed(patient: Patient, name: str | None) -> Iterator[Finding]:
+    if name and patient.has_tables():
+        with patient.reading() as db:
+            if (stored := setting(db, "name")) not in (None, name) and peers.everyone(db):
+                yield Finding(
+                    BROKEN,
+                    f"node.yaml names the node {name}, but its peers know it as {stored}, "
+                    "so it will refuse to start.",
+                    f"Set `node.name` back to {stored}.",
+                )
+
+
+def _port(listen: Endpoint) -> Iterator[Finding]:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in listen.host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(listen)
+    except OSError as error:
+        fix = "Set `node.listen` in node.yaml to an address of this machine."
+        if error.errno == errno.EADDRINUSE:
+            fix = "Stop what has that port, or set another `node.listen` in node.yaml."
+        yield Finding(BROKEN, f"It could not listen on {listen}: {error.strerror}.", fix)
