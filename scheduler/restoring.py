@@ -8,15 +8,14 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from envelope.address import split_local_part
-from envelope.ports import Transaction
 from scheduler.agent_spec import TASKS
 from scheduler.runners.places import own_places
 from scheduler.sentinels import register
 
 
-def resume(tx: Transaction) -> None:
+def resume(db: Connection) -> None:
     """Unread mail may have been read since, so it comes marked `redelivered`."""
-    tx.db.execute(
+    db.execute(
         "UPDATE signals SET handouts = 1 WHERE stage IN ('pending', 'riding') AND NOT handouts"
     )
 

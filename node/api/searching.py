@@ -13,7 +13,8 @@ from node.upkeep import index, query
 from scheduler import signals, tools
 
 PAGE, PAGE_BYTES = 50, MIB
-_CANDIDATES = 200
+_CANDIDATES = 500
+_PAUSE = 0.003  # Seconds between steps of indexing: enough for a whole call to get through.
 
 
 @operation("search", tool=tools.RECEIVE)
@@ -25,11 +26,12 @@ async def search(call: Call) -> Json:
     goal = index.newest(call.db)
     while index.is_behind(call.db, goal):
         await call.run(index.step)
+        await trio.sleep(_PAUSE)
     items: list[Json] = []
     size, before = 0, paging.after(call) or goal + 1
     while found := index.matches(call.db, query.expression(terms), before, _CANDIDATES):
-        for number in found:
-            await trio.lowlevel.checkpoint()  # An agent may have to pass over a great many.
+        for number in _narrowed(call, found):
+            await trio.lowlevel.checkpoint()
             message, state = messages.load(call.db, [number]).get(number), _state(call, number)
             # Since the index gave its number, it may have lost its body or been pruned.
             if not (message and message.body and _may_find(call, number, state)):
@@ -40,7 +42,20 @@ async def search(call: Call) -> Json:
             if len(items) >= PAGE or size >= PAGE_BYTES:
                 return {"items": items, "next": number}
         before = found[-1]
+        await trio.lowlevel.checkpoint()
     return {"items": items, "next": None}
+
+
+def _narrowed(call: Call, found: list[int]) -> list[int]:
+    """An agent may have to pass over a great many, so most are ruled out with no body read."""
+    if call.caller.is_operator:
+        return found
+    own, headings = f"{call.caller.agent}@{call.node.name}", messages.headings(call.db, found)
+    return [
+        number
+        for number, heading in sorted(headings.items(), reverse=True)
+        if own in (heading["from"], heading["to"]) or "#" in heading["to"]
+    ]
 
 
 def _state(call: Call, number: int) -> str | None:

@@ -25,7 +25,7 @@ def make(home: Home, file: Path, force: bool) -> Manifest:
         with tempfile.TemporaryDirectory(prefix=".meshpost-", dir=file.parent) as private:
             staged = Home(private)
             manifest = _snapshot(home, staged.database)
-            staged.config.touch()  # A home with no node.yaml has the defaults, as with an empty one.
+            staged.config.touch()  # An empty node.yaml means what a missing one does.
             files = {
                 archive.KEY: home.key,
                 archive.CONFIG: home.config if os.path.lexists(home.config) else staged.config,

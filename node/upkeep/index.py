@@ -6,7 +6,7 @@ from envelope.ports import Transaction
 from envelope.units import KIB
 from node.upkeep.query import words
 
-STEP_ROWS, STEP_SIZE = 500, 128 * KIB  # One step ends at either, after a few milliseconds.
+STEP_ROWS, STEP_SIZE = 250, 64 * KIB  # One step ends at either, after a few milliseconds.
 
 TABLES = """
 -- Words alone, by message number: the bodies are not stored twice.

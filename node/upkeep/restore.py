@@ -16,7 +16,6 @@ from envelope.errors import BadInput, MeshpostError, Refused
 from node.home import Home
 from node.init import _make_private, read_seed
 from node.store import database, events
-from node.store.transaction import Share
 from node.upkeep import archive
 from node.upkeep.archive import Manifest
 from node.upkeep.backup import sync
@@ -89,12 +88,11 @@ def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[P
         raise archive.newer(file)
     try:
         with closing(database.open_database(staged.database)) as db:
-            tx = Share(db, time.time())
+            now, detail = time.time(), events.detail_text({"madeAt": manifest.made_at})
             db.execute("BEGIN")
-            mesh.restoring.resume(tx)
-            scheduler.restoring.resume(tx)
-            tx.log("node.restored", madeAt=manifest.made_at)
-            events.append(db, tx.events)
+            mesh.restoring.resume(db, now)
+            scheduler.restoring.resume(db)
+            events.append(db, [(now, "node.restored", None, None, detail)])
             db.execute("COMMIT")
             return list(scheduler.restoring.task_folders(db, home.path))
     except sqlite3.Error as error:
