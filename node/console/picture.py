@@ -12,6 +12,7 @@ MAX_NODES = 40
 MAX_ROWS = 6  # Of agents in one box.
 WIDTH, HEAD, ROW, FOOT = 250, 58, 24, 12
 GAP_ACROSS, GAP_DOWN, MARGIN = 210, 22, 12
+INDENT, LABEL, DEPTHS = 40, 36, 24  # In the upright picture.
 
 Peer = Mapping[str, Any]  # As the operation `peers` gives it.
 
@@ -32,6 +33,7 @@ class Box(NamedTuple):
 
 class Link(NamedTuple):
     peer: Peer
+    start: str  # The name of the node that it hangs from.
     path: str
     x: int  # Of its label.
     y: int
@@ -40,7 +42,7 @@ class Link(NamedTuple):
 class Picture(NamedTuple):
     width: int
     height: int
-    boxes: list[Box]
+    boxes: list[Box]  # This node is last in the wide picture.
     links: list[Link]
     hidden: int
 
@@ -78,8 +80,31 @@ def draw(own: str, peers: Sequence[Peer], agents: Mapping[str, Sequence[AgentSta
     return Picture(width, bottom - GAP_DOWN + MARGIN, boxes, links, len(peers) - len(drawn))
 
 
+def upright(wide: Picture) -> Picture:
+    """The same tree for a phone: each box is indented below the one that it hangs from."""
+    by_name = {box.name: box for box in wide.boxes}
+    boxes: list[Box] = []
+    links: list[Link] = []
+
+    def place(box: Box) -> int:
+        boxes.append(box)
+        x, foot = box.x + INDENT // 2, box.y + box.height
+        bottom = foot
+        for link in [each for each in wide.links if each.start == box.name]:
+            top = bottom + LABEL + DEPTHS * bool(link.peer["queued"] or link.peer["held"])
+            child = by_name[link.peer["name"]]._replace(x=box.x + INDENT, y=top)
+            path = f"M{x} {foot}V{top + 12}q0 12 12 12H{child.x}"
+            links.append(link._replace(path=path, x=child.x, y=bottom + LABEL - 2))
+            bottom = place(child)
+        return bottom
+
+    bottom = place(wide.boxes[-1]._replace(y=MARGIN))
+    width = max(box.x for box in boxes) + WIDTH + MARGIN
+    return Picture(width, bottom + MARGIN, boxes, links, wide.hidden)
+
+
 def _link(start: Box, end: Box, peer: Peer) -> Link:
     """It bends early, and so runs level under its label."""
     x, y, level = start.x + WIDTH, start.middle, end.middle
     path = f"M{x} {y}C{x + 50} {y} {x + 30} {level} {x + 84} {level}H{end.x}"
-    return Link(peer, path, end.x - 66, level)
+    return Link(peer, start.name, path, end.x - 66, level)

@@ -43,7 +43,7 @@ def _when(context: jinja2.runtime.Context, moment: float | str) -> Markup:
     ahead, exact = wall - context["now"], show_time(wall)
     size, unit = next(each for each in _UNITS if abs(ahead) >= each[0] or each[1] == "s")
     span = f"{round(abs(ahead) / size)}{unit}"
-    words = f"in {span}" if ahead >= 1 else "just now" if unit == "s" else f"{span} ago"
+    words = f"in {span}" if ahead >= 1 else "just now" if ahead > -5 else f"{span} ago"
     return Markup(f'<time datetime="{exact}" title="{exact}">{words}</time>')
 
 

@@ -16,4 +16,5 @@ async def overview(visit: Visit) -> Response:
         peer = peers.by_name(visit.db, shown["name"])
         statuses[shown["name"]] = list(node.presence.agents(visit.db, peer)) if peer else []
     drawn = picture.draw(node.name, known, statuses)
-    return visit.page("mesh", peers=known, agents=listed, picture=drawn, sizes=picture)
+    pictures = {"wide": drawn, "upright": picture.upright(drawn)}
+    return visit.page("mesh", peers=known, agents=listed, pictures=pictures, sizes=picture)

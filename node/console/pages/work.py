@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from node.api.scheduling import REPORT_IN_LIST
 from node.console import excerpts
 from node.console.visit import PAGE, Visit
 from scheduler import projects
@@ -12,6 +13,7 @@ async def overview(visit: Visit) -> Response:
     return visit.page(
         "work",
         submitted=[each for each in listed if each["state"] == projects.SUBMITTED][:PAGE],
+        preview=REPORT_IN_LIST,
         projects=listed,
         given=await visit.perform("tasks", after=visit.number("given")),
         taken=await visit.perform("tasks", taken=True, after=visit.number("taken")),

@@ -1,4 +1,4 @@
-// The keyboard, dialogs, and the choice of light or dark.
+// The keyboard, and dialogs.
 import "./forms.js";
 import { isSettled, step, tickOpen } from "./held.js";
 
@@ -45,13 +45,6 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.opens) document.getElementById(button.dataset.opens).showModal();
   if (button?.hasAttribute("data-closes")) button.closest("dialog").close();
-  if (button?.id === "theme") {
-    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    const theme = (document.documentElement.dataset.theme ?? system) === "dark" ? "light" : "dark";
-    document.documentElement.dataset.theme = theme;
-    localStorage.setItem("theme", theme);
-  }
 });
 
-if (localStorage.getItem("theme")) document.documentElement.dataset.theme = localStorage.getItem("theme");
 if (location.hash === "#search" && document.getElementById("search")) search();
