@@ -1,6 +1,7 @@
 """The daemon: one node in one process, with its home, its sockets and its signals."""
 
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -105,6 +106,7 @@ async def _serve(
             log.info(
                 "%s is up as process %d, listening on %s", name, os.getpid(), bound or "no port"
             )
+            _spare_the_collector()
             on_ready()
             await anext(stops)
             tasks.cancel_scope.cancel()
@@ -143,6 +145,12 @@ def _locked(home: Home) -> Iterator[None]:
         finally:
             for socket in (home.socket, home.guest_socket):
                 socket.unlink(missing_ok=True)
+
+
+def _spare_the_collector() -> None:
+    """A batch of mail makes thousands of short-lived records, and hardly a cycle."""
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
 
 
 def _allow_files() -> None:
