@@ -1,0 +1,84 @@
+"""What each release stored still opens, whole, and what it offered is still there."""
+
+import json
+import subprocess
+
+import pytest
+import trio
+
+from node.store.database import MIGRATIONS, open_database
+from tests.compatibility.record import RELEASES, interface, listings
+from tests.simulation.world import elapse
+from tests.system.harness import MESHPOST, Node
+
+each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
+# These say how things stand now, and not what was stored. A restore marks unread mail as a repeat.
+PASSING = ("attempts", "lastError", "lastSeen", "workerStatus", "redelivered")
+
+
+def restore(backup, home):
+    subprocess.run([*MESHPOST, "--home", home, "restore", backup], check=True, capture_output=True)
+
+
+def part_of(now, then):
+    """As much of `now` as `then` had: later versions may add fields, and items at a list's end."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {k: then[k] if k in PASSING else part_of(now.get(k), then[k]) for k in then}
+    if isinstance(then, list) and isinstance(now, list):
+        return list(map(part_of, now, then))
+    return now
+
+
+def test_the_current_format_has_been_recorded():
+    assert (RELEASES / f"format-{len(MIGRATIONS)}").is_dir()
+
+
+@each_release
+def test_all_that_a_release_offered_is_still_there(release):
+    offered = (release / "interface.txt").read_text().splitlines()
+    assert sorted(set(offered) - set(interface())) == []
+
+
+@each_release
+async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojump_clock):
+    facts = json.loads((release / "listed.json").read_text())
+    await trio.sleep_until(facts["at"])
+    alpha, beta = [await world.add(name, start=False) for name in ("alpha", "beta")]
+    world.partition(alpha, beta)
+    for node in (alpha, beta):
+        node.home.config.unlink()
+        restore(release / f"{node.name}.backup", node.home.path)
+        node.db = open_database(node.home.database)
+        await node.start()
+        now = await listings(node)
+        for name, then in facts["listed"][node.name].items():
+            assert part_of(now[name], then) == then, (node.name, name)
+
+    world.heal()
+    await elapse(60)
+    assert [each["body"] for each in await beta.recv("qa")] == ["queued"]
+    assert (await alpha.send("qa@beta", "again", key="once"))["state"] == "read"
+    await alpha.call("approve", all=True)
+    assert [each["body"] for each in await alpha.recv("deployer")] == ["held"]
+    await alpha.call("agents.retry", name="broken")
+    await elapse(1)
+    [retried] = alpha.running("broken")
+    assert (retried.bodies, retried.signals[0]["redelivered"]) == (["fails"], True)
+    await retried.complete()
+    await elapse(600)
+    assert [each["body"] for each in await alpha.recv("pm")] == ["a beat"]
+    assert {each["kind"] for each in await alpha.recv()} == {"message", "sentinel.matched"}
+    assert [each["body"] for each in await beta.items("tasks")] == ["an open task"]
+
+
+@each_release
+def test_a_real_daemon_starts_on_a_release_s_home(release, tmp_path):
+    alpha = Node("alpha", tmp_path / "alpha")
+    try:
+        restore(release / "alpha.backup", alpha.home)
+        listed = json.loads((release / "listed.json").read_text())["listed"]
+        assert alpha.up().call("status")["key"] == listed["beta"]["peers"][0]["key"]
+        peers = listed["alpha"]["peers"]
+        assert part_of(alpha.call("peers"), peers) == peers
+    finally:
+        alpha.close()
