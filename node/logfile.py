@@ -7,6 +7,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from envelope.units import MIB
+from node.one_line import printable
 
 LOG_SIZE = 5 * MIB
 OLD_LOGS = 3
@@ -14,8 +15,7 @@ OLD_LOGS = 3
 
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        line = super().formatMessage(record)
-        return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+        return printable(super().formatMessage(record))
 
 
 class _PrivateLog(RotatingFileHandler):

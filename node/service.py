@@ -15,6 +15,7 @@ import platformdirs
 from envelope.errors import MeshpostError, Refused
 from node.connect.settings import this_meshpost
 from node.home import Home
+from node.one_line import flattened
 from node.service_files import STOP_PATIENCE, Job, launchd_plist, systemd_unit
 
 Words = list[str]
@@ -92,7 +93,7 @@ def tell(words: Words) -> None:
     else:
         if done.returncode == 0:
             return
-        why = " ".join(done.stderr.decode(errors="replace").split()) or f"exit {done.returncode}"
+        why = flattened(done.stderr.decode(errors="replace")) or f"exit {done.returncode}"
     raise MeshpostError(f"`{shlex.join(words)}` failed: {why.rstrip('.')}.")
 
 

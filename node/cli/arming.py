@@ -17,6 +17,7 @@ from node.cli.receiving import mark_read
 from node.cli.values import address, duration, priority
 from node.cli.waiting import slow
 from node.client.records import Notice, Sentinel
+from node.one_line import flattened
 
 DEFAULT_LIFETIME = "30m"
 # Seconds past a sentinel's time for which `--block` still waits for a node that is down.
@@ -116,7 +117,7 @@ def _block(client: Client, sentinel: Sentinel, lifetime: float) -> Notice:
                 if notice.rearmed_as is None:
                     return notice
                 current = notice.rearmed_as
-                note(" ".join(notice.body.split()))
+                note(flattened(notice.body))
                 if notice.leased:
                     mark_read(client, [notice.id], None)
     except KeyboardInterrupt:

@@ -4,6 +4,8 @@ import codecs
 import re
 from typing import NamedTuple
 
+from node.one_line import flattened
+
 MAX_PASTE = 4_096  # Characters kept of one paste.
 
 _START, _END = "\x1b[200~", "\x1b[201~"
@@ -54,7 +56,7 @@ class Keyboard:
             elif self._paste is None:
                 keys.append(Key(_NAMES.get(sent, sent), sent if sent.isprintable() else ""))
             elif sent == _END:
-                keys.append(Key("paste", " ".join(self._paste.split())))
+                keys.append(Key("paste", flattened(self._paste)))
                 self._paste = None
             elif len(self._paste) < MAX_PASTE and (sent.isprintable() or sent.isspace()):
                 self._paste += sent

@@ -6,6 +6,7 @@ from node.cli.letters import relative
 from node.cli.output import colour_of, escape, escape_lines, short
 from node.cli.spans import Line, Span, width_of, wrapped
 from node.cli.tables import Item
+from node.one_line import flattened
 
 MIN_COLUMNS = 24
 MIN_BODY_ROWS = 2
@@ -82,7 +83,7 @@ class Page:
             sender += field("", self._origin, "green")
         if author := message.get("author"):
             sender += field("By", f"{author}, says {message['vouchedBy']}")
-        reason = " ".join((message["reason"] or "").split())
+        reason = flattened(message["reason"])
         return [
             [
                 Span(f" {self._place} ", "reverse"),

@@ -6,6 +6,7 @@ from node.cli.command import Invocation, command, listing
 from node.cli.letters import relative
 from node.cli.output import count, note
 from node.cli.tables import Column, Item, field, show
+from node.one_line import flattened
 
 _name = click.argument("name")
 
@@ -19,7 +20,7 @@ def agents(cli: Invocation) -> None:
         Column("Status", field("status"), state=True),
         Column("Since", _since, "dim"),
         Column("Runner", field("runner")),
-        Column("Note", lambda agent: " ".join((agent["why"] or "").split()), prose=True),
+        Column("Note", lambda agent: flattened(agent["why"]), prose=True),
     )
     empty = "No agents yet. Put one in node.yaml, or run `meshpost agents add NAME`."
     with cli.client() as client:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from node.cli.command import Invocation
 from node.cli.letters import relative
 from node.cli.output import colour_of, emit_array, escape, is_terminal, note, say, short, write
+from node.one_line import flattened
 
 # rich lays out a whole table before it prints any of it, at about a millisecond a row.
 RICH_ROWS = 200
@@ -29,7 +30,7 @@ def field(name: str) -> Callable[[Item], object]:
 
 
 def preview(text: str) -> str:
-    start = " ".join(text[: 10 * PREVIEW].split())
+    start = flattened(text[: 10 * PREVIEW])
     cut = len(start) > PREVIEW or len(text) > 10 * PREVIEW
     return start[: PREVIEW - 1] + "…" if cut else start
 
@@ -37,7 +38,7 @@ def preview(text: str) -> str:
 def details(detail: Item) -> str:
     """An event's detail, on one line."""
     return ", ".join(
-        " ".join(str(value).split()) if name == "reason" else f"{name}: {value}"
+        flattened(str(value)) if name == "reason" else f"{name}: {value}"
         for name, value in detail.items()
         if value is not None
     )

@@ -11,6 +11,7 @@ from node.cli.command import Invocation, command
 from node.cli.output import complain, emit, escape_lines, write
 from node.cli.tables import Column, Item, field, show
 from node.cli.values import read_body
+from node.one_line import flattened
 
 
 @command(
@@ -43,7 +44,7 @@ def _list(cli: Invocation, project: str | None) -> None:
     columns = (
         Column("Tool", field("name"), "bold"),
         Column("Arguments", _arguments, prose=True),
-        Column("Does", lambda each: " ".join(each["description"].split()), prose=True),
+        Column("Does", lambda each: flattened(each["description"]), prose=True),
     )
     with cli.client() as client:
         tools, packs = (client.call(op, project=project) for op in ("tools", "toolpacks"))

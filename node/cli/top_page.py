@@ -7,6 +7,7 @@ from node.cli.letters import local_time, relative
 from node.cli.output import colour_of, short
 from node.cli.spans import Line, Span, width_of
 from node.cli.tables import Item, details, preview
+from node.one_line import flattened
 
 ROOMY = 20  # Rows. A lower window has no blank lines.
 _URGENCY = ("failed", "busy", "stopped", "idle", "offline")
@@ -112,7 +113,7 @@ def _agents(snapshot: Item) -> Panel:
             Span(agent["address"]),
             _state(agent["status"]),
             Span(relative(since), "dim"),
-            Span(" ".join((agent["why"] or "").split())),
+            Span(flattened(agent["why"])),
         ]
 
     agents = sorted(snapshot["agents"], key=lambda agent: _URGENCY.index(agent["status"]))

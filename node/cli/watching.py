@@ -9,6 +9,7 @@ from node.cli.command import Invocation, command, listing
 from node.cli.letters import relative
 from node.cli.tables import ID, Column, Item, field, show
 from node.cli.values import address
+from node.one_line import flattened
 
 _repo = click.option("--repo", metavar="DIR", help="A captured commit hash must exist there.")
 _ignore = click.option(
@@ -138,7 +139,7 @@ def _list(cli: Invocation, ended_too: bool) -> None:
         Column("Waiting for", field("waitingFor"), prose=True),
         Column("Notifies", field("notify"), "bold"),
         Column("Ends", _ends, "dim"),
-        Column("Last seen", lambda each: " ".join((each["lastSeen"] or "").split()), prose=True),
+        Column("Last seen", lambda each: flattened(each["lastSeen"]), prose=True),
     )
     empty = "No sentinel is armed. `meshpost watch --help` shows what one can wait for."
     with cli.client() as client:

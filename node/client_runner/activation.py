@@ -15,6 +15,7 @@ from node.client_runner.codex import CODEX
 from node.client_runner.conversation import Conversation
 from node.client_runner.gemini import GEMINI
 from node.home import Home
+from node.one_line import flattened
 from scheduler.client_spec import ClientSpec
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
@@ -81,7 +82,7 @@ class Activation:
     def _why_it_failed(self, progress: Progress, ending: program.Ending) -> str:
         title, retry = self._adapter.title, f"`meshpost agents retry {self._agent}`"
         said = progress.error or ending.stderr
-        cause = " ".join(said.split())
+        cause = flattened(said)
         cause = (cause[:MAX_CAUSE] if progress.error else cause[-MAX_CAUSE:]).rstrip(".")
         if re.search(self._adapter.not_logged_in, said):
             return (

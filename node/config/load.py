@@ -11,6 +11,7 @@ from envelope.units import MIB, show_size
 from node.config.document import Document
 from node.config.settings import NodeConfig
 from node.config.syntax import Unreadable
+from node.one_line import printable
 from scheduler.section import Fault, KeyPath, Section, Source
 from scheduler.spec import ProjectSpec, Team
 
@@ -128,4 +129,4 @@ def _cannot_read(path: Path, error: OSError) -> BadInput:
 
 def _one_line(text: str) -> BadInput:
     """Keys and file names are users' text, and may hold line breaks or terminal escapes."""
-    return BadInput("".join(char if char.isprintable() else ascii(char)[1:-1] for char in text))
+    return BadInput(printable(text))

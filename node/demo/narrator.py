@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from node.cli.output import colour_of, escape, is_terminal, paint, write
+from node.one_line import shortened
 
 BEAT = 0.35  # Seconds between commands, for a person to follow them.
 _LONGEST_WORD = 40  # A ticket would fill two lines.
@@ -36,7 +37,7 @@ class Narrator:
         if self._watched:
             time.sleep(BEAT)
         prompt = paint(f"{node}$".ljust(6), fg=_PROMPTS.get(node, "blue"), bold=True)
-        typed = " ".join(map(_shortened, map(shlex.quote, words)))
+        typed = " ".join(shortened(shlex.quote(word), _LONGEST_WORD) for word in words)
         self._show(f"  {prompt} {escape(typed)}{suffix}\n")
 
     def output(self, node: str, text: str) -> None:
@@ -44,8 +45,8 @@ class Narrator:
         indent = " " * 9
         room = shutil.get_terminal_size().columns - len(indent) if self._watched else sys.maxsize
         for line in filter(None, text.splitlines()):
-            line = re.sub(r"\S+", lambda word: _shortened(word[0]), line)
-            fitted = line if len(line) <= room else line[: room - 1] + "…"
+            line = re.sub(r"\S+", lambda word: shortened(word[0], _LONGEST_WORD), line)
+            fitted = shortened(line, room)
             words = (
                 paint(w, fg=colour_of(w)) if colour_of(w) else escape(w) for w in _words(fitted)
             )
@@ -65,10 +66,6 @@ class Narrator:
     def _show(self, text: str) -> None:
         if self._aloud:
             write(text)
-
-
-def _shortened(word: str) -> str:
-    return word if len(word) <= _LONGEST_WORD else word[: _LONGEST_WORD - 1] + "…"
 
 
 def _words(line: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from envelope.units import show_time
 from node.notices.happenings import Details, Happening
 from node.notices.spec import FAILED, HAPPENINGS, HELD, MAIL, SUBMITTED
+from node.one_line import flattened, printable, shortened
 
 MAX_ITEMS = 20  # Listed in one notice. The rest are counted.
 IN_TEXT = 3  # Named in its one line.
@@ -113,6 +114,4 @@ def _sentence(item: dict[str, Any]) -> str:
 
 
 def _one_line(body: str) -> str:
-    words = " ".join(body.split())
-    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in words)
-    return line if len(line) <= PREVIEW else line[: PREVIEW - 1] + "…"
+    return shortened(printable(flattened(body)), PREVIEW)
