@@ -13,10 +13,10 @@ from typing import NamedTuple
 import platformdirs
 
 from envelope.errors import MeshpostError, Refused
-from node.connect.settings import this_meshpost
 from node.home import Home
 from node.one_line import flattened
 from node.service_files import STOP_PATIENCE, Job, launchd_plist, systemd_unit
+from scheduler.runners.installation import this_meshpost
 
 Words = list[str]
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 import click
+from click.shell_completion import CompletionItem, ShellComplete, split_arg_string
 
 from envelope.errors import MeshpostError
 from node import Client
@@ -94,8 +95,6 @@ _SOURCES: dict[str, Source] = {
 
 def suggest(root: click.Group, line: str, replaced: str | None = None) -> list[str]:
     """For a line up to the cursor. `replaced` is the end of it that the shell will replace."""
-    from click.shell_completion import ShellComplete, split_arg_string
-
     # The extra letter keeps the last word, even an empty one.
     *words, last = split_arg_string(line + "x")[1:] or ["x"]
     typed, cli = last[:-1], Invocation()
@@ -104,7 +103,14 @@ def suggest(root: click.Group, line: str, replaced: str | None = None) -> list[s
             _teach(named, word, cli)
     _teach(root, "", cli)
     asking = ShellComplete(root, {"obj": cli}, "meshpost", "")
-    offered = [item.value for item in asking.get_completions(words, typed) if item.type == "plain"]
+    try:
+        items = asking.get_completions(words, typed)
+    except click.UsageError as error:  # A command with a body refuses an option with no value yet.
+        if error.ctx is None:
+            return []
+        pending = [param for param in error.ctx.command.params if words[-1] in param.opts]
+        items = [item for param in pending for item in param.shell_complete(error.ctx, typed)]
+    offered = [item.value for item in items if item.type == "plain"]
     if typed.startswith("-") and "=" in typed:
         offered = [f"{typed.partition('=')[0]}={value}" for value in offered]
     kept = len(typed) - len(replaced) if replaced is not None and typed.endswith(replaced) else 0
@@ -120,9 +126,9 @@ def _teach(command: click.Command, first: str, cli: Invocation) -> None:
             _teach(below, first, cli)
 
 
-def _live(source: Source, cli: Invocation, ctx: click.Context, incomplete: str) -> list[object]:
-    from click.shell_completion import CompletionItem
-
+def _live(
+    source: Source, cli: Invocation, ctx: click.Context, incomplete: str
+) -> "list[CompletionItem]":
     from node.doctor.patience import Errand
 
     def ask() -> list[str]:

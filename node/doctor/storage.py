@@ -92,13 +92,14 @@ def database(patient: Patient, seconds: float = CHECK_TIME) -> Iterator[Finding]
         else:
             yield Finding(SKIPPED, "There is none until the node first starts.")
         return
-    size = show_size(path.stat().st_size)
     try:
         with patient.reading() as db:
             (tables,) = db.execute("SELECT count(*) FROM sqlite_schema").fetchone()
             if tables and (wrong := judge_format(*format_of(db))):
                 yield wrong
                 return
+            pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            size = show_size(db.execute(pages).fetchone()[0])
             verdict = _quick_check(db, seconds)
     except sqlite3.Error as error:
         yield advised(BROKEN, unusable(path, error))
@@ -136,6 +137,8 @@ def _quick_check(db: sqlite3.Connection, seconds: float) -> str | None:
     """The first fault, or `ok`. None if time ran out."""
     alarm = threading.Timer(seconds, db.interrupt)
     alarm.daemon = True
+    # An interrupt that comes before the statement has begun is lost.
+    db.set_progress_handler(alarm.finished.is_set, 1_000)
     alarm.start()
     try:
         return str(db.execute("PRAGMA quick_check(1)").fetchone()[0])
