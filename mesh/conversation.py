@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from envelope.codec import Fields
-from envelope.errors import Refused
+from envelope.errors import CannotStore, Refused
 from envelope.message import Message
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
+from envelope.receipt import LATER, Receipt
 from mesh import introductions, peers, receipts
 from mesh.courier import Courier, Post
 from mesh.mailroom import Letter
@@ -33,7 +34,21 @@ async def receive(
                 courier.answered(heard)
             case "confirm" if courier:
                 courier.confirmed(envelope.need("last", int))
-    await office.store.run(partial(_store, office, key, news, answer, age))
+    try:
+        await office.store.run(partial(_store, office, key, news, answer, age))
+    except CannotStore:
+        # Mail can be put off. The rest comes again only on a new route, so its failure stands.
+        if rest := [each for each in news if each[0].get("type", str) != "mail"]:
+            await office.store.run(partial(_store, office, key, rest, answer, age))
+        for envelope in envelopes:
+            if envelope.get("type", str) == "mail":
+                answer(_put_off(office, envelope))
+
+
+def _put_off(office: Office, mail: Fields) -> dict[str, Any]:
+    why = f"{office.card.name} cannot write to its disk"
+    letters = [Message.from_wire(each, "", "", 0) for each in mail.maps("letters", MAX_ITEMS)]
+    return {"type": "verdicts", "receipts": [Receipt(m.id, LATER, why).to_wire() for m in letters]}
 
 
 def _store(

@@ -56,6 +56,7 @@ def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
             try:
                 trio.run(_serve, home, config, keys, db, on_ready)
             except Exception as error:
+                database.abandon(db, home.database)
                 raise _explained(error, home) from None
         log.info("stopped")
 

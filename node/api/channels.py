@@ -14,7 +14,7 @@ from mesh.peers import SELF
 from node.api import paging
 from node.api.call import Call, Json, operation
 from node.api.sending import send_stored
-from node.mail import delivery, joins, members, messages, posts, sending
+from node.mail import approval, delivery, joins, mailbox, members, messages, posts, sending
 from node.mail.members import Member
 from scheduler import agents, projects, tools
 
@@ -97,8 +97,7 @@ async def remove(call: Call) -> Json:
             advice = did_you_mean(f"{agent}@{home}", known, "See `meshpost channel list`.")
             raise NotFound(f"{agent}@{home} is not a member of {channel}. {advice}")
         if not member.admitted:
-            denied = f"{desk.name}'s operator denied it."
-            delivery.settle(tx, desk, [member.request], State.REFUSED, denied)
+            approval.deny(tx, desk, mailbox.items(tx.db, [member.request]), None)
         else:
             posts.drop(tx, desk, member, reason)
             if member.peer == SELF:

@@ -7,7 +7,7 @@ from envelope.units import MIB
 from mesh import outbox
 from node.api import paging
 from node.api.call import Call, Json, operation
-from node.api.tracking import _may_see
+from node.api.tracking import may_see
 from node.mail import mailbox, messages
 from node.upkeep import index, query
 from scheduler import signals, tools
@@ -64,4 +64,4 @@ def _state(call: Call, number: int) -> str | None:
 
 
 def _may_find(call: Call, number: int, state: str | None) -> bool:
-    return call.caller.is_operator or (state != State.HELD and _may_see(call, number))
+    return call.caller.is_operator or (state != State.HELD and may_see(call, number))

@@ -87,7 +87,7 @@ def find(call: Call, typed: str) -> tuple[int, Message]:
     """The one message that the caller may see whose id starts or ends so."""
     fragment = id_fragment(typed)
     numbers = messages.matching(call.db, fragment, _CANDIDATES)
-    found = [number for number in numbers if _may_see(call, number)]
+    found = [number for number in numbers if may_see(call, number)]
     if len(found) > 1 or len(numbers) == _CANDIDATES:
         raise BadInput(f"Several messages match {fragment}. Give more of the id.")
     if not found:
@@ -95,7 +95,7 @@ def find(call: Call, typed: str) -> tuple[int, Message]:
     return found[0], messages.get(call.db, found[0])
 
 
-def _may_see(call: Call, number: int) -> bool:
+def may_see(call: Call, number: int) -> bool:
     """An agent sees what it sent, and what was delivered to it: never what is held for it."""
     if call.caller.is_operator:
         return True

@@ -1,13 +1,15 @@
 """Opening node.db, and bringing it up to date."""
 
+import shutil
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import mesh.schema
 import scheduler.schema
 from envelope.errors import MeshpostError
+from envelope.units import MIB
 from node.mail import schema as mail_schema
 from node.store import events
 from node.upkeep import index
@@ -15,6 +17,7 @@ from node.upkeep import index
 APPLICATION_ID = 0x4D455348  # "MESH"
 OLDEST_SQLITE = (3, 38)  # The first with RETURNING and JSON both built in.
 BUSY_TIMEOUT = 0.2  # Seconds. The whole node waits with it.
+CHECKED_SIZE = 256 * MIB  # A larger database is not read through at each start.
 
 _SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;"
 
@@ -38,13 +41,15 @@ def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> s
         )
     db = None
     try:
-        if Path(path).exists() and Path(f"{path}-wal").exists():
+        if has_log := Path(path).exists() and Path(f"{path}-wal").exists():
             # Closing a connection that may write would fold this log into the file.
-            uri = f"{Path(path).absolute().as_uri()}?mode=ro"
-            with closing(sqlite3.connect(uri, BUSY_TIMEOUT, uri=True)) as reader:
+            with closing(_read_only(path)) as reader:
                 _version(reader, path, len(migrations))
+                _check(reader, path)
         db = sqlite3.connect(path, BUSY_TIMEOUT, isolation_level=None, cached_statements=512)
         version = _version(db, path, len(migrations))
+        if version and not has_log:
+            _check(db, path)
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=1", "temp_store=MEMORY"):
             db.execute(f"PRAGMA {pragma}")
         # Each checkpoint rewrites the same few index pages, so fewer and larger ones cost less.
@@ -62,12 +67,20 @@ def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> s
     return db
 
 
+def abandon(db: sqlite3.Connection, path: Path) -> None:
+    """Close it without folding its log into the file, which only the last connection does."""
+    with suppress(sqlite3.Error), closing(_read_only(path)) as reader:
+        with suppress(sqlite3.Error):
+            reader.execute("PRAGMA user_version")
+        db.close()
+
+
 def unusable(path: Path | str, error: sqlite3.Error) -> MeshpostError:
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return MeshpostError(
-            f"{path} is damaged ({error}), and was left as it is. Restore a backup, or copy the "
-            "home and try sqlite3's .recover on the copy."
-        )
+        return _damaged(path, str(error))
+    with suppress(OSError):
+        if shutil.disk_usage(Path(path).parent).free < MIB:
+            return MeshpostError(f"Cannot use {path}: its disk is full. Free some disk space.")
     return MeshpostError(f"Cannot use {path}: {error}. Check its disk and its permissions.")
 
 
@@ -78,6 +91,30 @@ def setting(db: sqlite3.Connection, name: str) -> str | None:
 
 def set_setting(db: sqlite3.Connection, name: str, value: str) -> None:
     db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+def _read_only(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", BUSY_TIMEOUT, uri=True)
+
+
+def _damaged(path: Path | str, how: str) -> MeshpostError:
+    return MeshpostError(
+        f"{path} is damaged ({how}), and was left as it is. Restore a backup, or copy the "
+        "home and try sqlite3's .recover on the copy."
+    )
+
+
+def _check(db: sqlite3.Connection, path: Path | str) -> None:
+    (size,) = db.execute(
+        "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    ).fetchone()
+    files = (Path(path), Path(f"{path}-wal"))
+    if size > sum(file.stat().st_size for file in files if file.exists()):
+        raise _damaged(path, "it was cut short")
+    if size <= CHECKED_SIZE:
+        if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+            raise _damaged(path, "it fails SQLite's quick_check")
+        db.execute("PRAGMA shrink_memory")
 
 
 def _version(db: sqlite3.Connection, path: Path | str, known: int) -> int:

@@ -82,6 +82,15 @@ class Writer:
                 log.exception("the work on %s failed", tended[0])
                 await trio.sleep(RETRY_PAUSE)
 
+    async def stop_if_fatal(self, error: Exception) -> None:
+        """For an error from a read outside the writer. Damage stops the node, whoever meets it."""
+
+        def meet(_: Transaction) -> None:
+            raise error
+
+        if is_fatal(error):
+            await self.run(meet)
+
     def touch(self, topic: str) -> None:
         for job in list(self._parked.get(topic, ())):
             self._unpark(job)
