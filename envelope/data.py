@@ -11,6 +11,7 @@ from envelope.units import KIB, show_size
 MAX_DATA = 128 * KIB
 MAX_DEPTH = 32
 MAX_VALUES = MAX_ARRAY
+MAX_TEXT = 6 * MAX_DATA  # Characters of another writer's JSON, which may escape every one.
 
 
 def data_to_text(data: Any) -> str | None:

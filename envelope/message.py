@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from envelope.address import is_channel, is_local_part, is_whole
 from envelope.codec import Fields
-from envelope.data import data_from_text, data_to_text
+from envelope.data import MAX_TEXT, data_from_text, data_to_text
 from envelope.errors import BadInput, Malformed
 from envelope.ids import is_id
 from envelope.priority import PRIORITIES
+from envelope.units import LAST_TIME as LAST_TIME
 from envelope.units import MAX_DURATION, show_time
 
 MESSAGE = "message"
@@ -19,7 +20,6 @@ JOIN, LEAVE, DROPPED = "channel.join", "channel.leave", "channel.dropped"
 MEMBERSHIP = frozenset({JOIN, LEAVE, DROPPED})
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
-LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
 _MAX_DEPTH = 2**31
 
 
@@ -158,6 +158,8 @@ def utf8_size(text: str) -> int:
 
 
 def _checked_data(text: str | None) -> str | None:
+    if text and len(text) > MAX_TEXT:  # Reading it would take 25 times its size.
+        raise Malformed("A message has bad data: it is too long.")
     try:
         return data_to_text(data_from_text(text))
     except (BadInput, ValueError, RecursionError) as error:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from envelope.address import MAX_NAME, is_local_part
 from envelope.codec import Fields
 from envelope.errors import Malformed
-from envelope.message import LAST_TIME
+from envelope.units import LAST_TIME
 
 MAX_AGENTS = 10_000  # On one node.
 IDLE, BUSY, FAILED, STOPPED, OFFLINE = "idle", "busy", "failed", "stopped", "offline"

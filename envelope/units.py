@@ -9,6 +9,7 @@ from envelope.errors import BadInput, quoted
 MINUTE, HOUR, DAY = 60, 3600, 86400
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MAX_DURATION = 3650 * DAY
+LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
 
 _SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
 _BYTES = {"g": GIB, "m": MIB, "k": KIB, "": 1}
@@ -69,5 +70,6 @@ def show_size(size: int) -> str:
 
 @lru_cache(64)  # A batch of mail shares one time.
 def show_time(wall: float) -> str:
-    """RFC 3339, in UTC."""
+    """RFC 3339, in UTC. A peer's clock or lifetime can give any time, so it is kept in range."""
+    wall = min(max(wall, 0), LAST_TIME)
     return datetime.fromtimestamp(wall, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

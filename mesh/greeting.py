@@ -9,9 +9,9 @@ from envelope.card import Card
 from envelope.codec import Fields
 from envelope.errors import Malformed, Refused
 from envelope.keys import Keys
-from envelope.message import LAST_TIME
 from envelope.ports import Clock
 from envelope.receipt import MAX_REASON
+from envelope.units import LAST_TIME
 from mesh.link import Link
 from mesh.noise_stream import secure
 from mesh.pairing import Admission

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from envelope.codec import encode
+from envelope.codec import count_items, encode
 from node.api.call import Call, Json
 from scheduler.records import BATCH_BYTES
 
 PAGE = 500
 T = TypeVar("T")
-_SMALL_CONTAINERS = bytes(range(0x80, 0xA0))  # How msgpack starts a short map or array.
 
 
 def page(rows: Iterable[T], show: Callable[[T], Json], cursor: Callable[[T], Any]) -> Json:
@@ -24,10 +23,10 @@ def page(rows: Iterable[T], show: Callable[[T], Json], cursor: Callable[[T], Any
 
 
 def _weight(packed: bytes) -> int:
-    """A frame has a limit on its maps and arrays too, and each may be a single byte."""
-    return len(packed) + 10 * (len(packed) - len(packed.translate(None, _SMALL_CONTAINERS)))
+    """A frame has a limit on its values too, and each may be a single byte."""
+    return len(packed) + 10 * count_items(packed)
 
 
 def after(call: Call) -> int:
     """The cursor of a list that is in order of number."""
-    return min(call.args.get("after", int) or 0, 2**63 - 1)
+    return call.args.get("after", int) or 0

@@ -68,7 +68,7 @@ async def inbox(call: Call) -> Json:
     """Leased mail is unread too, until it is acked."""
     agent, start = call.caller.agent, tuple(call.args.each("after", int, 2))
     leases.why_withheld(call.db, agent)  # Raises for an agent that does not exist.
-    if len(start) == 1 or any(abs(each) >= 2**63 for each in start):
+    if len(start) == 1:
         raise BadInput("`after` must be the `next` of the page before.")
 
     def show(signal: Signal) -> Json:

@@ -71,7 +71,7 @@ class _Session:
                     await self._take_calls(caller)
             except MeshpostError as error:
                 with trio.move_on_after(HELLO_DEADLINE):
-                    await self._answer(0, error=error)
+                    await self._write(_fault(0, error))
             except (EOFError, *_GONE):
                 pass
         if signals.held_by(self._node.store.db, self._name):
@@ -87,7 +87,7 @@ class _Session:
             )
         caller = _identify(node, args.get("agent", str), args.get("token", str), guest)
         greeting = {"node": node.name, "agent": caller.agent, "version": VERSION}
-        await self._answer(hello.get("id", int) or 0, greeting)
+        await self._write(frame({"id": hello.get("id", int) or 0, "result": greeting}))
         return caller
 
     async def _take_calls(self, caller: Caller) -> None:
@@ -97,11 +97,11 @@ class _Session:
                 while True:
                     request = await self._next()
                     number = request.need("id", int)
-                    if number in self._calls or not 0 <= number < 2**63:
+                    if number in self._calls or number < 0:
                         raise Malformed("Each call in progress needs an id of its own, from 1 up.")
                     if len(self._calls) >= MAX_CALLS:
                         advice = f"A connection takes {MAX_CALLS:,} calls at once. Wait for some."
-                        await self._answer(number, error=Refused(advice))
+                        await self._write(_fault(number, Refused(advice)))
                     else:
                         self._calls[number] = trio.CancelScope()
                         self._tasks.start_soon(self._call, caller, number, request)
@@ -112,18 +112,22 @@ class _Session:
             raise fault
 
     async def _call(self, caller: Caller, number: int, request: Fields) -> None:
-        result = error = None
+        if self._unsent <= MAX_UNSENT:  # Or the connection is closing, and nobody would hear.
+            await self._write(await self._outcome(caller, number, request), ends_call=number)
+
+    async def _outcome(self, caller: Caller, number: int, request: Fields) -> bytes:
+        """As a frame, so that an answer which has to wait is in memory only once."""
         try:
             with self._calls[number]:
-                result = await self._perform(caller, number, request)
+                return frame({"id": number, "result": await self._perform(caller, number, request)})
+            error = MeshpostError("The call was abandoned.")
         except MeshpostError as known:
             error = known
-        except Exception:
+        except Exception as unknown:
+            await self._node.store.stop_if_fatal(unknown)
             log.exception("the operation %r failed", request.raw.get("op"))
             error = MeshpostError("That met a fault in meshpost. See node.log in the node's home.")
-        if self._calls[number].cancelled_caught:
-            error = MeshpostError("The call was abandoned.")
-        await self._answer(number, result, error, ends_call=True)
+        return _fault(number, error)
 
     async def _perform(self, caller: Caller, number: int, request: Fields) -> Any:
         op, args = request.need("op", str), Fields(request.get("args", dict) or {})
@@ -138,7 +142,7 @@ class _Session:
     async def _abandon(self, number: int) -> dict[str, Any]:
         if scope := self._calls.get(number):
             scope.cancel()
-        if 0 <= number < 2**63:
+        if number >= 0:
             await self._node.store.insist(
                 partial(leases.release, connection=self._name, call=number)
             )
@@ -152,33 +156,22 @@ class _Session:
             self._reader.feed(data)
         return request
 
-    async def _answer(
-        self,
-        number: int,
-        result: Any = None,
-        error: MeshpostError | None = None,
-        ends_call: bool = False,
-    ) -> None:
-        try:
-            data = frame(
-                {"id": number, "result": result} if error is None else _fault(number, error)
-            )
-        except BadInput as too_large:
-            data = frame(_fault(number, too_large))
+    async def _write(self, data: bytes, ends_call: int | None = None) -> None:
         self._unsent += len(data)
         if self._unsent > MAX_UNSENT:  # It asks, and never reads.
-            await self._stream.aclose()
+            self._tasks.cancel_scope.cancel()
+            return
         with suppress(*_GONE):
             async with self._writing:
-                if ends_call:  # Its id and its place are free by the time that the client hears.
-                    del self._calls[number]
+                if ends_call is not None:  # Its id and its place are free when the client hears.
+                    del self._calls[ends_call]
                 await self._stream.send_all(data)
         self._unsent -= len(data)
 
 
-def _fault(number: int, error: MeshpostError) -> dict[str, Any]:
+def _fault(number: int, error: MeshpostError) -> bytes:
     message = str(error).encode(errors="backslashreplace").decode()
-    return {"id": number, "error": {"code": error.code, "message": message}}
+    return frame({"id": number, "error": {"code": error.code, "message": message}})
 
 
 def _identify(node: Node, typed: str | None, token: str | None, guest: bool) -> Caller:
