@@ -1,10 +1,12 @@
 """Real nodes, each in a network namespace of its own, on a network that a test can cut.
 
 The bridge has a namespace too, so nothing is added to the machine's own network, and no packet can
-leave. A namespace has no name and lasts as long as its processes: tests cannot collide.
+leave. A namespace has no name and lasts as long as its processes: tests cannot collide. A node can
+also have a small disk, which is mounted only in a mount namespace.
 """
 
 import ctypes
+import errno
 import os
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -13,7 +15,7 @@ from pathlib import Path
 from tests.programs import missing, need
 from tests.system.harness import Node
 
-_CLONE_NEWNET = 0x40000000
+_KINDS = {"net": ("net", 0x40000000), "mount": ("mnt", 0x20000)}  # Name in /proc, and CLONE_ flag.
 _setns = ctypes.CDLL(None, use_errno=True).setns
 # Dropped on arrival, so the sender gets no error: as when a cable is cut far away.
 _FILTER = """
@@ -25,21 +27,22 @@ table ip partition {
 
 
 class Namespace:
-    def __init__(self, stack):
+    def __init__(self, stack, kind="net"):
+        file, self._flag = _KINDS[kind]
         # `cat` ends with its input, so it cannot outlive even a test run that is killed.
-        words = [need("unshare"), "--net", "sh", "-c", "echo made && exec cat"]
+        words = [need("unshare"), f"--{kind}", "sh", "-c", "echo made && exec cat"]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         holder = stack.enter_context(subprocess.Popen(words, text=True, **pipes))
         stack.callback(holder.kill)
         if not holder.stdout.readline():
-            missing(f"no network namespace can be made ({holder.stderr.read().strip()})")
+            missing(f"no {kind} namespace can be made ({holder.stderr.read().strip()})")
         self.pid = holder.pid
-        self._file = os.open(f"/proc/{self.pid}/ns/net", os.O_RDONLY)
+        self._file = os.open(f"/proc/{self.pid}/ns/{file}", os.O_RDONLY)
         stack.callback(os.close, self._file)
 
     def enter(self):
         """For a child, between fork and exec. If it fails, the program is not run."""
-        if _setns(self._file, _CLONE_NEWNET):
+        if _setns(self._file, self._flag):
             raise OSError(ctypes.get_errno(), "setns")
 
     def run(self, program, *args, stdin=""):
@@ -64,6 +67,33 @@ class Host(Node):
         """What has come from `sender`, and waits in this host's kernel."""
         rows = self.namespace.run("ss", "-Htn", "state", "established", "dst", sender.address)
         return sum(int(row.split()[0]) for row in rows.splitlines())
+
+
+class SmallDiskNode(Node):
+    """A node whose home is on a tmpfs of `size` bytes, which the test reaches through /proc."""
+
+    def __init__(self, name, folder, stack, size):
+        self.namespace = Namespace(stack, "mount")
+        self.namespace.run("mount", "-t", "tmpfs", "-o", f"size={size}", "small", folder)
+        disk = Path(f"/proc/{self.namespace.pid}/root{folder}")
+        super().__init__(name, disk / "home")
+        self.env["MESHPOST_HOME"], self._filler = str(folder / "home"), disk / "filler"
+        stack.callback(self.close)
+
+    def start(self, *args, **how):
+        return super().start(*args, preexec_fn=self.namespace.enter, **how)
+
+    def fill_disk(self, leaving=0):
+        with self._filler.open("ab", buffering=0) as filler:
+            try:
+                while True:
+                    filler.write(bytes(1 << 20))
+            except OSError as error:
+                assert error.errno == errno.ENOSPC
+            filler.truncate(filler.tell() - leaving)
+
+    def free_disk(self):
+        self._filler.unlink(missing_ok=True)
 
 
 class Network:

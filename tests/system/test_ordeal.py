@@ -1,0 +1,37 @@
+"""The ordeal at a small size, and that its verdict can be a bad one."""
+
+import pytest
+
+from tests import ordeal
+from tests.ordeal_ledger import Ledger, Letter
+
+A, B, C = ((name, Letter("ann@x", "reader@y", "P3", f"{n} text")) for n, name in enumerate("ABC"))
+READ = [(*A, False, False), (*B, False, False)]
+
+
+def test_mail_among_three_nodes_outlasts_kills_and_partitions(tmp_path):
+    seen, breaches = ordeal.run(tmp_path, messages=3_000, kills=6, seed=1)
+    assert {name: cases[:3] for name, cases in breaches.items()} == {}
+    assert seen["messages read"] >= seen["ids returned"] >= 3_000
+    assert seen["SIGKILLs"] == 6
+    assert seen["partitions"]
+
+
+@pytest.mark.parametrize(
+    ("change", "breaches"),
+    [
+        ({"handed": [*READ, (*A, True, False)], "doubtful": [[C[1]]]}, []),
+        ({"promised": [A, B, C]}, ["never stored"]),
+        ({"handed": READ[:1]}, ["never read"]),
+        ({"stored": [A, B, B]}, ["stored twice"]),
+        ({"promised": [A]}, ["never sent"]),
+        ({"promised": [A], "doubtful": [[B[1], C[1]]]}, ["part of a batch"]),
+        ({"stored": [B, A]}, ["stored out of order"]),
+        ({"handed": READ[::-1]}, ["read out of order"]),
+        ({"handed": [*READ, (*A, False, False)]}, ["a repeat not marked"]),
+        ({"handed": [*READ, (*A, True, True)]}, ["handed over after its ack"]),
+    ],
+)
+def test_the_ledger_names_each_broken_promise(change, breaches):
+    sound = {"promised": [A, B], "stored": [A, B], "handed": READ}
+    assert list(Ledger(**sound | change).breaches()) == breaches
