@@ -4,7 +4,6 @@ import fcntl
 import os
 import selectors
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -13,9 +12,8 @@ from envelope.units import KIB, show_duration
 from node.client import Client
 from node.client.records import Json
 from node.home import Home
+from scheduler.runners.installation import MESHPOST
 
-# -P keeps a folder named `node` in the working directory from being taken for this package.
-MESHPOST = (sys.executable, "-P", "-m", "node")
 PATIENCE = 60.0  # Seconds for a daemon to start, or to end.
 _PAUSE = 0.02
 _READY = b"\0"

@@ -1,13 +1,12 @@
 """The hook and MCP settings that make a client one of a node's agents."""
 
-import os
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from node.hooks.dialects import DIALECTS, END, START, STOP
+from scheduler.runners.installation import AS_MODULE, this_meshpost
 
 Json = dict[str, Any]
 
@@ -15,12 +14,6 @@ SERVER = "meshpost"
 HOOK_TIMEOUT = 10  # Seconds. A hook gives up by itself well before.
 END_TIMEOUT = 3  # The most that Codex allows a hook at the end of a session.
 WAITER_TIMEOUT = 14 * 86_400  # Claude Code counts it in 31 bits of milliseconds.
-
-
-def this_meshpost() -> list[str]:
-    """The words that run this installation, whatever the client's PATH and folder."""
-    script = Path(sys.executable).with_name("meshpost")
-    return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "node"]
 
 
 class Identity(NamedTuple):
@@ -38,7 +31,7 @@ class Identity(NamedTuple):
     @classmethod
     def of(cls, words: Sequence[str], *command: str) -> "Identity | None":
         """The reverse of `words`. None if they are not that command of some meshpost."""
-        size = 4 if list(words[1:4]) == ["-P", "-m", "node"] else 1
+        size = 4 if tuple(words[1:4]) == AS_MODULE else 1
         if not words or (size == 1 and Path(words[0]).name != "meshpost"):
             return None
         options: dict[str, str | None] = {}

@@ -18,6 +18,7 @@ from node.client import Client
 from node.demo.narrator import Narrator
 from node.home import Home
 from node.init import initialise
+from scheduler.runners.installation import MESHPOST
 
 PATIENCE = 60.0  # Seconds for any one step.
 _PAUSE = 0.02
@@ -74,7 +75,7 @@ class Machine:
     def begin(self, *words: str, suffix: str = " &") -> "subprocess.Popen[str]":
         self._stage.narrator.command(self.name, ["meshpost", *words], suffix)
         command = subprocess.Popen(
-            [*launch.MESHPOST, *words],
+            [*MESHPOST, *words],
             env={**os.environ, "MESHPOST_HOME": str(self.home.path), "PYTHONIOENCODING": "utf-8"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

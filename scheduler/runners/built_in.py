@@ -1,8 +1,8 @@
 """`model` and `client` agents are run by meshpost's own commands, on the host or in a container."""
 
 import os
-import sys
 
+from scheduler.runners.installation import MESHPOST
 from scheduler.spec import AgentSpec
 
 
@@ -10,7 +10,7 @@ def as_launched(spec: AgentSpec) -> AgentSpec:
     """A client's keys go from the node's environment to its own. A model's runner asks for its."""
     if not (spec.model or spec.client):
         return spec
-    meshpost = ["meshpost"] if spec.docker else [sys.executable, "-P", "-m", "node"]
+    meshpost = ("meshpost",) if spec.docker else MESHPOST
     command = [*meshpost, "run-model" if spec.model else "run-client"]
     secrets = spec.client.secrets if spec.client else []
     keys = {name: os.environ[name] for name in secrets if name in os.environ}
