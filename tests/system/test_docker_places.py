@@ -4,15 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from envelope.errors import MeshpostError
+from envelope.errors import MeshpostError, Refused
 from scheduler.runners.mounting import prepare
-from scheduler.runners.places import places_of, to_container, to_host
+from scheduler.runners.places import places_of
 from scheduler.runners.progress import pull_lines
 from scheduler.runners.runner import Launch
+from scheduler.sentinels.reach import Reach
 from scheduler.spec import AgentSpec, DockerSpec
 
 MOUNTS = {"image": "i", "mounts": ["/srv/code:/workspace/code"]}
 PLACES = places_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
+REACH = Reach("/workspace", {place.container: place.host for place in PLACES})
 
 
 @pytest.mark.parametrize(
@@ -25,17 +27,15 @@ PLACES = places_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
         ("/tasks/1/DONE", "/h/tasks/p/a/1/DONE"),
     ],
 )
-def test_a_path_maps_both_ways(inside, host):
-    assert to_host(PLACES, inside) == Path(host)
-    assert to_container(PLACES, Path(host)) == inside
+def test_a_containers_path_leads_to_its_place_on_the_host(inside, host):
+    assert REACH.spot(inside).path == Path(host)
 
 
 def test_no_path_leads_outside_the_places():
-    assert to_host(PLACES, "../artifacts//x") == Path("/h/artifacts/p/x")
+    assert REACH.spot("../artifacts//x").path == Path("/h/artifacts/p/x")
     for inside in ("/etc", "/workspace/../../node.key", "/workspaces", ".."):
-        assert to_host(PLACES, inside) is None
-    for host in ("/h/node.key", "/h/workspaces/p/a/../b", "/h/workspaces/p/a/code/hidden"):
-        assert to_container(PLACES, Path(host)) is None
+        with pytest.raises(Refused, match="only its own folders"):
+            REACH.spot(inside)
 
 
 @pytest.mark.parametrize("target", ["/tasks", "/tasks/x", "/run/meshpost"])
