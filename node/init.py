@@ -11,13 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from envelope.address import MAX_NAME, parse_name
-from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
 from envelope.errors import BadInput, MeshpostError
 from envelope.keys import SEED_SIZE
+from node.config.endpoints import DEFAULT_LISTEN, parse_advertised, parse_listen
 from node.home import Home
 
-DEFAULT_LISTEN = Endpoint("0.0.0.0", 7411)
 PORTS_TRIED = 100
 MAX_HOME_PATH = 496  # Bytes. SQLite takes 512, with "/node.db-journal" and links resolved.
 _MAX_KEY_FILE = 1024
@@ -109,23 +108,6 @@ def read_seed(home: Home) -> bytes:
             f"{home.key} is damaged: it should hold {2 * SEED_SIZE} hex digits. {recover}"
         )
     return seed
-
-
-def parse_listen(typed: str) -> str:
-    """`HOST:PORT` or `none`, in its one spelling."""
-    return "none" if typed.strip().lower() == "none" else str(Endpoint.parse(typed))
-
-
-def parse_advertised(typed: Iterable[str]) -> list[str]:
-    endpoints = dict.fromkeys(map(Endpoint.parse, typed))
-    for each in endpoints:
-        if each.host in ("0.0.0.0", "::") or each.port == 0:
-            raise BadInput(
-                f"No peer can dial {each}. Give this machine's name or IP, and its port."
-            )
-    if len(endpoints) > MAX_ADDRESSES:
-        raise BadInput(f"That is too many addresses. Advertise at most {MAX_ADDRESSES}.")
-    return list(map(str, endpoints))
 
 
 def _has_identity(home: Home) -> bool:

@@ -37,12 +37,13 @@ def init(cli: Invocation, name: str | None, listen: str | None, advertise: tuple
     from envelope.address import parse_name
     from envelope.keys import Keys
     from node import init as making
+    from node.config.endpoints import parse_advertised, parse_listen
 
     home = cli.home
     asked = {
         "name": None if name is None else parse_name(name, "a node"),
-        "listen": None if listen is None else making.parse_listen(listen),
-        "advertise": making.parse_advertised(advertise) or None,
+        "listen": None if listen is None else parse_listen(listen),
+        "advertise": parse_advertised(advertise) or None,
     }
     if os.path.lexists(home.config):
         for key, value in _settings(home).items():

@@ -19,14 +19,13 @@ from envelope.endpoint import Endpoint
 from envelope.errors import BadInput
 from envelope.limits import BODY_CEILING, Limits
 from envelope.units import show_size
+from node.config.endpoints import DEFAULT_LISTEN, is_dialable
 from node.config.nats import Nats
 from node.mail.policy import Rule
 from node.notices.spec import Notices
 from scheduler.section import Fault, Section
 from scheduler.spec import ProjectSpec, Team
 from scheduler.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, name_of
-
-DEFAULT_LISTEN = Endpoint("0.0.0.0", 7411)
 
 
 def _endpoint(value: Any) -> Endpoint:
@@ -45,7 +44,7 @@ def _endpoint(value: Any) -> Endpoint:
 
 
 def _dialable(endpoint: Endpoint) -> Endpoint:
-    if endpoint.host in ("0.0.0.0", "::") or endpoint.port == 0:
+    if not is_dialable(endpoint):
         raise Fault(f"No peer can dial {endpoint}. Write this machine's name or IP, and its port.")
     return endpoint
 
