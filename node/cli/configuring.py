@@ -8,7 +8,7 @@ import click
 
 from envelope.errors import BadInput
 from node.cli.command import Group, Invocation, command
-from node.cli.output import emit, escape_lines, note, write
+from node.cli.output import emit, note, write_lines
 from node.home import Home
 
 
@@ -107,7 +107,7 @@ def check(cli: Invocation, file: str | None) -> None:
         emit(filled)
         return
     text = yaml.safe_dump(filled, sort_keys=False, allow_unicode=True, width=100)
-    write("\n".join(escape_lines(text)) + "\n")
+    write_lines(text)
     note(f"{path} is valid.")
 
 

@@ -12,7 +12,7 @@ from envelope.address import DEFAULT_PROJECT, RESERVED, Address, is_channel
 from envelope.errors import BadInput, MeshpostError, Refused, quoted
 from node import Client
 from node.cli.command import Invocation, command
-from node.cli.output import emit, escape_lines, note, say, warn, write
+from node.cli.output import emit, note, say, warn, write_lines
 from node.connect.document import Document, staged
 from node.connect.editing import Setup
 from node.connect.settings import Identity
@@ -123,7 +123,7 @@ def _report(
         emit({"client": client, "agent": agent, "dryRun": dry_run, "files": files, "next": steps})
     elif dry_run and changed:
         for each in changed:
-            write("\n".join(escape_lines(_diff(each))) + "\n")
+            write_lines(_diff(each))
         note("Nothing was changed. Leave out --dry-run to do it.")
     else:
         say(sentence)

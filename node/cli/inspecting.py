@@ -23,6 +23,7 @@ from node.cli.output import (
     say,
     short,
     write,
+    write_lines,
 )
 from node.cli.tables import ID, PRIORITY, SENT, Column, Item, details, field, preview, show
 
@@ -98,8 +99,9 @@ def history(cli: Invocation, whose: str) -> None:
         entry = None
         for entry in entries:
             about = f"{relative(entry['at'])}, activation {short(entry['activation'])}"
-            lines = "".join(f"│ {line}\n" for line in escape_lines(entry["content"]))
-            write(f"{paint(entry['role'], bold=True)}  {paint(about, dim=True)}\n{lines}\n")
+            write(f"{paint(entry['role'], bold=True)}  {paint(about, dim=True)}\n")
+            write_lines(entry["content"], "│ ")
+            write("\n")
     if entry is None:
         say(f"{whose} has not run yet.")
 

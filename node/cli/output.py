@@ -59,6 +59,11 @@ def write(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
+def write_lines(text: str, margin: str = "") -> None:
+    """Anyone's text, of any number of lines."""
+    write("".join(f"{margin}{line}\n" for line in escape_lines(text)))
+
+
 def say(sentence: str) -> None:
     write(escape(sentence) + "\n")
 

@@ -7,7 +7,7 @@ import click
 from envelope.errors import BadInput
 from node.cli.command import Group, Invocation, command
 from node.cli.letters import relative
-from node.cli.output import count, emit, escape_lines, note, say, write
+from node.cli.output import count, emit, note, say, write, write_lines
 from node.cli.tables import Column, field, preview, show
 
 _name = click.argument("name")
@@ -95,8 +95,8 @@ def show_project(cli: Invocation, name: str) -> None:
     say(f"{shown['name']} is {shown['state']}, since {relative(shown['since'])}.")
     for title in ("task", "report"):
         if shown[title]:
-            lines = "".join(f"│ {line}\n" for line in escape_lines(shown[title]))
-            write(f"\n{title.capitalize()}\n{lines}")
+            write(f"\n{title.capitalize()}\n")
+            write_lines(shown[title], "│ ")
 
 
 def _change(cli: Invocation, op: str, name: str) -> None:

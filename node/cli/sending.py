@@ -7,8 +7,17 @@ import click
 
 from envelope.errors import MeshpostError, Refused, TimedOut
 from node.cli.command import Invocation, command
-from node.cli.output import colour_of, emit, emit_array, escape_lines, note, paint, short, write
-from node.cli.values import address, duration, priority_option, read_body, stdin
+from node.cli.output import (
+    colour_of,
+    emit,
+    emit_array,
+    note,
+    paint,
+    short,
+    write,
+    write_lines,
+)
+from node.cli.values import address, duration, given, priority_option, read_body, stdin
 from node.cli.waiting import waiting
 
 ASK_WAIT = "5m"
@@ -101,23 +110,19 @@ def ask(cli: Invocation, to: str, body: str, **how: Any) -> None:
     text = read_body(body)
     with cli.client() as client:
         with waiting(how["wait"], f"a reply from {to}") as on_wait:
-            answer = client.ask(to, text, **_given(how), on_wait=on_wait, ack=False)
+            answer = client.ask(to, text, **given(how), on_wait=on_wait, ack=False)
         if cli.json:
             emit(answer.to_json())
         else:
-            write("\n".join(escape_lines(answer.body)) + "\n")
+            write_lines(answer.body)
         mark_read(client, [answer.id], how["wait"])
-
-
-def _given(how: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in how.items() if value is not None}
 
 
 def post(
     cli: Invocation, send_it: Callable[..., Any], target: str, body: str, how: dict[str, Any]
 ) -> None:
     with waiting(how["wait"], "the message to arrive") as on_wait:
-        sent = send_it(target, body, **_given(how), on_wait=on_wait).to_json()
+        sent = send_it(target, body, **given(how), on_wait=on_wait).to_json()
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
     went_well = state in _ON_ITS_WAY + _ARRIVED
     if cli.json:
@@ -145,7 +150,7 @@ def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | Non
     stdin()  # If it is closed, the node's socket would get its number and be read instead.
     with cli.client() as client:
         client.call("status")  # A node that is down should not wait for the first line to say so.
-        how = _given({"priority": priority, "ttl": ttl})
+        how = given({"priority": priority, "ttl": ttl})
         batches = send_lines(lambda bodies: client.send_many(to, bodies, **how))
         if cli.json:
             emit_array(each for ids in batches for each in ids)

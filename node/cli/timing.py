@@ -8,7 +8,7 @@ from node.cli.command import Invocation, command, listing
 from node.cli.letters import relative
 from node.cli.output import short
 from node.cli.tables import BODY, ID, PRIORITY, TO, Column, field, show
-from node.cli.values import address, priority_option, read_body
+from node.cli.values import address, given, priority_option, read_body
 from node.client.records import Timer
 
 _zone = click.option(
@@ -77,8 +77,7 @@ def cancel(cli: Invocation, timer_id: str) -> None:
 
 
 def _set(cli: Invocation, set_timer: Callable[..., Timer], when: str, **how: str) -> None:
-    given = {name: value for name, value in how.items() if value is not None}
-    timer = set_timer(when, **given | {"body": read_body(how["body"])})
+    timer = set_timer(when, **given(how) | {"body": read_body(how["body"])})
     then = "" if timer.schedule == "once" else f", then every {timer.schedule}"
     first = f"{relative(timer.next_at)} ({timer.next_at})"
     cli.report(timer.to_json(), f"{timer.id}  {timer.to} gets it {first}{then}.")

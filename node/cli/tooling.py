@@ -8,9 +8,9 @@ import click
 from envelope.errors import BadInput
 from envelope.units import DAY
 from node.cli.command import Invocation, command
-from node.cli.output import complain, emit, escape_lines, write
+from node.cli.output import complain, emit, write_lines
 from node.cli.tables import Column, Item, field, show
-from node.cli.values import read_body
+from node.cli.values import parse_json, read_body
 from node.one_line import flattened
 
 
@@ -37,7 +37,7 @@ def tool(cli: Invocation, name: str | None, arguments: str | None, project: str 
         emit(answer)
     elif result is not None:
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-        write("".join(line + "\n" for line in escape_lines(text)))
+        write_lines(text)
 
 
 def _list(cli: Invocation, project: str | None) -> None:
@@ -76,10 +76,7 @@ def _type(shape: Item) -> str:
 
 def _read(typed: str | None) -> dict[str, Any]:
     advice = """Write the arguments like '{"path": "app.py"}'."""
-    try:
-        value = json.loads(read_body(typed or "").removeprefix("\ufeff").strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"That is not JSON: {error}. {advice}") from None
+    value = parse_json(read_body(typed or "").removeprefix("\ufeff").strip() or "{}", advice)
     if not isinstance(value, dict):
         raise BadInput(f"That is not a JSON object. {advice}")
     return value

@@ -6,18 +6,15 @@ from typing import Any
 import click
 
 from envelope.data import data_from_text, data_to_text
-from envelope.errors import BadInput
 from node.cli.command import Invocation, command
 from node.cli.letters import letter
 from node.cli.output import emit_array, escape, say, write
-from node.cli.values import priority_option, read_body
+from node.cli.values import parse_json, priority_option, read_body
 
 
-def json_value(typed: str) -> Any:
-    try:
-        return data_from_text(data_to_text(json.loads(read_body(typed).removeprefix("\ufeff"))))
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"""That is not JSON: {error}. Write it like '{{"ok": true}}'.""") from None
+def _data(typed: str) -> Any:
+    value = parse_json(read_body(typed).removeprefix("\ufeff"), """Write it like '{"ok": true}'.""")
+    return data_from_text(data_to_text(value))
 
 
 @command("meshpost boundary", "meshpost boundary --json")
@@ -55,7 +52,7 @@ def submit(cli: Invocation, report: str) -> None:
     "--to", metavar="AGENT", help="Wake this agent. Without it, the signal is only noted."
 )
 @click.option("--useful", is_flag=True, help="Count it as an effect, so that no nudge follows.")
-@click.option("--data", type=json_value, metavar="JSON", help="Its payload; - reads stdin.")
+@click.option("--data", type=_data, metavar="JSON", help="Its payload; - reads stdin.")
 @priority_option
 def signal(cli: Invocation, **args: Any) -> None:
     """Record a custom signal."""

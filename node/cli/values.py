@@ -1,7 +1,8 @@
 """Values as they are typed. Each is checked before the node is asked anything."""
 
+import json
 import sys
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
@@ -46,6 +47,18 @@ def read_body(typed: str) -> str:
         return data.decode("utf-8-sig")
     except UnicodeError:
         raise BadInput(f"The body {NOT_UTF8}") from None
+
+
+def parse_json(text: str, advice: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"That is not JSON: {error}. {advice}") from None
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that were typed, so that the client's own defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 priority_option = click.option(

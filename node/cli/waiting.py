@@ -1,15 +1,14 @@
 """Says on stderr what a wait is for, unless it is over before anyone could wonder."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from envelope.units import show_duration
 from node.cli.output import note
+from node.client.steps import OnWait
 
 QUIET = 1.0  # Seconds.
-
-OnWait = Callable[[str], None]
 
 
 def waiting(seconds: float | None, what: str) -> AbstractContextManager[OnWait | None]:
