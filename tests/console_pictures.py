@@ -13,7 +13,7 @@ from tests.system.harness import Node, eventually, pair
 
 PICTURE = Path(__file__).parents[1] / "docs" / "console.png"
 PAGES = {"held": "/", "mesh": "/mesh", "activity": "/activity", "mail": "/mail", "work": "/work"}
-LOOKS = {"light": (1240, 690, "light"), "dark": (1240, 690, "dark"), "phone": (390, 800, "light")}
+LOOKS = {"light": (1240, 600, "light"), "dark": (1240, 690, "dark"), "phone": (390, 800, "light")}
 
 
 def script(text, role):
@@ -95,6 +95,12 @@ def every_page(browser, studio, fresh, folder):
             page.wait_for_selector("#pulse.is-live")
             page.screenshot(path=folder / f"{prefix}-{name}.png", full_page=look != "phone")
         page.close()
+    page = open_page(browser, studio, "light")
+    for name, keys in {"help": "?", "accept": "t", "bulk": "*D"}.items():
+        eventually(lambda: page.evaluate("import('/static/held.js').then(h => h.isSettled())"))
+        page.keyboard.type(keys)
+        page.screenshot(path=folder / f"dialog-{name}.png")
+        page.keyboard.press("Escape")
 
 
 def main(folder=None):

@@ -52,19 +52,19 @@ async def send(visit: Visit) -> Done:
 
 
 async def mark_read(visit: Visit) -> Done:
-    await visit.perform("ack", ids=[visit.text("id") or ""])
+    await visit.perform("ack", ids=[visit.need("id")])
     return Done("Marked as read.")
 
 
 async def withdraw(visit: Visit) -> Done:
-    answer = await visit.perform("cancel", id=visit.text("id"))
+    answer = await visit.perform("cancel", id=visit.need("id"))
     waits = answer["withdrawing"]
     return Done("It will be withdrawn once the other node confirms." if waits else "Withdrawn.")
 
 
 def _plainly(operation: str, said: str, *fields: str) -> Action:
     async def act(visit: Visit) -> Done:
-        given = {name: visit.text(name) for name in fields}
+        given = {name: visit.need(name) for name in fields}
         await visit.perform(operation, **given)
         return Done(said.format(**given))
 

@@ -20,17 +20,22 @@ LAST = 2**63 - 1  # Past every row's number.
 
 class Visit:
     def __init__(self, call: Call, values: ImmutableMultiDict[str, str]) -> None:
-        self._call, self.node, self.values = call, call.node, values
+        self.call, self.node, self.values = call, call.node, values
 
     @property
     def db(self) -> Connection:
-        return self._call.db
+        return self.call.db
 
     async def perform(self, operation: str, /, **args: Any) -> Any:
-        return await OPERATIONS[operation](self._call._replace(args=Fields(args)))
+        return await OPERATIONS[operation](self.call._replace(args=Fields(args)))
 
     def text(self, name: str) -> str | None:
         return self.values.get(name, "").strip() or None
+
+    def need(self, name: str) -> str:
+        if (typed := self.text(name)) is None:
+            raise BadInput(f"The form has no {name}. Use the console's own forms.")
+        return typed
 
     def number(self, name: str, default: int = 0) -> int:
         typed = self.text(name)

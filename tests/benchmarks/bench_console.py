@@ -6,7 +6,6 @@ from contextlib import closing
 from functools import partial
 
 from tests.benchmarks.bench import BODY, Figure, nodes, percentile, timed
-from tests.benchmarks.bench_throughput import rate
 from tests.browser import address_of, chromium, http_client, link_to
 from tests.system.harness import SHOUT, eventually
 
@@ -16,7 +15,7 @@ CONFIG = {
 }
 ACTIVATIONS = 60  # On both nodes: more than a page.
 LOADS = 40  # Of each page on each node, in turns, so that both meet the same noise.
-ROUNDS, SENDS, STREAMED = 3, 400, 5_000
+ROUNDS, SENDS, STREAMED, BATCH = 3, 400, 5_000, 250
 
 
 def fill(node, stored, held):
@@ -66,12 +65,25 @@ def compare(small, large):
 
 def delivery(alpha, beta):
     """The seconds that each single send took to be delivered, and a stream's messages a second."""
-    streamed = rate(alpha, beta, STREAMED)
     with alpha.client("source") as source, beta.client("sink") as sink:
         send = partial(source.call, "send", to="sink@beta", body=BODY, wait=30)
         waits = [timed(send) for _ in range(SENDS)]
-        sink.ack([message.id for message in sink.receive(limit=SENDS)])
-    return waits, streamed
+        drain(sink, SENDS)
+
+        def stream():
+            for _ in range(STREAMED // BATCH):
+                source.send_many("sink@beta", [BODY] * BATCH)
+            drain(sink, STREAMED)
+
+        return waits, STREAMED / timed(stream)
+
+
+def drain(sink, count):
+    while count:
+        ids = [message.id for message in sink.receive(limit=BATCH, wait=30)]
+        assert ids, f"{count} never came"
+        sink.ack(ids)
+        count -= len(ids)
 
 
 def watched(alpha, beta):
@@ -91,7 +103,8 @@ def watched(alpha, beta):
     closed, opened = (percentile(waits[each], 99) * 1000 for each in (False, True))
     yield Figure("Delivery at the 99th percentile, with no page open", closed, "ms")
     yield Figure("  with two pages open", opened, "ms", at_most=round(closed + 25))
-    yield Figure("  the longest, with two pages open", max(waits[True]) * 1000, "ms", at_most=250)
+    yield Figure("The longest delivery, with no page open", max(waits[False]) * 1000, "ms")
+    yield Figure("  with two pages open", max(waits[True]) * 1000, "ms", at_most=250)
     share = statistics.median(rates[True]) / statistics.median(rates[False])
     yield Figure("Throughput with two pages open", share, "of closed", at_least=0.7)
 

@@ -217,6 +217,13 @@ def test_connections_and_streams_are_limited_and_given_back(node, web):
     eventually(streams_again)
 
 
+def test_a_request_that_never_ends_its_head_is_dropped(web):
+    with connect(web, b"GET / HTTP/1.1\r\nhost: loc") as slow:
+        with connect(web, b"GET / HTTP/1.1\r\nx: " + b"x" * 17_000) as long:
+            assert long.recv(12) == b"HTTP/1.1 431"
+        assert slow.recv(12) == b""
+
+
 def test_approving_the_whole_queue_leaves_what_came_after_it_was_shown(node, web):
     node.call("send.many", to="guarded", bodies=["One of many."] * 300)
     page = web.get("/").text

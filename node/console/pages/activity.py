@@ -17,7 +17,12 @@ from scheduler.activations import Activation
 from scheduler.runners.runner import LOG
 
 MAX_LANES = 30
-SPANS = (20, MINUTE, 4 * MINUTE, 20 * MINUTE, HOUR, 4 * HOUR, DAY, 4 * DAY, 28 * DAY)
+SPANS = (  # Seconds across the picture.
+    20,
+    *(count * MINUTE for count in (1, 2, 4, 10, 20)),
+    *(count * HOUR for count in (1, 2, 4, 12)),
+    *(count * DAY for count in (1, 2, 4, 14, 28)),
+)
 NARROWEST = 0.6  # Per cent of a lane, so that a quick run can be seen and clicked.
 
 

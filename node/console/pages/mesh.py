@@ -1,20 +1,48 @@
 """The picture of the mesh, with its peers and agents."""
 
+from itertools import islice
+
 from starlette.responses import Response
 
+from envelope.status import AgentStatus
 from mesh import peers
+from node.api import roster
 from node.console import picture
-from node.console.visit import Visit
+from node.console.visit import PAGE, Visit
+from node.mail import mailbox
 from scheduler import agents
+
+COUNTED = 1_000  # Saying why an agent waits counts its mail, so past this only the total is given.
 
 
 async def overview(visit: Visit) -> Response:
-    listed = await visit.perform("agents", after=visit.values.get("after"))
-    known, node = await visit.perform("peers"), visit.node
-    statuses = {node.name: [agent.status for agent in agents.everyone(visit.db)]}
-    for shown in known[: picture.MAX_NODES]:
-        peer = peers.by_name(visit.db, shown["name"])
-        statuses[shown["name"]] = list(node.presence.agents(visit.db, peer)) if peer else []
+    known, node, db = await visit.perform("peers"), visit.node, visit.db
+    statuses = {node.name: [agent.status for agent in agents.everyone(db)]}
+    statuses |= {peer.name: node.presence.agents(db, peer) for peer in peers.everyone(db)}
+    skews = {peer["name"]: peer["skew"] or 0 for peer in known}
+    everyone = (
+        (name, status._replace(since=status.since - skews.get(name, 0)))
+        for name, theirs in statuses.items()
+        for status in theirs
+    )
+    start = visit.number("start")
+    rows = list(islice(everyone, start, start + PAGE + 1))
     drawn = picture.draw(node.name, known, statuses)
-    pictures = {"wide": drawn, "upright": picture.upright(drawn)}
-    return visit.page("mesh", peers=known, agents=listed, pictures=pictures, sizes=picture)
+    return visit.page(
+        "mesh",
+        peers=known,
+        agents=[(name, status, _note(visit, name, status)) for name, status in rows[:PAGE]],
+        more=start + PAGE if len(rows) > PAGE else None,
+        pictures={"wide": drawn, "upright": picture.upright(drawn)},
+        sizes=picture,
+    )
+
+
+def _note(visit: Visit, node: str, status: AgentStatus) -> str:
+    agent = agents.get(visit.db, status.agent) if node == visit.node.name else None
+    if agent is None:
+        return ""
+    unread = mailbox.usage(visit.db, (mailbox.UNREAD, agent.address))[0]
+    if agent.error or unread > COUNTED:
+        return agent.error or f"{unread:,} waiting"
+    return roster.shown(visit.call, agent)["why"] or ""
