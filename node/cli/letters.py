@@ -20,6 +20,11 @@ def relative(stamp: str | None) -> str:
     return f"in {show_duration(ahead)}" if ahead > 0 else f"{show_duration(-ahead)} ago"
 
 
+def since(agent: Mapping[str, Any]) -> str:
+    """When it got its status or, if it is offline, when it was last seen."""
+    return relative(agent["lastSeen"] if agent["status"] == "offline" else agent["since"])
+
+
 def local_time(stamp: str) -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime("%b %d %H:%M:%S.%f")[:-3]
 

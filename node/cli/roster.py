@@ -3,9 +3,9 @@
 import click
 
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
+from node.cli.letters import since
 from node.cli.output import count, note
-from node.cli.tables import Column, Item, field, show
+from node.cli.tables import Column, field, show
 from node.one_line import flattened
 
 _name = click.argument("name")
@@ -18,7 +18,7 @@ def agents(cli: Invocation) -> None:
         Column("Address", field("address"), "bold"),
         Column("Role", field("role")),
         Column("Status", field("status"), state=True),
-        Column("Since", _since, "dim"),
+        Column("Since", since, "dim"),
         Column("Runner", field("runner")),
         Column("Note", lambda agent: flattened(agent["why"]), prose=True),
     )
@@ -88,7 +88,3 @@ def remove(cli: Invocation, name: str) -> None:
 def _change(cli: Invocation, op: str, **args: str) -> None:
     agent = cli.call(op, **args)
     cli.report(agent, f"{agent['address']} is {agent['status']}.")
-
-
-def _since(agent: Item) -> str:
-    return relative(agent["lastSeen"] if agent["status"] == "offline" else agent["since"])

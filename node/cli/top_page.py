@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from node.cli.letters import local_time, relative
+from node.cli.letters import local_time, relative, since
 from node.cli.output import colour_of, short
 from node.cli.spans import Line, Span, width_of
 from node.cli.tables import Item, details, preview
@@ -108,11 +108,10 @@ def _nodes(snapshot: Item) -> Panel:
 
 def _agents(snapshot: Item) -> Panel:
     def row(agent: Item) -> Line:
-        since = agent["lastSeen"] if agent["status"] == "offline" else agent["since"]
         return [
             Span(agent["address"]),
             _state(agent["status"]),
-            Span(relative(since), "dim"),
+            Span(since(agent), "dim"),
             Span(flattened(agent["why"])),
         ]
 

@@ -17,6 +17,7 @@ from node.client_runner.gemini import GEMINI
 from node.home import Home
 from node.one_line import flattened
 from scheduler.client_spec import ClientSpec
+from scheduler.runners.places import workspace_of
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
 MAX_NOTE = 16_000  # Characters of one step in the history.
@@ -100,7 +101,7 @@ def _leave_the_home(agent: str) -> None:
     """A client reads its own folder without asking, and the node's home has the node's key."""
     home = Home.find().path
     if home.samefile("."):
-        workspace = home.joinpath("workspaces", *split_local_part(agent))
+        workspace = workspace_of(home, *split_local_part(agent))
         workspace.mkdir(parents=True, exist_ok=True)
         os.chdir(workspace)
         os.environ["PWD"] = str(workspace)

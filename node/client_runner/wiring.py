@@ -1,8 +1,8 @@
 """The part of `meshpost connect`'s settings that an activation needs."""
 
 from node.connect import settings
-from node.connect.settings import Identity, Json
-from node.hooks.dialects import DIALECTS, TOOL
+from node.connect.settings import Identity
+from node.hooks.dialects import DIALECTS, TOOL, Json
 
 
 def server() -> Json:

@@ -11,7 +11,8 @@ from tomlkit.items import InlineTable
 from node.connect import settings
 from node.connect.document import Document
 from node.connect.places import places
-from node.connect.settings import SERVER, Identity, Json
+from node.connect.settings import SERVER, Identity
+from node.hooks.dialects import Json
 
 _APPROVED = "enabledMcpjsonServers"  # Claude Code asks before it starts any other of a folder's.
 

@@ -3,12 +3,10 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from node.hooks.dialects import DIALECTS, END, START, STOP
+from node.hooks.dialects import DIALECTS, END, START, STOP, Json
 from scheduler.runners.installation import AS_MODULE, this_meshpost
-
-Json = dict[str, Any]
 
 SERVER = "meshpost"
 HOOK_TIMEOUT = 10  # Seconds. A hook gives up by itself well before.

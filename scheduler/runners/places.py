@@ -12,10 +12,14 @@ class Place(NamedTuple):
     readonly: bool = False
 
 
+def workspace_of(home: Path, project: str, name: str) -> Path:
+    return home / "workspaces" / project / name
+
+
 def own_places(home: Path, project: str, name: str) -> list[Place]:
     """The folders that the node keeps for an agent. `name` is without its project."""
     return [
-        Place(home / "workspaces" / project / name, WORKSPACE),
+        Place(workspace_of(home, project, name), WORKSPACE),
         Place(home / "artifacts" / project, ARTIFACTS),
         Place(home / "tasks" / project / name, TASKS),
     ]
