@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench wheel clean
+.PHONY: demo test lint soak bench wheel clean
 
 demo: .venv/.product
 	$(BIN)/meshpost demo
@@ -14,6 +14,9 @@ lint: .venv/.checks
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: .venv/.checks
+	$(BIN)/python -m tests.simulation --seeds $(or $(SEEDS),2000)
 
 bench: .venv/.checks
 	$(BIN)/python -m tests.benchmarks $(ONLY)

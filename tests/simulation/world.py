@@ -187,13 +187,13 @@ class ScriptedRunner:
 
 
 class VirtualNode:
-    def __init__(self, world, name):
+    def __init__(self, world, name, db=None):
         self.world, self.name = world, name
         self.host = name  # Its address, from the next start.
         self.home = Home(world.folder / name)
         self.home.path.mkdir()
         self.keys = Keys(name.encode().ljust(32, b"."))
-        self.db = open_database(":memory:")  # It outlives a crash, as what was committed does.
+        self.db = db or open_database(":memory:")  # It outlives a crash, as what is committed does.
         self.node = None
         self.clock_offset, self.free_disk = 0, 100 * GIB
         self.runs, self.overlaps = [], []
@@ -276,8 +276,11 @@ class VirtualNode:
         address += "" if "@" in address else f"@{self.name}"
         return next(each for each in await self.items("agents") if each["address"] == address)
 
+    def _equip(self):
+        return load_node(self.home.config), ScriptedRunner(self)
+
     async def _live(self, task_status):
-        config, runner = load_node(self.home.config), ScriptedRunner(self)
+        config, runner = self._equip()
         listen = config.node.listen and Endpoint(self.host, 7411)
         machine = Machine(
             db=self.db,

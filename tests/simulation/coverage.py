@@ -1,0 +1,24 @@
+"""What must have happened in a set of seeds for its clean result to mean anything."""
+
+from tests.simulation.fragile import FUSES
+
+FAULTS = (
+    *FUSES,
+    *("crash between commits", "link cut", "link stalled", "link stalled one way", "partition"),
+    *("slow links", "clock set forward", "clock set back", "disk nearly full"),
+    *("full disk at a commit", "full disk within a commit"),
+    *("reader died", "reader left a lease to run out"),
+    *("runner failed", "runner hung", "leftover runner ended", "shown as interrupted"),
+    *("approve", "deny", "cancel by pm", "cancel by user", "mail from an unpaired node"),
+)
+OUTCOMES = (
+    *(f"{count} nodes" for count in range(3, 8)),
+    *(f"ended {state}" for state in ("read", "refused", "expired", "cancelled", "failed")),
+    *(f"got sentinel.{state}" for state in ("matched", "exhausted", "killed")),
+    *("got message", "got task", "got bounce", "redelivered", "order compared"),
+    *("by a relay", "by a faulty carrier", "put off", "not confirmed"),
+)
+
+
+def missing(seen):
+    return [what for what in FAULTS + OUTCOMES if not seen[what]]

@@ -1,0 +1,160 @@
+"""A node whose power and disk can fail at any commit, and which starts again by itself."""
+
+import sqlite3
+from contextlib import closing
+from functools import cache
+
+import trio
+
+from envelope.errors import CannotStore
+from node.config.load import load_node
+from node.store.database import open_database
+from tests.simulation.runners import Runners
+from tests.simulation.world import VirtualNode
+
+MAX_COMMITS = 50_000  # A node that spins lets no virtual time pass, so no deadline would end it.
+
+BEFORE, AFTER = "crash before a commit", "crash between a commit and its actions"
+SOON_AFTER, CUT = "crash just after a commit's actions", "links cut at a commit"
+BAD_SYNC = "failed sync"
+FUSES = (BEFORE, AFTER, SOON_AFTER, CUT, BAD_SYNC)
+# What a fuse may wait for, as words of SQL. The first stands for any write.
+WRITES = ("", "INTO mailbox", "INTO mailbox", "UPDATE mailbox", "INTO outbox", "UPDATE outbox")
+WRITES += ("activations", "signals", "sentinels", "receipts", "parcels")
+
+
+class PowerCut(BaseException):
+    """Nothing in the product catches it, as nothing catches SIGKILL."""
+
+
+@cache
+def _empty_database():
+    with closing(open_database(":memory:")) as db:
+        return db.serialize()
+
+
+def _error(name):
+    error = sqlite3.OperationalError("the disk failed")
+    error.sqlite_errorname = name
+    return error
+
+
+class Disk:
+    """A connection to real SQLite, with the faults around it."""
+
+    def __init__(self, node):
+        self._node, self.real = node, sqlite3.connect(":memory:", isolation_level=None)
+        self.real.deserialize(_empty_database())
+        self.fullness = 0  # The chance that a commit with something to write finds no room.
+        self.fuses = {}  # By one of WRITES, what happens at the next commit that has it.
+        self._lit = None
+        self.has_failed = False
+        self._commits = self._changes = 0
+        self._fails_early = False
+
+    def __getattr__(self, name):
+        return getattr(self.real, name)
+
+    def execute(self, sql, values=()):
+        real, chance = self.real, self._node.chance
+        if sql == "BEGIN":
+            self._changes, self._commits = real.total_changes, self._commits + 1
+            self._lit = None
+            self._fails_early = self.fullness and chance.random() < self.fullness / 2
+            assert self._commits < MAX_COMMITS, f"{self._node.name} spins"
+            assert not self.has_failed, f"{self._node.name} carried on after a failed sync"
+        elif sql == "COMMIT" and self._is_writing():
+            return self._commit()
+        elif self._fails_early and self._is_writing() and chance.random() < 0.3:
+            self._node.note("full disk within a commit")
+            raise _error("SQLITE_FULL")
+        changes = real.total_changes
+        cursor = real.execute(sql, values)
+        if self.fuses and real.total_changes > changes:
+            self._lit = next((write for write in self.fuses if write in sql), self._lit)
+        return cursor
+
+    def _is_writing(self):
+        return self.real.in_transaction and self.real.total_changes > self._changes
+
+    def _commit(self):
+        node = self._node
+        if node.chance.random() < self.fullness:
+            node.note("full disk at a commit")
+            raise _error("SQLITE_FULL")
+        fuse = self.fuses.pop(self._lit, None)
+        is_lost = fuse == BEFORE or (fuse == BAD_SYNC and node.chance.random() < 0.5)
+        self.real.execute("ROLLBACK" if is_lost else "COMMIT")
+        if fuse:
+            node.note(fuse)
+        if fuse == BAD_SYNC:
+            self.has_failed = True
+            raise _error("SQLITE_IOERR_FSYNC")
+        if fuse in (BEFORE, AFTER):
+            node.kill()
+            raise PowerCut
+        if fuse == SOON_AFTER:
+            node.tasks.start_soon(node.kill_after, node.chance.randrange(8))
+        if fuse == CUT:
+            node.cut_links()
+
+
+class FragileNode(VirtualNode):
+    def __init__(self, world, name, config):
+        super().__init__(world, name, Disk(self))
+        self.history, self.chance = world.history, world.chance(name)
+        self.write_config(config)
+        self._config, self._runners = load_node(self.home.config), Runners(self)
+        self.is_dead, self._up = True, trio.Event()
+
+    def note(self, what, *detail):
+        return self.history.note(self.name, what, *detail)
+
+    async def until_up(self):
+        while not self.node:
+            await self._up.wait()
+
+    def kill(self):
+        self.node, self.is_dead = None, True
+        self.cut_links()
+        self.tasks.cancel_scope.cancel()
+
+    async def kill_after(self, steps):
+        for _ in range(steps):
+            await trio.lowlevel.checkpoint()
+        self.kill()
+
+    def cut_links(self):
+        for wire in self.world.wires:
+            if self.name in wire.ends and not wire.is_cut:
+                wire.cut()
+
+    async def live(self):
+        while True:
+            self.is_dead = self._has_started = self.db.has_failed = False
+            try:
+                await self._live(task_status=self)
+            except* PowerCut:
+                pass
+            except* sqlite3.OperationalError:
+                if not self.db.has_failed:
+                    raise
+            except* CannotStore:
+                if self._has_started:  # A full disk may keep a node from starting, but no more.
+                    raise
+                self.note("no start on a full disk")
+            self.kill()
+            await trio.sleep(self.chance.choice([0.1, 0.5, 2, 8]))
+
+    def started(self):
+        if self.is_dead:
+            self.node = None
+            return
+        self._has_started = True
+        self.note("started")
+        self.world.plug_in(self)
+        self._up.set()
+        self._up = trio.Event()
+
+    def _equip(self):
+        return self._config, self._runners

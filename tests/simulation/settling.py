@@ -1,0 +1,69 @@
+"""Whether all is at rest. Unlike the guarantees, this looks inside each node's database."""
+
+import trio
+
+from tests.simulation.users import Client
+
+PATIENCE = 600  # Seconds. The longest pause between two tries, with the peer up, is a minute.
+LOOK_EVERY = 3
+
+_OWED = {
+    "unfinished mail": "outbox WHERE state IN ('queued', 'relayed', 'held', 'delivered')",
+    "unread or held mail": "mailbox WHERE state IN ('held', 'delivered')",
+    "unconfirmed receipts": "receipts",
+    "waiting signals": "signals WHERE stage IN ('pending', 'riding', 'out')",
+    "running activations": "activations WHERE state = 'running'",
+    "armed sentinels": "sentinels WHERE state = 'armed'",
+    "open tasks": "tasks WHERE state = 'open'",
+    "timers": "timers",
+    "parcels": "parcels",
+}
+_COUNTS = "SELECT " + ", ".join(f"(SELECT count(*) FROM {rows})" for rows in _OWED.values())
+
+_TOTALS = """
+SELECT account, owner, count, bytes FROM usage WHERE count OR bytes
+UNION ALL SELECT 'backlog', peer, count, bytes FROM backlog WHERE count OR bytes"""
+_ROWS = """
+SELECT account, owner, count(*), sum(size) FROM (
+    SELECT 'unread' AS account, recipient AS owner, size FROM mailbox WHERE state = 'delivered'
+    UNION ALL SELECT 'held', origin, size FROM mailbox WHERE state = 'held'
+    UNION ALL SELECT 'refusals', origin, size FROM mailbox
+        WHERE state IN ('refused', 'expired', 'cancelled')
+    UNION ALL SELECT 'refusals', origin, 0 FROM withdrawn
+    UNION ALL SELECT 'backlog', peer, size FROM outbox WHERE state IN ('queued', 'relayed')
+) GROUP BY account, owner"""
+
+
+async def come_to_rest(mesh, patience):
+    """Returns what is still not at rest when patience runs out."""
+    with trio.move_on_after(patience):
+        while list(_unrest(mesh)):
+            for node in mesh.nodes.values():
+                await _wake_failed_agent(node)
+            await trio.sleep(LOOK_EVERY)
+    return list(_unrest(mesh))
+
+
+def wrong_totals(mesh):
+    for node in mesh.nodes.values():
+        totals, rows = (set(node.db.execute(query)) for query in (_TOTALS, _ROWS))
+        if totals != rows:
+            yield f"{node.name}'s totals are {totals}, and its rows add up to {rows}"
+
+
+def _unrest(mesh):
+    for node in mesh.nodes.values():
+        if not node.node:
+            yield f"{node.name} is down"
+        for what, count in zip(_OWED, node.db.execute(_COUNTS).fetchone(), strict=True):
+            if count:
+                yield f"{node.name} has {what}: {count}"
+
+
+async def _wake_failed_agent(node):
+    """By design, what an agent failed on waits for new mail, or for the operator."""
+    stages = {stage for (stage,) in node.db.execute("SELECT stage FROM signals WHERE target='bot'")}
+    if "riding" in stages and not stages & {"pending", "out"}:
+        operator = Client(node)
+        await operator.call("agents.retry", name="bot")
+        await operator.hang_up()
