@@ -1,6 +1,5 @@
 """One try at telling: running the command, or posting to the webhook."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from envelope.errors import MeshpostError
 from envelope.units import KIB, show_duration
 from node.notices.bulletin import Bulletin
 from node.notices.spec import HEADER_VALUE, Notice
+from scheduler.runners.environment import inherited
 from scheduler.sentinels import politeness, short_command
 
 _TYPES = {"json": "application/json", "text": "text/plain; charset=utf-8"}
@@ -29,8 +29,7 @@ async def tell(notice: Notice, bulletin: Bulletin, home: Path, secrets: Mapping[
 
 
 async def _run(notice: Notice, bulletin: Bulletin, content: bytes, home: Path) -> None:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("MESHPOST_")}
-    env |= {
+    env = inherited() | {
         "MESHPOST_HOME": str(home),
         "MESHPOST_TITLE": bulletin.title,
         "MESHPOST_TEXT": bulletin.text,

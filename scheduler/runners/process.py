@@ -15,6 +15,7 @@ import trio
 
 from envelope.errors import quoted
 from envelope.units import MIB
+from scheduler.runners.environment import inherited
 from scheduler.runners.family import MARKER, Family, handle_of, pid_of
 from scheduler.runners.output import FLOOD_PAUSE, Output
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Remember
@@ -75,8 +76,7 @@ class ProcessRunner:
         return str(launch.spec.cwd or self._home)
 
     def _environment(self, launch: Launch) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("MESHPOST_")}
-        environment = inherited | launch.spec.env
+        environment = inherited() | launch.spec.env
         return environment | {
             # Last, because the folder holds this installation's python3 too.
             "PATH": (environment.get("PATH") or os.defpath) + os.pathsep + self._scripts,

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from envelope.errors import BadInput, MeshpostError
 from envelope.framing import FrameReader
 from envelope.units import show_duration
+from scheduler.runners.environment import inherited
 from scheduler.runners.output import FLOOD_PAUSE
 from scheduler.toolpacks.wire import Answer, Request, packed
 
@@ -81,7 +82,6 @@ class Process:
     async def start(self, tasks: trio.Nursery) -> None:
         project, path, home = self._source
         folder = home / "toolpacks" / project / self._source.name
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("MESHPOST_")}
         try:
             ours, theirs = socket.socketpair()
             with ours, theirs:
@@ -91,7 +91,7 @@ class Process:
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     pass_fds=[theirs.fileno()],
-                    env=inherited | {"MESHPOST_HOME": str(home)},
+                    env=inherited() | {"MESHPOST_HOME": str(home)},
                     start_new_session=True,
                 )
                 self._line = trio.SocketStream(trio.socket.socket(fileno=ours.detach()))
