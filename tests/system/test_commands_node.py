@@ -73,7 +73,7 @@ def test_a_home_path_works_up_to_the_longest_that_sqlite_opens(make_node, tmp_pa
 def test_reload_applies_a_good_file_and_keeps_the_old_settings_on_a_bad_one(make_node):
     node = make_node()
     node.configure({"agents": {"shout": SHOUT}})
-    assert node.json("reload") == {"needsRestart": []}
+    assert node.json("reload") == {"needsRestart": [], "toolpackErrors": []}
 
     (node.home / "node.yaml").write_text("node:\n  name: alpha\nagnets: {}\n")
     error = node.run("reload", code=2).stderr
