@@ -64,7 +64,7 @@ def parse_size(typed: str) -> int:
 def show_size(size: int) -> str:
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if size >= unit:
-            return f"{size / unit:.4g} {name}"
+            return f"{size / unit:{'.4g' if size < 1000 * unit else '.0f'}} {name}"
     return f"{size} bytes"
 
 

@@ -46,7 +46,7 @@ class Greeter(NamedTuple):
         await link.send(self._hello(secret=secret))
         answer = await link.receive()
         if answer.get("type", str) == "refusal":
-            raise Refused(answer.need("reason", str)[:MAX_REASON])
+            raise Refused(answer.need("reason", str)[:MAX_REASON] or "it gave no reason")
         greeted = self._read_hello(link, answer, link_key, dialled=True)
         link.trust()
         return greeted._replace(ticket_was_used=bool(answer.get("ticketWasUsed", bool)))
