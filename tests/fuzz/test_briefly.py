@@ -1,0 +1,30 @@
+"""Each fuzz target on a few seeded inputs, without atheris."""
+
+import pytest
+
+from node.api.call import OPERATIONS
+from tests.fuzz import api
+from tests.fuzz.choices import Choices
+from tests.fuzz.targets import TARGETS
+
+INPUTS = {"handshake": 150, "greeting": 4, "envelopes": 4, "api": 5}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_odd_input_meets_only_meshposts_own_errors(name):
+    for data in TARGETS[name].inputs(INPUTS.get(name, 1_500)):
+        TARGETS[name].run(data)
+
+
+def test_every_operation_is_fuzzed_or_is_left_out_on_purpose():
+    ids = {kind: ["id"] for kind in (*api.RECORDS.values(), "activation")}
+    assert api.calls(Choices(b""), ids).keys() == {*OPERATIONS, "abandon"} - api.LEFT_OUT
+
+
+def test_a_fault_that_a_node_only_logs_is_a_finding(monkeypatch):
+    async def faulty(call):
+        raise ZeroDivisionError
+
+    monkeypatch.setitem(OPERATIONS, "signals", faulty)
+    with pytest.raises(ZeroDivisionError):
+        TARGETS["api"].run(b"")
