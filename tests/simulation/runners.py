@@ -22,12 +22,11 @@ class Runners:
         self._alive[launch.activation] = launch.agent
         node.note("activation", launch.agent, launch.activation)
         given = json.loads((launch.folder / INPUT).read_text())
-        for part in ("interrupted", "signals"):
-            for message in _messages(given[part]):
-                history.hand_over(node.name, launch.agent, message, part == "interrupted")
         outcome = None
         try:
             with trio.move_on_after(TIMEOUT - 0.001) as overdue:
+                await trio.sleep(self._chance.choice([0, 0, 1]))  # As to fetch an image.
+                self._hand_over(launch.agent, given)
                 await remember("simulated")
                 outcome = await self._work()
             if overdue.cancelled_caught or outcome.error:
@@ -48,6 +47,11 @@ class Runners:
         for activation in handles:
             if self._alive.pop(activation, None):
                 self._node.note("leftover runner ended", activation)
+
+    def _hand_over(self, agent, given):
+        for part in ("interrupted", "signals"):
+            for message in _messages(given[part]):
+                self._node.history.hand_over(self._node.name, agent, message, part == "interrupted")
 
     async def _work(self):
         chance = self._chance
