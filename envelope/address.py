@@ -66,7 +66,7 @@ def split_local_part(local: str) -> tuple[str, str]:
 
 def whole_address(local: str, node: str) -> str:
     """An address that means the same whoever uses it."""
-    return f"{'/'.join(split_local_part(local))}@{node}"
+    return f"{local if local in RESERVED else '/'.join(split_local_part(local))}@{node}"
 
 
 def is_local_part(text: str) -> bool:

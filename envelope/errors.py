@@ -61,9 +61,17 @@ BY_CODE = {
 }
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """The first error inside any groups that tasks have wrapped it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def quoted(text: str) -> str:
     """`text` as it may appear inside a one-line error."""
-    return repr(text if len(text) <= 80 else text[:77] + "...")
+    # A pattern's backslashes stay single, as they were typed.
+    return repr(text if len(text) <= 80 else text[:77] + "...").replace("\\\\", "\\")
 
 
 def did_you_mean(typed: str, known: Iterable[str], otherwise: str = "") -> str:

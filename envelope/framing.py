@@ -7,6 +7,7 @@ from envelope.codec import Fields, decode, encode
 from envelope.errors import BadInput, Malformed
 from envelope.units import MIB, show_size
 
+LOCAL_API_VERSION = 1
 HEADER = 4
 MAX_FRAME = 16 * MIB
 

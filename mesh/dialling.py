@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from envelope.endpoint import Endpoint
-from envelope.errors import MeshpostError, Refused
+from envelope.errors import MeshpostError, Refused, first_cause
 from mesh.greeting import DEADLINE, Greeted, Greeter
 from mesh.link import Link, LinkLost
 
@@ -82,13 +82,9 @@ async def _reach_any(
 
 def explain(error: BaseException) -> str:
     """A few words on why a connection failed."""
-    while True:
-        if isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        elif isinstance(error, OSError | trio.BrokenResourceError) and error.__cause__:
-            error = error.__cause__
-        else:
-            break
+    error = first_cause(error)
+    while isinstance(error, OSError | trio.BrokenResourceError) and error.__cause__:
+        error = first_cause(error.__cause__)
     if isinstance(error, socket.gaierror):
         return "no such host"
     if isinstance(error, OSError) and error.errno:

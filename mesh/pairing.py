@@ -40,7 +40,7 @@ def invite(tx: Transaction, own: Card, accept: bool, introduce: bool = False) ->
         (_hashed(secret), accept, introduce, tx.now + TICKET_LIFETIME),
     )
     tx.log("ticket.issued", accept=accept, introduce=introduce)
-    return Ticket(own.name, own.link_key, own.addresses, secret)
+    return Ticket(own.name, own.link_key, own.addresses, secret, introduce)
 
 
 def admit(tx: Transaction, own: Card, caller: Card, secret: bytes | None) -> Admission:

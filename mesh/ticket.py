@@ -1,8 +1,6 @@
 """A pairing ticket: one word that says who invites, where to dial, and the secret to show.
 
-After `mp1` comes unpadded base32 of: the link key, the secret, the name, a zero byte, the
-addresses, and a CRC-32 of all that. An address is a host and a 2-byte port. A host is 0x04 and
-four bytes, 0x06 and sixteen bytes, or text that ends in a zero byte.
+docs/protocol.md has its format.
 """
 
 import base64
@@ -27,7 +25,8 @@ _CHECKSUM_SIZE = 4
 _PADDING = re.compile(r"\s--accept\b|[^a-z0-9]")
 _ADDRESS = re.compile(rb"(?:\x04(.{4})|\x06(.{16})|([!-~]+)\0)(..)", re.DOTALL)
 _CONTENTS = re.compile(
-    rb"(.{32})(.{%d})([!-~]+)\0((?:%b){0,%d})" % (SECRET_SIZE, _ADDRESS.pattern, MAX_ADDRESSES),
+    rb"(.{32})(.{%d})([!-~]+)([\x00\x01])((?:%b){0,%d})"
+    % (SECRET_SIZE, _ADDRESS.pattern, MAX_ADDRESSES),
     re.DOTALL,
 )
 _ADVICE = "Copy the whole of what `meshpost invite` printed on the other machine."
@@ -38,9 +37,10 @@ class Ticket(NamedTuple):
     link_key: bytes
     addresses: tuple[Endpoint, ...]
     secret: bytes
+    introduces: bool = False  # Only so that `join` can say so: the inviter's own record decides.
 
     def __str__(self) -> str:
-        contents = self.link_key + self.secret + self.name.encode() + b"\0"
+        contents = self.link_key + self.secret + self.name.encode() + bytes([self.introduces])
         for host, port in self.addresses[:MAX_ADDRESSES]:
             contents += _pack_host(host) + port.to_bytes(2, "big")
         word = base64.b32encode(contents + _checksum(contents)).decode()
@@ -72,11 +72,12 @@ class Ticket(NamedTuple):
         if match is None:
             raise ValueError("bad checksum or layout")
         addresses = []
-        for ipv4, ipv6, text, port in _ADDRESS.findall(match[4]):
+        for ipv4, ipv6, text, port in _ADDRESS.findall(match[5]):
             host = text.decode() or str(ip_address(ipv4 or ipv6))
             # Anyone can compute the checksum, so the address is checked like a typed one.
             addresses.append(Endpoint.parse(str(Endpoint(host, int.from_bytes(port, "big")))))
-        return cls(parse_name(match[3].decode(), "a node"), match[1], tuple(addresses), match[2])
+        name = parse_name(match[3].decode(), "a node")
+        return cls(name, match[1], tuple(addresses), match[2], introduces=bool(match[4][0]))
 
 
 def _pack_host(host: str) -> bytes:

@@ -1,6 +1,5 @@
 """The daemon: one node in one process, with its home, its sockets and its signals."""
 
-import fcntl
 import gc
 import logging
 import os
@@ -8,7 +7,6 @@ import resource
 import shutil
 import signal
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -16,7 +14,7 @@ from functools import partial
 import trio
 
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput, MeshpostError
+from envelope.errors import BadInput, MeshpostError, first_cause
 from envelope.keys import Keys
 from mesh import peers
 from mesh.dialling import connect_tcp
@@ -30,6 +28,7 @@ from node.config.load import load_node
 from node.config.settings import NodeConfig
 from node.home import Home
 from node.init import default_name, read_seed
+from node.lock import locked
 from node.logfile import start_logging
 from node.nats_login import broker_for
 from node.store import database
@@ -46,7 +45,7 @@ log = logging.getLogger(__name__)
 def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
     """Returns after `meshpost down`, SIGTERM or SIGINT."""
     config, keys = load_node(home.config), Keys(read_seed(home))
-    with _locked(home):
+    with _taken(home):
         home.path.chmod(0o700)
         for private in (home.database, home.log):
             os.close(os.open(private, os.O_CREAT, 0o600))
@@ -128,19 +127,8 @@ def _settle_name(db: sqlite3.Connection, config: NodeConfig) -> str:
 
 
 @contextmanager
-def _locked(home: Home) -> Iterator[None]:
-    deadline = time.monotonic() + LOCK_PATIENCE
-    with home.lock.open("a") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise MeshpostError(
-                        f"A node is already running at {home.path}. Stop it with `meshpost down`."
-                    ) from None
-                time.sleep(0.02)
+def _taken(home: Home) -> Iterator[None]:
+    with locked(home, LOCK_PATIENCE):
         try:
             yield
         finally:
@@ -163,9 +151,7 @@ def _allow_files() -> None:
 
 def _explained(error: Exception, home: Home) -> Exception:
     """Log why the node stopped, and give the error that says so in one line."""
-    cause: BaseException = error
-    while isinstance(cause, BaseExceptionGroup):
-        cause = cause.exceptions[0]
+    cause = first_cause(error)
     if isinstance(cause, sqlite3.Error):
         cause = database.unusable(home.database, cause)
     if isinstance(cause, MeshpostError | OSError):

@@ -48,3 +48,12 @@ def short_path(path: Path) -> Iterator[str]:
         link = Path(private, "home")
         link.symlink_to(path.parent.absolute())
         yield str(link / path.name)
+
+
+def sync(path: Path) -> None:
+    """Put a file, or a folder's list of names, on disk."""
+    opened = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(opened)
+    finally:
+        os.close(opened)

@@ -15,7 +15,7 @@ from envelope.endpoint import Endpoint
 from envelope.errors import BadInput, MeshpostError
 from envelope.keys import SEED_SIZE
 from node.config.endpoints import DEFAULT_LISTEN, parse_advertised, parse_listen
-from node.home import Home
+from node.home import Home, sync
 
 PORTS_TRIED = 100
 MAX_HOME_PATH = 496  # Bytes. SQLite takes 512, with "/node.db-journal" and links resolved.
@@ -154,8 +154,4 @@ def _create(path: Path, text: str) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             os.link(draft.name, path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(path.parent)

@@ -1,6 +1,5 @@
 """Starting a daemon in the background, and seeing one end."""
 
-import fcntl
 import os
 import selectors
 import subprocess
@@ -12,6 +11,7 @@ from envelope.units import KIB, show_duration
 from node.client import Client
 from node.client.records import Json
 from node.home import Home
+from node.lock import is_locked
 from scheduler.runners.installation import MESHPOST
 
 PATIENCE = 60.0  # Seconds for a daemon to start, or to end.
@@ -38,7 +38,7 @@ def start(home: Home) -> tuple[Json, bool]:
     while (status := status_of(home)) is None:
         if time.monotonic() > deadline:
             raise _too_slow(home)
-        if _is_locked(home):  # Another daemon is on its way up, or on its way down.
+        if is_locked(home):  # Another daemon is on its way up, or on its way down.
             time.sleep(_PAUSE)
         elif started:
             raise MeshpostError(f"The node stopped as soon as it had started. See {home.log}.")
@@ -47,7 +47,7 @@ def start(home: Home) -> tuple[Json, bool]:
                 _spawn(home, deadline)
                 started = True
             except MeshpostError:
-                if not _is_locked(home):
+                if not is_locked(home):
                     raise
     return status, started
 
@@ -123,15 +123,6 @@ def _listen(pipe: int, deadline: float) -> bytes | None:
             if not chunk or _READY in chunk:
                 return said
     return None
-
-
-def _is_locked(home: Home) -> bool:
-    try:
-        with home.lock.open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _too_slow(home: Home) -> MeshpostError:

@@ -140,7 +140,7 @@ def _shown(call: Call, peer: Peer) -> Json:
         "standing": peer.standing,
         "online": online,
         "route": route and (route.via or DIRECT),
-        "skew": round(route.skew, 3) if route and online else None,
+        "skew": round(route.skew, 3) + 0.0 if route and online else None,
         "lastSeen": None if seen is None else show_time(seen),
         "addresses": [str(address) for address in peer.card.addresses],
         "introducedBy": introducer and introducer.name,

@@ -60,7 +60,7 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
         note("Check the addresses in its node.yaml, then run `meshpost up -d`.")
 
 
-@command("meshpost metrics", "meshpost metrics > meshpost.tmp && mv meshpost.tmp meshpost.prom")
+@command("meshpost metrics")
 def metrics(cli: Invocation) -> None:
     """Print the node's figures in Prometheus's text format."""
     result = cli.call("metrics")

@@ -8,7 +8,7 @@ import click
 
 from envelope.errors import did_you_mean, quoted
 from node import Client
-from node.cli.output import emit, say
+from node.cli.output import emit, name_home, say
 from node.home import Home
 
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
@@ -46,6 +46,8 @@ def _remember(ctx: click.Context, param: click.Parameter, value: str | bool | No
         raise click.UsageError(f"{param.opts[0]} is empty. Give it a value, or leave it out.", ctx)
     if value and param.name:
         setattr(ctx.obj, param.name, value)
+        if param.name == "named_home":
+            name_home(str(value))
 
 
 def _shared_options() -> Iterable[click.Option]:

@@ -15,7 +15,7 @@ def relative(stamp: str | None) -> str:
     if stamp is None:
         return ""
     ahead = datetime.fromisoformat(stamp).timestamp() - time.time()
-    if abs(ahead) < 1:
+    if -1 < ahead < 0.1:  # A time that has just passed may be a little ahead, by another clock.
         return "just now"
     return f"in {show_duration(ahead)}" if ahead > 0 else f"{show_duration(-ahead)} ago"
 

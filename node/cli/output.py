@@ -15,6 +15,8 @@ SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command
 # Controls, bidi marks and overrides, line and paragraph separators, and undecodable bytes.
 _UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
+_meshpost = "meshpost"
+
 _COLOURS = {
     "green": ("accept", "delivered", "read", "idle", "online", "completed", "matched", "done"),
     "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "armed", "P1"),
@@ -68,9 +70,21 @@ def say(sentence: str) -> None:
     write(escape(sentence) + "\n")
 
 
+def name_home(home: str) -> None:
+    """From now on, advice to start or stop the node names this home, and not the default one."""
+    import shlex
+
+    global _meshpost
+    _meshpost = f"meshpost --home {shlex.quote(home)}"
+
+
+def _advised(sentence: str) -> str:
+    return re.sub(r"meshpost(?= (?:up|down)\b)", lambda _: _meshpost, sentence)
+
+
 def note(sentence: str) -> None:
     """Advice or progress. It goes to stderr, so that it never mixes with the result."""
-    lines = [escape(sentence)]
+    lines = [escape(_advised(sentence))]
     if is_terminal(sys.stderr):
         import shutil
         import textwrap
@@ -84,11 +98,13 @@ def note(sentence: str) -> None:
 
 
 def warn(sentence: str) -> None:
-    click.echo(f"{paint('warning:', sys.stderr, fg='yellow')} {escape(sentence)}", err=True)
+    click.echo(
+        f"{paint('warning:', sys.stderr, fg='yellow')} {escape(_advised(sentence))}", err=True
+    )
 
 
 def complain(sentence: str) -> None:
-    click.echo(f"{paint('meshpost:', sys.stderr, fg='red')} {escape(sentence)}", err=True)
+    click.echo(f"{paint('meshpost:', sys.stderr, fg='red')} {escape(_advised(sentence))}", err=True)
 
 
 def emit(document: object) -> None:

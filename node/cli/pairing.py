@@ -44,7 +44,7 @@ def invite(cli: Invocation, accept: bool, introduce: bool) -> None:
         note("On the other machine, run `meshpost join TICKET` with this ticket.")
         note(
             f"It works once, and expires {relative(invitation['expiresAt'])}. "
-            f"The other machine will dial {' or '.join(invitation['addresses'])}."
+            f"The other machine will reach this one by {' or '.join(invitation['addresses'])}."
         )
         if introduce:
             note(
@@ -75,7 +75,7 @@ def join(cli: Invocation, words: tuple[str, ...], accept: bool, introduced: str 
     cli.report(peer, f"Paired with {peer['name']}. Its mail {_TREATMENT[peer['standing']]}.")
     if not cli.json and peer["standing"] == "hold":
         note(f"To let all of it in, run `meshpost peers set {peer['name']} accept`.")
-    if not cli.json:  # The ticket does not say whether it introduces, and any peer may do so later.
+    if not cli.json and (ticket.introduces or introduced):
         _explain_introductions(peer)
 
 
@@ -170,7 +170,7 @@ def _explain_introductions(peer: Item) -> None:
     name, standing = peer["name"], peer["introduced"]
     note(f"Any nodes that {name} introduces {_INTRODUCED[standing]}.")
     if standing != "refuse":
-        note("With a ticket from `invite --introduce`, `meshpost peers` lists them in a moment.")
+        note("`meshpost peers` lists them as they come.")
 
 
 def _unpaired(result: Item) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from envelope.errors import NodeDown
 from node import launch
 from node.cli.command import Invocation, command
 from node.cli.output import emit, escape, note, paint, write
@@ -52,7 +53,10 @@ def down(cli: Invocation) -> None:
     This returns once the process has ended.
     """
     with cli.client() as client:
-        name = client.status()["node"]
+        try:
+            name = client.status()["node"]
+        except NodeDown as error:
+            raise NodeDown(str(error).partition(" Start it")[0]) from None
         result = client.call("down")
     with slow("Waiting for the node to stop."):
         launch.await_end(result["pid"])

@@ -6,6 +6,7 @@ from node.cli.command import Invocation, command
 from node.cli.letters import local_time
 from node.cli.output import colour_of, emit, escape, paint, short, write
 from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, Item, details, field, show
+from node.one_line import flattened
 
 
 @command("meshpost inbox", "meshpost inbox --as worker --json")
@@ -13,7 +14,8 @@ def inbox(cli: Invocation) -> None:
     """List your unread mail, and leave it unread."""
     with cli.client() as client:
         columns = (ID, FROM, PRIORITY, SENT, BODY)
-        show(cli, client.pages("inbox"), columns, "No unread mail.", "`meshpost recv` takes it.")
+        hint = f"`meshpost recv{f' --as {cli.agent}' if cli.agent else ''}` takes it."
+        show(cli, client.pages("inbox"), columns, "No unread mail.", hint)
 
 
 @command("meshpost outbox", "meshpost outbox --json")
@@ -42,7 +44,7 @@ def trace(cli: Invocation, message_id: str) -> None:
         emit(story)
         return
     state = paint(story["state"], fg=colour_of(story["state"]))
-    reason = f": {escape(story['reason'])}" if story["reason"] else ""
+    reason = f": {escape(flattened(story['reason']))}" if story["reason"] else ""
     write(f"{story['id']}  {escape(story['from'])} → {escape(story['to'])}  {state}{reason}\n")
     if carriers := _carriers(story["events"]):
         write(f"Route: via {escape(', then '.join(carriers))}\n")

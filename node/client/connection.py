@@ -8,13 +8,12 @@ from typing import Any
 
 from envelope.codec import Fields
 from envelope.errors import BY_CODE, MeshpostError, NodeDown
-from envelope.framing import FrameReader, frame
+from envelope.framing import LOCAL_API_VERSION, FrameReader, frame
 from envelope.units import KIB
 from node.client.records import Json
 from node.client.steps import ConnectionLost
 from node.home import Home, short_path
 
-VERSION = 1
 READ_SIZE = 256 * KIB
 # A socket whose backlog is full gives no sign when it has room again.
 BACKLOG_PAUSE = 0.02
@@ -26,7 +25,7 @@ class Target:
 
     def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
         self.hello = {
-            "version": VERSION,
+            "version": LOCAL_API_VERSION,
             "agent": agent if agent is not None else os.environ.get("MESHPOST_AGENT") or None,
             "token": os.environ.get("MESHPOST_TOKEN") or None,
         }

@@ -11,6 +11,7 @@ from envelope.errors import MeshpostError
 from node.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_well
 from node.doctor.patient import Patient, Surroundings
 from node.mail import mailbox
+from node.one_line import flattened
 from scheduler import agents
 from scheduler.spec import AgentSpec
 
@@ -39,7 +40,7 @@ def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iter
     if agent.state == agents.FAILED:
         logs = f"See `meshpost logs {agent.activation[-8:]}`. " if agent.activation else ""
         fix = f"{logs}When it is mended, run `meshpost agents retry {name}`."
-        yield Finding(BROKEN, f"{name} has failed: {agent.error}", fix)
+        yield Finding(BROKEN, f"{name} has failed: {flattened(agent.error)}", fix)
     elif unread and agent.state == agents.STOPPED:
         fix = f"Run `meshpost agents start {name}`."
         yield Finding(WARNING, f"{name} is stopped, and has {waiting}.", fix)

@@ -5,9 +5,8 @@ import os
 from typing import Any
 
 from envelope.errors import MeshpostError
-from envelope.framing import FrameReader, frame
+from envelope.framing import LOCAL_API_VERSION, FrameReader, frame
 
-VERSION = 1
 READ_SIZE = 65_536
 
 
@@ -19,7 +18,7 @@ class Wire:
         self._reader, self._last_id = FrameReader(), 0
         try:
             self._connect(home)
-            self.call("hello", version=VERSION, agent=agent, token=token())
+            self.call("hello", version=LOCAL_API_VERSION, agent=agent, token=token())
         except BaseException:
             self.socket.close()
             raise

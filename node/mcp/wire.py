@@ -14,6 +14,7 @@ import anyio
 from node.agent_tools import Answer
 
 REMEMBERED = 32  # Answers with mail, and cancellations, that are kept for when the two cross.
+LAST_ANSWERS = 5  # Seconds, after stdin has ended.
 
 
 class Ledger:
@@ -21,13 +22,17 @@ class Ledger:
 
     def __init__(self) -> None:
         self.settling = anyio.Lock()
+        self.owed: set[str] = set()
+        self._answered = anyio.Event()
         self._unwritten: dict[str, Answer] = {}
         self._written: deque[tuple[str, Answer]] = deque(maxlen=REMEMBERED)
         self._cancelled: deque[str] = deque(maxlen=REMEMBERED)
 
-    @property
-    def expects_writing(self) -> bool:
-        return bool(self._unwritten)
+    async def finish(self) -> None:
+        """Give the requests that are not waits a moment to be answered."""
+        with anyio.move_on_after(LAST_ANSWERS):
+            while self.owed:
+                await self._answered.wait()
 
     async def expect(self, request: object, answer: Answer) -> None:
         if str(request) in self._cancelled:
@@ -39,6 +44,9 @@ class Ledger:
         if answer := self._unwritten.pop(str(request), None):
             self._written.append((str(request), answer))
             await (answer.handed_over() if was_written else answer.withdraw())
+        self.owed.discard(str(request))
+        self._answered.set()
+        self._answered = anyio.Event()
 
     async def cancel(self, request: object) -> None:
         """A client throws away the result of a call that it has cancelled."""
@@ -55,12 +63,15 @@ class Incoming(anyio.AsyncFile[str]):
 
     async def readline(self) -> str:
         line = await super().readline()
-        if "cancelled" in line:
-            # The SDK answers a line that is not what it should be.
-            with suppress(ValueError, LookupError, TypeError, RecursionError):
-                message = json.loads(line)
-                if message["method"] == "notifications/cancelled":
-                    await self._ledger.cancel(message["params"]["requestId"])
+        if not line:  # The SDK would drop what is in progress, as with `mcp < requests`.
+            await self._ledger.finish()
+        # The SDK answers a line that is not what it should be.
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            message = json.loads(line)
+            if message["method"] == "notifications/cancelled":
+                await self._ledger.cancel(message["params"]["requestId"])
+            elif not ((message.get("params") or {}).get("arguments") or {}).get("wait"):
+                self._ledger.owed.add(str(message["id"]))
         return line
 
 
@@ -81,11 +92,8 @@ class Outgoing(anyio.AsyncFile[str]):
                     await super().write(line)
                     await super().flush()
                     was_written = True
-                if self._ledger.expects_writing:
-                    message = json.loads(line)
-                    await self._ledger.settle(
-                        message.get("id"), was_written and "result" in message
-                    )
+                message = json.loads(line)
+                await self._ledger.settle(message.get("id"), was_written and "result" in message)
         return len(line)
 
     async def flush(self) -> None:

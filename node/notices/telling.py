@@ -1,5 +1,6 @@
 """One try at telling: running the command, or posting to the webhook."""
 
+import ssl
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,7 +75,7 @@ async def _post(notice: Notice, url: str, content: bytes, headers: dict[str, str
     def connect() -> httpx.AsyncClient:
         """In a thread, since it reads the certificates."""
         is_remote = not politeness.is_local(httpx.URL(url).host)
-        trust = httpx.create_ssl_context()
+        trust = ssl.create_default_context()  # The machine's own, with any CA that was added.
         return httpx.AsyncClient(verify=trust, trust_env=is_remote, timeout=None)
 
     try:

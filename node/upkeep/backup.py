@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envelope.errors import BadInput, MeshpostError, Refused
 from envelope.units import show_time
-from node.home import Home
+from node.home import Home, sync
 from node.init import read_seed
 from node.store import database
 from node.upkeep import archive
@@ -44,14 +44,6 @@ def make(home: Home, file: Path, force: bool) -> Manifest:
             f"No backup was made. {where}: {error.strerror}. Check its folder and its disk."
         ) from None
     return manifest
-
-
-def sync(path: Path) -> None:
-    opened = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(opened)
-    finally:
-        os.close(opened)
 
 
 def _check_target(home: Home, file: Path, force: bool) -> None:

@@ -1,24 +1,22 @@
 """Making a home from a backup. The whole file is checked before anything in the home changes."""
 
-import fcntl
 import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import mesh.restoring
 import scheduler.restoring
 from envelope.errors import BadInput, MeshpostError, Refused
-from node.home import Home
+from node.home import Home, sync
 from node.init import _make_private, read_seed
+from node.lock import locked
 from node.store import database, events
 from node.upkeep import archive
 from node.upkeep.archive import Manifest
-from node.upkeep.backup import sync
 
 
 class Restored(NamedTuple):
@@ -33,7 +31,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
     if not nearest.is_dir():
         raise BadInput(f"{nearest} is not a folder. Choose another home with --home.")
     if home.lock.exists():
-        with _locked(home):  # To say so before the wait, and before any advice to use --force.
+        with locked(home):  # To say so before the wait, and before any advice to use --force.
             pass
     _check_vacant(home, force)
     with tempfile.TemporaryDirectory(prefix=".meshpost-", dir=nearest) as private:
@@ -41,7 +39,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
         manifest = archive.unpack(file, staged.path)
         task_folders = _prepare(staged, home, file, manifest)
         _make_private(home.path)
-        with _locked(home):
+        with locked(home):
             _check_vacant(home, force)
             replaced = _swap(staged, home)
     for folder in task_folders:
@@ -57,18 +55,6 @@ def _check_vacant(home: Home, force: bool) -> None:
             f"{home.path} is already a home. Choose another with --home, or replace its key, "
             "node.yaml and mail with --force."
         )
-
-
-@contextmanager
-def _locked(home: Home) -> Iterator[None]:
-    with home.lock.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Refused(
-                f"A node is running at {home.path}. Stop it with `meshpost down` first."
-            ) from None
-        yield
 
 
 def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[Path]:

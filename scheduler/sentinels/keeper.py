@@ -13,7 +13,7 @@ import trio
 from pydantic import ValidationError
 
 from envelope.address import USER, Address, split_local_part
-from envelope.errors import BadInput, MeshpostError, NotFound, Refused
+from envelope.errors import BadInput, MeshpostError, NotFound, Refused, first_cause
 from envelope.ids import new_id
 from envelope.ports import Clock, Store, Transaction
 from envelope.status import AgentStatus
@@ -105,9 +105,7 @@ class Keeper:
             self._probes[sentinel.id] = probe
             return await Vigil(sentinel, probe, self._clock).keep()
         except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
+            cause = first_cause(error)
             if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.
                 return notices.killed(sentinel, f"{cause.strerror or cause}.")
             if isinstance(cause, MeshpostError):

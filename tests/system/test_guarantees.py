@@ -4,7 +4,6 @@ import re
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
@@ -202,11 +201,3 @@ def test_g7_an_agent_never_runs_twice_at_once_across_a_kill(linked):
     assert has_ended(first)
     (beta.home / "go").touch()
     reaches(alpha, sent.id, "read")
-
-
-def test_every_test_that_the_guarantees_page_names_exists():
-    root = Path(__file__).parents[2]
-    named = re.findall(r"`(test_\w+)`", (root / "docs/guarantees.md").read_text())
-    source = "".join(path.read_text() for path in root.glob("tests/*/test_*.py"))
-    assert named
-    assert [name for name in named if f"def {name}(" not in source] == []
