@@ -39,8 +39,8 @@ class Broker:
             from mesh.nats.client import connected
         except ImportError:
             raise BadInput(
-                "node.yaml sets `node.nats`, but the NATS client is not installed. Install "
-                "meshpost with its extra, as in `pip install 'meshpost[nats]'`, or remove the key."
+                "node.yaml sets `node.nats`, but the NATS client is not installed. In meshpost's "
+                "clone run `pipx install --force '.[nats]'`, or remove the key."
             ) from None
         self.terms, self._login, self._connected = terms, login, connected
         self._subjects = Subjects(terms.name)

@@ -21,9 +21,9 @@ def run_model(cli: Invocation) -> None:
         answer = anyio.run(run, prompt)
     except ImportError as error:
         raise MeshpostError(
-            f"A model agent needs the extra llm ({error.name or 'a library'} is missing). Install "
-            "it with `pip install 'meshpost[llm]'`, and for a container run `meshpost image build` "
-            "again. Then run `meshpost agents retry` for this agent."
+            f"A model agent needs the extra llm ({error.name or 'a library'} is missing). In "
+            "meshpost's clone run `pipx install --force '.[llm]'`, and for a container "
+            "`meshpost image build` again. Then run `meshpost agents retry` for this agent."
         ) from None
     if answer:
         sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))

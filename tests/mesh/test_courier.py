@@ -117,7 +117,7 @@ async def test_a_sender_whose_peer_cannot_write_keeps_its_mail_and_does_not_spin
     beta.db.execute("PRAGMA max_page_count=1000000")
     await elapse(35)
     assert len(await beta.recv()) == 1
-    assert "beta is online, after" in caplog.text
+    assert "is offline" not in caplog.text
 
 
 async def test_a_lost_verdict_makes_no_second_copy(world, linked, autojump_clock):

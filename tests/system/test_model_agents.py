@@ -157,7 +157,7 @@ def test_a_providers_error_fails_the_agent_without_its_key(node, model):
 def test_without_the_extra_the_agent_fails_and_says_how_to_install_it(node):
     node.call("send", to="bare", body="Go.")
     [activation] = ended(node, "bare", "failed")
-    assert "pip install 'meshpost[llm]'" in activation["error"]
+    assert "pipx install --force '.[llm]'" in activation["error"]
     assert "Traceback" not in activation["error"]
 
 
