@@ -119,6 +119,6 @@ def test_without_the_extra_only_a_node_that_names_a_server_refuses_to_start(tmp_
     node.configure({"node": {"nats": {"url": node.listen}}})  # A port that this test holds.
     paths = [tmp_path / "bare", MANUAL.parents[1]]
     node.env = {"PYTHONPATH": ":".join(map(str, paths))}
-    assert "meshpost[nats]" in node.run("up", "-d", code=2).stderr
+    assert "'.[nats]'" in node.run("up", "-d", code=2).stderr
     node.configure()
     assert node.up().call("status")["nats"] is None
