@@ -166,7 +166,7 @@ async def _greet(node, choose):
 
 async def _set_right(node):
     """Or all later calls would be refused, because their agent has been stopped or removed."""
-    await node.reload(CONFIG)
+    await node.call("reload")
     for op, name in (("project.start", "default"), ("agents.start", "pm"), ("agents.retry", "pm")):
         with suppress(Refused, BadInput):
             await node.call(op, name=name)
