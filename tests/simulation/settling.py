@@ -1,7 +1,10 @@
 """Whether all is at rest. Unlike the guarantees, this looks inside each node's database."""
 
+from contextlib import suppress
+
 import trio
 
+from envelope.errors import Refused
 from tests.simulation.users import Client
 
 PATIENCE = 600  # Seconds. The longest pause between two tries, with the peer up, is a minute.
@@ -65,5 +68,6 @@ async def _wake_failed_agent(node):
     stages = {stage for (stage,) in node.db.execute("SELECT stage FROM signals WHERE target='bot'")}
     if "riding" in stages and not stages & {"pending", "out"}:
         operator = Client(node)
-        await operator.call("agents.retry", name="bot")
+        with suppress(Refused):  # New mail has just woken it.
+            await operator.call("agents.retry", name="bot")
         await operator.hang_up()
