@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint soak bench wheel clean
+.PHONY: fuzz ordeal demo test lint soak bench wheel clean
 
 demo: .venv/.product
 	$(BIN)/meshpost demo
 
 test: .venv/.checks
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.checks
 	$(BIN)/ruff check .
@@ -20,6 +20,13 @@ soak: .venv/.checks
 
 bench: .venv/.checks
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+fuzz: .venv/.checks
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ONLY)
+
+ordeal: .venv/.checks
+	$(BIN)/python -m tests.ordeal
 
 wheel: .venv/.product
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .

@@ -9,8 +9,7 @@ from envelope.data import MAX_TEXT, data_from_text, data_to_text
 from envelope.errors import BadInput, Malformed
 from envelope.ids import is_id
 from envelope.priority import PRIORITIES
-from envelope.units import LAST_TIME as LAST_TIME
-from envelope.units import MAX_DURATION, show_time
+from envelope.units import LAST_TIME, MAX_DURATION, show_time
 
 MESSAGE = "message"
 BOUNCE = "bounce"

@@ -9,8 +9,7 @@ import secrets
 from typing import Any
 
 from envelope.codec import Fields
-from envelope.message import LAST_TIME
-from envelope.units import MINUTE
+from envelope.units import LAST_TIME, MINUTE
 
 BEAT_EVERY = 10
 SILENCE_LIMIT = 25

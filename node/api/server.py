@@ -10,7 +10,7 @@ import trio
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
 from envelope.codec import Fields
 from envelope.errors import BadInput, Malformed, MeshpostError, Refused, did_you_mean, quoted
-from envelope.framing import MAX_FRAME, FrameReader, frame
+from envelope.framing import LOCAL_API_VERSION, MAX_FRAME, FrameReader, frame
 from envelope.ids import new_id
 from envelope.units import KIB, MIB
 from node.api.call import Call, Caller, Host, ended_token, local_agent
@@ -19,7 +19,6 @@ from node.assembly import Node
 from scheduler import activations, leases, signals
 from scheduler.leases import Lessee
 
-VERSION = 1
 MAX_CONNECTIONS = 2_048
 MAX_GUESTS = 512  # Of those, so that containers cannot lock the operator out.
 MAX_CALLS = 1_024  # At once on one connection.
@@ -81,12 +80,12 @@ class _Session:
         if hello.get("op", str) != "hello":
             raise Malformed("The first request must be `hello`.")
         args, node = Fields(hello.get("args", dict) or {}), self._node
-        if args.get("version", int) != VERSION:
+        if args.get("version", int) != LOCAL_API_VERSION:
             raise BadInput(
-                f"This node speaks version {VERSION} of the local API. Upgrade meshpost."
+                f"This node speaks version {LOCAL_API_VERSION} of the local API. Upgrade meshpost."
             )
         caller = _identify(node, args.get("agent", str), args.get("token", str), guest)
-        greeting = {"node": node.name, "agent": caller.agent, "version": VERSION}
+        greeting = {"node": node.name, "agent": caller.agent, "version": LOCAL_API_VERSION}
         await self._write(frame({"id": hello.get("id", int) or 0, "result": greeting}))
         return caller
 
