@@ -1,6 +1,7 @@
 """Names and addresses: `[project/]agent[@node]`, `#channel[@node]` and `any:role`."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from envelope.errors import BadInput, quoted
@@ -69,9 +70,14 @@ def whole_address(local: str, node: str) -> str:
     return f"{local if local in RESERVED else '/'.join(split_local_part(local))}@{node}"
 
 
+@lru_cache(1_024)  # A batch of mail repeats its addresses.
+def _is_local_part(text: str) -> bool:
+    return _LOCAL_PART.fullmatch(text) is not None
+
+
 def is_local_part(text: str) -> bool:
     """Whether `text` is spelled as `local_part` spells it. A second spelling would dodge rules."""
-    return _LOCAL_PART.fullmatch(text) is not None
+    return len(text) <= 3 * MAX_NAME and _is_local_part(text)
 
 
 def is_whole(text: str) -> bool:

@@ -1,7 +1,7 @@
 """A message, as it is stored, as it travels, and as agents see it."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from envelope.address import is_channel, is_local_part, is_whole
 from envelope.codec import Fields
@@ -51,7 +51,7 @@ class Message(NamedTuple):
 
     @property
     def size(self) -> int:
-        return utf8_size(self.body) + utf8_size(self.data or "")
+        return utf8_size(self.body) + (utf8_size(self.data) if self.data else 0)
 
     @property
     def body_size(self) -> int:
@@ -139,14 +139,14 @@ class Message(NamedTuple):
             if not is_whole(author):
                 raise Malformed("A post has a bad author.")
             message = message._replace(author=author)
-        ids = {message_id, message.thread, message.reply_to, message.chain_root}
+        ids = {message_id, message.thread, message.reply_to, message.chain_root} - {None}
         if not (
-            all(each is None or is_id(each) for each in ids)
+            all(map(is_id, cast("set[str]", ids)))
             and is_local_part(message.sender)
             and is_local_part(message.recipient)
             and 0 <= message.priority < len(PRIORITIES)
             and 0 <= message.chain_depth <= _MAX_DEPTH
-            and _KIND.fullmatch(message.kind)
+            and (message.kind == MESSAGE or _KIND.fullmatch(message.kind))
         ):
             raise Malformed("A message has a bad id, address, priority or kind.")
         return message
@@ -157,7 +157,9 @@ def utf8_size(text: str) -> int:
 
 
 def _checked_data(text: str | None) -> str | None:
-    if text and len(text) > MAX_TEXT:  # Reading it would take 25 times its size.
+    if text is None:
+        return None
+    if len(text) > MAX_TEXT:  # Reading it would take 25 times its size.
         raise Malformed("A message has bad data: it is too long.")
     try:
         return data_to_text(data_from_text(text))

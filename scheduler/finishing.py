@@ -45,7 +45,7 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
         signals.move(tx, riding, signals.PENDING)
         if outcome and outcome.stdout.strip():
             useful |= _reply(tx, post, activation, had, outcome.stdout)
-    elif activation.ending == activations.INTERRUPTED and activation.handle:
+    elif activation.ending == activations.INTERRUPTED and activation.handle is not None:
         settling.finish(tx, post, had)
     elif activation.ending == activations.INTERRUPTED:
         # Its runner had yet to start, so the agent has seen none of it (G3).

@@ -20,6 +20,7 @@ _STATES = {
     policy.HOLD: State.HELD.value,
     policy.REFUSE: State.REFUSED.value,
 }
+_KEPT = (State.DELIVERED, State.HELD)
 _FULL = {
     mailbox.UNREAD: "{to} has too much unread mail",
     mailbox.HELD: "{node} holds too much mail from {origin}",
@@ -34,7 +35,7 @@ class Verdict(NamedTuple):
 
     @property
     def is_kept(self) -> bool:
-        return self.says in (State.DELIVERED, State.HELD)
+        return self.says in _KEPT
 
 
 class Judge:
@@ -44,6 +45,7 @@ class Judge:
         self._tx, self._desk, self._peer = tx, desk, peer
         self._origin = peer.number if peer else SELF
         self._usage: dict[mailbox.Account, tuple[int, int]] = {}
+        self._plain: dict[tuple[str, str, int], Verdict] = {}
         self._tasks = 0
         self._heard: set[tuple[str | None, bool]] = set()  # By task: its end, or a heartbeat.
         self._undeliverable: dict[str, str | None] = {}
@@ -54,6 +56,8 @@ class Judge:
     ) -> Verdict:
         if message.kind == LEAVE:
             return self._on_leaving(message)
+        if self._peer and not withdrawn and self._is_plain(message):
+            return self._on_plain(message)
         question, task = self._question(message), tasks.about(self._tx.db, message)
         word = (message.reply_to, tasks.is_ending(message))
         owed = bool(task and word not in self._heard and tasks.awaits(self._tx.db, task, message))
@@ -76,6 +80,23 @@ class Judge:
             self._heard.add(word)
         chains.count(self._tx, message)
         return verdict
+
+    def _is_plain(self, message: Message) -> bool:
+        """Whether its merits lie in its addresses and priority alone, as those of bulk mail do."""
+        return (
+            message.kind == MESSAGE
+            and not (message.reply_to or message.chain_root or message.chain_depth)
+            and not is_channel(message.sender)
+            and message.expires_at > self._tx.now
+            and message.body_size <= self._desk.limits.body
+        )
+
+    def _on_plain(self, message: Message) -> Verdict:
+        lane = (message.sender, message.recipient, message.priority)
+        if (verdict := self._plain.get(lane)) is None:
+            verdict = self._plain[lane] = self._on_merits(message, withdrawn=False, awaited=False)
+        full = self._take_room(message, verdict)
+        return Verdict(LATER, full, message.priority) if full else verdict
 
     def _on_leaving(self, leave: Message) -> Verdict:
         """No policy stops it. One that changes nothing counts against the limit on refusals."""

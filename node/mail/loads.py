@@ -7,6 +7,7 @@ import trio
 from envelope.ports import Store, Transaction
 from envelope.status import AgentStatus, StatusNews
 from node.mail import mailbox
+from node.store import events
 from scheduler import agents, projects
 from scheduler.ports import TICK
 
@@ -54,7 +55,7 @@ class Gauge:
             looks += 1
             return self._publish(tx) or looks > 1 or None
 
-        await store.until([TICK], look)
+        await store.until([TICK, events.LOGGED], look)
 
     def _publish(self, tx: Transaction) -> bool:
         if not self._told:  # No peer has heard of an agent with a role.

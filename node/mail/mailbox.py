@@ -1,7 +1,10 @@
 """The receiver's side of each message, and the totals that quotas are checked against."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -53,21 +56,20 @@ def move(tx: Transaction, numbers: Sequence[int], state: State, reason: str | No
            WHERE message IN (SELECT value FROM json_each(?))""",
         (state.value, reason, tx.now, json.dumps([item.message for item in before])),
     )
-    after = [Item(*item[:-2], state.value, reason) for item in before]
+    ending = (state.value, reason)
+    after = [Item._make(item[:-2] + ending) for item in before]
     tally(tx, before, -1)
     tally(tx, after, 1)
     return after
 
 
 def tally(tx: Transaction, some: Iterable[Item], sign: int) -> None:
-    totals: dict[Account, list[int]] = {}
-    for item in some:
-        if key := account(item.state, item.origin, item.recipient):
-            total = totals.setdefault(key, [0, 0])
-            total[0] += sign
-            total[1] += sign * item.size
-    for key, total in totals.items():
-        charge(tx, key, *total)
+    totals: dict[Account, list[int]] = defaultdict(list)
+    for alike, run in groupby(some, attrgetter("state", "origin", "recipient")):
+        if key := account(*alike):
+            totals[key] += [item.size for item in run]
+    for key, sizes in totals.items():
+        charge(tx, key, sign * len(sizes), sign * sum(sizes))
 
 
 def charge(tx: Transaction, key: Account, count: int, size: int) -> None:

@@ -59,7 +59,7 @@ async def test_running_out_gives_a_command_that_works_from_any_folder(world, aut
     assert notice["data"]["lastSeen"] in notice["body"]
     assert shlex.split(notice["data"]["rearm"]) == [
         *("meshpost", "watch", "file", str(flag), "--for", "30s"),
-        *("--notify", "default/user@alpha", "-p", "P1", "--and-file", str(flag.parent / "ok")),
+        *("--notify", "user@alpha", "-p", "P1", "--and-file", str(flag.parent / "ok")),
     ]
 
 

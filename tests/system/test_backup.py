@@ -54,7 +54,7 @@ def test_a_node_restored_from_an_old_backup_talks_to_its_peers_again(make_node, 
     ticket = alpha.call("invite")["ticket"]
     file = tmp_path / "alpha.backup"
     assert alpha.json("backup", file)["node"] == "alpha"
-    assert "is running" in alpha.run("restore", file, "--force", code=1).stderr
+    assert "already running" in alpha.run("restore", file, "--force", code=1).stderr
 
     beta.up()
     assert take(beta, 1) == [("queued at the backup", False)]
