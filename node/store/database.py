@@ -46,7 +46,9 @@ def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> s
             with closing(_read_only(path)) as reader:
                 _version(reader, path, len(migrations))
                 _check(reader, path)
-        db = sqlite3.connect(path, BUSY_TIMEOUT, isolation_level=None, cached_statements=512)
+        db = sqlite3.connect(
+            path, timeout=BUSY_TIMEOUT, isolation_level=None, cached_statements=512
+        )
         version = _version(db, path, len(migrations))
         if version and not has_log:
             _check(db, path)
@@ -94,7 +96,9 @@ def set_setting(db: sqlite3.Connection, name: str, value: str) -> None:
 
 
 def _read_only(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{Path(path).absolute().as_uri()}?mode=ro", BUSY_TIMEOUT, uri=True)
+    return sqlite3.connect(
+        f"{Path(path).absolute().as_uri()}?mode=ro", timeout=BUSY_TIMEOUT, uri=True
+    )
 
 
 def _damaged(path: Path | str, how: str) -> MeshpostError:

@@ -61,7 +61,7 @@ def _snapshot(home: Home, copy: Path) -> Manifest:
     if home.database.exists():  # A node that has never run has none.
         uri = f"{home.database.as_uri()}?mode=ro"
         try:
-            with closing(sqlite3.connect(uri, PATIENCE, uri=True)) as source:
+            with closing(sqlite3.connect(uri, timeout=PATIENCE, uri=True)) as source:
                 source.execute("VACUUM INTO ?", (str(copy),))
         except sqlite3.Error as error:
             raise MeshpostError(
