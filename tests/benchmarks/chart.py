@@ -6,14 +6,13 @@ from xml.sax.saxutils import escape
 
 DOCS = Path(__file__).parents[2] / "docs"
 ROW = re.compile(r"^\| (\w[\w ]*) \| (.+) \| ([\d,]+) \|$", re.MULTILINE)
+TITLE = "Messages of 1 KiB a second, producer to consumer"
 WIDTH, LABELS, LONGEST, STEP = 720, 290, 360, 52
 
 
 def draw(rows):
     most = max(rate for _, _, rate in rows)
-    parts = [
-        '<text x="16" y="28" font-weight="600">Messages of 1 KiB a second, producer to consumer</text>'
-    ]
+    parts = [f'<text x="16" y="28" font-weight="600">{TITLE}</text>']
     for place, (name, path, rate) in enumerate(rows):
         top, length = 48 + place * STEP, round(rate / most * LONGEST)
         colour = "#2563eb" if name == "meshpost" else "#94a3b8"
