@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 
 MAX_NAME = 64
 DEFAULT_PROJECT = "default"

@@ -1,18 +1,20 @@
-"""A node's card: its name, keys and addresses, signed with its identity key."""
+"""A node's card: its name, keys, addresses and features, signed with its identity key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
 from envelope.address import parse_name
-from envelope.codec import Fields, decode, encode
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput, Malformed
 from envelope.keys import Keys
+from meshpost.errors import BadInput, Malformed
+from meshpost.protocol.codec import Fields, decode, encode
+from meshpost.protocol.features import FIRST_RELEASE
 
 MAX_ADDRESSES = 8
+MAX_FEATURES = 64
 MAX_STATEMENT = 4096
 
 
@@ -24,15 +26,24 @@ class Card(NamedTuple):
     addresses: tuple[Endpoint, ...]
     issued: float  # Of two cards with one key, the later counts.
     signed: bytes
+    features: frozenset[str]
 
     @classmethod
-    def issue(cls, keys: Keys, name: str, addresses: Sequence[Endpoint], issued: float) -> "Card":
+    def issue(
+        cls,
+        keys: Keys,
+        name: str,
+        addresses: Sequence[Endpoint],
+        issued: float,
+        features: Iterable[str] = FIRST_RELEASE,
+    ) -> "Card":
         fields = {
             "name": name,
             "linkKey": bytes(keys.link.public_key),
             "sealKey": bytes(keys.seal.public_key),
             "addresses": [str(address) for address in addresses[:MAX_ADDRESSES]],
             "issued": issued,
+            "features": sorted(features),
         }
         return cls.verify(sign(keys, "card", fields))
 
@@ -45,7 +56,10 @@ class Card(NamedTuple):
         except BadInput as error:
             raise Malformed(f"A bad card: {error}") from None
         link_key, seal_key = fields.key("linkKey"), fields.key("sealKey")
-        return cls(name, key, link_key, seal_key, addresses, fields.need("issued", float), signed)
+        features = frozenset(fields.each("features", str, MAX_FEATURES)) or FIRST_RELEASE
+        return cls(
+            name, key, link_key, seal_key, addresses, fields.need("issued", float), signed, features
+        )
 
 
 def sign(keys: Keys, kind: str, fields: Mapping[str, Any]) -> bytes:

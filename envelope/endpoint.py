@@ -5,7 +5,8 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 
 _ENDPOINT = re.compile(
     r"(?:\[([0-9a-f:.]{2,45})\]|((?:[a-z0-9_-]{1,63}\.){0,8}[a-z0-9_-]{1,63}\.?)):([0-9]{1,5})"

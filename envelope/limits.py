@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from envelope.units import DAY, GIB, MIB
+from meshpost.units import DAY, GIB, MIB
 
 # The tag tells the configuration reader how a person may write the value.
 Bytes = Annotated[int, "size"]

@@ -4,12 +4,12 @@ import re
 from typing import Any, NamedTuple, cast
 
 from envelope.address import is_channel, is_local_part, is_whole
-from envelope.codec import Fields
-from envelope.data import MAX_TEXT, data_from_text, data_to_text
-from envelope.errors import BadInput, Malformed
-from envelope.ids import is_id
-from envelope.priority import PRIORITIES
-from envelope.units import LAST_TIME, MAX_DURATION, show_time
+from envelope.priority import PRIORITIES, Priority
+from meshpost.errors import BadInput, Malformed
+from meshpost.protocol.codec import Fields
+from meshpost.protocol.data import MAX_TEXT, data_from_text, data_to_text
+from meshpost.protocol.ids import is_id
+from meshpost.units import LAST_TIME, MAX_DURATION, show_time
 
 MESSAGE = "message"
 BOUNCE = "bounce"
@@ -165,3 +165,17 @@ def _checked_data(text: str | None) -> str | None:
         return data_to_text(data_from_text(text))
     except (BadInput, ValueError, RecursionError) as error:
         raise Malformed(f"A message has bad data: {error}") from None
+
+
+class Draft(NamedTuple):
+    sender: str  # A local part.
+    to: str | None  # As typed. None is the sender of `answers`.
+    body: str
+    priority: int = Priority.P3
+    kind: str = MESSAGE
+    answers: Message | None = None
+    ttl: float | None = None
+    data: str | None = None  # JSON text.
+    chain: Chain | None = None
+    automatic: bool = False
+    activation: str | None = None  # The one whose effect it is.

@@ -1,7 +1,7 @@
 """What a node lends to `mesh` and `scheduler`: a way to run transactions, and a clock."""
 
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +13,9 @@ class Transaction(Protocol):
 
     db: sqlite3.Connection
     now: float
+
+    def insert_rows(self, into: str, rows: Sequence[Sequence[object]]) -> None:
+        """`into` is a table, with its columns unless each row has them all."""
 
     def log(
         self, event: str, message: int | None = None, subject: str | None = None, **detail: Any

@@ -2,7 +2,8 @@
 
 from enum import IntEnum
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 
 
 class Priority(IntEnum):

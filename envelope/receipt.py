@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from envelope.codec import Fields
-from envelope.errors import Malformed
-from envelope.ids import is_id
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields
+from meshpost.protocol.ids import is_id
 
 # Besides a state of the lifecycle, a receipt may say one of these.
 LATER = "later"  # Not stored, and not refused: send it again after a pause.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from envelope.units import HOUR
+from meshpost.units import HOUR
 
 STRIDE = 200  # Rows that one step looks at.
 # A carrier may still bring a message this long after its lifetime has ended.

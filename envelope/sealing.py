@@ -7,9 +7,9 @@ from nacl.exceptions import CryptoError
 from nacl.public import Box, PublicKey
 
 from envelope.card import Card
-from envelope.codec import Fields, decode, encode
-from envelope.errors import Malformed
 from envelope.keys import Keys
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields, decode, encode
 
 
 class Seal:

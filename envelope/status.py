@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from envelope.address import MAX_NAME, is_local_part
-from envelope.codec import Fields
-from envelope.errors import Malformed
-from envelope.units import LAST_TIME
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields
+from meshpost.units import LAST_TIME
 
 MAX_AGENTS = 10_000  # On one node.
 IDLE, BUSY, FAILED, STOPPED, OFFLINE = "idle", "busy", "failed", "stopped", "offline"

@@ -7,18 +7,18 @@ from typing import Any
 import trio
 
 from envelope.sealing import Seal
-from mesh import conversation
-from mesh.carrier import Addressee
-from mesh.courier import Courier
-from mesh.greeting import Greeted
-from mesh.office import Office
-from mesh.presence import announce
-from mesh.relay import Counter, Relay
-from mesh.relayed import RelayCarrier
+from mesh.carriers.carrier import Addressee
+from mesh.carriers.relay_client import RelayCarrier
+from mesh.carriers.relay_server import Counter, Relay
+from mesh.delivery import receiver
+from mesh.delivery.transmitter import Transmitter
+from mesh.link.greeting import Greeted
+from mesh.peers.presence import announce
+from mesh.this_node import ThisNode
 
 
 async def exchange(
-    office: Office,
+    this_node: ThisNode,
     number: int,
     name: str,
     greeted: Greeted,
@@ -26,18 +26,18 @@ async def exchange(
     addressee: Addressee,
 ) -> None:
     """Until the link ends, which raises."""
-    link, key, seal = greeted.link, greeted.card.key, Seal(office.keys, greeted.card)
+    link, key, seal = greeted.link, greeted.card.key, Seal(this_node.keys, greeted.card)
 
     def post(contents: Mapping[str, Any]) -> None:
         link.post({"type": "envelope", "sealed": seal.close(contents)})
 
-    courier = Courier(office.store, office.mailroom, number, post)
+    transmitter = Transmitter(this_node.store, this_node.local_mail, number, post)
     counter = relay and Counter(relay, number, key, link)
     carrier = None  # Until it says that it relays.
     async with trio.open_nursery() as tasks:
         tasks.start_soon(link.run)
-        tasks.start_soon(announce, office.store, office.mailroom, key, post)
-        tasks.start_soon(courier.run)
+        tasks.start_soon(announce, this_node.store, this_node.local_mail, key, post)
+        tasks.start_soon(transmitter.run)
         if counter:
             tasks.start_soon(counter.run)
         with ExitStack() as stack:
@@ -49,10 +49,10 @@ async def exchange(
                     else:
                         others.append(each)
                 if envelopes:
-                    await conversation.receive(office, key, envelopes, courier, post)
+                    await receiver.receive(this_node, key, envelopes, transmitter, post)
                 if carrier is None and any(each.get("type", str) == "roll" for each in others):
-                    carrier = RelayCarrier(name, link, office.carriers, addressee)
-                    stack.enter_context(office.carriers.connected(carrier))
+                    carrier = RelayCarrier(name, link, this_node.carriers, addressee)
+                    stack.enter_context(this_node.carriers.connected(carrier))
                 if counter and others:
                     await counter.receive(others)
                 if carrier and others:

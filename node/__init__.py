@@ -1,24 +1,29 @@
-"""One machine: its store, mailbox, policy, daemon, local API, clients and command line.
+"""One machine: its store, mail, daemon, local API, agents' programs and command line.
 
-The public names load on first use, so that a command pays only for what it needs.
+It also offers each name of `meshpost` that it was released with, as the same object.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+import meshpost
+
 if TYPE_CHECKING:
-    from envelope.errors import (
+    from meshpost import (
+        AsyncClient,
         BadInput,
         CannotStore,
+        Client,
         MeshpostError,
+        Message,
         NodeDown,
         NotFound,
+        Notice,
         Refused,
+        Sent,
+        Sentinel,
         TimedOut,
+        Timer,
     )
-    from node.client.asynchronous import AsyncClient
-    from node.client.blocking import Client
-    from node.client.records import Message, Notice, Sent, Sentinel, Timer
 
 __all__ = [
     "AsyncClient",
@@ -37,18 +42,13 @@ __all__ = [
     "Timer",
 ]
 
-_MODULES = dict.fromkeys(__all__, "envelope.errors") | {
-    "AsyncClient": "node.client.asynchronous",
-    "Client": "node.client.blocking",
-    **dict.fromkeys(("Message", "Notice", "Sent", "Sentinel", "Timer"), "node.client.records"),
-}
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+        return getattr(meshpost, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

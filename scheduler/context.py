@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from envelope.ports import Transaction
-from scheduler.ports import Launcher, Post
-from scheduler.projects import Plan, Plans, Project
+from scheduler.ports import Launcher, Mailer
+from scheduler.state.projects import Plan, Plans, Project
 
 # Called at each tick of a running project. It must not wait, and must not raise.
 Hook = Callable[[Transaction, Project, Plan], None]
 
 
 class Context(NamedTuple):
-    post: Post
+    mailer: Mailer
     plans: Plans
     launcher: Launcher
     hooks: Sequence[Hook] = ()

@@ -1,16 +1,17 @@
 """What an operator does to projects and agents."""
 
 from envelope.address import DEFAULT_PROJECT, RESERVED, USER, local_part, split_local_part
-from envelope.draft import Draft
-from envelope.errors import BadInput, Refused
+from envelope.message import Draft
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from scheduler import activations, agents, finishing, memory, nudges, projects, settling, signals
-from scheduler.agents import ATTACHED, Agent
+from meshpost.errors import BadInput, Refused
+from scheduler.config.spec import ProjectSpec
 from scheduler.context import Context
-from scheduler.projects import Project
 from scheduler.sentinels import ending
-from scheduler.spec import ProjectSpec
+from scheduler.state import activations, agents, memory, projects, signals
+from scheduler.state.agents import ATTACHED, Agent
+from scheduler.state.projects import Project
+from scheduler.waking import finishing, nudges, settling
 
 
 def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Project:
@@ -40,7 +41,7 @@ def start_project(tx: Transaction, context: Context, project: Project) -> Projec
     plan = context.plans.of(tx.db, project)
     if project.state == projects.INITIALIZED and plan.spec.task:
         first = f"{project.name}/{next(iter(plan.roster))}"
-        context.post.notify(tx, Draft(USER, first, plan.spec.task))
+        context.mailer.notify(tx, Draft(USER, first, plan.spec.task))
     return projects.move(tx, project, projects.RUNNING)
 
 
@@ -115,14 +116,14 @@ def retry_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
 def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     """Returns how many messages bounced. A channel's posts still reach its other members."""
     _disown_activation(tx, context, agent)
-    ending.forget_owner(tx, context.post, agent.address)
+    ending.forget_owner(tx, context.mailer, agent.address)
     memory.forget(tx, agent.address)
     agents.delete(tx, agent)
     unread = list(signals.unread(tx.db, agent.address))
     direct = [each for each in unread if not each.channel]
-    settling.finish(tx, context.post, [each for each in unread if each.channel], signals.CLOSED)
+    settling.finish(tx, context.mailer, [each for each in unread if each.channel], signals.CLOSED)
     reason = f"{agent.address} was removed before it read the message."
-    settling.give_up(tx, context.post, direct, reason)
+    settling.give_up(tx, context.mailer, direct, reason)
     tx.touch(signals.topic(agent.address))
     return len(settling.messages_of(direct))
 
@@ -142,9 +143,9 @@ def _disown_activation(tx: Transaction, context: Context, agent: Agent) -> None:
 
 
 def _offer_again(tx: Transaction, agent: Agent) -> bool:
-    riding = list(signals.in_stage(tx.db, agent.address, signals.RIDING))
-    signals.move(tx, riding, signals.PENDING)
-    return bool(riding)
+    deferred = list(signals.in_stage(tx.db, agent.address, signals.DEFERRED))
+    signals.move(tx, deferred, signals.PENDING)
+    return bool(deferred)
 
 
 def _end_activation(tx: Transaction, context: Context, agent: Agent) -> None:

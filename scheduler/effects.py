@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from envelope.data import data_to_text
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from scheduler import activations, agents, signals
-from scheduler.activations import Activation
-from scheduler.signals import NewSignal
+from meshpost.protocol.data import data_to_text
+from scheduler.state import activations, agents, signals
+from scheduler.state.activations import Activation
+from scheduler.state.signals import NewSignal
 
 
 class Actor(NamedTuple):

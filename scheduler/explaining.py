@@ -2,9 +2,10 @@
 
 from sqlite3 import Connection
 
-from envelope.units import show_duration, show_time
-from scheduler import activations, agents, doorbell, projects, signals
-from scheduler.agents import Agent
+from meshpost.units import show_duration, show_time
+from scheduler.attached import doorbell
+from scheduler.state import activations, agents, projects, signals
+from scheduler.state.agents import Agent
 
 
 def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -> str | None:

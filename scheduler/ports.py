@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple, Protocol
 
-from envelope.draft import Draft
 from envelope.limits import Limits
-from envelope.message import Message
+from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from envelope.status import AgentStatus
-from scheduler.spec import AgentSpec
+from scheduler.config.spec import AgentSpec
 
 TICK = "tick"  # Topic: something that concerns the scheduler has changed.
 
@@ -19,7 +18,7 @@ class Sighting(NamedTuple):
     skew: float  # Its node's clock less ours.
 
 
-class Post(Protocol):
+class Mailer(Protocol):
     """Messages are named by their numbers on this node."""
 
     @property
@@ -36,7 +35,7 @@ class Post(Protocol):
     def resolve(self, db: Connection, project: str, typed: str, itself: str | None = None) -> str:
         """The whole address. Raises for an unknown node, or an unknown name on this one."""
 
-    def hush(self, tx: Transaction, message_id: str) -> None:
+    def read_without_waking(self, tx: Transaction, message_id: str) -> None:
         """Count local mail that was just sent as read, so that it wakes nobody."""
 
     def is_unread(self, db: Connection, message_id: str) -> bool:

@@ -5,19 +5,19 @@ from sqlite3 import Connection
 from typing import Any
 
 from envelope.address import USER
-from envelope.data import data_from_text
-from envelope.units import MIB, show_time
-from scheduler import signals
-from scheduler.ports import Post
-from scheduler.settling import messages_of
-from scheduler.signals import Signal
+from meshpost.protocol.data import data_from_text
+from meshpost.units import MIB, show_time
+from scheduler.ports import Mailer
+from scheduler.state import signals
+from scheduler.state.signals import Signal
+from scheduler.waking.settling import messages_of
 
 # One answer of the local API is closed at this size, so that it fits in a frame.
 BATCH_BYTES = 4 * MIB
 
 _STATUS = {
     signals.PENDING: "pending",
-    signals.RIDING: "pending",
+    signals.DEFERRED: "pending",
     signals.OUT: "delivered",
     signals.DONE: "delivered",
     signals.CLOSED: "closed",
@@ -38,8 +38,8 @@ def batch(some: Iterable[Signal], limit: int, least_urgent: int | None = None) -
     return taken
 
 
-def as_records(db: Connection, post: Post, some: Sequence[Signal]) -> list[dict[str, Any]]:
-    messages = post.load(db, messages_of(some))
+def as_records(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[dict[str, Any]]:
+    messages = mailer.load(db, messages_of(some))
     records = []
     for each in some:
         repeat = _is_repeat(each)
@@ -67,23 +67,23 @@ def as_records(db: Connection, post: Post, some: Sequence[Signal]) -> list[dict[
     return records
 
 
-def as_messages(db: Connection, post: Post, some: Sequence[Signal]) -> list[dict[str, Any]]:
+def as_messages(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[dict[str, Any]]:
     """For `recv`. A signal with no message takes the shape of one, of the kind `signal`."""
-    messages = post.load(db, messages_of(some))
+    messages = mailer.load(db, messages_of(some))
     return [
-        messages[each.message].to_json(_is_repeat(each)) if each.message else _shaped(each, post)
+        messages[each.message].to_json(_is_repeat(each)) if each.message else _shaped(each, mailer)
         for each in some
     ]
 
 
-def _shaped(signal: Signal, post: Post) -> dict[str, Any]:
+def _shaped(signal: Signal, mailer: Mailer) -> dict[str, Any]:
     payload = data_from_text(signal.payload)
     text = payload.get("message") if isinstance(payload, dict) else None
     return {
         "id": signal.id,
         "kind": "signal",
-        "from": f"{signal.source or 'scheduler'}@{post.name}",
-        "to": f"{signal.target}@{post.name}",
+        "from": f"{signal.source or 'scheduler'}@{mailer.name}",
+        "to": f"{signal.target}@{mailer.name}",
         "priority": f"P{signal.priority}",
         "body": text if isinstance(text, str) else signal.kind,
         "data": {"kind": signal.kind, "payload": payload},
@@ -95,4 +95,4 @@ def _shaped(signal: Signal, post: Post) -> dict[str, Any]:
 
 
 def _is_repeat(signal: Signal) -> bool:
-    return signal.handouts > (0 if signal.stage in (signals.PENDING, signals.RIDING) else 1)
+    return signal.handouts > (0 if signal.stage in (signals.PENDING, signals.DEFERRED) else 1)

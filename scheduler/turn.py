@@ -4,28 +4,22 @@ import re
 from typing import Any
 
 from envelope.address import USER, split_local_part
-from envelope.errors import BadInput, Refused, quoted
-from envelope.ids import new_id
 from envelope.message import Chain
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from scheduler import (
-    activations,
-    agents,
-    effects,
-    finishing,
-    leases,
-    nudges,
-    projects,
-    records,
-    signals,
-    tools,
-)
-from scheduler.activations import Activation
+from meshpost.errors import BadInput, Refused
+from meshpost.protocol.ids import new_id
+from meshpost.text import quoted
+from scheduler import effects, records
+from scheduler.attached import leases
+from scheduler.config import tools
 from scheduler.context import Context
 from scheduler.effects import Actor
-from scheduler.projects import Project
-from scheduler.signals import NewSignal, Signal
+from scheduler.state import activations, agents, projects, signals
+from scheduler.state.activations import Activation
+from scheduler.state.projects import Project
+from scheduler.state.signals import NewSignal, Signal
+from scheduler.waking import finishing, nudges
 
 SUBMITTED = "completion.submitted"
 MAX_AT_BOUNDARY = 100
@@ -79,7 +73,7 @@ def signal(
     data: Any,
 ) -> Signal:
     """Record a custom signal. One for another agent is always useful."""
-    kind, limits = typed_kind.strip().lower(), context.post.limits
+    kind, limits = typed_kind.strip().lower(), context.mailer.limits
     if not _KIND.fullmatch(kind) or kind.startswith(_OWN_KINDS):
         raise BadInput(
             f"{quoted(typed_kind)} cannot be a signal's kind. Use up to 64 characters of a-z 0-9 "

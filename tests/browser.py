@@ -6,13 +6,13 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 
 from tests.programs import need
-from tests.system.harness import PATIENCE
+from tests.system.harness import TIMEOUT
 
 
 @contextmanager
 def chromium():
     program = need("chromium")
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         yield browser
@@ -31,7 +31,7 @@ def http_client(node, signed_in=True):
     """It sends the console's own Origin, as a browser on one of its pages would."""
     address = address_of(link := link_to(node))
     client = httpx.Client(
-        base_url=address, headers={"origin": address}, timeout=PATIENCE, trust_env=False
+        base_url=address, headers={"origin": address}, timeout=TIMEOUT, trust_env=False
     )
     if signed_in:
         assert client.get(link).status_code == 303

@@ -1,4 +1,4 @@
-"""`python -m tests.console_pictures` remakes docs/console.png, from real nodes with made-up mail.
+"""`python -m tests.console_pictures` remakes the manual's picture, from real nodes.
 
 Given a folder, it puts every page there instead: light, dark, on a phone, and empty.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.browser import address_of, chromium, link_to
 from tests.system.harness import Node, eventually, pair
 
-PICTURE = Path(__file__).parents[1] / "docs" / "console.png"
+PICTURE = Path(__file__).parents[1] / "docs/guides/console.png"
 PAGES = {"held": "/", "mesh": "/mesh", "activity": "/activity", "mail": "/mail", "work": "/work"}
 LOOKS = {"light": (1240, 600, "light"), "dark": (1240, 690, "dark"), "phone": (390, 800, "light")}
 

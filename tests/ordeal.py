@@ -16,8 +16,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from envelope.errors import NodeDown
-from node.client.steps import ConnectionLost
+from meshpost.client.steps import ConnectionLost
+from meshpost.errors import NodeDown
 from tests.namespaces import private_network
 from tests.ordeal_ledger import Ledger, Letter
 from tests.system.harness import eventually, has_ended, pair

@@ -17,7 +17,7 @@ from tests.model_server import Call, ModelServer
 from tests.programs import missing, need
 from tests.system.harness import eventually
 
-PATIENCE = 90  # Seconds. These are large programs.
+TIMEOUT = 90  # Seconds. These are large programs.
 CLONE_NEWNET = 0x40000000
 PROGRAMS = {
     "claude": ("claude_agent_sdk", "_bundled/claude"),
@@ -109,7 +109,7 @@ class RealClient:
             cwd=self.cwd,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -203,6 +203,6 @@ class Hired:
             found = self.node.client().call("activations", agent=self.name)["items"]
             return [each for each in found if each["state"] != "running"][count - 1 :]
 
-        activation = eventually(over, PATIENCE)[0]
+        activation = eventually(over, TIMEOUT)[0]
         assert activation["state"] == state, activation["error"]
         return activation

@@ -47,7 +47,7 @@ def test_a_missing_page_or_heading_is_noticed(tmp_path):
 
 
 def test_every_test_that_the_guarantees_name_exists():
-    page = prose(ROOT / "docs" / "guarantees.md")
+    page = prose(ROOT / "docs/reference/guarantees.md")
     named = set(re.findall(r"`(test_\w+)`", page))
     files = re.findall(r"`(tests/[\w/]+\.py)`", page)
     source = "\n".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/**/test_*.py"))

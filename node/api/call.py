@@ -6,19 +6,21 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple, TypeVar
 
 from envelope.address import USER, Address, is_channel, parse_name, split_local_part
-from envelope.codec import Fields
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput, Refused, quoted
 from envelope.ports import Transaction, Work
 from envelope.priority import Priority
-from envelope.units import MAX_DURATION, parse_duration, show_duration
-from node.assembly import Node
+from meshpost.errors import BadInput, Refused
+from meshpost.home import Home
+from meshpost.protocol.codec import Fields
+from meshpost.text import quoted
+from meshpost.units import MAX_DURATION, parse_duration, show_duration
 from node.config.settings import NodeSettings
-from node.home import Home
-from scheduler import activations, tools
-from scheduler.activations import Activation
+from node.daemon.assembly import Node
+from scheduler.attached.leases import Lessee
+from scheduler.config import tools
 from scheduler.effects import Actor
-from scheduler.leases import Lessee
+from scheduler.state import activations
+from scheduler.state.activations import Activation
 
 AT_ONCE = 0.005  # Seconds. A shorter wait could end before its first look.
 
@@ -82,7 +84,7 @@ class Call(NamedTuple):
         return Actor(self.caller.agent, self.activation())
 
     def check_tool(self, tool: str) -> None:
-        spec = self.node.desk.plans.agent(self.db, self.caller.agent)
+        spec = self.node.mail.plans.agent(self.db, self.caller.agent)
         if spec and not tools.allows(spec.tools, tool):
             raise Refused(
                 f"{self.caller.agent} may not use {tool}. The operator can add it to its `tools`."

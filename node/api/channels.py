@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 
 from envelope.address import POSTMASTER, Address, is_channel, split_local_part, whole_address
-from envelope.draft import Draft
-from envelope.errors import BadInput, NotFound, Refused, did_you_mean, quoted
-from envelope.lifecycle import UNACKED, State
-from envelope.message import JOIN, Message
+from envelope.message import JOIN, Draft, Message
 from envelope.ports import Transaction
-from envelope.units import show_time
-from mesh import outbox, peers
-from mesh.peers import SELF
+from mesh.delivery import outbox
+from mesh.peers import peers
+from mesh.peers.peers import SELF
+from meshpost.errors import BadInput, NotFound, Refused
+from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.text import did_you_mean, quoted
+from meshpost.units import show_time
 from node.api import paging
 from node.api.call import Call, Json, operation
 from node.api.sending import send_stored
-from node.mail import approval, delivery, joins, mailbox, members, messages, posts, sending
-from node.mail.members import Member
-from scheduler import agents, projects, tools
+from node.mail import approval, delivery, mailbox, messages, sending
+from node.mail.channels import members, posts, subscriptions
+from node.mail.channels.members import Member
+from scheduler.config import tools
+from scheduler.state import agents, projects
 
 MEMBER = "member"
 _OPEN = (*UNACKED, State.HELD)
@@ -29,12 +32,12 @@ async def join(call: Call) -> Json:
 
     def ask(tx: Transaction) -> tuple[int, Message]:
         peer = _peer(call, node)
-        known = (members if peer == SELF else joins).get(tx.db, channel, peer, agent)
+        known = (members if peer == SELF else subscriptions).get(tx.db, channel, peer, agent)
         if known and _state(call, known.request) in _OPEN:
             return known.request, messages.get(tx.db, known.request)
         number, request = _request(tx, call, channel, node)
         if peer != SELF:
-            joins.add(tx, peer, number, request)
+            subscriptions.add(tx, peer, number, request)
         return number, request
 
     told = await send_stored(call, ask)
@@ -54,8 +57,8 @@ async def leave(call: Call) -> Json:
             if member := members.get(tx.db, channel, SELF, agent):
                 _dismiss(tx, call, member, "it left")
             return member is not None
-        if known := joins.get(tx.db, channel, _peer(call, node), agent):
-            sending.leave(tx, call.node.desk, known)
+        if known := subscriptions.get(tx.db, channel, _peer(call, node), agent):
+            sending.leave(tx, call.node.mail, known)
         return known is not None
 
     was_member = await call.run(work)
@@ -81,15 +84,15 @@ async def list_channels(call: Call) -> Json:
 
 @operation("channel.remove", operator=True)
 async def remove(call: Call) -> Json:
-    (channel, node), desk = _channel(call), call.node.desk
-    if node != desk.name:
+    (channel, node), mail = _channel(call), call.node.mail
+    if node != mail.name:
         raise BadInput(f"Only {node}'s operator removes its members. Use `meshpost channel leave`.")
     typed = Address.parse(call.args.need("member", str))
-    agent, home = typed.local_part(), typed.node or desk.name
-    reason = f"{desk.name}'s operator removed you"
+    agent, home = typed.local_part(), typed.node or mail.name
+    reason = f"{mail.name}'s operator removed you"
 
     def work(tx: Transaction) -> Json:
-        if home == desk.name:
+        if home == mail.name:
             _check_not_by_project(call, channel, agent)
         member = members.get(tx.db, channel, _peer(call, home), agent)
         if member is None:
@@ -97,13 +100,13 @@ async def remove(call: Call) -> Json:
             advice = did_you_mean(f"{agent}@{home}", known, "See `meshpost channel list`.")
             raise NotFound(f"{agent}@{home} is not a member of {channel}. {advice}")
         if not member.admitted:
-            approval.deny(tx, desk, mailbox.items(tx.db, [member.request]), None)
+            approval.deny(tx, mail, mailbox.items(tx.db, [member.request]), None)
         else:
-            posts.drop(tx, desk, member, reason)
+            posts.drop(tx, mail, member, reason)
             if member.peer == SELF:
-                text = posts.farewell(desk, member, reason)
+                text = posts.farewell(mail, member, reason)
                 to = whole_address(agent, home)
-                sending.notify(tx, desk, Draft(POSTMASTER, to, text, automatic=True))
+                sending.notify(tx, mail, Draft(POSTMASTER, to, text, automatic=True))
         return {"channel": f"{channel}@{node}", "member": member.address, "state": "removed"}
 
     return await call.run(work)
@@ -127,7 +130,7 @@ def _request(tx: Transaction, call: Call, channel: str, node: str) -> tuple[int,
     agent = call.caller.agent
     text = f"{agent}@{call.node.name} asks to join {channel}@{node}."
     draft = Draft(agent, whole_address(channel, node), text, kind=JOIN)
-    [stored] = sending.submit(tx, call.node.desk, draft, [text]).items()
+    [stored] = sending.submit(tx, call.node.mail, draft, [text]).items()
     return stored
 
 
@@ -138,7 +141,7 @@ def _state(call: Call, request: int) -> str:
 
 def _dismiss(tx: Transaction, call: Call, member: Member, reason: str) -> None:
     members.remove(tx, member, reason)
-    delivery.settle(tx, call.node.desk, [member.request], State.CANCELLED)  # If it is held.
+    delivery.settle(tx, call.node.mail, [member.request], State.CANCELLED)  # If it is held.
 
 
 def _check_not_by_project(call: Call, channel: str, address: str) -> None:
@@ -160,11 +163,11 @@ def _memberships(call: Call) -> Iterator[Json]:
     for each in members.everyone(db):
         state = MEMBER if each.admitted else State.HELD.value
         yield row(f"{each.channel}@{here}", each.address, state, each.since)
-    for own in joins.everyone(db):
+    for own in subscriptions.everyone(db):
         state = _state(call, own.request)
         yield row(f"{own.channel}@{own.node}", f"{own.agent}@{here}", state, own.since)
     for project in projects.everyone(db):
         inside = agents.in_project(db, project.name)
-        for name in call.node.desk.plans.of(db, project).spec.all_channels:
+        for name in call.node.mail.plans.of(db, project).spec.all_channels:
             channel = f"{Address(project.name, name, None).local_part()}@{here}"
             yield from (row(channel, f"{each.address}@{here}", MEMBER, None) for each in inside)

@@ -5,7 +5,7 @@ import os
 import trio
 from pydantic.alias_generators import to_camel
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.api.call import Call, Json, operation
 from node.config.load import load_node
 from node.config.settings import NodeConfig, NodeSettings

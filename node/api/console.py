@@ -11,7 +11,7 @@ import trio
 from envelope.endpoint import Endpoint
 from envelope.ports import Transaction
 from node.api.call import Call, Json, operation
-from node.assembly import Node
+from node.daemon.assembly import Node
 from node.store import database
 
 if TYPE_CHECKING:

@@ -1,16 +1,20 @@
 """Operations for the hooks of a coding agent's client."""
 
-from envelope.errors import BadInput, Refused, quoted
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from envelope.units import MIB
+from meshpost.errors import BadInput, Refused
+from meshpost.text import quoted
+from meshpost.units import MIB
+from node.agents.hooks.dialects import END, HALT, PROMPT, START, STOP, TOOL
 from node.api.call import Call, Json, operation
-from node.hooks.dialects import END, HALT, PROMPT, START, STOP, TOOL
-from scheduler import agents, control, doorbell, doorbell_pulls, leases, signals, tools
-from scheduler.activations import Activation
-from scheduler.agents import Agent
-from scheduler.doorbell import Doorbell
-from scheduler.doorbell_handover import Handover, prepare
+from scheduler import control
+from scheduler.attached import doorbell, leases, wake_methods
+from scheduler.attached.doorbell import Doorbell
+from scheduler.attached.handover import Handover, prepare
+from scheduler.config import tools
+from scheduler.state import agents, signals
+from scheduler.state.activations import Activation
+from scheduler.state.agents import Agent
 from scheduler.turn import has_boundary
 
 MOMENTS = (START, PROMPT, TOOL, STOP, HALT, END)
@@ -51,7 +55,7 @@ async def written(call: Call) -> Json:
         if activation := call.activation():
             leases.pass_on(tx, given, activation.id)
         else:
-            leases.ack(tx, call.node.post, agent, given)
+            leases.ack(tx, call.node.mailer, agent, given)
         bell, newest = doorbell.of(tx.db, agent), min(announced, signals.last_number(tx.db))
         rung = max(bell.rung, newest) if at_stop else bell.rung
         doorbell.save(tx, bell._replace(told=max(bell.told, newest), rung=rung))
@@ -63,7 +67,7 @@ async def written(call: Call) -> Json:
 @operation("hook.wait", tool=tools.RECEIVE)
 async def wait(call: Call) -> Json:
     agent = _own_agent(call).address
-    rang = await call.node.porter.wait(agent, _session(call))
+    rang = await call.node.waker.wait(agent, _session(call))
     return {"text": doorbell.line(agent) if rang else None}
 
 
@@ -74,7 +78,7 @@ def _in_activation(
     if moment != TOOL or not has_boundary(tx, activation):
         return Handover()
     call.check_tool(tools.BOUNDARY)
-    agent, post = activation.agent, call.node.post
+    agent, post = activation.agent, call.node.mailer
     told = max(doorbell.of(tx.db, agent).told, activation.last_signal)
     return prepare(tx, post, agent, call.lessee, room, Priority.P1, told, in_activation=True)
 
@@ -83,7 +87,7 @@ def _attached(tx: Transaction, call: Call, agent: Agent, moment: str, room: int)
     call.check_tool(tools.RECEIVE)
     before, session = doorbell.of(tx.db, agent.address), _session(call)
     if moment == END:
-        call.node.porter.dismiss(agent.address, session)
+        call.node.waker.dismiss(agent.address, session)
         if session not in (None, before.session) and before.session is not None:
             return Handover()  # Another session has taken over.
     bell = _heard(call, before, moment, session)
@@ -92,7 +96,7 @@ def _attached(tx: Transaction, call: Call, agent: Agent, moment: str, room: int)
     if offers and not leases.why_withheld(tx.db, agent.address):
         least_urgent = Priority.P1 if moment == TOOL else Priority.P3
         known = {PROMPT: 0, TOOL: bell.told, STOP: bell.rung}[moment]
-        post = call.node.post
+        post = call.node.mailer
         handover = prepare(tx, post, agent.address, call.lessee, room, least_urgent, known)
     elif moment == START and (left := doorbell.backlog(tx.db, agent.address)).size:
         # No body: the user may leave again before the model has seen anything.
@@ -115,13 +119,13 @@ def _heard(call: Call, bell: Doorbell, moment: str, session: str | None) -> Door
     if moment != TOOL:
         parent, given = call.args.get("parent", int), call.args.get("env", dict) or {}
         env = {name: value for name, value in given.items() if isinstance(value, str)}
-        pull = doorbell_pulls.find(parent, session, env) if parent else None
+        pull = wake_methods.find(parent, session, env) if parent else None
         bell = bell._replace(session=session, pull=pull.dump() if pull else None, error=None)
     return bell._replace(rung_at=None)
 
 
 def _set_status(tx: Transaction, call: Call, agent: Agent, busy: bool) -> None:
-    length = call.node.desk.limits.busy
+    length = call.node.mail.limits.busy
     lasts = (agent.alarm_at or 0) - tx.now if agent.state == agents.RUNNING else 0
     if agent.state != agents.STOPPED and not (busy and lasts > (1 - RENEW_AFTER) * length):
         control.set_busy(tx, agent, length if busy else None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from envelope.codec import count_items, encode
+from meshpost.protocol.codec import count_items, encode
 from node.api.call import Call, Json
 from scheduler.records import BATCH_BYTES
 

@@ -1,16 +1,17 @@
 """How far a sent message has got, and what it is waiting for."""
 
-from envelope.errors import NotFound
-from envelope.lifecycle import BOUNCING, UNACKED, State
 from envelope.message import BOUNCE, Message
 from envelope.ports import Transaction
 from envelope.status import IDLE
-from mesh import outbox, peers
-from mesh.contact import Route
-from mesh.outbox import Entry
+from mesh.connector import Route
+from mesh.delivery import outbox
+from mesh.delivery.outbox import Entry
+from mesh.peers import peers
+from meshpost.errors import NotFound
+from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
 from node.api.call import Call, Json
 from node.mail import delivery, messages
-from scheduler import agents
+from scheduler.state import agents
 
 VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's word, unless told otherwise.
 
@@ -24,7 +25,7 @@ def entry_of(call: Call, number: int) -> Entry:
 
 def route_of(call: Call, entry: Entry) -> Route | None:
     peer = peers.by_number(call.db, entry.peer)
-    return call.node.switchboard.route(peer) if peer else None
+    return call.node.router.route(peer) if peer else None
 
 
 def is_online(call: Call, entry: Entry) -> bool:
@@ -48,7 +49,7 @@ def tell(tx: Transaction, call: Call, message: Message, entry: Entry) -> Json:
         replies = messages.load(tx.db, messages.replies_to(tx.db, message.id))
         name = call.node.name
         ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]
-        delivery.hush(tx, call.node.desk, ours)
+        delivery.read_without_waking(tx, call.node.mail, ours)
     return report(call, message, entry)
 
 
@@ -78,6 +79,6 @@ def _waiting_for(call: Call, message: Message, entry: Entry) -> str | None:
     elif not is_online(call, entry):
         return f"it was delivered, and {node} is now offline"
     else:
-        seen = call.node.post.sight(call.db, node, message.recipient)
+        seen = call.node.mailer.sight(call.db, node, message.recipient)
         status = seen.status.status if seen else IDLE
     return f"{message.destination} " + ("has not read it yet" if status == IDLE else f"is {status}")

@@ -2,15 +2,19 @@
 
 from contextlib import nullcontext
 
-from envelope.errors import BadInput, Refused, quoted
-from envelope.ids import is_id
 from envelope.ports import Transaction
 from envelope.priority import Priority
+from meshpost.errors import BadInput, Refused
+from meshpost.protocol.ids import is_id
+from meshpost.text import quoted
 from node.api.call import Call, Json, operation
 from node.api.paging import page
 from node.mail import messages
-from scheduler import leases, records, signals, tools
-from scheduler.signals import Signal
+from scheduler import records
+from scheduler.attached import leases
+from scheduler.config import tools
+from scheduler.state import signals
+from scheduler.state.signals import Signal
 from scheduler.turn import has_boundary
 
 DEFAULT_MESSAGES = 20
@@ -32,11 +36,11 @@ async def receive(call: Call) -> Json:
         if leases.why_withheld(tx.db, agent) or (activation and not has_boundary(tx, activation)):
             return None
         taken = leases.take(tx, agent, call.lessee, min(limit, MAX_MESSAGES), least_urgent)
-        return records.as_messages(tx.db, call.node.post, taken) if taken else None
+        return records.as_messages(tx.db, call.node.mailer, taken) if taken else None
 
     wait = call.duration("wait") or 0
     takes_all = wait and least_urgent == Priority.P3
-    with call.node.porter.reading(agent) if takes_all else nullcontext():
+    with call.node.waker.reading(agent) if takes_all else nullcontext():
         taken = await call.wait(wait, [signals.topic(agent)], take)
     if not taken and wait:  # On a busy node, a short wait can end before its first look.
         taken = await call.run(take)
@@ -58,7 +62,7 @@ async def ack(call: Call) -> Json:
         theirs = signals.unfinished(tx.db, (number for _, number in found))
         if others := set(ids) - {message_id for message_id, _ in found}:
             theirs += [each for each in signals.by_ids(tx.db, list(others)) if not each.message]
-        return leases.ack(tx, call.node.post, call.caller.agent, theirs)
+        return leases.ack(tx, call.node.mailer, call.caller.agent, theirs)
 
     return {"read": await call.run(work)}
 
@@ -72,6 +76,6 @@ async def inbox(call: Call) -> Json:
         raise BadInput("`after` must be the `next` of the page before.")
 
     def show(signal: Signal) -> Json:
-        return records.as_messages(call.db, call.node.post, [signal])[0]
+        return records.as_messages(call.db, call.node.mailer, [signal])[0]
 
     return page(signals.unread(call.db, agent, start), show, lambda s: list(signals.urgency(s)))

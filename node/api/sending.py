@@ -3,20 +3,23 @@
 from collections.abc import Callable
 
 from envelope.address import is_channel, is_role
-from envelope.data import data_to_text
-from envelope.draft import Draft
-from envelope.errors import BadInput, NotFound
-from envelope.lifecycle import BOUNCING, UNACKED, State
-from envelope.message import BOUNCE, MESSAGE, Message
+from envelope.message import BOUNCE, MESSAGE, Draft, Message
 from envelope.ports import Transaction
 from envelope.status import OWN_STATUS, PEER_STATUS
-from mesh import outbox
-from mesh.outbox import Entry
+from mesh.delivery import outbox
+from mesh.delivery.outbox import Entry
+from meshpost.errors import BadInput, NotFound
+from meshpost.protocol.data import data_to_text
+from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
 from node.api import progress
 from node.api.call import Call, Json, operation
 from node.api.tracking import find
 from node.mail import mailbox, messages, sending
-from scheduler import arrivals, leases, records, signals, tools
+from scheduler import records
+from scheduler.attached import leases
+from scheduler.config import tools
+from scheduler.state import signals
+from scheduler.waking import arrivals
 
 SETTLING = 0.5  # Seconds before an `ask` reports progress, so that a quick answer takes one call.
 MAX_BODIES = 1_000
@@ -56,20 +59,20 @@ async def send_stored(call: Call, put: Callable[[Transaction], tuple[int, Messag
 @operation("send.many", tool=tools.SEND)
 async def send_many(call: Call) -> Json:
     call.args.need("bodies", list)
-    bodies, desk = call.args.each("bodies", str, MAX_BODIES), call.node.desk
+    bodies, mail = call.args.each("bodies", str, MAX_BODIES), call.node.mail
 
     def store(tx: Transaction) -> Json:
         draft = draft_of(call, body="")
-        recipient, node = sending.destination(desk, draft)
+        recipient, node = sending.destination(mail, draft)
         if is_role(recipient):
-            sent = sending.submit(tx, desk, draft, bodies).values()
+            sent = sending.submit(tx, mail, draft, bodies).values()
             return {"ids": [each.id for each in sent], "to": [each.destination for each in sent]}
         # One error, rather than a thousand bounces.
-        if node == desk.name and (
-            fault := arrivals.why_undeliverable(tx.db, desk.plans, recipient, node)
+        if node == mail.name and (
+            fault := arrivals.why_undeliverable(tx.db, mail.plans, recipient, node)
         ):
             raise NotFound(fault)
-        return {"ids": [each.id for each in sending.submit(tx, desk, draft, bodies).values()]}
+        return {"ids": [each.id for each in sending.submit(tx, mail, draft, bodies).values()]}
 
     return await call.run(store)
 
@@ -134,7 +137,7 @@ def submit(tx: Transaction, call: Call, draft: Draft) -> tuple[int, Message]:
             raise BadInput(f"A key has 1 to {MAX_KEY} characters. Use a short, unique name.")
         if (number := messages.by_key(tx.db, draft.sender, key)) is not None:
             return number, messages.get(tx.db, number)
-    [(number, message)] = sending.submit(tx, call.node.desk, draft, [draft.body]).items()
+    [(number, message)] = sending.submit(tx, call.node.mail, draft, [draft.body]).items()
     if key is not None:
         messages.add_key(tx, draft.sender, key, number)
     return number, message
@@ -166,5 +169,7 @@ def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:
         waiting = signals.unfinished(tx.db, [item.message])
         free = [s for s in waiting if s.stage != signals.OUT and s.target == question.sender]
         lent = leases.lend(tx, free, call.lessee)
-        return records.as_messages(tx.db, call.node.post, lent)[0] if lent else reply.to_json(True)
+        return (
+            records.as_messages(tx.db, call.node.mailer, lent)[0] if lent else reply.to_json(True)
+        )
     return None

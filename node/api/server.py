@@ -8,16 +8,18 @@ from typing import Any
 import trio
 
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
-from envelope.codec import Fields
-from envelope.errors import BadInput, Malformed, MeshpostError, Refused, did_you_mean, quoted
-from envelope.framing import LOCAL_API_VERSION, MAX_FRAME, FrameReader, frame
-from envelope.ids import new_id
-from envelope.units import KIB, MIB
+from meshpost.errors import BadInput, Malformed, MeshpostError, Refused
+from meshpost.protocol.codec import Fields
+from meshpost.protocol.framing import LOCAL_API_VERSION, MAX_FRAME, FrameReader, frame
+from meshpost.protocol.ids import new_id
+from meshpost.text import did_you_mean, quoted
+from meshpost.units import KIB, MIB
 from node.api.call import Call, Caller, Host, ended_token, local_agent
 from node.api.operations import OPERATIONS
-from node.assembly import Node
-from scheduler import activations, leases, signals
-from scheduler.leases import Lessee
+from node.daemon.assembly import Node
+from scheduler.attached import leases
+from scheduler.attached.leases import Lessee
+from scheduler.state import activations, signals
 
 MAX_CONNECTIONS = 2_048
 MAX_GUESTS = 512  # Of those, so that containers cannot lock the operator out.

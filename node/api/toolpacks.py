@@ -1,10 +1,11 @@
 """Operations on the tools that toolpacks add."""
 
 from envelope.address import parse_name, split_local_part
-from envelope.errors import NotFound, Refused, TimedOut
 from envelope.ports import NEVER
+from meshpost.errors import NotFound, Refused, TimedOut
 from node.api.call import Call, Json, operation
-from scheduler import agents, projects, tools
+from scheduler.config import tools
+from scheduler.state import agents, projects
 from scheduler.toolpacks.calling import no_such_tool
 from scheduler.toolpacks.wire import Tool
 
@@ -62,5 +63,5 @@ def _project(call: Call) -> str:
 
 async def _permitted(call: Call) -> dict[str, Tool]:
     found = await call.node.toolpacks.tools(_project(call))
-    spec = call.node.desk.plans.agent(call.db, call.caller.agent)
+    spec = call.node.mail.plans.agent(call.db, call.caller.agent)
     return {n: tool for n, tool in found.items() if spec is None or tools.allows(spec.tools, n)}

@@ -1,20 +1,22 @@
 """Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
 
 from envelope.address import is_channel, split_local_part
-from envelope.errors import BadInput, NotFound, Refused
-from envelope.ids import id_fragment
-from envelope.lifecycle import UNACKED, State
 from envelope.message import Message
 from envelope.ports import Transaction
-from envelope.units import show_time
-from mesh import outbox, peers
-from mesh.outbox import Entry
+from mesh.delivery import outbox
+from mesh.delivery.outbox import Entry
+from mesh.peers import peers
+from meshpost.errors import BadInput, NotFound, Refused
+from meshpost.protocol.ids import id_fragment
+from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.units import show_time
 from node.api import paging, progress
 from node.api.call import Call, Json, operation
 from node.api.progress import VERDICT_WAIT, entry_of
-from node.mail import ending, mailbox, members, messages
+from node.mail import ending, mailbox, messages
+from node.mail.channels import members
 from node.store import events
-from scheduler import tools
+from scheduler.config import tools
 
 _CANDIDATES = 50  # More matches than this are too many, whoever may see them.
 _HANDED_OVER = (State.DELIVERED, State.READ)
@@ -29,7 +31,7 @@ async def list_outbox(call: Call) -> Json:
         attempts, error = entry.transmissions, entry.reason
         if peer and entry.state in UNACKED:
             attempts += peer.failed_dials - entry.dials_before
-            if not call.node.switchboard.route(peer):
+            if not call.node.router.route(peer):
                 error = peer.error or f"{peer.name} is offline"
         return message.to_json() | {
             "state": entry.state,
@@ -68,7 +70,7 @@ async def cancel(call: Call) -> Json:
         by_sender = message.sender == call.caller.agent
         if entry is None or not (by_sender or call.caller.is_operator):
             raise Refused("Only a message's sender can withdraw it. For held mail, use `deny`.")
-        return number, message.id, ending.cancel(tx, call.node.desk, entry, message.id, by_sender)
+        return number, message.id, ending.cancel(tx, call.node.mail, entry, message.id, by_sender)
 
     def settled(tx: Transaction) -> bool | None:
         return entry_of(call, number).state not in (*UNACKED, State.HELD) or None

@@ -8,7 +8,7 @@ INTERRUPTED = 130  # What a shell reports after Ctrl-C.
 def main() -> None:
     try:
         if "hook" in sys.argv:  # It runs after every tool call, and cannot afford click.
-            from node.hooks import answering
+            from node.agents.hooks import answering
 
             if options := answering.options_in(sys.argv[1:]):
                 answering.run(**options)

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from envelope.errors import BadInput, NotFound
-from envelope.ids import id_fragment
+from meshpost.errors import BadInput, NotFound
+from meshpost.protocol.ids import id_fragment
 from node.cli.command import Group, Invocation, command
-from node.cli.letters import letter, relative
-from node.cli.output import colour_of, count, emit, escape, note, paint, short, write
-from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Item, show
+from node.cli.terminal.letters import letter, relative
+from node.cli.terminal.output import colour_of, count, emit, escape, note, paint, short, write
+from node.cli.terminal.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Item, show
 from node.cli.values import address, priority_option
 
 _NOTHING_HELD = "No mail is held."

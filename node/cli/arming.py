@@ -7,17 +7,17 @@ from typing import Any
 
 import click
 
-from envelope.errors import MeshpostError, NodeDown, Refused, TimedOut
-from envelope.units import MAX_DURATION, MINUTE
-from node import Client
+from meshpost import Client
+from meshpost.errors import MeshpostError, NodeDown, Refused, TimedOut
+from meshpost.records import Notice, Sentinel
+from meshpost.text import flattened
+from meshpost.units import MAX_DURATION, MINUTE
 from node.cli.command import Command, Group, Invocation, TextCommand
-from node.cli.letters import letter, relative
-from node.cli.output import emit, note, paint, short, warn, write
 from node.cli.receiving import mark_read
+from node.cli.terminal.letters import letter, relative
+from node.cli.terminal.output import emit, note, paint, short, warn, write
+from node.cli.terminal.waiting import slow
 from node.cli.values import address, duration, priority
-from node.cli.waiting import slow
-from node.client.records import Notice, Sentinel
-from node.one_line import flattened
 
 DEFAULT_LIFETIME = "30m"
 # Seconds past a sentinel's time for which `--block` still waits for a node that is down.
@@ -104,13 +104,13 @@ def arm(cli: Invocation, kind_name: str, /, block: bool, **given: Any) -> None:
 
 
 def _block(client: Client, sentinel: Sentinel, lifetime: float) -> Notice:
-    current, patience = sentinel.id, min(lifetime + NODE_GRACE, MAX_DURATION)
+    current, timeout = sentinel.id, min(lifetime + NODE_GRACE, MAX_DURATION)
     try:
         with slow(f"Waiting for {sentinel.waiting_for}.") as on_wait:
             while True:
                 try:
                     notice = client.wait_for(
-                        current, patience, follow=False, on_wait=on_wait, ack=False
+                        current, timeout, follow=False, on_wait=on_wait, ack=False
                     )
                 except TimedOut:
                     continue  # The node is up, so the end will come.

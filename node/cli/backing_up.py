@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from envelope.address import USER
-from envelope.errors import BadInput, Refused
-from envelope.units import show_size
+from meshpost.errors import BadInput, Refused
+from meshpost.units import show_size
 from node.cli.command import Invocation, command
-from node.cli.output import emit, note, write
-from node.cli.waiting import slow
+from node.cli.terminal.output import emit, note, write
+from node.cli.terminal.waiting import slow
 
 
 @command("meshpost backup ~/alpha.backup", "meshpost backup /mnt/safe/alpha.backup --force")
@@ -21,7 +21,7 @@ def backup(cli: Invocation, file: str, force: bool) -> None:
 
     The node may be running. Whoever has the file can act as this node and read its mail.
     """
-    from node.upkeep.backup import make
+    from node.admin.backup import make
 
     _check_operator(cli)
     path = _path(file)
@@ -43,7 +43,7 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
     Stop the node that the backup is of first, wherever it runs. What happened after the backup
     is forgotten, so some mail may come again, and some be lost.
     """
-    from node.upkeep import restore as restoring
+    from node.admin import restore as restoring
 
     _check_operator(cli)
     home = cli.home

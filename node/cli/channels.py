@@ -2,11 +2,11 @@
 
 import click
 
-from envelope.errors import MeshpostError, Refused, TimedOut
+from meshpost.errors import MeshpostError, Refused, TimedOut
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
-from node.cli.output import emit
-from node.cli.tables import Column, field, show
+from node.cli.terminal.letters import relative
+from node.cli.terminal.output import emit
+from node.cli.terminal.tables import Column, field, show
 from node.cli.values import address, duration
 
 _channel = click.argument("where", metavar="ADDRESS", type=address)

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from envelope.errors import did_you_mean, quoted
-from node import Client
-from node.cli.output import emit, name_home, say
-from node.home import Home
+from meshpost import Client
+from meshpost.home import Home
+from meshpost.text import did_you_mean, quoted
+from node.cli.terminal.output import emit, name_home, say
 
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
 

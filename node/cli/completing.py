@@ -11,12 +11,12 @@ from itertools import islice
 import click
 from click.shell_completion import CompletionItem, ShellComplete, split_arg_string
 
-from envelope.errors import MeshpostError
-from node import Client
+from meshpost import Client
+from meshpost.errors import MeshpostError
 from node.cli.command import Invocation
-from node.cli.output import short
+from node.cli.terminal.output import short
 
-PATIENCE = 2.0  # Seconds. With a node that is slower, Tab offers nothing.
+TIMEOUT = 2.0  # Seconds. With a node that is slower, Tab offers nothing.
 MAX_OFFERED = 2_000
 MAX_HELD = 200  # Each comes with its body.
 
@@ -129,13 +129,13 @@ def _teach(command: click.Command, first: str, cli: Invocation) -> None:
 def _live(
     source: Source, cli: Invocation, ctx: click.Context, incomplete: str
 ) -> "list[CompletionItem]":
-    from node.doctor.patience import Errand
+    from node.admin.doctor.background import Errand
 
     def ask() -> list[str]:
         with Client(home=cli.named_home) as node:
             return sorted(set(source(node)))
 
     with suppress(MeshpostError, TimeoutError):
-        names, start = Errand(ask, PATIENCE).result(), incomplete.lower()
+        names, start = Errand(ask, TIMEOUT).result(), incomplete.lower()
         return [CompletionItem(name) for name in names if name.lower().startswith(start)]
     return []

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
+from meshpost.home import Home
 from node.cli.command import Group, Invocation, command
-from node.cli.output import emit, note, write_lines
-from node.home import Home
+from node.cli.terminal.output import emit, note, write_lines
+from node.daemon.identity import is_new, read_seed
 
 
 @command(
@@ -36,7 +37,7 @@ def init(cli: Invocation, name: str | None, listen: str | None, advertise: tuple
     """
     from envelope.address import parse_name
     from envelope.keys import Keys
-    from node import init as making
+    from node.admin import init as making
     from node.config.endpoints import parse_advertised, parse_listen
 
     home = cli.home
@@ -52,11 +53,11 @@ def init(cli: Invocation, name: str | None, listen: str | None, advertise: tuple
                     f"{home.config} is there already, and init never changes it. "
                     f"Edit `node.{key}` in it, or make another node with --home."
                 )
-    new = making.is_new(home)
+    new = is_new(home)
     making.initialise(home, name, listen, advertise)
     settings = _settings(home)
     node = settings.pop("name")
-    key = Keys(making.read_seed(home)).public.hex()
+    key = Keys(read_seed(home)).public.hex()
     where = "only dials out" if settings["listen"] == "none" else f"listens on {settings['listen']}"
     cli.report(
         {"node": node, "key": key, **settings, "home": str(home.path), "created": new},
@@ -113,7 +114,7 @@ def check(cli: Invocation, file: str | None) -> None:
 
 def _settings(home: Home) -> dict[str, Any]:
     from node.config.load import load_node
-    from node.init import default_name
+    from node.daemon.identity import default_name
 
     node = load_node(home.config).node
     return {

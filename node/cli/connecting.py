@@ -9,15 +9,16 @@ from pathlib import Path
 import click
 
 from envelope.address import DEFAULT_PROJECT, RESERVED, Address, is_channel
-from envelope.errors import BadInput, MeshpostError, Refused, quoted
-from node import Client
+from meshpost import Client
+from meshpost.errors import BadInput, MeshpostError, Refused
+from meshpost.text import quoted
+from node.agents.connect.document import Document, staged
+from node.agents.connect.editing import Setup
+from node.agents.connect.settings import Identity
+from node.agents.connect.survey import TRUST_IN_CODEX, survey
+from node.agents.hooks.dialects import DIALECTS, END
 from node.cli.command import Invocation, command
-from node.cli.output import emit, note, say, warn, write_lines
-from node.connect.document import Document, staged
-from node.connect.editing import Setup
-from node.connect.settings import Identity
-from node.connect.survey import TRUST_IN_CODEX, survey
-from node.hooks.dialects import DIALECTS, END
+from node.cli.terminal.output import emit, note, say, warn, write_lines
 
 _client = click.argument("client", type=click.Choice(list(DIALECTS), case_sensitive=False))
 _user = click.option("--user", is_flag=True, help="For all your folders, not this one alone.")

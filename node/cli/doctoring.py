@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
+from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding
 from node.cli.command import Invocation, command
-from node.cli.output import count, emit, escape, is_terminal, paint, write
-from node.cli.waiting import slow
-from node.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding
+from node.cli.terminal.output import count, emit, escape, is_terminal, paint, write
+from node.cli.terminal.waiting import slow
 
 MAX_SHOWN = 10  # For people, of one check's findings. The worst come first.
 
@@ -27,7 +27,7 @@ def doctor(cli: Invocation) -> None:
     It works with the node up or down, and changes nothing. It exits 1 if anything is broken;
     warnings alone exit 0.
     """
-    from node.doctor.examination import examine
+    from node.admin.doctor.examination import examine
 
     with slow("Still checking.", quiet=3):
         report = examine(cli.home, Path.cwd(), cli.agent)

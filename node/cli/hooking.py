@@ -2,9 +2,9 @@
 
 import click
 
+from node.agents.hooks.answering import run
+from node.agents.hooks.dialects import DIALECTS
 from node.cli.command import Invocation, command
-from node.hooks.answering import run
-from node.hooks.dialects import DIALECTS
 
 
 @command("""echo '{"hook_event_name": "PostToolUse"}' | meshpost hook claude --as pm""")

@@ -5,7 +5,7 @@ import sys
 import click
 
 from node.cli.command import Group, Invocation, command
-from node.cli.output import note
+from node.cli.terminal.output import note
 
 # With this installation's Python, its compiled libraries work in the image too.
 DEFAULT_BASE = f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
@@ -27,7 +27,7 @@ def build(cli: Invocation, base: str, tag: str) -> None:
 
     It copies this installation, so it needs no checkout. No node has to be running.
     """
-    from node.image import build
+    from node.admin.image import build
 
     base, tag = base.strip(), tag.strip()
     if not (base and tag):

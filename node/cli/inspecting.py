@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from envelope.units import HOUR, show_duration
-from node import Client
+from meshpost import Client
+from meshpost.units import HOUR, show_duration
 from node.cli.command import Invocation, command
-from node.cli.letters import local_time, relative
-from node.cli.output import (
+from node.cli.terminal.letters import local_time, relative
+from node.cli.terminal.output import (
     emit,
     emit_array,
     escape,
@@ -25,7 +25,7 @@ from node.cli.output import (
     write,
     write_lines,
 )
-from node.cli.tables import ID, PRIORITY, SENT, Column, Item, details, field, preview, show
+from node.cli.terminal.tables import ID, PRIORITY, SENT, Column, Item, details, field, preview, show
 
 LAST_EVENTS = 50
 LOG_PAUSE = 0.25  # Seconds between looks at a log that is followed.

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from envelope.errors import MeshpostError, Refused
+from meshpost.errors import MeshpostError, Refused
+from meshpost.home import Home
 from node.cli.command import Group, Invocation, command
 from node.cli.completing import SCRIPTS, suggest
-from node.cli.output import emit, note, say, warn, write
-from node.home import Home
+from node.cli.terminal.output import emit, note, say, warn, write
 
 if TYPE_CHECKING:
-    from node.service import Service, Words
+    from node.admin.service import Service, Words
 
 LINGER = "It stops when you log out. To keep it up from boot, run `loginctl enable-linger`."
 
@@ -36,10 +36,10 @@ def install(cli: Invocation, user: bool, dry_run: bool) -> None:
     The service runs this meshpost on this home, with this shell's PATH. For root it is a system
     service. A node that is running is never interrupted.
     """
-    from node import launch
-    from node import service as services
+    from node.admin import launch
+    from node.admin import service as services
+    from node.admin.init import initialise
     from node.config.load import load_node
-    from node.init import initialise
 
     home, unit = cli.home, _service(cli.home, user)
     if home.path.exists() and home.path.stat().st_uid != os.geteuid():
@@ -77,7 +77,7 @@ def install(cli: Invocation, user: bool, dry_run: bool) -> None:
 @_dry_run
 def uninstall(cli: Invocation, user: bool, dry_run: bool) -> None:
     """Stop this home's service, and remove it. The home and its mail stay."""
-    from node import service as services
+    from node.admin import service as services
 
     def try_to(words: list[str]) -> None:
         try:
@@ -126,7 +126,7 @@ def completion(cli: Invocation, shell: str, line: str | None, word: str | None) 
 
 
 def _service(home: Home, user: bool) -> "Service":
-    from node.service import service_for
+    from node.admin.service import service_for
 
     if os.environ.get("MESHPOST_TOKEN"):
         raise Refused("An activation cannot change the node's service. Ask `user`.")

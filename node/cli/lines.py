@@ -5,9 +5,9 @@ import os
 import select
 from collections.abc import Callable, Iterator
 
-from envelope.errors import BadInput
 from envelope.limits import BODY_CEILING
-from envelope.units import MIB
+from meshpost.errors import BadInput
+from meshpost.units import MIB
 from node.cli.values import NOT_UTF8, TOO_LARGE
 
 BATCH_LINES = 1_000

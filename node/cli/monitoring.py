@@ -5,14 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from envelope.errors import MeshpostError, NodeDown
-from node import Client
-from node.cli import top_page
+from meshpost import Client
+from meshpost.errors import MeshpostError, NodeDown
 from node.cli.command import Invocation, command
-from node.cli.output import emit, write
-from node.cli.screen import borrowed, is_available
-from node.cli.spans import fitted
-from node.cli.tables import Item, preview
+from node.cli.terminal import top_page
+from node.cli.terminal.output import emit, write
+from node.cli.terminal.screen import borrowed, is_available
+from node.cli.terminal.spans import fitted
+from node.cli.terminal.tables import Item, preview
 
 EVENTS, HELD = 30, 10  # The latest, and the oldest, that a snapshot has.
 REFRESH = 2  # Seconds. A link that comes or goes, or a peer's agent, makes no event.

@@ -1,11 +1,11 @@
 """The `notices` command and its test."""
 
-from envelope.errors import MeshpostError
+from meshpost.errors import MeshpostError
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
-from node.cli.output import count
-from node.cli.tables import Column, field, show
-from node.cli.waiting import slow
+from node.cli.terminal.letters import relative
+from node.cli.terminal.output import count
+from node.cli.terminal.tables import Column, field, show
+from node.cli.terminal.waiting import slow
 
 LONGEST_TRY = 300  # Seconds: the highest `timeout` that a notice may have.
 

@@ -3,7 +3,7 @@
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.output import note, warn
+from node.cli.terminal.output import note, warn
 
 
 @command("meshpost console", "meshpost console --listen 127.0.0.1:7412", "meshpost console --stop")

@@ -3,10 +3,10 @@
 import click
 
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
-from node.cli.output import count, emit, note, say
-from node.cli.tables import Column, Item, field, show
-from node.cli.waiting import slow
+from node.cli.terminal.letters import relative
+from node.cli.terminal.output import count, emit, note, say
+from node.cli.terminal.tables import Column, Item, field, show
+from node.cli.terminal.waiting import slow
 
 _LOOPBACK = ("127.", "[::1]:", "localhost:")
 _TREATMENT = {
@@ -65,7 +65,7 @@ def invite(cli: Invocation, accept: bool, introduce: bool) -> None:
 @_introduced
 def join(cli: Invocation, words: tuple[str, ...], accept: bool, introduced: str | None) -> None:
     """Pair with the node that printed the ticket."""
-    from mesh.ticket import Ticket
+    from mesh.peers.ticket import Ticket
 
     typed = " ".join(words)  # A ticket that was wrapped on its way here is several words.
     ticket = Ticket.parse(typed)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.cli.command import Group, Invocation, command
-from node.cli.letters import relative
-from node.cli.output import count, emit, note, say, write, write_lines
-from node.cli.tables import Column, field, preview, show
+from node.cli.terminal.letters import relative
+from node.cli.terminal.output import count, emit, note, say, write, write_lines
+from node.cli.terminal.tables import Column, field, preview, show
 
 _name = click.argument("name")
 

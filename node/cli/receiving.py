@@ -2,14 +2,14 @@
 
 import click
 
-from envelope.errors import CannotStore, NodeDown, TimedOut
-from envelope.units import show_duration
-from node import Client
+from meshpost import Client
+from meshpost.errors import CannotStore, NodeDown, TimedOut
+from meshpost.units import show_duration
 from node.cli.command import Invocation, command
-from node.cli.letters import letter
-from node.cli.output import emit_array, note, write
+from node.cli.terminal.letters import letter
+from node.cli.terminal.output import emit_array, note, write
+from node.cli.terminal.waiting import slow, waiting
 from node.cli.values import duration
-from node.cli.waiting import slow, waiting
 
 DEFAULT_MESSAGES = 20
 MAX_MESSAGES = 1_000

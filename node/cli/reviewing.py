@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from envelope.errors import BadInput, CannotStore, NotFound
-from node import Client
+from meshpost import Client
+from meshpost.errors import BadInput, CannotStore, NotFound
 from node.cli.command import Invocation, command
-from node.cli.output import say, short
-from node.cli.review_page import Page
-from node.cli.review_prompts import Prompts
-from node.cli.screen import Screen, borrowed, is_available
-from node.cli.tables import Item
+from node.cli.terminal.output import say, short
+from node.cli.terminal.review_page import Page
+from node.cli.terminal.review_prompts import Prompts
+from node.cli.terminal.screen import Screen, borrowed, is_available
+from node.cli.terminal.tables import Item
 
 APPROVED, DENIED, SKIPPED, GONE = "approved", "denied", "skipped", "no longer held"
 

@@ -5,10 +5,10 @@ from importlib import import_module
 
 import click
 
-from envelope.errors import BadInput, MeshpostError
+from meshpost.errors import BadInput, MeshpostError
 from node.cli import INTERRUPTED
 from node.cli.command import Group, Invocation
-from node.cli.output import complain
+from node.cli.terminal.output import complain
 
 # Each section of `meshpost --help`, with its commands and the module of node.cli that has each.
 SECTIONS = {

@@ -2,11 +2,11 @@
 
 import click
 
+from meshpost.text import flattened
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import since
-from node.cli.output import count, note
-from node.cli.tables import Column, field, show
-from node.one_line import flattened
+from node.cli.terminal.letters import since
+from node.cli.terminal.output import count, note
+from node.cli.terminal.tables import Column, field, show
 
 _name = click.argument("name")
 

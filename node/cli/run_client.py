@@ -3,8 +3,8 @@
 import signal
 import sys
 
+from node.agents.client_runner.activation import Activation
 from node.cli.command import Invocation, command
-from node.client_runner.activation import Activation
 
 
 @command("meshpost run-client < prompt", name="run-client")

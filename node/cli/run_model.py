@@ -3,7 +3,7 @@
 import os
 import sys
 
-from envelope.errors import BadInput, MeshpostError
+from meshpost.errors import BadInput, MeshpostError
 from node.cli.command import Invocation, command
 
 
@@ -16,7 +16,7 @@ def run_model(cli: Invocation) -> None:
     try:
         import anyio
 
-        from node.model_runner.activation import run
+        from node.agents.model_runner.activation import run
 
         answer = anyio.run(run, prompt)
     except ImportError as error:

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from envelope.errors import NodeDown
-from node import launch
+from meshpost.errors import NodeDown
+from meshpost.home import Home
+from node.admin import launch
 from node.cli.command import Invocation, command
-from node.cli.output import emit, escape, note, paint, write
-from node.cli.tables import Item
-from node.cli.waiting import slow
-from node.home import Home
+from node.cli.terminal.output import emit, escape, note, paint, write
+from node.cli.terminal.tables import Item
+from node.cli.terminal.waiting import slow
 
 
 @command("meshpost up -d", "meshpost --home ~/second-node up")
@@ -23,7 +23,8 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
     A new home is made first, as by `meshpost init`. With -d this returns once the node answers,
     and succeeds if it was running already. Without, it logs to stderr until Ctrl-C.
     """
-    from node.init import initialise, is_new
+    from node.admin.init import initialise
+    from node.daemon.identity import is_new
 
     home = cli.home
     launch.forget_caller()
@@ -38,12 +39,12 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
             note(f"It is a new node. Its settings are in {home.config}")
             note("To pair it with another machine, run `meshpost invite`.")
         return
-    from node import daemon
+    from node.daemon import main
 
     if spawned:
-        daemon.run(home, lambda: launch.detach(home))
+        main.run(home, lambda: launch.detach(home))
     else:
-        daemon.run(home, lambda: _announce(cli, home), echo=True)
+        main.run(home, lambda: _announce(cli, home), echo=True)
 
 
 @command("meshpost down")

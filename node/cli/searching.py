@@ -4,11 +4,11 @@ from itertools import islice
 
 import click
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.cli.command import Invocation, command
-from node.cli.output import note
-from node.cli.tables import FROM, ID, SENT, TO, Column, field, show
-from node.cli.waiting import slow
+from node.cli.terminal.output import note
+from node.cli.terminal.tables import FROM, ID, SENT, TO, Column, field, show
+from node.cli.terminal.waiting import slow
 
 
 @command(

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from envelope.errors import MeshpostError, Refused, TimedOut
+from meshpost.errors import MeshpostError, Refused, TimedOut
 from node.cli.command import Invocation, command
-from node.cli.output import (
+from node.cli.terminal.output import (
     colour_of,
     emit,
     emit_array,
@@ -17,8 +17,8 @@ from node.cli.output import (
     write,
     write_lines,
 )
+from node.cli.terminal.waiting import waiting
 from node.cli.values import address, duration, given, priority_option, read_body, stdin
-from node.cli.waiting import waiting
 
 ASK_WAIT = "5m"
 _ON_ITS_WAY = ("queued", "relayed")

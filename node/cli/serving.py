@@ -4,7 +4,7 @@ import signal
 import sys
 
 from node.cli.command import Invocation, command
-from node.cli.output import note
+from node.cli.terminal.output import note
 
 
 @command("meshpost mcp --as pm")
@@ -15,7 +15,7 @@ def mcp(cli: Invocation) -> None:
     """
     import trio  # Not at the top, since `meshpost --help` loads this module.
 
-    from node.mcp.server import serve
+    from node.agents.mcp.server import serve
 
     if sys.stdin.isatty():
         note("Waiting for an MCP client on stdin. To set one up, see `meshpost connect --help`.")

@@ -1,7 +1,7 @@
 """The command that shows meshpost at work: `demo`."""
 
 from node.cli.command import Invocation, command
-from node.cli.output import emit
+from node.cli.terminal.output import emit
 
 
 @command("meshpost demo")
@@ -11,8 +11,8 @@ def demo(cli: Invocation) -> None:
     It runs real commands against real nodes on this machine's loopback, and then removes them.
     Your own node is not touched.
     """
-    from node.demo import play
-    from node.demo.narrator import Narrator
+    from node.admin.demo import play
+    from node.admin.demo.narrator import Narrator
 
     narrator = Narrator(aloud=not cli.json)
     play(narrator)

@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.letters import relative
 from node.cli.sending import key_option, post, wait_option
-from node.cli.tables import ID, Column, Item, field, preview, show
+from node.cli.terminal.letters import relative
+from node.cli.terminal.tables import ID, Column, Item, field, preview, show
 from node.cli.values import address, duration, priority_option, read_body
 
 

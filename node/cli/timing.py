@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import click
 
+from meshpost.records import Timer
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
-from node.cli.output import short
-from node.cli.tables import BODY, ID, PRIORITY, TO, Column, field, show
+from node.cli.terminal.letters import relative
+from node.cli.terminal.output import short
+from node.cli.terminal.tables import BODY, ID, PRIORITY, TO, Column, field, show
 from node.cli.values import address, given, priority_option, read_body
-from node.client.records import Timer
 
 _zone = click.option(
     "--tz", metavar="ZONE", help="Such as Europe/Berlin. Default: $TZ, else the node's zone."

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from envelope.errors import BadInput
-from envelope.units import DAY
+from meshpost.errors import BadInput
+from meshpost.text import flattened
+from meshpost.units import DAY
 from node.cli.command import Invocation, command
-from node.cli.output import complain, emit, write_lines
-from node.cli.tables import Column, Item, field, show
+from node.cli.terminal.output import complain, emit, write_lines
+from node.cli.terminal.tables import Column, Item, field, show
 from node.cli.values import parse_json, read_body
-from node.one_line import flattened
 
 
 @command(

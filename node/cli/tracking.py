@@ -2,11 +2,23 @@
 
 import click
 
+from meshpost.text import flattened
 from node.cli.command import Invocation, command
-from node.cli.letters import local_time
-from node.cli.output import colour_of, emit, escape, paint, short, write
-from node.cli.tables import BODY, FROM, ID, PRIORITY, SENT, TO, Column, Item, details, field, show
-from node.one_line import flattened
+from node.cli.terminal.letters import local_time
+from node.cli.terminal.output import colour_of, emit, escape, paint, short, write
+from node.cli.terminal.tables import (
+    BODY,
+    FROM,
+    ID,
+    PRIORITY,
+    SENT,
+    TO,
+    Column,
+    Item,
+    details,
+    field,
+    show,
+)
 
 
 @command("meshpost inbox", "meshpost inbox --as worker --json")

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from envelope.data import data_from_text, data_to_text
+from meshpost.protocol.data import data_from_text, data_to_text
 from node.cli.command import Invocation, command
-from node.cli.letters import letter
-from node.cli.output import emit_array, escape, say, write
+from node.cli.terminal.letters import letter
+from node.cli.terminal.output import emit_array, escape, say, write
 from node.cli.values import parse_json, priority_option, read_body
 
 

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 import click
 
 from envelope.address import Address
-from envelope.errors import BadInput
 from envelope.limits import BODY_CEILING
 from envelope.priority import Priority
-from envelope.units import parse_duration, show_size
+from meshpost.errors import BadInput
+from meshpost.units import parse_duration, show_size
 
 TOO_LARGE = f"is over {show_size(BODY_CEILING)}, more than any node takes. Send a path to it."
 NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from meshpost.text import flattened
 from node.cli.arming import arm, kind
 from node.cli.command import Invocation, command, listing
-from node.cli.letters import relative
-from node.cli.tables import ID, Column, Item, field, show
+from node.cli.terminal.letters import relative
+from node.cli.terminal.tables import ID, Column, Item, field, show
 from node.cli.values import address
-from node.one_line import flattened
 
 _repo = click.option("--repo", metavar="DIR", help="A captured commit hash must exist there.")
 _ignore = click.option(

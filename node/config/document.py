@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from envelope.errors import quoted
-from envelope.units import MIB, show_size
+from meshpost.text import quoted
+from meshpost.units import MIB, show_size
 from node.config.syntax import LOST_ITEM, Unreadable, quote_advice, syntax_fault, text_fault
-from scheduler.section import KeyPath, Nothing
+from scheduler.config.section import KeyPath, Nothing
 
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # These two count an alias each time that it is used.

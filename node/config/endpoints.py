@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 
 DEFAULT_LISTEN = Endpoint("0.0.0.0", 7411)
 

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from envelope.errors import BadInput, quoted
-from envelope.units import MIB, show_size
+from meshpost.errors import BadInput
+from meshpost.text import printable, quoted
+from meshpost.units import MIB, show_size
 from node.config.document import Document
 from node.config.settings import NodeConfig
 from node.config.syntax import Unreadable
-from node.one_line import printable
-from scheduler.section import Fault, KeyPath, Section, Source
-from scheduler.spec import ProjectSpec, Team
+from scheduler.config.section import Fault, KeyPath, Section, Source
+from scheduler.config.spec import ProjectSpec, Team
 
 MAX_FILE = MIB
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
-from envelope.units import DAY, GIB, MIB, MINUTE
-from scheduler.section import Fault, Section, Source
-from scheduler.values import FOLDED, ONE_OR_LIST, Duration, FilePath, Size, Text
+from meshpost.errors import BadInput
+from meshpost.units import DAY, GIB, MIB, MINUTE
+from scheduler.config.section import Fault, Section, Source
+from scheduler.config.values import FOLDED, ONE_OR_LIST, Duration, FilePath, Size, Text, Variable
 
 MAX_URLS = 16
 DEFAULT_PORT = 4222
@@ -40,20 +40,11 @@ def _name(name: str) -> str:
     return name
 
 
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):
-        raise Fault("Write the name of an environment variable, without $, and not its value.")
-    return name
-
-
 def _switch(value: Any) -> Any:
     word = value.strip().lower() if isinstance(value, str) else None
     return {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}.get(
         word or "", value
     )
-
-
-Variable = Annotated[str, AfterValidator(_variable)]
 
 
 class TlsSettings(Section):

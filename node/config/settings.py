@@ -16,16 +16,16 @@ from pydantic.alias_generators import to_camel
 from envelope.address import DEFAULT_PROJECT
 from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
 from envelope.limits import BODY_CEILING, Limits
-from envelope.units import show_size
+from meshpost.errors import BadInput
+from meshpost.units import show_size
 from node.config.endpoints import DEFAULT_LISTEN, is_dialable
 from node.config.nats import Nats
-from node.mail.policy import Rule
+from node.config.policy import Rule
 from node.notices.spec import Notices
-from scheduler.section import Fault, Section
-from scheduler.spec import ProjectSpec, Team
-from scheduler.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, name_of
+from scheduler.config.section import Fault, Section
+from scheduler.config.spec import ProjectSpec, Team
+from scheduler.config.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, name_of
 
 
 def _endpoint(value: Any) -> Endpoint:

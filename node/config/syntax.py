@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from scheduler.section import KeyPath
+from scheduler.config.section import KeyPath
 
 LOST_ITEM = re.compile(r"[\[,]\s*(#[\w.-]+)")
 _NEEDS_QUOTES = re.compile(

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
-from envelope.errors import BadInput, NotFound, Refused
-from envelope.lifecycle import BOUNCING, State
-from mesh import peers
+from mesh.peers import peers
+from meshpost.errors import BadInput, NotFound, Refused
+from meshpost.protocol.lifecycle import BOUNCING, State
 from node.console import letters
 from node.console.rendering import counted
 from node.console.visit import Visit, whole_number

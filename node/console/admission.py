@@ -7,7 +7,7 @@ from typing import NamedTuple
 from starlette.requests import cookie_parser
 
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 
 SIGN_IN, METRICS, STATIC = "/sign-in", "/metrics", "/static/"
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})

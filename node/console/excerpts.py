@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.units import KIB
+from meshpost.units import KIB
 
 LINE, PARAGRAPH, SCREEN = 240, 2 * KIB, 32 * KIB  # Bytes.
 _LONGEST_CHARACTER = 4

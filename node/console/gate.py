@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from envelope.units import show_size
+from meshpost.units import show_size
 from node.console import admission, rendering
 from node.console.admission import Refusal, Secrets
 
@@ -64,7 +64,7 @@ class _Arrival:
         self._limit, self._size = limit, 0
         self._parts: list[bytes] | None = []
         self._whole, self._gone = trio.Event(), trio.Event()
-        self._patience = trio.CancelScope()
+        self._timeout = trio.CancelScope()
 
     async def take(self, receive: Receive) -> None:
         while (message := await receive())["type"] == "http.request":
@@ -80,7 +80,7 @@ class _Arrival:
 
     async def fault(self, seconds: float) -> Refusal | None:
         self._wait_at_most(seconds)
-        with self._patience:
+        with self._timeout:
             await self._whole.wait()
         if self._size > self._limit:
             advice = f"This request takes up to {show_size(self._limit)}. Send less."
@@ -97,4 +97,4 @@ class _Arrival:
         return {"type": "http.disconnect"}
 
     def _wait_at_most(self, seconds: float) -> None:
-        self._patience.deadline = min(self._patience.deadline, trio.current_time() + seconds)
+        self._timeout.deadline = min(self._timeout.deadline, trio.current_time() + seconds)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from envelope.errors import NotFound
+from meshpost.errors import NotFound
 from node.console import excerpts
 from node.console.excerpts import Excerpt
 

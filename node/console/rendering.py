@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from envelope.units import DAY, HOUR, MINUTE, show_duration, show_size, show_time
+from meshpost.units import DAY, HOUR, MINUTE, show_duration, show_size, show_time
 from node.console import visible
 from node.console.admission import Refusal
 

@@ -14,8 +14,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from envelope.address import USER
-from envelope.errors import BadInput, MeshpostError
-from envelope.ids import new_id
+from meshpost.errors import BadInput, MeshpostError
+from meshpost.protocol.ids import new_id
 from node.api.call import Call, Caller
 from node.console import admission, rendering, visible
 from node.console.actions import ACTIONS, Action
@@ -23,7 +23,7 @@ from node.console.admission import Refusal, Secrets
 from node.console.pages import activity, held, mail, mesh, work
 from node.console.pulse import Pulse
 from node.console.visit import Visit
-from scheduler.leases import Lessee
+from scheduler.attached.leases import Lessee
 
 MAX_FIELDS = 1_000  # In one form.
 

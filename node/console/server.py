@@ -16,15 +16,15 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
 from envelope.endpoint import Endpoint
-from envelope.errors import MeshpostError
-from envelope.units import KIB
-from node import listening
+from meshpost.errors import MeshpostError
+from meshpost.units import KIB
 from node.api.call import Call
 from node.console import admission
 from node.console.admission import Secrets
 from node.console.gate import Gate
 from node.console.pulse import Pulse
 from node.console.routes import application
+from node.daemon import listening
 
 MAX_CONNECTIONS = 128
 SEND_DEADLINE = 30  # Seconds for a browser to take one piece of an answer.
@@ -65,7 +65,7 @@ class Console:
             application(call, self.secrets, self._pulse),
             admission.LOOPBACK | {host, socket.gethostname().lower()},
             self.secrets,
-            lambda: 3 * node.desk.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
+            lambda: 3 * node.mail.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
         )
         self._config = Config()
         self._config.errorlog, self._config.include_server_header = log, False

@@ -7,12 +7,13 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.responses import Response
 
 from envelope.address import USER
-from envelope.codec import Fields
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.protocol.codec import Fields
+from meshpost.text import quoted
 from node.api.call import OPERATIONS, Call
 from node.console import rendering
 from node.mail import mailbox
-from scheduler import projects
+from scheduler.state import projects
 
 PAGE = 50  # Rows.
 LAST = 2**63 - 1  # Past every row's number.

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from sqlite3 import Connection
 
-from envelope.errors import BadInput, NotFound
-from envelope.ids import LENGTH, id_fragment
-from envelope.lifecycle import State
 from envelope.ports import Transaction
-from mesh.peers import SELF
-from node.mail import chains, delivery, joins, mailbox, members, messages, posts, sending
-from node.mail.desk import Desk
+from mesh.peers.peers import SELF
+from meshpost.errors import BadInput, NotFound
+from meshpost.protocol.ids import LENGTH, id_fragment
+from meshpost.protocol.lifecycle import State
+from node.mail import chains, delivery, mailbox, messages, sending
+from node.mail.channels import members, posts, subscriptions
+from node.mail.context import MailContext
 from node.mail.mailbox import Item
-from scheduler import arrivals
+from scheduler.waking import arrivals
 
 _AT_ONCE = 64  # Bodies in memory.
 
@@ -41,48 +42,48 @@ def chosen(db: Connection, typed: Sequence[str]) -> list[Item]:
     return sorted(set().union(*matches.values()))
 
 
-def approve(tx: Transaction, desk: Desk, items: Sequence[Item]) -> None:
+def approve(tx: Transaction, mail: MailContext, items: Sequence[Item]) -> None:
     numbers = [item.message for item in items]
     for start in range(0, len(numbers), _AT_ONCE):
         some = numbers[start : start + _AT_ONCE]
-        delivery.settle(tx, desk, some, State.DELIVERED)
+        delivery.settle(tx, mail, some, State.DELIVERED)
         chains.restart(tx, messages.load(tx.db, some).items())
         # Loaded anew, so that a post's copies are in the new chain.
-        delivery.wake(tx, desk, dict(sorted(messages.load(tx.db, some).items())))
+        delivery.wake(tx, mail, dict(sorted(messages.load(tx.db, some).items())))
 
 
-def deny(tx: Transaction, desk: Desk, items: Sequence[Item], reason: str | None) -> None:
-    said = f"{desk.name}'s operator denied it" + (f": {reason}" if reason else ".")
+def deny(tx: Transaction, mail: MailContext, items: Sequence[Item], reason: str | None) -> None:
+    said = f"{mail.name}'s operator denied it" + (f": {reason}" if reason else ".")
     for item in items:
         tx.log("message.denied", item.message, reason=reason)
-    delivery.settle(tx, desk, [item.message for item in items], State.REFUSED, said)
+    delivery.settle(tx, mail, [item.message for item in items], State.REFUSED, said)
 
 
-def bounce_strays(tx: Transaction, desk: Desk) -> int:
+def bounce_strays(tx: Transaction, mail: MailContext) -> int:
     """End the held mail of agents and channels that have just been removed, and memberships."""
     faults: dict[str, str | None] = {}
     bounced = 0
     for item in list(mailbox.held(tx.db)):
         if (to := item.recipient) not in faults:
-            faults[to] = arrivals.why_undeliverable(tx.db, desk.plans, to, desk.name)
+            faults[to] = arrivals.why_undeliverable(tx.db, mail.plans, to, mail.name)
         if faults[to]:
             reason = f"{to} was removed while the message was held."
-            bounced += len(delivery.settle(tx, desk, [item.message], State.FAILED, reason))
-    _end_memberships(tx, desk)
+            bounced += len(delivery.settle(tx, mail, [item.message], State.FAILED, reason))
+    _end_memberships(tx, mail)
     return bounced
 
 
-def _end_memberships(tx: Transaction, desk: Desk) -> None:
+def _end_memberships(tx: Transaction, mail: MailContext) -> None:
     @cache
     def is_gone(local: str) -> bool:
-        return arrivals.why_undeliverable(tx.db, desk.plans, local, desk.name) is not None
+        return arrivals.why_undeliverable(tx.db, mail.plans, local, mail.name) is not None
 
     for member in members.everyone(tx.db):
         if is_gone(member.channel):
-            posts.drop(tx, desk, member, "the channel was removed")
+            posts.drop(tx, mail, member, "the channel was removed")
         elif member.peer == SELF and is_gone(member.agent):
             members.remove(tx, member, "the agent was removed")
-            delivery.settle(tx, desk, [member.request], State.CANCELLED)  # If it is held.
-    for join in joins.everyone(tx.db):
+            delivery.settle(tx, mail, [member.request], State.CANCELLED)  # If it is held.
+    for join in subscriptions.everyone(tx.db):
         if is_gone(join.agent):
-            sending.leave(tx, desk, join)
+            sending.leave(tx, mail, join)

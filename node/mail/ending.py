@@ -1,19 +1,22 @@
 """Mail that ends before it is delivered: it expires, is cancelled, or loses its peer."""
 
-from envelope.errors import Refused
-from envelope.lifecycle import UNACKED, State
 from envelope.ports import Transaction
 from envelope.receipt import WITHDRAW, Receipt
-from mesh import outbox, peers, receipts
-from mesh.outbox import Entry
-from mesh.peers import SELF, Peer
-from node.mail import delivery, joins, mailbox, members, messages, tasks
-from node.mail.desk import Desk
+from mesh.delivery import outbox, receipts
+from mesh.delivery.outbox import Entry
+from mesh.peers import peers
+from mesh.peers.peers import SELF, Peer
+from meshpost.errors import Refused
+from meshpost.protocol.lifecycle import UNACKED, State
+from node.mail import delivery, mailbox, messages
+from node.mail.channels import members, subscriptions
+from node.mail.context import MailContext
+from node.mail.tasks import tasks
 
 SWEEP = 500  # Messages that one commit expires, so that other work goes on between.
 
 
-def expire(desk: Desk, tx: Transaction) -> float:
+def expire(mail: MailContext, tx: Transaction) -> float:
     """Returns when the next message will."""
     due = min(
         outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db), tasks.next_expiry(tx.db, tx.now)
@@ -21,18 +24,18 @@ def expire(desk: Desk, tx: Transaction) -> float:
     if due > tx.now:
         return due
     held = [item.message for item in mailbox.overdue(tx.db, tx.now, SWEEP)]
-    delivery.settle(tx, desk, held, State.EXPIRED, f"Nobody on {desk.name} approved it in time.")
+    delivery.settle(tx, mail, held, State.EXPIRED, f"Nobody on {mail.name} approved it in time.")
     if held:  # Local mail is in both tables, and the mailbox has the better reason.
         return tx.now
     for entry in outbox.overdue(tx.db, tx.now, SWEEP):
-        _give_up(tx, desk, entry, State.EXPIRED, "its time ran out")
+        _give_up(tx, mail, entry, State.EXPIRED, "its time ran out")
     for task in tasks.overdue(tx.db, tx.now, SWEEP):
-        delivery.end_task(tx, desk, task, "Its node could not be reached, or held the notice.")
+        delivery.end_task(tx, mail, task, "Its node could not be reached, or held the notice.")
     return tx.now
 
 
 def cancel(
-    tx: Transaction, desk: Desk, entry: Entry, message_id: str, by_sender: bool = True
+    tx: Transaction, mail: MailContext, entry: Entry, message_id: str, by_sender: bool = True
 ) -> bool:
     """True if the other node may have it, and so has yet to confirm."""
     if entry.state == State.CANCELLED:
@@ -45,28 +48,28 @@ def cancel(
     if not by_sender and not entry.withdrawn:
         delivery.overrule(tx, entry.message)
     if entry.peer == SELF:
-        delivery.settle(tx, desk, [entry.message], State.CANCELLED)
+        delivery.settle(tx, mail, [entry.message], State.CANCELLED)
     elif not entry.transmissions:
         cancelled = Receipt(message_id, State.CANCELLED.value)
-        delivery.learn(tx, desk, entry.peer, [(entry.message, cancelled)])
+        delivery.learn(tx, mail, entry.peer, [(entry.message, cancelled)])
     elif not entry.withdrawn:
         outbox.mark_withdrawn(tx, entry.message)
         receipts.add(tx, entry.peer, [Receipt(message_id, WITHDRAW)])
     return entry.peer != SELF and bool(entry.transmissions)
 
 
-def unpair(tx: Transaction, desk: Desk, peer: Peer) -> int:
+def unpair(tx: Transaction, mail: MailContext, peer: Peer) -> int:
     """Returns how many messages bounced. What we hold from it stays for the operator to judge."""
     members.forget_peer(tx, peer.number)
-    joins.forget_peer(tx, peer.number)
+    subscriptions.forget_peer(tx, peer.number)
     owed = outbox.owed_to(tx.db, peer.number)
     for entry in owed:
-        _give_up(tx, desk, entry, State.FAILED, f"{peer.name} was unpaired")
+        _give_up(tx, mail, entry, State.FAILED, f"{peer.name} was unpaired")
     peers.remove(tx, peer)
     return len(owed)
 
 
-def _give_up(tx: Transaction, desk: Desk, entry: Entry, state: State, why: str) -> None:
+def _give_up(tx: Transaction, mail: MailContext, entry: Entry, state: State, why: str) -> None:
     if entry.state == State.HELD:
         reason = f"Delivery is not confirmed: {why}, and it was held when last heard of."
     elif entry.reason:
@@ -76,4 +79,4 @@ def _give_up(tx: Transaction, desk: Desk, entry: Entry, state: State, why: str) 
     else:
         reason = f"It never left this node: {why}."
     receipt = Receipt(messages.get(tx.db, entry.message).id, state.value, reason)
-    delivery.learn(tx, desk, entry.peer, [(entry.message, receipt)])
+    delivery.learn(tx, mail, entry.peer, [(entry.message, receipt)])

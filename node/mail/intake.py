@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 
-from envelope.lifecycle import State
 from envelope.message import JOIN, LEAVE, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER, WITHDRAW, Receipt
-from mesh import receipts
-from mesh.mailroom import Letter
-from mesh.peers import SELF, Peer
-from node.mail import delivery, mailbox, membership, messages
-from node.mail.desk import Desk
+from mesh.delivery import receipts
+from mesh.peers.peers import SELF, Peer
+from mesh.ports import Letter
+from meshpost.protocol.lifecycle import State
+from node.mail import delivery, mailbox, messages
+from node.mail.channels import requests
+from node.mail.context import MailContext
 from node.mail.judging import Judge, Verdict
 
 
-def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
+def take(
+    tx: Transaction, mail: MailContext, peer: Peer, letters: Sequence[Letter]
+) -> list[Receipt]:
     """A repeat is stored once, and is answered with the state that the first has reached."""
     ids = [letter.message.id for letter in letters]
     mentioned = {*ids, *(letter.after for letter in letters if letter.after)}
@@ -23,16 +26,16 @@ def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> 
         item.id: Receipt(item.id, item.state, item.reason) for item in mailbox.items(tx.db, stored)
     }
     withdrawn = mailbox.withdrawn(tx.db, peer.number, ids)
-    judge, disk_is_low = Judge(tx, desk, peer), desk.disk_is_low
+    judge, disk_is_low = Judge(tx, mail, peer), mail.disk_is_low
     answers: list[Receipt] = []
     put_off: dict[str, str | None] = {}  # What waits behind one of these gives the same reason.
     kept: list[Message] = []
     verdicts: list[Verdict] = []
-    for message, after in letters:
+    for message, after, *_ in letters:
         if message.id in known:
             answers.append(known[message.id])
         elif disk_is_low:
-            answers.append(Receipt(message.id, LATER, f"{desk.name}'s disk is nearly full"))
+            answers.append(Receipt(message.id, LATER, f"{mail.name}'s disk is nearly full"))
         elif after and after not in known:
             put_off[message.id] = put_off.get(after) or "an earlier message has yet to arrive"
             answers.append(Receipt(message.id, LATER, put_off[message.id]))
@@ -46,18 +49,18 @@ def take(tx: Transaction, desk: Desk, peer: Peer, letters: Sequence[Letter]) -> 
                 kept.append(_as_kept(message, verdict))
                 verdicts.append(verdict)
     if kept:
-        delivery.store(tx, desk, peer.number, messages.add(tx, peer.number, kept), verdicts)
+        delivery.store(tx, mail, peer.number, messages.add(tx, peer.number, kept), verdicts)
     return answers
 
 
-def hear(tx: Transaction, desk: Desk, peer: Peer, heard: Sequence[Receipt]) -> None:
+def hear(tx: Transaction, mail: MailContext, peer: Peer, heard: Sequence[Receipt]) -> None:
     news = [receipt for receipt in heard if receipt.says != WITHDRAW]
     ours = messages.numbers_of(tx.db, (receipt.id for receipt in news), SELF)
-    delivery.learn(tx, desk, peer.number, ((ours[r.id], r) for r in news if r.id in ours))
+    delivery.learn(tx, mail, peer.number, ((ours[r.id], r) for r in news if r.id in ours))
     withdrawals = [receipt.id for receipt in heard if receipt.says == WITHDRAW]
     answering = bool(withdrawals) and not receipts.is_piling_up(tx.db, peer.number)
     for message_id in withdrawals:
-        if (answer := _withdraw(tx, desk, peer, message_id)) and answering:
+        if (answer := _withdraw(tx, mail, peer, message_id)) and answering:
             receipts.add(tx, peer.number, [answer])
 
 
@@ -65,20 +68,20 @@ def _as_kept(message: Message, verdict: Verdict) -> Message:
     if not verdict.is_kept:
         return message._replace(body="", data=None)  # Enough to recognise a repeat.
     if message.kind in (JOIN, LEAVE):
-        message = membership.worded(message)
+        message = requests.worded(message)
     capped = verdict.priority != message.priority
     return message._replace(priority=verdict.priority) if capped else message
 
 
-def _withdraw(tx: Transaction, desk: Desk, peer: Peer, message_id: str) -> Receipt | None:
+def _withdraw(tx: Transaction, mail: MailContext, peer: Peer, message_id: str) -> Receipt | None:
     """The answer, unless the move of a held message has given one."""
     number = messages.numbers_of(tx.db, [message_id], peer.number).get(message_id)
     item = None if number is None else mailbox.item(tx.db, number)
     if item is None:
         refusals, _ = mailbox.usage(tx.db, (mailbox.REFUSALS, peer.number))
-        if refusals < desk.limits.refused_per_peer:
+        if refusals < mail.limits.refused_per_peer:
             mailbox.note_withdrawn(tx, peer.number, message_id)
         return Receipt(message_id, State.CANCELLED.value)
-    if delivery.settle(tx, desk, [item.message], State.CANCELLED):
+    if delivery.settle(tx, mail, [item.message], State.CANCELLED):
         return None
     return Receipt(item.id, item.state, item.reason)  # Too late: say how far it has got.

@@ -3,17 +3,19 @@
 from typing import NamedTuple
 
 from envelope.address import is_channel
-from envelope.lifecycle import State
 from envelope.message import DROPPED, JOIN, LEAVE, MESSAGE, TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER
-from envelope.units import show_size
-from mesh import outbox
-from mesh.peers import SELF, Peer
-from node.mail import chains, mailbox, members, membership, messages, policy, tasks
-from node.mail.desk import Desk
-from scheduler import arrivals
-from scheduler.sentinels import register
+from mesh.delivery import outbox
+from mesh.peers.peers import SELF, Peer
+from meshpost.protocol.lifecycle import State
+from meshpost.units import show_size
+from node.mail import chains, mailbox, messages, policy
+from node.mail.channels import members, requests
+from node.mail.context import MailContext
+from node.mail.tasks import tasks
+from scheduler.sentinels import registry
+from scheduler.waking import arrivals
 
 _STATES = {
     policy.ACCEPT: State.DELIVERED.value,
@@ -41,8 +43,8 @@ class Verdict(NamedTuple):
 class Judge:
     """Judges one batch from one origin, counting each message against the quotas of the next."""
 
-    def __init__(self, tx: Transaction, desk: Desk, peer: Peer | None) -> None:
-        self._tx, self._desk, self._peer = tx, desk, peer
+    def __init__(self, tx: Transaction, mail: MailContext, peer: Peer | None) -> None:
+        self._tx, self._mail, self._peer = tx, mail, peer
         self._origin = peer.number if peer else SELF
         self._usage: dict[mailbox.Account, tuple[int, int]] = {}
         self._plain: dict[tuple[str, str, int], Verdict] = {}
@@ -67,7 +69,7 @@ class Judge:
         verdict = Verdict(State.DELIVERED.value, None, message.priority)
         if not own_report:  # G1 outranks the policy.
             verdict = self._on_merits(message, withdrawn, awaited)
-        limit = self._desk.limits.chain
+        limit = self._mail.limits.chain
         if verdict.says == State.DELIVERED and chains.place(self._tx.db, message) > limit:
             reason = f"the chain limit: agents sent {limit} messages with no person behind them"
             verdict = Verdict(State.HELD.value, reason, verdict.priority)
@@ -88,7 +90,7 @@ class Judge:
             and not (message.reply_to or message.chain_root or message.chain_depth)
             and not is_channel(message.sender)
             and message.expires_at > self._tx.now
-            and message.body_size <= self._desk.limits.body
+            and message.body_size <= self._mail.limits.body
         )
 
     def _on_plain(self, message: Message) -> Verdict:
@@ -119,12 +121,12 @@ class Judge:
         return verdict
 
     def _on_merits(self, message: Message, withdrawn: bool, awaited: bool) -> Verdict:
-        desk, peer, priority = self._desk, self._peer, message.priority
+        mail, peer, priority = self._mail, self._peer, message.priority
         if withdrawn:
             return Verdict(State.CANCELLED.value, None, priority)
         if message.expires_at <= self._tx.now:
             return Verdict(State.EXPIRED.value, "Its time ran out on the way.", priority)
-        decision = desk.policy.decide(
+        decision = mail.policy.decide(
             message.source,
             message.recipient,
             priority,
@@ -144,18 +146,18 @@ class Judge:
         return verdict
 
     def _fault(self, message: Message, awaited: bool) -> str | None:
-        desk, recipient = self._desk, message.recipient
+        mail, recipient = self._mail, message.recipient
         # A task's end is cut at the limit of the worker's node, and cannot be sent again shorter.
         is_exempt = self._peer is None or (awaited and tasks.is_ending(message))
-        if not is_exempt and message.body_size > desk.limits.body:
-            return f"{desk.name} takes bodies of up to {show_size(desk.limits.body)}. Send less."
+        if not is_exempt and message.body_size > mail.limits.body:
+            return f"{mail.name} takes bodies of up to {show_size(mail.limits.body)}. Send less."
         if message.kind == TASK and is_channel(recipient):
             return "A task is for one agent, and not for a channel. Name the agent."
         of_a_channel = message.kind in (JOIN, DROPPED) or is_channel(message.sender)
-        if of_a_channel and (fault := membership.fault(self._tx.db, self._origin, message)):
+        if of_a_channel and (fault := requests.fault(self._tx.db, self._origin, message)):
             return fault
         if recipient not in self._undeliverable:
-            why = arrivals.why_undeliverable(self._tx.db, desk.plans, recipient, desk.name)
+            why = arrivals.why_undeliverable(self._tx.db, mail.plans, recipient, mail.name)
             self._undeliverable[recipient] = why
         return self._undeliverable[recipient]
 
@@ -173,11 +175,11 @@ class Judge:
         """Count it in, or say which quota is full."""
         key = mailbox.account(verdict.says, self._origin, message.recipient)
         assert key is not None
-        limits, name, origin = self._desk.limits, self._desk.name, message.sender_node
+        limits, name, origin = self._mail.limits, self._mail.name, message.sender_node
         if key[0] == mailbox.UNREAD:
             if message.kind == TASK:
                 self._tasks += 1
-                if register.count_armed(self._tx.db) + self._tasks > limits.sentinels:
+                if registry.count_armed(self._tx.db) + self._tasks > limits.sentinels:
                     return f"{name} has too many tasks and sentinels open"
             most, most_bytes = limits.unread_per_agent, limits.unread_bytes_per_agent
         elif key[0] == mailbox.HELD:

@@ -8,10 +8,9 @@ from operator import attrgetter
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.lifecycle import MOVES, State
 from envelope.ports import NEVER, Transaction
-from envelope.rows import insert_rows
-from mesh.outbox import EXPIRY
+from mesh.delivery.outbox import EXPIRY
+from meshpost.protocol.lifecycle import MOVES, State
 
 # Held mail and refusals are counted by peer; unread mail by recipient.
 HELD, UNREAD, REFUSALS = "held", "unread", "refusals"
@@ -42,7 +41,7 @@ def account(state: str, origin: int, recipient: str) -> Account | None:
 
 def add(tx: Transaction, items: Sequence[Item]) -> None:
     rows = [(*item, tx.now) for item in items]
-    insert_rows(tx.db, "mailbox", rows)
+    tx.insert_rows("mailbox", rows)
     tally(tx, items, 1)
     if any(item.state == State.HELD for item in items):
         tx.touch(EXPIRY)

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
-from envelope.ids import LENGTH
 from envelope.message import Message
 from envelope.ports import Transaction
-from envelope.rows import insert_rows
+from meshpost.protocol.ids import LENGTH
 
 _COLUMNS = ", ".join(Message._fields)
 
@@ -20,7 +19,7 @@ def answer_topic(message_id: str) -> str:
 def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, Message]:
     (first,) = tx.db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()
     numbered = dict(enumerate(messages, first))
-    insert_rows(tx.db, "messages", [(number, origin, *each) for number, each in numbered.items()])
+    tx.insert_rows("messages", [(number, origin, *each) for number, each in numbered.items()])
     return numbered
 
 

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-import mesh.pruning
-import scheduler.pruning
+import mesh.delivery.pruning
+import scheduler.state.pruning
 from envelope.ports import Transaction
 from envelope.retention import CARRIER_MARGIN, STRIDE, Horizon, Stride
-from envelope.units import MIB
+from meshpost.units import MIB
 from node.mail import mailbox, messages
 
 STEP_BYTES = MIB
@@ -46,7 +46,7 @@ def mail(tx: Transaction, horizon: Horizon, after: int | None) -> Stride:
     old = [row for row in rows if row[4] and row[1] < horizon.cutoff]
     needed = _in_use(db, [row[0] for row in old], horizon)
     (last,) = db.execute("SELECT max(number) FROM messages").fetchone()
-    highest = (last, scheduler.pruning.message_of_last_signal(db))
+    highest = (last, scheduler.state.pruning.message_of_last_signal(db))
     gone, emptied, budget = [], [], STEP_BYTES
     for number, _, expires_at, size, _ in old:
         if number in needed:
@@ -102,7 +102,7 @@ def chains(tx: Transaction, horizon: Horizon, after: str | None) -> Stride:
 
 def _in_use(db: Connection, numbers: Sequence[int], horizon: Horizon) -> set[int]:
     rows = db.execute(_IN_USE, (json.dumps(numbers), horizon.cutoff))
-    return {number for (number,) in rows} | scheduler.pruning.in_use(db, numbers)
+    return {number for (number,) in rows} | scheduler.state.pruning.in_use(db, numbers)
 
 
 def _has_contents(db: Connection, number: int) -> bool:
@@ -113,8 +113,8 @@ def _has_contents(db: Connection, number: int) -> bool:
 def _remove(tx: Transaction, numbers: Sequence[int]) -> None:
     given = (json.dumps(numbers),)
     mailbox.tally(tx, mailbox.items(tx.db, numbers), -1)
-    mesh.pruning.forget_sent(tx, numbers)
-    scheduler.pruning.forget_signals_of(tx, numbers)
+    mesh.delivery.pruning.forget_sent(tx, numbers)
+    scheduler.state.pruning.forget_signals_of(tx, numbers)
     for table in ("mailbox", "send_keys", "overruled", "tasks", "channel_copies"):
         tx.db.execute(f"DELETE FROM {table} WHERE message IN {_GIVEN}", given)
     tx.db.execute(

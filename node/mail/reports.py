@@ -3,11 +3,11 @@
 import json
 
 from envelope.address import POSTMASTER
-from envelope.ids import new_id
-from envelope.lifecycle import State
 from envelope.message import BOUNCE, JOIN, Message
 from envelope.priority import Priority
 from envelope.receipt import Receipt
+from meshpost.protocol.ids import new_id
+from meshpost.protocol.lifecycle import State
 
 QUOTED = 200  # Characters of the original body.
 

@@ -12,58 +12,71 @@ from envelope.address import (
     split_local_part,
     whole_address,
 )
-from envelope.draft import Draft
-from envelope.errors import BadInput, CannotStore, MeshpostError, Refused
-from envelope.ids import new_id
-from envelope.lifecycle import State
-from envelope.message import LEAVE, Message, utf8_size
+from envelope.message import LEAVE, Draft, Message, utf8_size
 from envelope.ports import Transaction
 from envelope.receipt import LATER, Receipt
-from envelope.units import show_size
-from mesh import outbox, peers
-from mesh.peers import SELF, Peer
-from node.mail import chains, delivery, joins, messages, tasks
-from node.mail.desk import Desk
+from mesh.delivery import outbox
+from mesh.peers import peers
+from mesh.peers.peers import SELF, Peer
+from meshpost.errors import BadInput, CannotStore, MeshpostError, Refused
+from meshpost.protocol.ids import new_id
+from meshpost.protocol.lifecycle import State
+from meshpost.units import show_size
+from node.mail import chains, delivery, messages
+from node.mail.channels import subscriptions
+from node.mail.context import MailContext
 from node.mail.judging import Judge
-from scheduler import agents, arrivals, control
+from node.mail.tasks import tasks
+from scheduler import control
+from scheduler.state import agents
+from scheduler.waking import arrivals
 
 
-def submit(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> dict[int, Message]:
+def submit(
+    tx: Transaction, mail: MailContext, draft: Draft, bodies: Sequence[str]
+) -> dict[int, Message]:
     """One message for each body, in order: all of them, or an error and none."""
-    limits = desk.limits
+    limits = mail.limits
     for body in bodies:
-        check_body(desk, body)
-    if desk.disk_is_low:
+        check_body(mail, body)
+    if mail.disk_is_low:
         raise CannotStore(
             f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
             "Free some space, and try again."
         )
     enrol(tx, draft.sender)
-    recipient, node = destination(desk, draft)
+    recipient, node = destination(mail, draft)
     if is_role(recipient):
-        return _spread(tx, desk, draft, bodies)
-    return _submit_to(tx, desk, draft, recipient, node, bodies)
+        return _spread(tx, mail, draft, bodies)
+    return _submit_to(tx, mail, draft, recipient, node, bodies)
 
 
-def _spread(tx: Transaction, desk: Desk, draft: Draft, bodies: Sequence[str]) -> dict[int, Message]:
+def _spread(
+    tx: Transaction, mail: MailContext, draft: Draft, bodies: Sequence[str]
+) -> dict[int, Message]:
     places = defaultdict(list)
-    for at, chosen in enumerate(desk.roles.choose(tx.db, desk.name, draft, len(bodies))):
+    for at, chosen in enumerate(mail.roles.choose(tx.db, mail.name, draft, len(bodies))):
         places[chosen].append(at)
     sent: dict[int, tuple[int, Message]] = {}
     for chosen, some in places.items():
-        stored = _submit_to(tx, desk, draft, *chosen, [bodies[at] for at in some])
+        stored = _submit_to(tx, mail, draft, *chosen, [bodies[at] for at in some])
         sent.update(zip(some, stored.items(), strict=True))
     numbered = dict(sent[at] for at in range(len(bodies)))
     for number, message in numbered.items():
-        desk.roles.note(number, message)
+        mail.roles.note(number, message)
     return numbered
 
 
 def _submit_to(
-    tx: Transaction, desk: Desk, draft: Draft, recipient: str, node: str, bodies: Sequence[str]
+    tx: Transaction,
+    mail: MailContext,
+    draft: Draft,
+    recipient: str,
+    node: str,
+    bodies: Sequence[str],
 ) -> dict[int, Message]:
-    peer, limits = _route(tx, desk, recipient, node), desk.limits
-    written = [_write(tx, desk, draft, recipient, node, body) for body in bodies]
+    peer, limits = _route(tx, mail, recipient, node), mail.limits
+    written = [_write(tx, mail, draft, recipient, node, body) for body in bodies]
     if peer:
         count, size = outbox.backlog(tx.db, peer.number)
         count, size = count + len(written), size + sum(each.size for each in written)
@@ -73,13 +86,13 @@ def _submit_to(
                 f"Too much mail is queued for {node}, so nothing was sent. See `meshpost peers` "
                 "for why; try again once it is back."
             )
-    return _dispatch(tx, desk, peer, written, draft.activation)
+    return _dispatch(tx, mail, peer, written, draft.activation)
 
 
-def check_body(desk: Desk, body: str) -> None:
-    if (size := utf8_size(body)) > desk.limits.body:
+def check_body(mail: MailContext, body: str) -> None:
+    if (size := utf8_size(body)) > mail.limits.body:
         raise BadInput(
-            f"The body is {size:,} bytes, and the limit is {show_size(desk.limits.body)}. "
+            f"The body is {size:,} bytes, and the limit is {show_size(mail.limits.body)}. "
             "Send a path or a link instead, or raise limits.body on both nodes."
         )
 
@@ -90,48 +103,48 @@ def enrol(tx: Transaction, sender: str) -> None:
         control.attach(tx, sender)
 
 
-def notify(tx: Transaction, desk: Desk, draft: Draft) -> str:
+def notify(tx: Transaction, mail: MailContext, draft: Draft) -> str:
     """For the node's own mail, which has no caller to give an error to."""
-    recipient, node = destination(desk, draft)
-    message = _write(tx, desk, draft, recipient, node, draft.body)
+    recipient, node = destination(mail, draft)
+    message = _write(tx, mail, draft, recipient, node, draft.body)
     try:
         if is_role(recipient):
-            [(agent, node)] = desk.roles.choose(tx.db, desk.name, draft, 1)
+            [(agent, node)] = mail.roles.choose(tx.db, mail.name, draft, 1)
             message = message._replace(recipient=agent, recipient_node=node)
-        peer = _route(tx, desk, message.recipient, node)
+        peer = _route(tx, mail, message.recipient, node)
     except MeshpostError as error:
         [number] = numbered = messages.add(tx, SELF, [message])
         outbox.add(tx, SELF, 0, numbered)
         tx.log("message.failed", number, reason=str(error))
-        delivery.learn(tx, desk, SELF, [(number, Receipt(message.id, State.FAILED, str(error)))])
+        delivery.learn(tx, mail, SELF, [(number, Receipt(message.id, State.FAILED, str(error)))])
     else:
-        [number] = _dispatch(tx, desk, peer, [message], draft.activation)
+        [number] = _dispatch(tx, mail, peer, [message], draft.activation)
         if is_role(recipient):
-            desk.roles.note(number, message)
+            mail.roles.note(number, message)
     return message.id
 
 
-def leave(tx: Transaction, desk: Desk, join: joins.Join) -> None:
+def leave(tx: Transaction, mail: MailContext, join: subscriptions.Join) -> None:
     """No post is taken from now on, whenever the channel's node hears of it."""
-    joins.forget(tx, join.request)
+    subscriptions.forget(tx, join.request)
     channel = whole_address(join.channel, join.node)
-    notify(tx, desk, Draft(join.agent, channel, "", kind=LEAVE, automatic=True))
+    notify(tx, mail, Draft(join.agent, channel, "", kind=LEAVE, automatic=True))
 
 
-def destination(desk: Desk, draft: Draft) -> tuple[str, str]:
+def destination(mail: MailContext, draft: Draft) -> tuple[str, str]:
     """The recipient's local part and node."""
     if draft.to is not None:
         address = Address.parse(draft.to)
         project = split_local_part(draft.sender)[0]
-        return address.local_part(project), address.node or desk.name
+        return address.local_part(project), address.node or mail.name
     if draft.answers is None:
         raise BadInput("A message needs a recipient, or a message to reply to.")
     return draft.answers.sender, draft.answers.sender_node
 
 
-def _route(tx: Transaction, desk: Desk, recipient: str, node: str) -> Peer | None:
+def _route(tx: Transaction, mail: MailContext, recipient: str, node: str) -> Peer | None:
     """None for local mail."""
-    if node == desk.name:
+    if node == mail.name:
         return None
     if not is_local_part(recipient):  # The peer would end the link each time that it was sent.
         raise BadInput(f"{recipient} cannot have a node. Name one of {node}'s agents instead.")
@@ -139,7 +152,7 @@ def _route(tx: Transaction, desk: Desk, recipient: str, node: str) -> Peer | Non
 
 
 def _write(
-    tx: Transaction, desk: Desk, draft: Draft, recipient: str, node: str, body: str
+    tx: Transaction, mail: MailContext, draft: Draft, recipient: str, node: str, body: str
 ) -> Message:
     message_id, answered, chain = new_id(), draft.answers, draft.chain
     if chain is None and answered and draft.sender != USER and not draft.automatic:
@@ -148,12 +161,12 @@ def _write(
         message_id,
         draft.kind,
         draft.sender,
-        desk.name,
+        mail.name,
         recipient,
         node,
         int(draft.priority),
         tx.now,
-        tx.now + (draft.ttl or desk.limits.lifetime),
+        tx.now + (draft.ttl or mail.limits.lifetime),
         answered.thread if answered else message_id,
         answered.id if answered else None,
         chain.root if chain else None,
@@ -166,7 +179,7 @@ def _write(
 
 def _dispatch(
     tx: Transaction,
-    desk: Desk,
+    mail: MailContext,
     peer: Peer | None,
     written: Sequence[Message],
     activation: str | None,
@@ -180,7 +193,7 @@ def _dispatch(
         if activation:
             arrivals.note_departure(tx, activation, numbered)
         return numbered
-    judge = Judge(tx, desk, None)
+    judge = Judge(tx, mail, None)
     verdicts = [judge.verdict(message) for message in written]
     for verdict in verdicts:
         if verdict.says == LATER:  # The sender is right here, so it can be told at once.
@@ -189,5 +202,5 @@ def _dispatch(
     numbered = messages.add(tx, SELF, capped)
     outbox.add(tx, SELF, 0, numbered)
     tasks.add(tx, numbered)
-    delivery.store(tx, desk, SELF, numbered, verdicts, activation)
+    delivery.store(tx, mail, SELF, numbered, verdicts, activation)
     return numbered

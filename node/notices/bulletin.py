@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from envelope.units import show_time
+from meshpost.text import flattened, printable, shortened
+from meshpost.units import show_time
 from node.notices.happenings import Details, Happening
 from node.notices.spec import FAILED, HAPPENINGS, HELD, MAIL, SUBMITTED
-from node.one_line import flattened, printable, shortened
 
 MAX_ITEMS = 20  # Listed in one notice. The rest are counted.
 IN_TEXT = 3  # Named in its one line.

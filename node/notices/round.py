@@ -7,7 +7,7 @@ from functools import partial
 import trio
 
 from envelope.ports import Clock, Transaction
-from envelope.units import MINUTE
+from meshpost.units import MINUTE
 from node.notices import bookmarks, happenings
 from node.notices.bulletin import Bulletin
 from node.notices.spec import Notice

@@ -8,12 +8,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from envelope.errors import did_you_mean, quoted
-from envelope.units import DAY
-from node.config.nats import Variable
-from scheduler.agent_spec import command_words
-from scheduler.section import Fault, Section, Source
-from scheduler.values import FOLDED, Duration, from_text
+from meshpost.text import did_you_mean, quoted
+from meshpost.units import DAY
+from scheduler.config.agent_spec import command_words
+from scheduler.config.section import Fault, Section, Source
+from scheduler.config.values import FOLDED, Duration, Variable, from_text
 
 HELD, MAIL, FAILED, SUBMITTED = HAPPENINGS = ("held", "mail", "failed", "submitted")
 MAX_NOTICES = 16

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import trio
 
-from envelope.errors import MeshpostError
-from envelope.units import KIB, show_duration
+from meshpost.errors import MeshpostError
+from meshpost.units import KIB, show_duration
 from node.notices.bulletin import Bulletin
 from node.notices.spec import HEADER_VALUE, Notice
 from scheduler.runners.environment import inherited

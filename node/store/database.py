@@ -6,33 +6,18 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-import mesh.schema
-import scheduler.schema
-from envelope.errors import MeshpostError
-from envelope.units import MIB
-from node.mail import schema as mail_schema
-from node.store import events
-from node.upkeep import index
+from meshpost.errors import MeshpostError
+from meshpost.units import MIB
 
 APPLICATION_ID = 0x4D455348  # "MESH"
 OLDEST_SQLITE = (3, 38)  # The first with RETURNING and JSON both built in.
 BUSY_TIMEOUT = 0.2  # Seconds. The whole node waits with it.
 CHECKED_SIZE = 256 * MIB  # A larger database is not read through at each start.
 
-_SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;"
-
-# `user_version` counts those applied. One that was released is never edited: add another.
-MIGRATIONS = (
-    _SETTINGS
-    + events.TABLES
-    + mail_schema.TABLES
-    + mesh.schema.TABLES
-    + scheduler.schema.TABLES
-    + index.TABLES,
-)
+SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;"
 
 
-def open_database(path: Path | str, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
+def connect(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connection:
     """A database that is newer, damaged or another program's is refused, and left untouched."""
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise MeshpostError(

@@ -1,12 +1,13 @@
 """One caller's share of a commit, and what SQLite's errors mean for it."""
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from envelope.errors import CannotStore
 from envelope.ports import NEVER
+from meshpost.errors import CannotStore
 from node.store import events
+from node.store.rows import insert_rows
 
 # Nothing was synced, and SQLite has undone the rest, so a later try is safe.
 _PASSING = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHM")
@@ -14,12 +15,15 @@ _PASSING = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR_WRITE",
 _FATAL = ("SQLITE_IOERR", "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
-class Share:
+class OpenTransaction:
     def __init__(self, db: sqlite3.Connection, now: float, tended: Mapping[str, float]) -> None:
         self.db, self.now, self._tended = db, now, tended
         self.events: list[events.Row] = []
         self.topics: dict[str, None] = {}
         self.actions: list[Callable[[], object]] = []
+
+    def insert_rows(self, into: str, rows: Sequence[Sequence[object]]) -> None:
+        insert_rows(self.db, into, rows)
 
     def log(
         self, event: str, message: int | None = None, subject: str | None = None, **detail: Any

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 import outcome
 import trio
 
-from envelope.errors import CannotStore
 from envelope.ports import NEVER, Clock, Timeout, Transaction, Work
+from meshpost.errors import CannotStore
 from node.store import events
-from node.store.transaction import Share, cannot_store, is_fatal, is_passing
+from node.store.transaction import OpenTransaction, cannot_store, is_fatal, is_passing
 
 MAX_JOBS = 1_024  # In one commit.
 RETRY_PAUSE = 1  # Seconds, after a write that failed.
@@ -129,7 +129,7 @@ class Writer:
 
     def _commit(self) -> None:
         results: dict[_Job, outcome.Maybe[Any] | None] = {}
-        shares: list[Share] = []
+        shares: list[OpenTransaction] = []
         try:
             self._db.execute("BEGIN")
             for _ in range(MAX_JOBS):
@@ -160,8 +160,8 @@ class Writer:
             except Exception:
                 log.exception("a step after a commit failed")
 
-    def _work_on(self, job: _Job, shares: list[Share]) -> "outcome.Maybe[Any] | None":
-        share = Share(self._db, self._clock.now(), self._tended)
+    def _work_on(self, job: _Job, shares: list[OpenTransaction]) -> "outcome.Maybe[Any] | None":
+        share = OpenTransaction(self._db, self._clock.now(), self._tended)
         self._db.execute("SAVEPOINT job")
         try:
             value = job.work(share)

@@ -8,10 +8,10 @@ from pathlib import Path
 import trio
 
 from envelope.ports import Clock, Store
-from envelope.units import MINUTE
-from node.mail.desk import Desk
+from meshpost.units import MINUTE
+from node.mail.context import MailContext
+from node.mail.search import index
 from node.store import events
-from node.upkeep import index
 from node.upkeep.pruner import Pruner
 
 # The node is idle if it changes no more rows than this, a few dozen messages' worth, in this time.
@@ -22,10 +22,10 @@ AFTER_FAULT = 5 * MINUTE
 log = logging.getLogger(__name__)
 
 
-async def run(store: Store, clock: Clock, desk: Desk, runs: Path) -> None:
+async def run(store: Store, clock: Clock, mail: MailContext, runs: Path) -> None:
     async with trio.open_nursery() as tasks:
-        tasks.start_soon(_repeat, "indexing", partial(_index_if_idle, store, desk))
-        tasks.start_soon(_repeat, "pruning", Pruner(store, clock, desk, runs).wait_and_prune)
+        tasks.start_soon(_repeat, "indexing", partial(_index_if_idle, store, mail))
+        tasks.start_soon(_repeat, "pruning", Pruner(store, clock, mail, runs).wait_and_prune)
 
 
 async def _repeat(name: str, chore: Callable[[], Awaitable[None]]) -> None:
@@ -37,11 +37,11 @@ async def _repeat(name: str, chore: Callable[[], Awaitable[None]]) -> None:
             await trio.sleep(AFTER_FAULT)
 
 
-async def _index_if_idle(store: Store, desk: Desk) -> None:
+async def _index_if_idle(store: Store, mail: MailContext) -> None:
     if not index.is_behind(store.db):
         await store.until([events.LOGGED], lambda tx: index.is_behind(tx.db) or None)
     is_idle = await _changes_in(store, CALM_SECONDS) <= CALM_ROWS
-    while is_idle and index.is_behind(store.db) and not desk.disk_is_low:
+    while is_idle and index.is_behind(store.db) and not mail.disk_is_low:
         await store.insist(index.step)
         is_idle = not await _changes_in(store, PAUSE)
 

@@ -9,13 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from envelope import status
-from mesh import outbox, peers
-from node.assembly import Node
+from mesh.delivery import outbox
+from mesh.peers import peers
+from node.daemon.assembly import Node
 from node.mail import mailbox
+from node.mail.search import index
 from node.store import events
-from node.upkeep import index
-from scheduler import activations, agents, pruning, signals
-from scheduler.sentinels import register
+from scheduler.sentinels import registry
+from scheduler.state import activations, agents, pruning, signals
 
 _VERSION = version("meshpost")
 _STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
@@ -49,7 +50,7 @@ class _Figures(Collector):
         standings = Counter(dict.fromkeys(peers.STANDINGS, 0))
         standings.update(peer.standing for peer in known)
         yield _gauges("peers", "Paired nodes.", "standing", standings)
-        routes = {peer.name: self._node.switchboard.route(peer) for peer in known}
+        routes = {peer.name: self._node.router.route(peer) for peer in known}
         online = {name: int(bool(route and route.is_online)) for name, route in routes.items()}
         yield _gauges("peer_online", "1 while the peer is online.", "peer", online)
         queued = {peer.name: outbox.backlog(db, peer.number)[0] for peer in known}
@@ -67,7 +68,7 @@ class _Figures(Collector):
         unread = {name: mailbox.usage(db, (mailbox.UNREAD, name))[0] for name in names}
         yield _gauges("agent_unread_messages", "Unread by the agent.", "agent", unread)
         yield _gauge("activations_running", "Running now.", len(activations.running(db)))
-        yield _gauge("sentinels_armed", "Armed now, tasks included.", register.count_armed(db))
+        yield _gauge("sentinels_armed", "Armed now, tasks included.", registry.count_armed(db))
 
     def _store(self) -> Iterator[Metric]:
         db = self._db

@@ -8,16 +8,17 @@ from typing import Any
 
 import trio
 
-import mesh.pruning
-import scheduler.pruning
+import mesh.delivery.pruning
+import scheduler.state.pruning
 from envelope.ports import Clock, Store, Transaction
 from envelope.retention import Horizon, Stride
-from envelope.units import DAY, MINUTE
+from meshpost.units import DAY, MINUTE
 from node.mail import pruning
-from node.mail.desk import Desk
+from node.mail.context import MailContext
+from node.mail.search import index
 from node.store import database
-from node.upkeep import folders, index
-from scheduler.pruning import Ended
+from node.upkeep import folders
+from scheduler.state.pruning import Ended
 
 EVERY = 5 * MINUTE
 SHORTEST_RETENTION = 5  # Seconds. Whoever waits for a record's end must get to see it.
@@ -33,22 +34,22 @@ Step = Callable[[Horizon, Any], Awaitable[Stride]]
 
 
 class Pruner:
-    def __init__(self, store: Store, clock: Clock, desk: Desk, runs: Path) -> None:
-        self._store, self._desk, self._runs = store, desk, runs
+    def __init__(self, store: Store, clock: Clock, mail: MailContext, runs: Path) -> None:
+        self._store, self._mail, self._runs = store, mail, runs
         self._started_at = clock.now()
         self._looked_at = self._agreed_at = trio.current_time()
         self._rest = 0.0
 
     async def wait_and_prune(self) -> None:
         await trio.sleep(min(EVERY, self._retention / 2) + self._rest)
-        horizon = Horizon(await self._trusted_time(), self._retention, self._desk.limits.lifetime)
+        horizon = Horizon(await self._trusted_time(), self._retention, self._mail.limits.lifetime)
         tables = (
             pruning.mail,
             pruning.events,
             pruning.withdrawals,
             pruning.chains,
-            scheduler.pruning.signals,
-            mesh.pruning.receipts,
+            scheduler.state.pruning.signals,
+            mesh.delivery.pruning.receipts,
         )
         # Sentinels go first, since each refers to its task and its notice.
         steps: list[Step] = [self._sentinels, self._activations]
@@ -63,7 +64,7 @@ class Pruner:
 
     @property
     def _retention(self) -> float:
-        return max(self._desk.limits.retention, SHORTEST_RETENTION)
+        return max(self._mail.limits.retention, SHORTEST_RETENTION)
 
     async def _trusted_time(self) -> float:
         running = trio.current_time()
@@ -89,18 +90,18 @@ class Pruner:
         return stride
 
     async def _activations(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.pruning.old_activations, horizon=horizon, after=after)
+        find = partial(scheduler.state.pruning.old_activations, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
         paths = [self._runs / each.id for each in old]
-        await self._remove(old, paths, scheduler.pruning.forget_activations)
+        await self._remove(old, paths, scheduler.state.pruning.forget_activations)
         return Stride(after, len(old))
 
     async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
+        find = partial(scheduler.state.pruning.old_sentinels, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
-        tasks_of = partial(self._desk.workplaces.for_tasks, self._store.db)
+        tasks_of = partial(self._mail.workplaces.for_tasks, self._store.db)
         paths = [tasks_of(each.agent).path / each.id for each in old if each.has_folder]
-        await self._remove(old, paths, scheduler.pruning.forget_sentinels)
+        await self._remove(old, paths, scheduler.state.pruning.forget_sentinels)
         return Stride(after, len(old))
 
     async def _remove(

@@ -2,8 +2,8 @@
 
 import os
 
+from scheduler.config.spec import AgentSpec
 from scheduler.runners.installation import MESHPOST
-from scheduler.spec import AgentSpec
 
 
 def as_launched(spec: AgentSpec) -> AgentSpec:

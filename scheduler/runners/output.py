@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from envelope.message import utf8_size
-from envelope.units import show_size
+from meshpost.units import show_size
 from scheduler.runners.runner import LOG, Launch, Outcome
 
 STDERR_TAIL = 1_000  # Bytes. With the reason before it, it fits in a receipt.

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import trio
 
-from envelope.errors import quoted
-from envelope.units import MIB
+from meshpost.text import quoted
+from meshpost.units import MIB
 from scheduler.runners.environment import inherited
 from scheduler.runners.family import MARKER, Family, handle_of, pid_of
 from scheduler.runners.output import FLOOD_PAUSE, Output

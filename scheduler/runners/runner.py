@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from scheduler.spec import AgentSpec
+from scheduler.config.spec import AgentSpec
 
 # The files in an activation's folder. The scheduler writes the first two before the launch.
 INPUT, STDIN, LOG = "input/input.json", "input/stdin", "output.log"

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from envelope.data import data_to_text
-from envelope.errors import BadInput, quoted
-from envelope.units import KIB
+from meshpost.errors import BadInput
+from meshpost.protocol.data import data_to_text
+from meshpost.text import quoted
+from meshpost.units import KIB
 
 MAX_DONE = 120 * KIB  # Its fields must fit in a notice's data, beside the node's own.
 STATUSES = ("done", "blocked")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from envelope.errors import BadInput, Refused, quoted
-from scheduler.section import Section
+from meshpost.errors import BadInput, Refused
+from meshpost.text import quoted
+from scheduler.config.section import Section
 from scheduler.sentinels import echo
 from scheduler.sentinels.lines import SHOWN, excerpt, squeeze
 from scheduler.sentinels.pattern import Match, Pattern, aside

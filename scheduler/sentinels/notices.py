@@ -3,13 +3,13 @@
 import shlex
 from typing import Any, NamedTuple
 
-from envelope.data import data_to_text
-from envelope.errors import BadInput
 from envelope.priority import Priority
-from envelope.units import exact_duration, show_duration
-from scheduler.sentinels import register
+from meshpost.errors import BadInput
+from meshpost.protocol.data import data_to_text
+from meshpost.units import exact_duration, show_duration
+from scheduler.sentinels import registry
 from scheduler.sentinels.probe import Evidence
-from scheduler.sentinels.register import Sentinel
+from scheduler.sentinels.registry import Sentinel
 
 _CUT = "\n[cut at the limit on a message's body]"
 
@@ -20,12 +20,12 @@ class Ending(NamedTuple):
 
 
 def matched(evidence: Evidence) -> Ending:
-    return Ending(register.MATCHED, evidence)
+    return Ending(registry.MATCHED, evidence)
 
 
 def killed(sentinel: Sentinel, reason: str) -> Ending:
     summary = f"No longer waiting for {sentinel.waiting_for}: {reason}"
-    return Ending(register.KILLED, Evidence(summary, {"reason": reason}))
+    return Ending(registry.KILLED, Evidence(summary, {"reason": reason}))
 
 
 def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> Ending:
@@ -37,7 +37,7 @@ def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> Ending:
     if not sentinel.task:
         facts["rearm"] = command = _command(sentinel, words)
         lines.append("It is armed again." if terms.rearm else f"To wait again: {command}")
-    return Ending(register.EXHAUSTED, Evidence("\n".join(lines), facts))
+    return Ending(registry.EXHAUSTED, Evidence("\n".join(lines), facts))
 
 
 def body(evidence: Evidence, limit: int) -> str:

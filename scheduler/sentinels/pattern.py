@@ -9,7 +9,8 @@ from typing import TypeVar
 import regex
 import trio
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 from scheduler.sentinels.probe import Broken
 
 MAX_PATTERN = 2_000  # Characters.

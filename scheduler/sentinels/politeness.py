@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Sequence
 
-from envelope.units import exact_duration
+from meshpost.units import exact_duration
 
 EVERY = 28  # Seconds: off the round numbers that other jobs use.
 SHORTEST = 20

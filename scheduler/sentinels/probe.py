@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import trio
 
-from envelope.errors import MeshpostError
 from envelope.ports import Store
 from envelope.status import AgentStatus
-from scheduler.section import Section
+from meshpost.errors import MeshpostError
+from scheduler.config.section import Section
 from scheduler.sentinels.reach import Reach, Spot
 
 Params = TypeVar("Params", bound=Section)

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from stat import S_ISLNK
 from typing import NamedTuple
 
-from envelope.errors import BadInput, Refused, quoted
+from meshpost.errors import BadInput, Refused
+from meshpost.text import quoted
 
 MAX_PATH = 4_000
 TICK = 0.01  # Seconds. Two writes within one tick of the kernel's clock get the same time.

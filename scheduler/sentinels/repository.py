@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels import short_command
 from scheduler.sentinels.probe import Broken
 from scheduler.sentinels.reach import Spot

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
-from envelope.data import data_to_text
 from envelope.priority import Priority
-from envelope.units import HOUR, MAX_DURATION, parse_duration
+from meshpost.protocol.data import data_to_text
+from meshpost.units import HOUR, MAX_DURATION, parse_duration
 
 # A tool's is less than a client waits by default, so that the caller learns why it failed.
 TOOL_TIMEOUT, HOOK_TIMEOUT, LONGEST_TIMEOUT = 25, 5, HOUR

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from envelope.address import Address, is_channel, split_local_part
-from envelope.errors import BadInput, MeshpostError, NotFound, Refused, did_you_mean, quoted
 from envelope.ports import Transaction
-from envelope.units import show_size
+from meshpost.errors import BadInput, MeshpostError, NotFound, Refused
+from meshpost.text import did_you_mean, quoted
+from meshpost.units import show_size
 from scheduler import turn
 from scheduler.context import Context
 from scheduler.effects import Actor

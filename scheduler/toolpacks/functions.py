@@ -9,9 +9,9 @@ from typing import Annotated, Any, get_args, get_type_hints
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
-from envelope.data import data_to_text
-from envelope.errors import BadInput
-from envelope.units import show_size
+from meshpost.errors import BadInput
+from meshpost.protocol.data import data_to_text
+from meshpost.units import show_size
 from scheduler.toolpacks.authoring import MARK, Call, Mark, Tick, ToolError
 from scheduler.toolpacks.wire import MAX_ERROR, MAX_TEXT, Answer, Contents, Request, Tool
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import trio
 
-from envelope.errors import MeshpostError
 from envelope.ports import NEVER, Clock
+from meshpost.errors import MeshpostError
 from scheduler.toolpacks.authoring import Agent
 from scheduler.toolpacks.pacing import Pace
 from scheduler.toolpacks.pack import Pack, Settle

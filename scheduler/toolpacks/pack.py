@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import trio
 
 from envelope.backoff import Backoff
-from envelope.errors import MeshpostError, Refused
+from meshpost.errors import MeshpostError, Refused
 from scheduler.toolpacks.process import Broken, Printout, Process, Source
 from scheduler.toolpacks.wire import Answer, Contents, Request
 

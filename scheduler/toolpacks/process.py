@@ -14,9 +14,9 @@ from typing import NamedTuple
 import trio
 from pydantic import ValidationError
 
-from envelope.errors import BadInput, MeshpostError
-from envelope.framing import FrameReader
-from envelope.units import show_duration
+from meshpost.errors import BadInput, MeshpostError
+from meshpost.protocol.framing import FrameReader
+from meshpost.units import show_duration
 from scheduler.runners.environment import inherited
 from scheduler.runners.output import FLOOD_PAUSE
 from scheduler.toolpacks.wire import Answer, Request, packed

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from envelope.framing import frame
-from envelope.units import MIB
+from meshpost.protocol.framing import frame
+from meshpost.units import MIB
 from scheduler.toolpacks.authoring import Agent, Signal
 
 MAX_TEXT = MIB  # Of a call's arguments, of a result that is text, and of a pack's schemas.

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from envelope.errors import BadInput
-from envelope.framing import FrameReader
+from meshpost.errors import BadInput
+from meshpost.protocol.framing import FrameReader
 from scheduler.toolpacks.functions import Functions, failure
 from scheduler.toolpacks.wire import Answer, Request, packed
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from node import Client
+from meshpost import Client
 from tests.system.harness import Node, pair
 
 BODY = "x" * 1024

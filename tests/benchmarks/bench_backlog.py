@@ -2,7 +2,7 @@
 
 import statistics
 
-from envelope.units import MIB
+from meshpost.units import MIB
 from tests.benchmarks.bench import SINK, Figure, deliveries, median_delivery, nodes, queue
 from tests.system.harness import eventually
 

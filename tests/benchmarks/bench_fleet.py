@@ -16,7 +16,7 @@ SIZE = 30
 LINK_ENDS = SIZE * (SIZE - 1)
 CHANGES = 20
 IDLE_SECONDS = 30
-PATIENCE = 180
+TIMEOUT = 180
 PACKET_HEADERS = 52  # Bytes of IPv4 and TCP with timestamps.
 
 
@@ -37,7 +37,7 @@ def join_up(fleet):
         ticket = first.call("invite", accept=True, introduce=True)["ticket"]
         node.call("join", ticket=ticket, accept=True, introduced="accept")
     for node in fleet:
-        eventually(partial(is_linked_to_all, node), PATIENCE)
+        eventually(partial(is_linked_to_all, node), TIMEOUT)
 
 
 def is_linked_to_all(node):
@@ -51,7 +51,7 @@ def exchange_mail(fleet):
             if other is not node:
                 client.send_many(f"pm@{other.name}", [BODY])
     for node in fleet:
-        eventually(lambda node=node: not node.call("status")["counts"]["queued"], PATIENCE)
+        eventually(lambda node=node: not node.call("status")["counts"]["queued"], TIMEOUT)
 
 
 def check_mail(fleet):
@@ -62,7 +62,7 @@ def check_mail(fleet):
 
 def spread(clients, source, status):
     """It includes asking each node in turn, so the true time is shorter."""
-    address, deadline = f"pm@{source.name}", time.monotonic() + PATIENCE
+    address, deadline = f"pm@{source.name}", time.monotonic() + TIMEOUT
     clients[source].call("agents.set", name="pm", status=status)
     for client in clients.values():
         while not any(

@@ -1,10 +1,10 @@
-"""`python -m tests.benchmarks.chart` draws docs/throughput.svg from the table of rates."""
+"""`python -m tests.benchmarks.chart` draws throughput.svg from the table of rates."""
 
 import re
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/internals"
 ROW = re.compile(r"^\| (\w[\w ]*) \| (.+) \| ([\d,]+) \|$", re.MULTILINE)
 TITLE = "Messages of 1 KiB a second, producer to consumer"
 WIDTH, LABELS, LONGEST, STEP = 720, 290, 360, 52

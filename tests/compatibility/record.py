@@ -17,7 +17,7 @@ import trio.testing
 import node
 from node.api.operations import OPERATIONS
 from node.cli.root import Root
-from node.store.database import MIGRATIONS, open_database
+from node.schema import MIGRATIONS, open_database
 from scheduler import toolpacks
 from tests.simulation.world import World, elapse
 from tests.system.harness import MESHPOST

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import trio
 
-from node.store.database import MIGRATIONS, open_database
+from node.schema import MIGRATIONS, open_database
 from tests.compatibility.record import RELEASES, interface, listings
 from tests.simulation.world import elapse
 from tests.system.harness import MESHPOST, Node

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.codec import MAX_ARRAY, MAX_CONTAINERS, MAX_MAP, Fields, decode, encode
-from envelope.data import MAX_DATA, MAX_DEPTH, MAX_VALUES, data_from_text, data_to_text
-from envelope.errors import BadInput, Malformed
-from envelope.framing import MAX_FRAME, FrameReader, frame
+from meshpost.errors import BadInput, Malformed
+from meshpost.protocol.codec import MAX_ARRAY, MAX_CONTAINERS, MAX_MAP, Fields, decode, encode
+from meshpost.protocol.data import MAX_DATA, MAX_DEPTH, MAX_VALUES, data_from_text, data_to_text
+from meshpost.protocol.framing import MAX_FRAME, FrameReader, frame
 from tests.envelope.strategies import flipped, json_values, maps
 
 

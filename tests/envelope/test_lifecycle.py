@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.lifecycle import BOUNCING, MOVES, UNACKED, State
+from meshpost.protocol.lifecycle import BOUNCING, MOVES, UNACKED, State
 
 ENDS = {State.READ, State.REFUSED, State.EXPIRED, State.CANCELLED, State.FAILED}
 STORIES = [

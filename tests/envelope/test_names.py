@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from envelope.address import Address, is_local_part, local_part, parse_name, split_local_part
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
-from envelope.ids import LENGTH, id_fragment, is_id, new_id
 from envelope.priority import Priority
+from meshpost.errors import BadInput
+from meshpost.protocol.ids import LENGTH, id_fragment, is_id, new_id
 from tests.envelope.strategies import names, text
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from envelope.card import MAX_ADDRESSES, MAX_STATEMENT, Card, sign, verify
 from envelope.endpoint import Endpoint
-from envelope.errors import Malformed
 from envelope.keys import Keys
 from envelope.sealing import Seal
+from meshpost.errors import Malformed
 from tests.envelope.strategies import flipped, keys, maps, names
 
 ALPHA, BETA, GAMMA = (Keys(bytes([n]) * 32) for n in range(3))

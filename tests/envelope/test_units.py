@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envelope.backoff import Backoff
-from envelope.errors import BadInput
-from envelope.units import (
+from meshpost.errors import BadInput
+from meshpost.units import (
     MAX_DURATION,
     parse_duration,
     parse_size,

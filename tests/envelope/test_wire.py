@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.codec import Fields, decode, encode
-from envelope.data import data_to_text
-from envelope.errors import Malformed
-from envelope.ids import new_id
 from envelope.message import Message
 from envelope.receipt import MAX_REASON, Receipt
 from envelope.status import AgentStatus
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields, decode, encode
+from meshpost.protocol.data import data_to_text
+from meshpost.protocol.ids import new_id
 from tests.envelope.strategies import json_values, names, text
 
 ID, OTHER = new_id(), new_id()

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import trio
 
-from envelope.errors import BadInput, MeshpostError, Refused
-from envelope.framing import FrameReader, frame
-from envelope.ids import new_id
+from meshpost.errors import BadInput, MeshpostError, Refused
+from meshpost.protocol.framing import FrameReader, frame
+from meshpost.protocol.ids import new_id
 from tests.fuzz.choices import Choices
 from tests.fuzz.rules import check_error, in_a_world, jump, look_round
 from tests.simulation.world import settle

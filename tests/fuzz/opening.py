@@ -7,12 +7,12 @@ import trio.testing
 
 from envelope.card import sign
 from envelope.endpoint import Endpoint
-from envelope.errors import Malformed, MeshpostError
-from envelope.framing import frame
-from mesh.greeting import Greeter
-from mesh.noise import Handshake
-from mesh.noise_stream import NoiseStream, secure
-from mesh.ticket import Ticket
+from mesh.link.greeting import Greeter
+from mesh.link.noise import Handshake
+from mesh.link.noise_stream import NoiseStream, secure
+from mesh.peers.ticket import Ticket
+from meshpost.errors import Malformed, MeshpostError
+from meshpost.protocol.framing import frame
 from tests.fuzz.choices import Choices
 from tests.fuzz.peer import GONE, card_fields
 from tests.fuzz.rules import check_error, in_a_world, look_round

@@ -7,9 +7,9 @@ import trio
 
 from envelope.card import sign
 from envelope.endpoint import Endpoint
-from envelope.errors import MeshpostError
-from envelope.ids import new_id
-from mesh.link import LinkLost
+from mesh.link.link import LinkLost
+from meshpost.errors import MeshpostError
+from meshpost.protocol.ids import new_id
 from tests.fuzz.choices import Choices
 from tests.fuzz.rules import check_error, in_a_world, jump, look_round
 from tests.mesh.bare_peer import BarePeer

@@ -4,10 +4,10 @@ import tracemalloc
 
 import pytest
 
-from envelope.codec import MAX_ARRAY, MAX_ITEMS, Fields, decode, encode
-from envelope.errors import Malformed
 from envelope.message import Message
-from envelope.units import GIB, MIB, parse_size, show_size
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import MAX_ARRAY, MAX_ITEMS, Fields, decode, encode
+from meshpost.units import GIB, MIB, parse_size, show_size
 from tests.fuzz.opening import be_called
 from tests.fuzz.peer import met
 from tests.mesh.bare_peer import BarePeer, letter

@@ -5,14 +5,14 @@ import time
 import trio
 
 from envelope.card import Card
-from envelope.framing import frame
-from envelope.ids import new_id
 from envelope.keys import Keys
 from envelope.sealing import Seal
-from mesh.link import Link, LinkLost
-from mesh.noise_stream import secure
-from mesh.ticket import Ticket
-from node.clock import WallClock
+from mesh.link.link import Link, LinkLost
+from mesh.link.noise_stream import secure
+from mesh.peers.ticket import Ticket
+from meshpost.protocol.framing import frame
+from meshpost.protocol.ids import new_id
+from node.daemon.clock import WallClock
 
 
 def letter(body="hello", **fields):

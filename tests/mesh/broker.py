@@ -60,13 +60,13 @@ class End:
         self.inlet, self._outlet = trio.open_memory_channel(float("inf"))
 
     async def run(self):
-        switchboard = self.node.switchboard
-        with self.node.office.carriers.connected(self):
+        router = self.node.router
+        with self.node.this_node.carriers.connected(self):
             async for is_parcel, origin, _, sealed in self._outlet:
                 if is_parcel:
-                    await switchboard.take_parcel(self, origin, sealed, self.broker.claimed_age)
+                    await router.take_parcel(self, origin, sealed, self.broker.claimed_age)
                 else:
-                    await switchboard.take_whisper(self, origin, sealed)
+                    await router.take_whisper(self, origin, sealed)
 
     def reaches(self, key):
         return key in self.broker.ends

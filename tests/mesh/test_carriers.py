@@ -2,8 +2,8 @@
 
 import pytest
 
-from envelope.units import DAY, HOUR, MINUTE
-from mesh.pulse import BEAT_EVERY, MAX_ANSWERS, SILENCE_LIMIT
+from mesh.carriers.liveness import BEAT_EVERY, MAX_ANSWERS, SILENCE_LIMIT
+from meshpost.units import DAY, HOUR, MINUTE
 from tests.mesh.broker import Broker
 from tests.mesh.shapes import bodies, known, numbered, route
 from tests.simulation.world import elapse
@@ -142,10 +142,10 @@ async def test_a_carrier_that_comes_and_goes_does_not_make_us_spin(apart, broker
     for _ in range(100):
         await elapse(0.005)
         broker.ends[beta.keys.public] = end
-        alpha.node.office.carriers.note_change()
+        alpha.node.this_node.carriers.note_change()
         await elapse(0.005)
         del broker.ends[beta.keys.public]
-        alpha.node.office.carriers.note_change()
+        alpha.node.this_node.carriers.note_change()
     assert len(broker.handed) <= 8
 
 

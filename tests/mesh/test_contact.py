@@ -8,9 +8,8 @@ import trio
 from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from envelope.units import HOUR
-from mesh.gate import MAX_STRANGERS, Gate
-from mesh.greeting import DEADLINE
+from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Gate
+from meshpost.units import HOUR
 from tests.simulation.world import are_linked, elapse, peer_of, settle
 
 DIALS_OUT = {"node": {"listen": None}}
@@ -70,7 +69,7 @@ async def test_when_both_dial_at_once_the_lower_key_s_link_stays(world, linked, 
     assert len(world.dials) == 2
     assert len(world.wires_between(alpha, beta)) == 1
     lower, higher = sorted(linked, key=lambda node: node.keys.public)
-    assert lower.node.switchboard.link(higher.node.card).dialled
+    assert lower.node.router.link(higher.node.card).dialled
     assert (await alpha.send("user@beta"))["state"] == "delivered"
 
 

@@ -6,9 +6,9 @@ import pytest
 import trio
 
 from envelope.backoff import Backoff
-from envelope.errors import CannotStore
-from envelope.units import DAY, HOUR
-from mesh.window import WINDOW_MESSAGES
+from mesh.delivery.window import WINDOW_MESSAGES
+from meshpost.errors import CannotStore
+from meshpost.units import DAY, HOUR
 from tests.mesh.bare_peer import letter
 from tests.node.bad_disk import fail_commits
 from tests.simulation.world import elapse, settle
@@ -67,7 +67,7 @@ async def test_a_letter_is_not_stored_before_the_one_that_it_follows(bare, autoj
 async def test_a_commit_that_fails_makes_the_courier_skip_nothing(
     bare, monkeypatch, autojump_clock
 ):
-    monkeypatch.setattr("mesh.window.LATER_BACKOFF", Backoff(first=10, factor=1, cap=10))
+    monkeypatch.setattr("mesh.delivery.window.LATER_BACKOFF", Backoff(first=10, factor=1, cap=10))
     alpha, peer = bare
     await alpha.send("full@bare", wait=0)
     [put_off] = (await peer.expect("mail"))["letters"]

@@ -5,7 +5,7 @@ import pytest
 from envelope.card import Card, sign
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from envelope.units import DAY
+from meshpost.units import DAY
 from tests.mesh.shapes import bodies, join, known, star
 from tests.simulation.world import elapse
 

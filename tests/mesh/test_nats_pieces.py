@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.framing import MAX_FRAME
-from mesh.nats.pieces import MAX_PIECE, MAX_PIECES, MIN_PIECE, PATIENCE, Joiner, cut
-from mesh.nats.roll import GONE, HERE, Roll
-from mesh.nats.stream import MAX_ROLL
-from mesh.nats.subjects import Subjects
+from mesh.carriers.nats.pieces import MAX_PIECE, MAX_PIECES, MIN_PIECE, TIMEOUT, Joiner, cut
+from mesh.carriers.nats.roll import GONE, HERE, Roll
+from mesh.carriers.nats.stream import MAX_ROLL
+from mesh.carriers.nats.subjects import Subjects
+from meshpost.protocol.framing import MAX_FRAME
 
 ALPHA, BETA = b"a" * 32, b"b" * 32
 
@@ -48,7 +48,7 @@ def test_incomplete_parcels_are_given_up_by_size_number_and_age():
     joiner = Joiner(room=250)
     given_up = [joiner.add(ALPHA, first_piece(100), 0, tag).finished for tag in "abc"]
     assert (given_up, joiner.size) == ([[], [], ["a"]], 200)
-    assert joiner.add(ALPHA, first_piece(1), PATIENCE).finished == ["b", "c"]
+    assert joiner.add(ALPHA, first_piece(1), TIMEOUT).finished == ["b", "c"]
     joiner = Joiner()
     for _ in range(2 * MAX_PIECES):
         joiner.add(ALPHA, first_piece(1), 0)

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.config.load import check, load_node
-from node.nats_login import read_login
+from node.daemon.nats_login import read_login
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import trio.testing
 from nacl.public import PrivateKey
 from noise.connection import Keypair, NoiseConnection
 
-from envelope.errors import Malformed
-from mesh.noise import MAX_PLAINTEXT, Handshake
-from mesh.noise_stream import secure
+from mesh.link.noise import MAX_PLAINTEXT, Handshake
+from mesh.link.noise_stream import secure
+from meshpost.errors import Malformed
 from tests.envelope.strategies import flipped
 
 OURS, THEIRS = PrivateKey(b"o" * 32), PrivateKey(b"t" * 32)

@@ -1,10 +1,10 @@
 import pytest
 
 from envelope.endpoint import Endpoint
-from envelope.errors import MeshpostError, Refused
 from envelope.keys import Keys
-from envelope.units import HOUR
-from mesh.ticket import Ticket
+from mesh.peers.ticket import Ticket
+from meshpost.errors import MeshpostError, Refused
+from meshpost.units import HOUR
 from tests.mesh.bare_peer import BarePeer
 from tests.simulation.world import VirtualNode, are_linked, elapse, peer_of
 

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from envelope.units import DAY
+from meshpost.units import DAY
 from tests.simulation.world import elapse, peer_of, settle
 
 WORKER = {"agents": {"worker": {"command": ["work"]}}}

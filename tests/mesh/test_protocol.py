@@ -3,8 +3,8 @@
 import pytest
 
 from envelope.endpoint import Endpoint
-from mesh.link import MAX_UNSENT, Link, LinkLost
-from node.clock import WallClock
+from mesh.link.link import MAX_UNSENT, Link, LinkLost
+from node.daemon.clock import WallClock
 from tests.mesh.bare_peer import BarePeer, letter
 from tests.simulation.world import Wire, settle
 

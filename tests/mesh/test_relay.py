@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from envelope.units import DAY, MIB, MINUTE
+from meshpost.units import DAY, MIB, MINUTE
 from tests.mesh.shapes import bodies, join, known, numbered, parcels_at, route, star
 from tests.simulation.world import elapse
 
@@ -98,7 +98,7 @@ async def test_a_relay_with_a_full_disk_says_later_and_recovers(world, autojump_
 
 
 async def test_a_backlog_above_the_window_arrives_in_order(world, monkeypatch, autojump_clock):
-    monkeypatch.setattr("mesh.round.DETOUR_WINDOW", (200, MIB))
+    monkeypatch.setattr("mesh.carriers.attempt.DETOUR_WINDOW", (200, MIB))
     hub, alpha, beta = await star(world)
     await beta.crash()
     await alpha.call("send.many", to="pm@beta", bodies=numbered(700))
@@ -123,12 +123,12 @@ async def test_the_largest_bodies_pass(world, autojump_clock):
 async def test_a_relay_that_answers_nothing_makes_nothing_pile_up(
     world, monkeypatch, autojump_clock
 ):
-    monkeypatch.setattr("mesh.relay.Counter._store", lambda *_: None)
-    monkeypatch.setattr("mesh.relayed.WINDOW_PARCELS", 2)
+    monkeypatch.setattr("mesh.carriers.relay_server.Counter._store", lambda *_: None)
+    monkeypatch.setattr("mesh.carriers.relay_client.WINDOW_PARCELS", 2)
     _, alpha, beta = await star(world)
     await alpha.send("pm@beta", wait=0)
     await elapse(10 * MINUTE)
-    [carrier] = alpha.node.office.carriers.reaching(beta.keys.public)
+    [carrier] = alpha.node.this_node.carriers.reaching(beta.keys.public)
     assert (len(carrier._unanswered), len(carrier._queued)) == (2, 1)
 
 
@@ -281,9 +281,13 @@ async def test_mail_expires_at_a_relay_and_bounces(world, autojump_clock):
 
 
 async def test_a_peer_that_is_away_for_days_costs_a_few_parcels(world, monkeypatch, autojump_clock):
-    for name in ("mesh.link.PING_EVERY", "node.clock.LOOK_EVERY", "mesh.contact.NOTE_SEEN_EVERY"):
+    for name in (
+        "mesh.link.link.PING_EVERY",
+        "node.daemon.clock.LOOK_EVERY",
+        "mesh.connector.NOTE_SEEN_EVERY",
+    ):
         monkeypatch.setattr(name, DAY / 4)  # What ticks anyway would make days slow to pass.
-    monkeypatch.setattr("mesh.link.SILENCE_LIMIT", DAY)
+    monkeypatch.setattr("mesh.link.link.SILENCE_LIMIT", DAY)
     hub, alpha, beta = await star(world)
     await beta.crash()
     await alpha.send("pm@beta")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput
-from mesh.ticket import MAX_TYPED, SECRET_SIZE, Ticket
+from mesh.peers.ticket import MAX_TYPED, SECRET_SIZE, Ticket
+from meshpost.errors import BadInput
 from tests.envelope.strategies import names
 
 TICKET = Ticket("alpha", bytes(range(32)), (Endpoint("127.0.0.1", 7411),), b"s" * SECRET_SIZE)

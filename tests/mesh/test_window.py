@@ -4,8 +4,8 @@ import pytest
 
 from envelope.ports import NEVER
 from envelope.receipt import LATER, Receipt
-from envelope.units import MIB
-from mesh.window import ENVELOPE_MESSAGES, WINDOW_MESSAGES, Waiting, Window
+from mesh.delivery.window import ENVELOPE_MESSAGES, WINDOW_MESSAGES, Waiting, Window
+from meshpost.units import MIB
 
 
 class Route:

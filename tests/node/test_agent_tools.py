@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envelope.errors import BadInput
-from node.agent_tools import arguments, catalogue, pages
-from node.client.watching import ARGUMENTS
-from node.mcp.server import INSTRUCTIONS
+from meshpost.client.watching import ARGUMENTS
+from meshpost.errors import BadInput
+from node.agents.mcp.server import INSTRUCTIONS
+from node.agents.tools import arguments, catalogue, pages
 
 
 def offered(*allowed):

@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from envelope.errors import BadInput, Malformed, MeshpostError, NotFound, Refused
-from envelope.framing import frame
+from meshpost.errors import BadInput, Malformed, MeshpostError, NotFound, Refused
+from meshpost.protocol.framing import frame
 from node.api.operations import OPERATIONS
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse, settle

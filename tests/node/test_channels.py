@@ -2,8 +2,8 @@
 
 import pytest
 
-from envelope.errors import BadInput, NotFound, Refused
-from node.mail import members
+from meshpost.errors import BadInput, NotFound, Refused
+from node.mail.channels import members
 from tests.node.channel_mesh import ROOM, join, leave, listed, three
 from tests.node.linked import bodies, steps
 from tests.scheduler.team import add_project, do

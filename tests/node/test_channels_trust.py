@@ -2,12 +2,11 @@
 
 import pytest
 
-from envelope.codec import Fields
-from envelope.draft import Draft
-from envelope.errors import Malformed, NotFound
-from envelope.ids import new_id
-from envelope.message import Message
-from node.mail.posts import STRIKES
+from envelope.message import Draft, Message
+from meshpost.errors import Malformed, NotFound
+from meshpost.protocol.codec import Fields
+from meshpost.protocol.ids import new_id
+from node.mail.channels.posts import STRIKES
 from scheduler.runners.runner import Outcome
 from tests.node.channel_mesh import ROOM, join, leave, listed, three
 from tests.node.linked import bodies, steps
@@ -46,7 +45,7 @@ async def test_a_node_takes_only_posts_that_it_asked_for(world, autojump_clock, 
     alpha, beta, _ = await three(world)
     await join(beta)
     draft = Draft(channel, f"{to}@beta", "unasked", kind=kind)
-    sent = await alpha.node.store.run(lambda tx: alpha.node.post.notify(tx, draft))
+    sent = await alpha.node.store.run(lambda tx: alpha.node.mailer.notify(tx, draft))
     await settle()
     assert await alpha.state({"id": sent}) == "refused"
     assert await beta.items("signals") == []

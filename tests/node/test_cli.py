@@ -8,8 +8,8 @@ import click
 import pytest
 
 from node.cli.command import Invocation
-from node.cli.output import escape, escape_lines
 from node.cli.root import Root, run
+from node.cli.terminal.output import escape, escape_lines
 
 ROOT = Root("meshpost")
 
@@ -40,7 +40,7 @@ def test_each_example_is_one_that_the_command_takes(name):
 
 
 def test_the_manual_has_every_command_and_option():
-    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text()
     for name, command in COMMANDS.items():
         assert f"`{name}" in manual
         for param in command.params:

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from node.clock import LOOK_EVERY, WallClock
+from node.daemon.clock import LOOK_EVERY, WallClock
 
 
 @pytest.fixture

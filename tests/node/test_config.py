@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic.alias_generators import to_camel
 
-from envelope.errors import BadInput
 from envelope.limits import Limits
+from meshpost.errors import BadInput
 from node.config.load import MAX_FILE, check, load_node
 
-MANUAL = Path(__file__).parents[2] / "docs" / "configuration.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/configuration.md"
 CLEAN = """\
 node:
   name: studio

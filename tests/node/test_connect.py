@@ -6,12 +6,12 @@ import tomllib
 
 import pytest
 
-from envelope.errors import BadInput
-from node.connect.document import staged
-from node.connect.editing import Setup
-from node.connect.places import places
-from node.connect.settings import Identity
-from node.connect.survey import TRUST_IN_CODEX, survey
+from meshpost.errors import BadInput
+from node.agents.connect.document import staged
+from node.agents.connect.editing import Setup
+from node.agents.connect.places import places
+from node.agents.connect.settings import Identity
+from node.agents.connect.survey import TRUST_IN_CODEX, survey
 
 CLIENTS = ("claude", "codex", "gemini")
 PM = Identity("pm", "/it's a $home")

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from envelope.errors import MeshpostError
-from node.store.database import open_database
+from meshpost.errors import MeshpostError
+from node.schema import open_database
 
 STEPS = (
     "CREATE TABLE steps (step); INSERT INTO steps VALUES (1)",

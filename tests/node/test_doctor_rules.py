@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from node.doctor import examination
-from node.doctor.network import judge_clocks, judge_peer
-from node.doctor.running import judge_version
-from node.doctor.storage import DISK_MARGIN, judge_access, judge_file_system, judge_room
-from node.home import Home
-from node.init import initialise
+from meshpost.home import Home
+from node.admin.doctor import examination
+from node.admin.doctor.network import judge_clocks, judge_peer
+from node.admin.doctor.running import judge_version
+from node.admin.doctor.storage import DISK_MARGIN, judge_access, judge_file_system, judge_room
+from node.admin.init import initialise
 
 MOUNTS = {"/": "ext4", "/home": "nfs4", "/home/local": "xfs", "/far": "fuse.sshfs", "/t": "tmpfs"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envelope.errors import BadInput, NotFound, Refused
+from meshpost.errors import BadInput, NotFound, Refused
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse, settle
 

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput, MeshpostError
-from node import init
+from meshpost.errors import BadInput, MeshpostError
+from meshpost.home import Home
+from node.admin import init
+from node.admin.init import initialise
 from node.config.load import load_node
-from node.home import Home
-from node.init import default_name, initialise, read_seed
+from node.daemon.identity import default_name, read_seed
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from envelope.errors import NotFound
+from meshpost.errors import NotFound
 from tests.node.linked import bodies
 from tests.simulation.world import elapse, settle
 

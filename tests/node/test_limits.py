@@ -6,13 +6,13 @@ import pytest
 
 from envelope.card import Card
 from envelope.endpoint import Endpoint
-from envelope.errors import BadInput, Refused
-from envelope.framing import frame
-from envelope.ids import new_id
 from envelope.keys import Keys
-from envelope.units import DAY, MIB
-from mesh import peers
-from mesh.link import LinkLost
+from mesh.link.link import LinkLost
+from mesh.peers import peers
+from meshpost.errors import BadInput, Refused
+from meshpost.protocol.framing import frame
+from meshpost.protocol.ids import new_id
+from meshpost.units import DAY, MIB
 from node.config.load import load_project
 from scheduler import control
 from scheduler.sentinels.reach import Reach

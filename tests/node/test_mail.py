@@ -5,7 +5,7 @@ import re
 import pytest
 import trio
 
-from envelope.errors import NotFound
+from meshpost.errors import NotFound
 from tests.node.linked import bodies, linked, steps
 from tests.simulation.world import elapse, settle
 

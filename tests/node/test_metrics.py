@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from envelope.errors import Refused
+from meshpost.errors import Refused
 from node.upkeep.metrics import exposition
 
 

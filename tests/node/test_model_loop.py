@@ -8,11 +8,11 @@ import pytest
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from envelope.errors import MeshpostError
-from node.model_runner.conversation import CUT_OFF, Conversation
-from node.model_runner.loop import MAX_CALLS, Result, Turn
-from node.model_runner.provider import Provider
-from scheduler.model_spec import ModelSpec
+from meshpost.errors import MeshpostError
+from node.agents.model_runner.conversation import CUT_OFF, Conversation
+from node.agents.model_runner.loop import MAX_CALLS, Result, Turn
+from node.agents.model_runner.provider import Provider
+from scheduler.config.model_spec import ModelSpec
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer
 
 KEY = "sk-test-4f9a1c7e2b"

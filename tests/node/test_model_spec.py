@@ -2,7 +2,7 @@
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.config.load import check
 
 KEY = "sk-test-4f9a1c7e2b"

@@ -6,8 +6,8 @@ import os
 import psutil
 import pytest
 
-from envelope.errors import BadInput
-from node.model_runner.workbench import JOBS
+from meshpost.errors import BadInput
+from node.agents.model_runner.workbench import JOBS
 from tests.system.harness import eventually, has_ended
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from envelope.errors import BadInput, Refused
+from meshpost.errors import BadInput, Refused
 from node.config.load import load_node
 from node.notices import telling
 from node.notices.bulletin import MAX_ITEMS, Bulletin

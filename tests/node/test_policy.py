@@ -2,7 +2,8 @@
 
 import pytest
 
-from node.mail.policy import Policy, Rule
+from node.config.policy import Rule
+from node.mail.policy import Policy
 
 
 def decide(rules, source="pm@alpha", to="w", priority=3, kind="message", standing="hold", **more):

@@ -4,14 +4,15 @@ from pathlib import Path
 import pytest
 import trio
 
-from envelope.errors import NotFound
-from envelope.ids import new_id
 from envelope.receipt import WITHDRAW, Receipt
-from envelope.units import DAY, HOUR, MINUTE
-from mesh import peers
-from mesh.mailroom import Letter
+from mesh.peers import peers
+from mesh.ports import Letter
+from meshpost.errors import NotFound
+from meshpost.protocol.ids import new_id
+from meshpost.units import DAY, HOUR, MINUTE
 from node.mail import mailbox, messages
-from node.upkeep import folders, index, pruner
+from node.mail.search import index
+from node.upkeep import folders, pruner
 from scheduler.runners.runner import Outcome
 from tests.simulation.world import elapse, settle
 
@@ -28,7 +29,7 @@ def quick_time(monkeypatch):
         return function(*args)
 
     monkeypatch.setattr(trio.to_thread, "run_sync", inline)
-    monkeypatch.setattr("node.clock.LOOK_EVERY", MINUTE)
+    monkeypatch.setattr("node.daemon.clock.LOOK_EVERY", MINUTE)
 
 
 def count(node, table):
@@ -63,7 +64,7 @@ async def test_contents_go_after_the_retention_and_the_record_after_the_lifetime
     assert index.matches(beta.db, "confidential", 99, 1) == []
     assert messages.get(beta.db, 1).body == ""
     peer = peers.named(beta.db, "alpha")
-    verdicts = await beta.node.store.run(lambda tx: beta.node.post.take(tx, peer, [letter]))
+    verdicts = await beta.node.store.run(lambda tx: beta.node.mailer.take(tx, peer, [letter]))
     assert [each.says for each in verdicts] == ["read"]
     assert (await alpha.send("user@beta", "confidential", key="once"))["id"] == sent["id"]
 
@@ -100,7 +101,7 @@ async def test_unfinished_mail_and_open_tasks_are_never_pruned(world, autojump_c
 async def test_pruned_refusals_and_withdrawals_free_their_quota(world, autojump_clock):
     alpha, beta = await paired(world, refusedPerPeer=2)
     peer, withdrawal = peers.named(beta.db, "alpha"), Receipt(new_id(), WITHDRAW)
-    await beta.node.store.run(lambda tx: beta.node.post.hear(tx, peer, [withdrawal]))
+    await beta.node.store.run(lambda tx: beta.node.mailer.hear(tx, peer, [withdrawal]))
     assert (await alpha.send("nobody@beta"))["state"] == "refused"
     waiting = await alpha.send("nobody@beta", ttl="1d")
     assert "refused too much" in waiting["reason"]

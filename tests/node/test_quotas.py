@@ -2,8 +2,8 @@
 
 import pytest
 
-from envelope.errors import BadInput, CannotStore, Refused
-from envelope.units import MIB
+from meshpost.errors import BadInput, CannotStore, Refused
+from meshpost.units import MIB
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from envelope.errors import NotFound
-from node.mail.choice import IDLE_BACKLOG
-from node.mail.loads import INTERVAL
+from meshpost.errors import NotFound
+from node.mail.roles.choice import IDLE_BACKLOG
+from node.mail.roles.loads import INTERVAL
 from tests.node.linked import bodies
 from tests.scheduler.team import RUNS, add_project, config, current, do
 from tests.simulation.world import elapse

@@ -5,9 +5,9 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.errors import BadInput
-from node.store.database import open_database
-from node.upkeep import index, query
+from meshpost.errors import BadInput
+from node.mail.search import index, query
+from node.schema import open_database
 from tests.simulation.world import elapse, settle
 
 

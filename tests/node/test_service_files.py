@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from envelope.errors import BadInput
-from node.home import Home
-from node.service import carried, service_for
-from node.service_files import Job, launchd_plist, systemd_unit
+from meshpost.errors import BadInput
+from meshpost.home import Home
+from node.admin.service import carried, service_for
+from node.admin.service_files import Job, launchd_plist, systemd_unit
 from tests.programs import need
 
 NAMES = ["plain", "a b", "100%h $HOME ${X}", 'it\'s "q" \\n ;', "naïve 你好", "a\nExecStop=b"]

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 import trio
 
-from envelope.errors import CannotStore
 from envelope.ports import NEVER
-from node.clock import WallClock
+from meshpost.errors import CannotStore
+from node.daemon.clock import WallClock
+from node.schema import open_database
 from node.store import events
-from node.store.database import open_database
 from node.store.writer import MAX_JOBS, RETRY_PAUSE, Writer
 from tests.node.bad_disk import fail_commits
 from tests.simulation.world import elapse, settle

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from envelope.codec import MAX_MAP
-from envelope.errors import BadInput, NotFound, Refused
+from meshpost.errors import BadInput, NotFound, Refused
+from meshpost.protocol.codec import MAX_MAP
 from tests.node.linked import linked
 from tests.scheduler.team import config, current, do
 from tests.simulation.world import elapse

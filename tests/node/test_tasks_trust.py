@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from envelope.draft import Draft
+from envelope.message import Draft
 from node.mail import messages
 from tests.node.linked import bodies, linked
 from tests.node.test_tasks import give
@@ -17,7 +17,7 @@ async def write(node, task, *drafts):
     def work(tx):
         [(_, number)] = messages.with_ids(tx.db, [task["id"]])
         for draft in drafts:
-            node.node.post.notify(tx, draft._replace(answers=messages.get(tx.db, number)))
+            node.node.mailer.notify(tx, draft._replace(answers=messages.get(tx.db, number)))
 
     await node.node.store.run(work)
     await settle()
@@ -67,7 +67,7 @@ async def test_a_peer_arms_nothing_but_its_own_tasks_done(world, autojump_clock,
     alpha, beta = await linked(world)
     wishes = {"runDir": str(tmp_path), "kind": "cmd", "notify": "user@beta", "heartbeat": -1}
     draft = Draft("user", "worker@beta", "Build it.", kind="task", data=json.dumps(wishes))
-    await alpha.node.store.run(lambda tx: alpha.node.post.notify(tx, draft))
+    await alpha.node.store.run(lambda tx: alpha.node.mailer.notify(tx, draft))
     await elapse(0.5)
     [armed], [task] = await beta.items("watch.list"), await beta.recv("worker")
     assert (armed["kind"], armed["notify"]) == ("done", "user@alpha")

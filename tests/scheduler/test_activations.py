@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from envelope.errors import BadInput, Refused
+from meshpost.errors import BadInput, Refused
 from scheduler.runners.runner import INPUT
 from tests.scheduler.team import RUNS, bodies, config, current, do, states, status, wake
 from tests.simulation.world import elapse, settle

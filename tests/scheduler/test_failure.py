@@ -1,6 +1,6 @@
 import pytest
 
-from envelope.errors import Refused
+from meshpost.errors import Refused
 from tests.scheduler.team import RUNS, config, current, do, states, status, wake, why
 from tests.simulation.world import ScriptedRunner, elapse
 

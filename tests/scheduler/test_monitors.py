@@ -1,8 +1,8 @@
 import pytest
 
-from envelope.units import show_time
-from node import assembly
-from scheduler import template
+from meshpost.units import show_time
+from node.daemon import assembly
+from scheduler.config import template
 from tests.scheduler.team import NO_NUDGE, bodies, config, current, do, wake
 from tests.simulation.world import EPOCH, elapse
 

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from envelope.errors import Refused
+from meshpost.errors import Refused
 from tests.scheduler.team import NO_NUDGE, RUNS, config, current, do, states, wake, why
 from tests.simulation.world import elapse
 

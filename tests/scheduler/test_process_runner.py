@@ -12,14 +12,14 @@ import psutil
 import pytest
 import trio
 
-from envelope.ids import new_id
-from envelope.units import KIB, MIB
+from meshpost.protocol.ids import new_id
+from meshpost.units import KIB, MIB
+from scheduler.config.spec import AgentSpec
 from scheduler.runners import process
 from scheduler.runners.family import MARKER, handle_of
 from scheduler.runners.output import STDERR_TAIL
 from scheduler.runners.process import ProcessRunner
 from scheduler.runners.runner import INPUT, LOG, STDIN, Launch
-from scheduler.spec import AgentSpec
 
 # Each of these writes its pid to the file `child` once it is in place, and then stays.
 STAY = "sh -c 'echo $$ > child; exec sleep 600'"

@@ -1,6 +1,6 @@
 import pytest
 
-from envelope.errors import MeshpostError, Refused
+from meshpost.errors import MeshpostError, Refused
 from tests.scheduler.team import RUNS, add_project, bodies, config, current, do, states, wake, why
 from tests.simulation.world import elapse
 

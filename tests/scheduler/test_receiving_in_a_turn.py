@@ -1,4 +1,4 @@
-from envelope.framing import frame
+from meshpost.protocol.framing import frame
 from tests.simulation.world import elapse, settle
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.errors import BadInput
-from envelope.units import show_time
-from scheduler.schedule import Schedule, moment
+from meshpost.errors import BadInput
+from meshpost.units import show_time
+from scheduler.timers.schedule import Schedule, moment
 
 FRIDAY_NOON = "2027-01-15T12:00Z"
 

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels import politeness
 from scheduler.sentinels.kinds import cmd
 from tests.scheduler.probing import armed

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels.kinds.done import GRACE
 from tests.simulation.world import elapse
 

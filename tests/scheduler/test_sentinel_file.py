@@ -2,7 +2,7 @@
 
 import pytest
 
-from envelope.errors import BadInput, Refused
+from meshpost.errors import BadInput, Refused
 from scheduler.sentinels.reach import Reach
 from tests.simulation.world import elapse
 

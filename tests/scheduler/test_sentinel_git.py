@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels.probe import Broken
 from tests.scheduler.probing import Git, armed
 

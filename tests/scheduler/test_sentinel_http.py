@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from httpx import URL
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels import politeness
 from scheduler.sentinels.kinds import http
 from tests.scheduler.probing import armed

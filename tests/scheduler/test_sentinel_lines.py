@@ -5,7 +5,7 @@ import textwrap
 import pytest
 import trio
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels import pattern
 from scheduler.sentinels.pattern import Pattern
 from scheduler.sentinels.probe import Broken

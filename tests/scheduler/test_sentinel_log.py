@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from envelope.errors import BadInput, Refused
+from meshpost.errors import BadInput, Refused
 from tests.scheduler.probing import SIGNAL, Git, append, armed, restarted
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels.kinds import pid
 from tests.simulation.world import elapse
 

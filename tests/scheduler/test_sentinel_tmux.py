@@ -2,7 +2,7 @@
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from scheduler.sentinels.probe import Broken
 from tests.scheduler.probing import SIGNAL, armed, restarted, tmux_server
 from tests.system.harness import eventually

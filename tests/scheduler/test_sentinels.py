@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from envelope.errors import BadInput, MeshpostError, NotFound, Refused
+from meshpost.errors import BadInput, MeshpostError, NotFound, Refused
 from scheduler.sentinels import kinds
 from tests.node.linked import linked
 from tests.scheduler.team import RUNS, config, current, do, wake

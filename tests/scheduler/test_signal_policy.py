@@ -2,7 +2,7 @@
 
 import pytest
 
-from envelope.errors import BadInput, Refused
+from meshpost.errors import BadInput, Refused
 
 AGENTS = {"pm": {}, "dev": {}, "deployer": {}}
 RULES = [{"to": "deployer", "action": "hold"}, {"action": "accept", "maxPriority": "P2"}]

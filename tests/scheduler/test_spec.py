@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from envelope.errors import BadInput
+from meshpost.errors import BadInput
 from node.config.load import load_project
-from scheduler import template
-from scheduler.spec import ProjectSpec
+from scheduler.config import template
+from scheduler.config.spec import ProjectSpec
 
 
 @pytest.fixture

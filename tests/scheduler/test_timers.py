@@ -1,6 +1,6 @@
 import pytest
 
-from envelope.errors import BadInput, NotFound, Refused
+from meshpost.errors import BadInput, NotFound, Refused
 from tests.node.linked import bodies, linked
 from tests.scheduler.team import RUNS, config, current, do, wake
 from tests.simulation.world import elapse

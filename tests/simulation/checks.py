@@ -1,4 +1,4 @@
-"""G1 to G8, as docs/guarantees.md states them, over what users saw. Each yields its breaches."""
+"""G1 to G8, as guarantees.md states them, over what users saw. Each yields its breaches."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise

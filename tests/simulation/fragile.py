@@ -6,9 +6,9 @@ from functools import cache
 
 import trio
 
-from envelope.errors import CannotStore
+from meshpost.errors import CannotStore
 from node.config.load import load_node
-from node.store.database import open_database
+from node.schema import open_database
 from tests.simulation.runners import Runners
 from tests.simulation.world import VirtualNode
 

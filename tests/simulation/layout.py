@@ -3,7 +3,7 @@
 import random
 from contextlib import suppress
 
-from envelope.errors import CannotStore
+from meshpost.errors import CannotStore
 from tests.mesh.broker import Broker, End
 from tests.simulation.fragile import FragileNode
 from tests.simulation.history import History

@@ -6,36 +6,36 @@ from unittest.mock import patch
 import trio
 from nacl.public import Box
 
-from mesh import conversation, window
+from mesh.delivery import receiver, window
 from node.mail import delivery, intake, messages, policy
-from node.store.database import open_database
-from node.store.transaction import Share
+from node.schema import open_database
+from node.store.transaction import OpenTransaction
 from scheduler import records
-from scheduler.sentinels import ending, register
-from scheduler.supervisor import Supervisor
+from scheduler.runners.supervisor import Supervisor
+from scheduler.sentinels import ending, registry
 from tests.simulation import fragile
 
 
 def ack_before_commit():
     """The verdicts are worked out and sent, and only then is the mail stored."""
-    receive = conversation.receive
+    receive = receiver.receive
 
-    async def answer_first(office, key, envelopes, courier, answer, age=0):
+    async def answer_first(this_node, key, envelopes, transmitter, answer, age=0):
         mail = [(each, []) for each in envelopes if each.get("type", str) == "mail"]
-        db = office.store.db.real
-        rehearsal = Share(db, office.clock.now(), {})
+        db = this_node.store.db.real
+        rehearsal = OpenTransaction(db, this_node.clock.now(), {})
         db.execute("BEGIN")
         try:
-            conversation._store(office, key, mail, answer, age, rehearsal)
+            receiver._store(this_node, key, mail, answer, age, rehearsal)
         finally:
             db.rollback()
         for action in rehearsal.actions:
             if getattr(action, "func", None) is answer:
                 action()
                 await trio.sleep(0.001)
-        await receive(office, key, envelopes, courier, answer, age)
+        await receive(this_node, key, envelopes, transmitter, answer, age)
 
-    return patch.object(conversation, "receive", answer_first)
+    return patch.object(receiver, "receive", answer_first)
 
 
 @contextmanager
@@ -43,14 +43,14 @@ def no_check_for_repeats():
     """The index loses its UNIQUE too, which would stop the second copy by itself."""
     take, numbers_of = intake.take, messages.numbers_of
 
-    def take_all(tx, desk, peer, letters):
+    def take_all(tx, mail, peer, letters):
         arriving = {letter.message.id for letter in letters}
 
         def others(db, ids, origin):
             return numbers_of(db, [each for each in ids if each not in arriving], origin)
 
         with patch.object(messages, "numbers_of", others):
-            return take(tx, desk, peer, letters)
+            return take(tx, mail, peer, letters)
 
     db = open_database(":memory:")
     db.execute("DROP INDEX messages_by_id")
@@ -109,7 +109,7 @@ def second_notice():
     end = ending.end
 
     def end_twice(tx, post, *args):
-        with patch.object(register, "close"):
+        with patch.object(registry, "close"):
             end(tx, post, *args)
         return end(tx, post, *args)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import trio
 import trio.testing
 
-from envelope.errors import BadInput, NotFound
+from meshpost.errors import BadInput, NotFound
 from tests.simulation import settling
 from tests.simulation.chance import seeded
 from tests.simulation.checks import GUARANTEES
@@ -39,14 +39,14 @@ class Result(NamedTuple):
         return "\n".join([*lines, f"Replay it with: {replay}"])
 
 
-def simulate(seed, patience=settling.PATIENCE):
+def simulate(seed, seconds=settling.TIMEOUT):
     breaches = []
     with tempfile.TemporaryDirectory() as folder, seeded(seed) as entropy, _logs(breaches):
         mesh = Mesh(Path(folder), seed)
         history = mesh.history
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            trio.run(_run, mesh, breaches, patience, clock=clock)
+            trio.run(_run, mesh, breaches, seconds, clock=clock)
             for name, check in GUARANTEES.items():
                 breaches += [(name, how) for how in check(mesh, history)]
         except Exception:
@@ -60,17 +60,17 @@ def simulate(seed, patience=settling.PATIENCE):
     return Result(seed, breaches, history.seen, history.trace)
 
 
-async def _run(mesh, breaches, patience):
+async def _run(mesh, breaches, seconds):
     async with trio.open_nursery() as mesh.nursery:
         await mesh.build()
         storm = Storm(mesh)
-        with trio.fail_after(STORM + settling.PATIENCE):  # No call may hang.
+        with trio.fail_after(STORM + settling.TIMEOUT):  # No call may hang.
             async with trio.open_nursery() as writers:
                 _start_users(mesh, writers)
                 with trio.move_on_after(STORM):
                     await storm.run()
                 storm.end()
-        breaches += [("settling", how) for how in await settling.come_to_rest(mesh, patience)]
+        breaches += [("settling", how) for how in await settling.come_to_rest(mesh, seconds)]
         breaches += [("totals", how) for how in settling.wrong_totals(mesh)]
         await _look_back(mesh)
         for node in mesh.nodes.values():

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import trio
 
-from envelope.errors import Refused
+from meshpost.errors import Refused
 from tests.simulation.users import Client
 
-PATIENCE = 600  # Seconds. The longest pause between two tries, with the peer up, is a minute.
+TIMEOUT = 600  # Seconds. The longest pause between two tries, with the peer up, is a minute.
 LOOK_EVERY = 3
 
 _OWED = {
@@ -37,9 +37,9 @@ SELECT account, owner, count(*), sum(size) FROM (
 ) GROUP BY account, owner"""
 
 
-async def come_to_rest(mesh, patience):
-    """Returns what is still not at rest when patience runs out."""
-    with trio.move_on_after(patience):
+async def come_to_rest(mesh, seconds):
+    """Returns what is still not at rest after that long."""
+    with trio.move_on_after(seconds):
         while list(_unrest(mesh)):
             for node in mesh.nodes.values():
                 await _wake_failed_agent(node)

@@ -2,7 +2,7 @@
 
 import trio
 
-from envelope.units import GIB, HOUR, MINUTE
+from meshpost.units import GIB, HOUR, MINUTE
 from tests.simulation.fragile import FUSES, WRITES
 
 JUMPS = (1, 20, 5 * MINUTE, 3 * HOUR)  # Far less than the default lifetime of mail.

@@ -25,7 +25,7 @@ SEEDS = range(60)
 )
 def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
     with fault():
-        results = (simulate(seed, patience=20) for seed in SEEDS)
+        results = (simulate(seed, seconds=20) for seed in SEEDS)
         caught = next((result for result in results if guarantee in result.broken), None)
     assert caught, f"no seed shows {fault.__name__}"
     assert f"-m tests.simulation --replay {caught.seed}" in caught.report()

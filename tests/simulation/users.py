@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import trio
 
-from envelope.errors import CannotStore, NotFound, Refused
-from envelope.units import DAY
+from meshpost.errors import CannotStore, NotFound, Refused
+from meshpost.units import DAY
 from tests.simulation.history import SECRET, Letter
 
 GONE = (trio.BrokenResourceError, trio.ClosedResourceError)

@@ -13,17 +13,17 @@ import trio
 import trio.testing
 
 from envelope.endpoint import Endpoint
-from envelope.framing import FrameReader, frame
 from envelope.keys import Keys
-from envelope.units import GIB
+from meshpost.client.connection import result_of
+from meshpost.home import Home
+from meshpost.protocol.framing import FrameReader, frame
+from meshpost.units import GIB
 from node.api.call import Host
 from node.api.server import Server
-from node.assembly import Machine, Node
-from node.client.connection import result_of
-from node.clock import WallClock
 from node.config.load import load_node
-from node.home import Home
-from node.store.database import open_database
+from node.daemon.assembly import Machine, Node
+from node.daemon.clock import WallClock
+from node.schema import open_database
 from scheduler.runners.runner import INPUT, STDIN, Outcome
 
 EPOCH = 1_800_000_000
@@ -80,7 +80,7 @@ class World:
             raise OSError(errno.ECONNREFUSED, "refused")
         wire = Wire(caller.name, callee.name)
         self.wires.append(wire)
-        callee.tasks.start_soon(callee.node.switchboard.answer, wire.streams[1], caller.name)
+        callee.tasks.start_soon(callee.node.router.answer, wire.streams[1], caller.name)
         return wire.streams[0]
 
 

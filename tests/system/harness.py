@@ -13,15 +13,15 @@ from pathlib import Path
 import psutil
 import yaml
 
-from envelope.errors import MeshpostError
-from node import Client
+from meshpost import Client
+from meshpost.errors import MeshpostError
 
 MESHPOST = [sys.executable, "-P", "-m", "node"]
-PATIENCE = 30  # Seconds. Only a failing test waits this long.
+TIMEOUT = 30  # Seconds. Only a failing test waits this long.
 SHOUT = {"command": ["tr", "a-z", "A-Z"], "input": "body", "reply": "stdout"}
 
 
-def eventually(condition, timeout=PATIENCE):
+def eventually(condition, timeout=TIMEOUT):
     """The first true value that `condition` returns. An assertion inside it counts as false."""
     deadline, pause = time.monotonic() + timeout, 0.01
     while True:
@@ -92,7 +92,7 @@ class Node:
         self._commands.append(command)
         return command
 
-    def run(self, *args, code=0, stdin=b"", env=None, timeout=2 * PATIENCE, **popen):
+    def run(self, *args, code=0, stdin=b"", env=None, timeout=2 * TIMEOUT, **popen):
         """Run a command to its end. It must exit with `code` (None for any), and no traceback."""
         command = self.start(*args, env=env, encoding=None, **popen)
         fed = stdin.encode() if isinstance(stdin, str) else stdin

@@ -7,13 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from envelope.errors import BadInput, MeshpostError, Refused
-from mesh import receipts
-from node.home import Home
-from node.init import initialise
-from node.store.database import open_database
-from node.upkeep.backup import make
-from node.upkeep.restore import restore
+from mesh.delivery import receipts
+from meshpost.errors import BadInput, MeshpostError, Refused
+from meshpost.home import Home
+from node.admin.backup import make
+from node.admin.init import initialise
+from node.admin.restore import restore
+from node.schema import open_database
 from tests.system.harness import eventually, pair
 
 # It is still running when the backup is made, and answers once the file `go` exists.

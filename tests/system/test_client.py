@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from node import BadInput, Client, MeshpostError, NodeDown, NotFound, Refused, TimedOut
-from tests.system.harness import PATIENCE, SHOUT, eventually
+from meshpost import BadInput, Client, MeshpostError, NodeDown, NotFound, Refused, TimedOut
+from tests.system.harness import SHOUT, TIMEOUT, eventually
 
 
 @pytest.fixture(scope="module")
@@ -99,24 +99,24 @@ def test_each_failure_has_its_class(node, name):
 def test_an_ask_says_what_it_waits_for_and_fails_when_denied(node, name, new_agent, pool):
     guarded, reasons = new_agent(node, "guarded"), queue.Queue()
     asking = pool.submit(node.client(name).ask, guarded, "May I?", on_wait=reasons.put)
-    assert re.search("held|approv", reasons.get(timeout=PATIENCE))
+    assert re.search("held|approv", reasons.get(timeout=TIMEOUT))
     operator = node.client()
     operator.deny([m["id"] for m in operator.held() if guarded in m["to"]], "No.")
     with pytest.raises(Refused, match="No"):
-        asking.result(PATIENCE)
+        asking.result(TIMEOUT)
 
 
 def test_threads_share_a_client_and_closing_it_ends_their_calls(node, name, pool):
     client = node.client(name)
     waiting = pool.submit(client.receive, wait=120)
     client.send(name, "to myself")
-    assert waiting.result(PATIENCE)[0].body == "to myself"
+    assert waiting.result(TIMEOUT)[0].body == "to myself"
 
     asking = pool.submit(client.ask, "user", f"from {name}", wait=120)
     eventually(lambda: f"from {name}" in [message.body for message in node.client().inbox()])
     client.close()
     with pytest.raises(MeshpostError, match="closed"):
-        asking.result(PATIENCE)
+        asking.result(TIMEOUT)
 
 
 def test_a_client_outlasts_its_nodes_restart(make_node, new_agent, pool):
@@ -131,13 +131,13 @@ def test_a_client_outlasts_its_nodes_restart(make_node, new_agent, pool):
     node.up()
     (question,) = worker.receive(wait=30)
     worker.reply(question.id, "Yes.")
-    assert asking.result(PATIENCE).body == "Yes."
+    assert asking.result(TIMEOUT).body == "Yes."
     assert ([message.id for message in worker.inbox()], pm.inbox()) == ([question.id], [])
 
 
 def test_the_manuals_agent_answers_its_mail(node):
     node.call("agents.add", name="worker")
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
     (example,) = [
         code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "while" in code
     ]
@@ -145,6 +145,6 @@ def test_the_manuals_agent_answers_its_mail(node):
         [sys.executable, "-c", example], env={"MESHPOST_HOME": str(node.home)}
     ) as agent:
         try:
-            assert node.client("pm").ask("worker", "hello", wait=PATIENCE).body == "HELLO"
+            assert node.client("pm").ask("worker", "hello", wait=TIMEOUT).body == "HELLO"
         finally:
             agent.kill()

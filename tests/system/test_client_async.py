@@ -5,8 +5,8 @@ import asyncio
 import anyio
 import pytest
 
-from node import AsyncClient, BadInput, Client, NodeDown
-from tests.system.harness import PATIENCE
+from meshpost import AsyncClient, BadInput, Client, NodeDown
+from tests.system.harness import TIMEOUT
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def node(make_shared_node):
 @pytest.fixture(params=["trio", "asyncio"])
 def run(request):
     async def in_time(main):
-        with anyio.fail_after(3 * PATIENCE):
+        with anyio.fail_after(3 * TIMEOUT):
             await main()
 
     return lambda main: anyio.run(in_time, main, backend=request.param)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from node.api.operations import OPERATIONS
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "local-api.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/local-api.md").read_text()
 
 
 def test_the_manual_has_every_operation():

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from node.client_runner.conversation import Conversation
+from node.agents.client_runner.conversation import Conversation
 from tests.real_clients import Gate, Hired
-from tests.system.harness import PATIENCE, eventually
+from tests.system.harness import TIMEOUT, eventually
 
 STAND_IN = Path(__file__).parents[1] / "gemini_stand_in.py"
 
@@ -37,7 +37,7 @@ def hire(alpha, own, tmp_path):
 
 
 def shown(agent, body):
-    return json.loads(agent.node.client().ask(agent.name, body, wait=PATIENCE).body)
+    return json.loads(agent.node.client().ask(agent.name, body, wait=TIMEOUT).body)
 
 
 def test_gemini_gets_the_tools_beside_its_users_settings_which_do_not_change(hire, own):
@@ -62,7 +62,7 @@ def test_gemini_gets_a_p1_after_its_tool_call(alpha, hire, new_agent, tmp_path):
     agent.mail("Use the blue branch.", "P1")
     gate.open()
 
-    (answer,) = asker.receive(wait=PATIENCE)
+    (answer,) = asker.receive(wait=TIMEOUT)
     (context,) = json.loads(answer.body)["context"]
     assert "Use the blue branch." in context
 

@@ -7,7 +7,7 @@ import signal
 import psutil
 import yaml
 
-from node.init import MAX_HOME_PATH
+from node.admin.init import MAX_HOME_PATH
 from tests.system.harness import SHOUT, eventually, has_ended
 
 

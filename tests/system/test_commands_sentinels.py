@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from node import AsyncClient, Client, TimedOut
-from tests.system.harness import PATIENCE, eventually
+from meshpost import AsyncClient, Client, TimedOut
+from tests.system.harness import TIMEOUT, eventually
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def test_a_pattern_may_start_with_a_dash(node, me, tmp_path):
     armed = node.run("watch", "log", "log", "-passed", "-pP1", "--as", me, cwd=tmp_path)
     assert "warning:" in armed.stderr
     (tmp_path / "log").write_text("all-passed\n")
-    notice = node.client(me).wait_for(armed.stdout.split()[0], PATIENCE)
+    notice = node.client(me).wait_for(armed.stdout.split()[0], TIMEOUT)
     assert (notice.matched, notice.priority, notice.data["line"]) == (True, "P1", "all-passed")
     assert "--blok" in node.run("watch", "log", "log", "x", "--blok", code=2).stderr
 
@@ -44,7 +44,7 @@ def test_block_outlasts_a_restart(make_node, tmp_path):
     node.kill()
     (tmp_path / "made").touch()
     node.up()
-    assert json.loads(blocked.communicate(timeout=PATIENCE)[0])["kind"] == "sentinel.matched"
+    assert json.loads(blocked.communicate(timeout=TIMEOUT)[0])["kind"] == "sentinel.matched"
     assert (blocked.returncode, node.client().inbox()) == (0, [])
 
 
@@ -57,7 +57,7 @@ def test_block_and_its_sentinel_end_together(node, me, tmp_path, number, code):
         blocked.send_signal(number)
     else:
         node.run("watch", "cancel", sentinel.id[-8:])
-    assert blocked.wait(PATIENCE) == code
+    assert blocked.wait(TIMEOUT) == code
     assert "killed" in node.run("watch", "list", "--all", "--as", me).stdout
     assert node.client(me).inbox() == []
 
@@ -70,7 +70,7 @@ def test_a_task_is_finished_by_any_of_its_names(node, me, new_agent, by):
     assert (task["taken"], task["given"], task["workerStatus"]) == (True, False, "idle")
     words = ("--blocked", "--notes", "No key.", "--report", "-", "--as", worker)
     node.run("done", task[by], *words, stdin="Half way.")
-    (notice,) = node.client(me).receive(wait=PATIENCE)
+    (notice,) = node.client(me).receive(wait=TIMEOUT)
     assert (notice.reply_to, notice.data["status"]) == (sent["id"], "blocked")
     assert (notice.data["notes"], "Half way." in notice.body) == ("No key.", True)
     assert "blocked" in node.run("tasks", "--all", "--as", me).stdout
@@ -103,7 +103,7 @@ def test_the_asynchronous_client_waits_too(node, me, tmp_path):
             with pytest.raises(TimedOut):
                 await client.wait_for(sentinel.id, 0)
             await client.done(tmp_path, notes="Fine.")
-            assert (await client.wait_for(sentinel.id, PATIENCE)).data["notes"] == "Fine."
+            assert (await client.wait_for(sentinel.id, TIMEOUT)).data["notes"] == "Fine."
             assert (
                 await client.cancel_timer((await client.every(60, me, "x")).id)
             ).schedule == "1m"
@@ -114,5 +114,5 @@ def test_the_asynchronous_client_waits_too(node, me, tmp_path):
 
 
 def test_the_manual_has_every_method():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
     assert [name for name in dir(Client) if name[0] != "_" and f"`{name}(" not in manual] == []

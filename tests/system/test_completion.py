@@ -14,7 +14,7 @@ import pytest
 from node.cli.completing import suggest
 from node.cli.root import Root
 from tests.programs import need
-from tests.system.harness import MESHPOST, PATIENCE, SHOUT, eventually, pair
+from tests.system.harness import MESHPOST, SHOUT, TIMEOUT, eventually, pair
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def alpha(make_shared_node):
     alpha = make_shared_node("alpha", {"agents": {"shout": SHOUT}})
     beta = make_shared_node("beta", {"agents": {"worker": {"role": "tester"}}})
     pair(alpha, beta, accept=False)
-    alpha.held = beta.call("send", to="shout@alpha", body="Hello.", wait=PATIENCE)["id"]
+    alpha.held = beta.call("send", to="shout@alpha", body="Hello.", wait=TIMEOUT)["id"]
     eventually(lambda: "worker@beta" in [a["address"] for a in alpha.call("agents")["items"]])
     return alpha
 
@@ -47,7 +47,7 @@ def keyboard(words, environment):
         os.write(ours, f"{keys}\x01printf '%s ' \x05; echo E''ND\n".encode())
         seen = b""
         while b"END" not in seen:
-            assert select.select([ours], [], [], PATIENCE)[0], seen
+            assert select.select([ours], [], [], TIMEOUT)[0], seen
             seen += os.read(ours, 4096)
         return seen.decode().rpartition(" END")[0].rpartition("meshpost ")[2]
 

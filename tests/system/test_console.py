@@ -13,7 +13,7 @@ from node.console.actions import ACTIONS
 from node.console.pulse import MAX_STREAMS
 from node.console.server import MAX_CONNECTIONS
 from tests.browser import address_of, http_client, link_to
-from tests.system.harness import PATIENCE, SHOUT, eventually
+from tests.system.harness import SHOUT, TIMEOUT, eventually
 
 PAGES = ["/", "/mesh", "/activity", "/mail", "/mail?q=x", "/write", "/work", "/events", "/metrics"]
 MARKUP = "<script>alert(1)</script>\u202e"
@@ -47,7 +47,7 @@ def state(node, message):
 
 
 def connect(web, request=b""):
-    wire = socket.create_connection(("127.0.0.1", web.base_url.port), PATIENCE)
+    wire = socket.create_connection(("127.0.0.1", web.base_url.port), TIMEOUT)
     wire.sendall(request)
     return wire
 
@@ -130,7 +130,7 @@ def test_metrics_take_the_cookie_or_a_bearer_token(node, web):
 
 def test_markup_is_text_on_every_page_that_a_link_reaches(node, web, tmp_path):
     hold(node, web, MARKUP)
-    node.client().ask("shout", MARKUP, wait=PATIENCE)
+    node.client().ask("shout", MARKUP, wait=TIMEOUT)
     node.call("send", to="user", body="Data.", data={"x": MARKUP})
     node.call("task", to="guarded", body=MARKUP)
     node.call("every", schedule="1h", to="user", body=MARKUP)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import address_of, chromium, link_to
-from tests.system.harness import PATIENCE, SHOUT, eventually, pair
+from tests.system.harness import SHOUT, TIMEOUT, eventually, pair
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def page(browser, nodes):
     alpha.call("peers.set", name="beta", standing="hold")
     alpha.call("deny", all=True)
     page = browser.new_page()
-    page.set_default_timeout(PATIENCE * 1000)
+    page.set_default_timeout(TIMEOUT * 1000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.goto(link_to(alpha))

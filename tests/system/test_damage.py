@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from envelope.errors import NodeDown
+from meshpost.errors import NodeDown
 from tests.system.harness import eventually, has_ended
 
 PAGE = 4_096

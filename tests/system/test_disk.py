@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from envelope.errors import CannotStore
-from envelope.units import MIB
+from meshpost.errors import CannotStore
+from meshpost.units import MIB
 from tests.namespaces import SmallDiskNode
 from tests.system.harness import eventually, has_ended, pair
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from envelope.errors import NodeDown
+from meshpost.errors import NodeDown
 from tests.programs import missing, need
 from tests.system.harness import eventually, has_ended, pair
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from scheduler.runners.blueprint import ACTIVATION_LABEL
+from scheduler.runners.docker.blueprint import ACTIVATION_LABEL
 from tests import images
 from tests.registry import Registry
 from tests.system.harness import SHOUT, eventually
@@ -142,7 +142,7 @@ def test_a_node_does_not_load_the_sdk_until_it_needs_it(make_node):
     eventually(lambda: node.run("status", code=None).returncode == 0)
     lines = (node.home / "imports").read_text().splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
-    assert "scheduler.runners.docker" in loaded
+    assert "scheduler.runners.docker.runner" in loaded
     assert not loaded & {"docker", "requests"}
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from envelope.errors import MeshpostError, Refused
-from scheduler.runners.mounting import prepare
-from scheduler.runners.places import places_of
-from scheduler.runners.progress import pull_lines
+from meshpost.errors import MeshpostError, Refused
+from scheduler.config.spec import AgentSpec, DockerSpec
+from scheduler.runners.docker.mounting import prepare
+from scheduler.runners.docker.places import places_of
+from scheduler.runners.docker.progress import pull_lines
 from scheduler.runners.runner import Launch
 from scheduler.sentinels.reach import Reach
-from scheduler.spec import AgentSpec, DockerSpec
 
 MOUNTS = {"image": "i", "mounts": ["/srv/code:/workspace/code"]}
 PLACES = places_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))

@@ -7,15 +7,15 @@ from contextlib import closing
 import pytest
 import trio
 
-from envelope.errors import MeshpostError
-from envelope.ids import new_id
-from envelope.units import KIB, MIB
-from scheduler.runners import docker as runner_module
-from scheduler.runners.blueprint import NODE_LABEL, container_name
-from scheduler.runners.docker import DockerRunner
-from scheduler.runners.engine import Engine
+from meshpost.errors import MeshpostError
+from meshpost.protocol.ids import new_id
+from meshpost.units import KIB, MIB
+from scheduler.config.spec import AgentSpec
+from scheduler.runners.docker import runner as runner_module
+from scheduler.runners.docker.blueprint import NODE_LABEL, container_name
+from scheduler.runners.docker.engine import Engine
+from scheduler.runners.docker.runner import DockerRunner
 from scheduler.runners.runner import INPUT, LOG, STDIN, Launch
-from scheduler.spec import AgentSpec
 from tests import images
 from tests.registry import Registry
 
@@ -239,7 +239,7 @@ async def test_an_engine_that_is_away_blocks_only_what_it_may_hold_and_not_for_e
     await bench.runner.end_leftovers({new_id(): None})
     with pytest.raises(MeshpostError, match="No Docker engine answers"):
         await bench.runner.end_leftovers({new_id(): away})
-    monkeypatch.setattr(runner_module, "ENGINE_PATIENCE", 0)
+    monkeypatch.setattr(runner_module, "ENGINE_TIMEOUT", 0)
     await bench.runner.end_leftovers({new_id(): away})
 
     bench.plant("other")

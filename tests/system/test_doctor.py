@@ -9,11 +9,11 @@ from contextlib import closing
 
 import pytest
 
-from node.doctor import examination, storage
-from node.doctor.patient import Patient
-from node.home import Home
-from node.init import initialise
-from node.store.database import open_database
+from meshpost.home import Home
+from node.admin.doctor import examination, storage
+from node.admin.doctor.inspection import Inspection
+from node.admin.init import initialise
+from node.schema import open_database
 from tests import images
 from tests.programs import need
 from tests.system.harness import SHOUT, eventually, pair, reserve_port
@@ -135,7 +135,7 @@ def test_a_database_too_large_for_the_time_is_not_called_sound(stopped, tmp_path
                UPDATE sqlite_schema SET sql = replace(sql, '(n)', '(n * 9999999)')
                WHERE name = 'slow'"""
         )
-    (finding,) = storage.database(Patient(Home(node.home), tmp_path, 10), seconds=0.2)
+    (finding,) = storage.database(Inspection(Home(node.home), tmp_path, 10), seconds=0.2)
     assert finding.status == "skipped"
     assert "quick_check" in finding.fix
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.programs import need
-from tests.system.harness import MESHPOST, PATIENCE, eventually, has_ended
+from tests.system.harness import MESHPOST, TIMEOUT, eventually, has_ended
 from tests.system.test_hook import context, fire, shown, unread
 
 # A client in a terminal: it ends its turn, and then keeps what is typed.
@@ -52,7 +52,7 @@ def rings(node, agent):
 def test_200_messages_make_one_wake_that_carries_no_body(node, agent):
     waiter = waiting(node, agent)
     node.call("send.many", to=agent, bodies=["secret"] * 100)
-    assert waiter.wait(PATIENCE) == 2
+    assert waiter.wait(TIMEOUT) == 2
     line = waiter.stderr.read()
     assert "You have meshpost mail" in line and "secret" not in line
     waiting(node, agent)
@@ -63,11 +63,11 @@ def test_200_messages_make_one_wake_that_carries_no_body(node, agent):
 def test_a_newer_waiter_replaces_the_older_and_the_sessions_end_dismisses_it(node, agent):
     older = waiting(node, agent)
     newer = start_waiter(node, agent)
-    assert older.wait(PATIENCE) == 0
+    assert older.wait(TIMEOUT) == 0
     fire(node, agent, "SessionEnd", session_id="another")
     assert shown(node, agent)["wakeable"]
     fire(node, agent, "SessionEnd")
-    assert newer.wait(PATIENCE) == 0 and not shown(node, agent)["wakeable"]
+    assert newer.wait(TIMEOUT) == 0 and not shown(node, agent)["wakeable"]
 
 
 def test_a_busy_agent_is_rung_only_once_it_is_idle(node, agent):
@@ -76,21 +76,21 @@ def test_a_busy_agent_is_rung_only_once_it_is_idle(node, agent):
     node.call("send", to=agent, body="routine")
     assert rings(node, agent) == 0
     fire(node, agent, "StopFailure")
-    assert waiter.wait(PATIENCE) == 2
+    assert waiter.wait(TIMEOUT) == 2
     assert "routine" in context(fire(node, agent, "UserPromptSubmit"))
 
 
 def test_a_waiter_leaves_with_its_client_and_agents_says_so(node, agent):
     waiter = waiting(node, agent)
     waiter.stderr.close()
-    assert waiter.wait(PATIENCE) == 0
+    assert waiter.wait(TIMEOUT) == 0
     eventually(lambda: not shown(node, agent)["wakeable"])
     node.call("send", to=agent, body="anyone?")
     assert shown(node, agent)["why"] == "1 waiting; it cannot be woken, and must fetch its mail"
 
 
 def test_a_client_without_a_terminal_is_not_kept_waiting(node, agent):
-    assert start_waiter(node, agent, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}).wait(PATIENCE) == 0
+    assert start_waiter(node, agent, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}).wait(TIMEOUT) == 0
 
 
 def test_a_waiting_recv_counts_as_a_way_to_wake_and_needs_no_ring(node, agent):
@@ -98,14 +98,14 @@ def test_a_waiting_recv_counts_as_a_way_to_wake_and_needs_no_ring(node, agent):
     reader = node.start("recv", "--as", agent, "--wait", "60")
     eventually(lambda: "a reader is waiting" in shown(node, agent)["why"])
     node.call("send", to=agent, body="hello")
-    assert reader.wait(PATIENCE) == 0 and rings(node, agent) == 0
+    assert reader.wait(TIMEOUT) == 0 and rings(node, agent) == 0
 
 
 def test_a_waiter_outlasts_a_restart_of_the_node(node, agent):
     waiter = waiting(node, agent)
     node.restart()
     node.call("send", to=agent, body="back again")
-    assert waiter.wait(PATIENCE) == 2
+    assert waiter.wait(TIMEOUT) == 2
 
 
 @pytest.fixture

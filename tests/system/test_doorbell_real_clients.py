@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.programs import need
-from tests.real_clients import PATIENCE, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, RealClient, sealed_off
 from tests.system.harness import eventually
 from tests.system.test_hook import shown, unread
 
@@ -46,7 +46,7 @@ def test_mail_wakes_an_idle_client_and_is_in_its_next_request(name, make_node, t
             agent = shown(node, "pm")
             return client.model.requests and agent["status"] == "idle" and agent["wakeable"]
 
-        eventually(rests, PATIENCE)
+        eventually(rests, TIMEOUT)
         node.call("send", to="pm", body="The build is green.")
-        eventually(lambda: any("is green" in each.text for each in client.model.requests), PATIENCE)
-        eventually(lambda: rests() and not unread(node, "pm"), PATIENCE)
+        eventually(lambda: any("is green" in each.text for each in client.model.requests), TIMEOUT)
+        eventually(lambda: rests() and not unread(node, "pm"), TIMEOUT)

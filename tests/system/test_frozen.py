@@ -1,6 +1,6 @@
 """A peer that is stopped with its sockets open, and later goes on as if nothing had happened."""
 
-from envelope.units import MIB
+from meshpost.units import MIB
 from tests.system.harness import eventually, pair
 
 PM = {"agents": {"pm": {}}}

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from envelope.errors import NotFound
+from meshpost.errors import NotFound
 from tests.programs import need
 from tests.system.harness import MESHPOST, eventually, has_ended, pair
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from node.api.doorbell import MAX_STOPS
-from tests.system.harness import MESHPOST, PATIENCE, eventually
+from tests.system.harness import MESHPOST, TIMEOUT, eventually
 
 EVENTS = {
     "claude": ("UserPromptSubmit", "PostToolUse", "Stop"),
@@ -124,7 +124,7 @@ def test_mail_that_could_not_be_written_out_is_offered_again(node, agent):
     ran = node.run("hook", "claude", "--as", agent, stdin=TOOL_CALL, stdout=writer)
     os.close(writer)
     assert ran.stderr == ""
-    (message,) = node.client(agent).receive(wait=PATIENCE)
+    (message,) = node.client(agent).receive(wait=TIMEOUT)
     assert (message.body, message.redelivered) == ("keep me", True)
 
 
@@ -167,7 +167,7 @@ def test_a_node_that_is_down_or_frozen_and_an_input_that_never_ends_stall_nobody
         assert fire(node, agent, "Stop") is None
     finally:
         node.daemon.send_signal(signal.SIGCONT)
-    assert unfed.wait(PATIENCE) == 0
+    assert unfed.wait(TIMEOUT) == 0
 
 
 def test_a_hook_imports_nothing_slow(node, agent):
@@ -175,8 +175,15 @@ def test_a_hook_imports_nothing_slow(node, agent):
     words += ["hook", "claude", "--as", agent]
     ran = subprocess.run(words, input=TOOL_CALL, text=True, capture_output=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "node.hooks.wire" in imported and shown(node, agent)["status"] == "busy"
-    assert not imported & {"click", "node.client", "node.home", "pydantic", "socket", "trio"}
+    assert "node.agents.hooks.wire" in imported and shown(node, agent)["status"] == "busy"
+    assert not imported & {
+        "click",
+        "meshpost.client",
+        "meshpost.home",
+        "pydantic",
+        "socket",
+        "trio",
+    }
 
 
 def test_inside_an_activation_a_hook_takes_p1_alone(make_node, tmp_path):

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from envelope.errors import NodeDown
-from node.client.steps import ConnectionLost
+from meshpost.client.steps import ConnectionLost
+from meshpost.errors import NodeDown
 from tests.system.harness import eventually, pair
 
 MESSAGES, KILLS = 2_000, 10

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing
 import msgpack
 import pytest
 
-from envelope.errors import BadInput, Malformed, Refused
-from envelope.framing import FrameReader
-from node.client.connection import result_of
-from tests.system.harness import PATIENCE, eventually, pair
+from meshpost.client.connection import result_of
+from meshpost.errors import BadInput, Malformed, Refused
+from meshpost.protocol.framing import FrameReader
+from tests.system.harness import TIMEOUT, eventually, pair
 
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 
@@ -48,7 +48,7 @@ class Raw:
     def __init__(self, path):
         self.socket, self._reader = socket.socket(socket.AF_UNIX), FrameReader()
         self.socket.connect(str(path))
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(TIMEOUT)
 
     def send(self, op, number=1, size=None, **args):
         request = {"id": number, "op": op, "args": args, "padding": bytes(300)}
@@ -87,7 +87,7 @@ def connect(alpha, monkeypatch):
 
 def take(node, agent, limit=1):
     client = node.client(agent)
-    messages = client.call("receive", limit=limit, wait=PATIENCE)["messages"]
+    messages = client.call("receive", limit=limit, wait=TIMEOUT)["messages"]
     client.call("ack", ids=[each["id"] for each in messages])
     client.close()
     return messages
@@ -108,7 +108,7 @@ def test_the_largest_body_with_the_most_data_crosses_whole(nodes, new_agent, fir
 
 
 def test_a_body_one_byte_over_the_receivers_limit_is_refused_there(nodes):
-    sent = nodes[1].call("send", to="user@alpha", body="x" * (MIB + 1), wait=PATIENCE)
+    sent = nodes[1].call("send", to="user@alpha", body="x" * (MIB + 1), wait=TIMEOUT)
     assert (sent["state"], "1 MiB" in sent["reason"]) == ("refused", True)
 
 

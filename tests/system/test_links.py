@@ -9,15 +9,15 @@ from contextlib import ExitStack, suppress
 import pytest
 import trio
 
-from envelope.framing import MAX_FRAME, frame
 from envelope.sealing import Seal
-from envelope.units import MIB
-from mesh.gate import MAX_STRANGERS
-from mesh.link import MAX_GREETING, LinkLost
-from node.home import Home
-from node.logfile import LOG_SIZE, OLD_LOGS
+from mesh.link.greeting import MAX_STRANGERS
+from mesh.link.link import MAX_GREETING, LinkLost
+from meshpost.home import Home
+from meshpost.protocol.framing import MAX_FRAME, frame
+from meshpost.units import MIB
+from node.daemon.logfile import LOG_SIZE, OLD_LOGS
 from tests.mesh.bare_peer import BarePeer, letter
-from tests.system.harness import PATIENCE, eventually, pair
+from tests.system.harness import TIMEOUT, eventually, pair
 
 GARBAGE = random.Random(1).randbytes(100_000)
 
@@ -33,10 +33,10 @@ def nodes(make_shared_node):
 def alpha(nodes):
     """After each test, its link to beta has not dropped and its memory has hardly grown."""
     alpha, beta = nodes
-    assert beta.call("send", to="user@alpha", body="before", wait=PATIENCE)["state"] == "delivered"
+    assert beta.call("send", to="user@alpha", body="before", wait=TIMEOUT)["state"] == "delivered"
     memory, drops = alpha.daemon.memory_info().rss, alpha.log.count("beta is offline")
     yield alpha
-    assert beta.call("send", to="user@alpha", body="after", wait=PATIENCE)["state"] == "delivered"
+    assert beta.call("send", to="user@alpha", body="after", wait=TIMEOUT)["state"] == "delivered"
     assert alpha.log.count("beta is offline") == drops
     assert alpha.daemon.memory_info().rss - memory < 20 * MIB
 
@@ -63,7 +63,7 @@ async def peer(alpha, dial):
 
 
 def connect(node):
-    return socket.create_connection(("127.0.0.1", node.port), PATIENCE)
+    return socket.create_connection(("127.0.0.1", node.port), TIMEOUT)
 
 
 def rest_of(connection):

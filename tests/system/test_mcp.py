@@ -7,7 +7,7 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.system.harness import MESHPOST, PATIENCE, eventually, pair
+from tests.system.harness import MESHPOST, TIMEOUT, eventually, pair
 
 TOOLS = ["send", "receive", "agents", "task", "done", "watch", "end_turn"]
 
@@ -65,11 +65,11 @@ async def test_official_clients_on_two_nodes_mail_each_other(alpha, make_node):
         assert "worker@beta: idle" in await use(pm, "agents")
 
         await use(pm, "send", to="worker@beta", body="Größe?\r\n😀")
-        mail = await use(worker, "receive", wait=PATIENCE)
+        mail = await use(worker, "receive", wait=TIMEOUT)
         assert "\nGröße?\r\n😀\n" in mail
         question = re.search(r"Message (\w+) from pm@alpha", mail)[1]
         await use(worker, "send", reply_to=question, body="Large.")
-        assert f"answering {question}" in await use(pm, "receive", wait=PATIENCE)
+        assert f"answering {question}" in await use(pm, "receive", wait=TIMEOUT)
         assert "Call again with" in await use(pm, "send", error=True, text="Hi.")
         assert "turn is over" in await use(pm, "end_turn")
     assert alpha.client("pm").inbox() == beta.client("worker").inbox() == []
@@ -97,15 +97,15 @@ def test_a_cancelled_call_loses_no_mail_even_if_its_result_was_written(alpha, ne
     client.write("tools/call", 1, name="receive", arguments={"wait": 50})
     client.write("notifications/cancelled", requestId=1)
     alpha.client().send(name, "Precious.")
-    assert "Precious." in client.call(2, "receive", wait=PATIENCE)
+    assert "Precious." in client.call(2, "receive", wait=TIMEOUT)
     client.write("notifications/cancelled", requestId=2)
-    assert "Precious." in client.call(3, "receive", wait=PATIENCE)
+    assert "Precious." in client.call(3, "receive", wait=TIMEOUT)
     assert client.call(4, "receive") == "No mail."
 
     client.process.stdin.write("not JSON, and cancelled\n")
     assert name in client.call(5, "agents")
     client.write("tools/call", 6, name="receive", arguments={"wait": 50})
-    _, errors = client.process.communicate(timeout=PATIENCE)
+    _, errors = client.process.communicate(timeout=TIMEOUT)
     assert client.process.returncode == 0
     assert "Traceback" not in errors
 
@@ -118,6 +118,6 @@ def test_mail_that_cannot_be_written_to_the_client_stays_unread(alpha, new_agent
     reader = alpha.client(name)
     eventually(lambda: reader.inbox()[0].redelivered)
     client.process.stdin.close()
-    assert client.process.wait(PATIENCE) == 0
+    assert client.process.wait(TIMEOUT) == 0
     assert "Traceback" not in client.process.stderr.read()
-    assert [each.body for each in reader.receive(wait=PATIENCE)] == ["Precious."]
+    assert [each.body for each in reader.receive(wait=TIMEOUT)] == ["Precious."]

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from node.model_runner.conversation import CUT_OFF
+from node.agents.model_runner.conversation import CUT_OFF
 from tests import images
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer
 from tests.system.harness import eventually

@@ -7,10 +7,10 @@ import secrets
 import psutil
 import pytest
 
-from mesh.nats import pieces
-from mesh.nats.subjects import Subjects
-from mesh.nats.tunnel import MAX_TUNNELS
-from mesh.ticket import Ticket
+from mesh.carriers.nats import pieces
+from mesh.carriers.nats.subjects import Subjects
+from mesh.carriers.nats.tunnel import MAX_TUNNELS
+from mesh.peers.ticket import Ticket
 from tests.nats_cluster import Cluster, connected
 from tests.system.harness import SHOUT, eventually, has_ended, pair
 

@@ -11,7 +11,7 @@ from tests.nats_cluster import Cluster, connected
 from tests.nats_secrets import certificate, new_nkey, operator_mode
 from tests.system.harness import SHOUT, eventually, pair
 
-MANUAL = Path(__file__).parents[2] / "docs" / "nats.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/nats.md"
 PERMISSIONS = json.loads(re.search(r"```json\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
 SECRET = "correct-horse-battery"
 

@@ -13,7 +13,7 @@ import yaml
 
 from tests.system.harness import eventually, has_ended
 
-DOC = (Path(__file__).parents[2] / "docs" / "notices.md").read_text()
+DOC = (Path(__file__).parents[2] / "docs/guides/notices.md").read_text()
 NASTY = '$(touch pwned) `touch pwned`"\r\nX-Evil: 1\x1b[2J'
 POLICY = [{"from": "stranger", "action": "hold"}]
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure
-from tests.real_clients import PATIENCE, Gate, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Gate, Hired, RealClient, sealed_off
 from tests.system.harness import eventually, has_ended, pair
 
 
@@ -63,7 +63,7 @@ def test_a_p1_sent_during_a_tool_call_is_in_the_next_request_and_routine_mail_wa
     gate, agent = Gate(tmp_path), Hired(alpha, client.agent(*client.shell_allowed))
     client.model.will(client.shell(gate.command))
     agent.mail("Run the build.")
-    eventually(gate.is_reached, PATIENCE)
+    eventually(gate.is_reached, TIMEOUT)
     agent.mail("Lunch is at noon.")
     agent.mail("Use the blue branch.", "P1")
     gate.open()
@@ -79,8 +79,8 @@ def test_the_conversation_is_resumed_and_begins_anew_once_the_client_has_lost_it
     agent, user = Hired(alpha, client.agent(reply="stdout")), alpha.client()
     client.model.will(["Let me look.", Call("agents")], "Noted: café.", "It was heron.", "No idea.")
 
-    assert user.ask(agent.name, "The word is heron.", wait=PATIENCE).body == "Noted: café."
-    assert user.ask(agent.name, "What was the word?", wait=PATIENCE).body == "It was heron."
+    assert user.ask(agent.name, "The word is heron.", wait=TIMEOUT).body == "Noted: café."
+    assert user.ask(agent.name, "What was the word?", wait=TIMEOUT).body == "It was heron."
     assert "The word is heron." in client.model.requests[-1].text
     used = [(each["inputTokens"], each["outputTokens"]) for each in map(agent.ended, (1, 2))]
     assert used == [(2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS), (INPUT_TOKENS, OUTPUT_TOKENS)]
@@ -88,7 +88,7 @@ def test_the_conversation_is_resumed_and_begins_anew_once_the_client_has_lost_it
     for entry in (client.home / f".{client.name}").iterdir():
         if entry.name != "config.toml":
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-    assert user.ask(agent.name, "And now?", wait=PATIENCE).body == "No idea."
+    assert user.ask(agent.name, "And now?", wait=TIMEOUT).body == "No idea."
     assert "heron" not in client.model.requests[-1].text
 
 
@@ -99,7 +99,7 @@ def test_a_p0_ends_the_client_and_keeps_its_conversation_and_nothing_holds_the_t
     gate, agent = Gate(tmp_path), Hired(alpha, client.agent(*client.shell_allowed))
     client.model.will(["Dropping the tables now.", client.shell(gate.command)])
     agent.mail("Clean the database.")
-    eventually(gate.is_reached, PATIENCE)
+    eventually(gate.is_reached, TIMEOUT)
 
     family, token, words = alpha.daemon.children(recursive=True), None, []
     for process in family:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.model_server import Call
 from tests.programs import need
-from tests.real_clients import PATIENCE, Gate, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Gate, Hired, RealClient, sealed_off
 from tests.system.harness import eventually
 
 TOOLS = {"send", "receive", "agents", "task", "done", "watch"}
@@ -77,7 +77,7 @@ def test_a_connected_client_has_the_tools_and_gets_each_mail_at_its_moment(
     with ThreadPoolExecutor() as pool:
         turn = pool.submit(client.run, "Run the build.", *args)
         try:
-            eventually(lambda: gate.is_reached() or (turn.done() and turn.result()), PATIENCE)
+            eventually(lambda: gate.is_reached() or (turn.done() and turn.result()), TIMEOUT)
             assert status(alpha, agent) == "busy"
             peer.send(agent, "Lunch is at noon.")
             peer.send(agent, "Use the blue branch.", priority="P1")
@@ -150,8 +150,8 @@ def test_mail_wakes_a_client_that_is_idle_in_a_terminal(alpha, connected, termin
         assert any(text in each.text for each in client.model.requests), tmux("capture-pane", "-p")
         return status(alpha, agent) == "idle"
 
-    eventually(lambda: has_answered("Say that you are ready."), PATIENCE)
+    eventually(lambda: has_answered("Say that you are ready."), TIMEOUT)
     for body in ("The build is red.", "The build is green again."):
         alpha.client().send(agent, body)
-        eventually(lambda body=body: has_answered(body), PATIENCE)
+        eventually(lambda body=body: has_answered(body), TIMEOUT)
     assert alpha.client(agent).receive() == []

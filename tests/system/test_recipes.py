@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.programs import need
-from tests.system.harness import MESHPOST, PATIENCE
+from tests.system.harness import MESHPOST, TIMEOUT
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/guides/recipes.md").read_text()
 RECIPES = dict(re.findall(r"## ([^\n]*)\n\n```sh\n(.*?)```", MANUAL, re.DOTALL))
 
 
@@ -36,7 +36,7 @@ def shell(node, new_agent, tmp_path):
         for name, text in {"meshpost": f'exec {shlex.join(MESHPOST)} "$@"', **programs}.items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
             (tmp_path / name).chmod(0o755)
-        how = {"cwd": tmp_path, "env": env, "text": True, "timeout": PATIENCE}
+        how = {"cwd": tmp_path, "env": env, "text": True, "timeout": TIMEOUT}
         return subprocess.check_output(["sh", "-ec", script], **how)
 
     return run

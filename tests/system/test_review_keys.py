@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from node.cli.keys import Key, Keyboard
-from node.cli.output import escape
-from node.cli.spans import Span, fitted, wrapped
+from node.cli.terminal.keys import Key, Keyboard
+from node.cli.terminal.output import escape
+from node.cli.terminal.spans import Span, fitted, wrapped
 
 SENT = "\x1b[A\x1bOBé\x1b[200~a\r\nb\x1b[201~\x1b[1;5A\x1ba".encode()
 

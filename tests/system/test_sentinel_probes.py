@@ -7,9 +7,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from envelope.errors import BadInput, NotFound
+from meshpost.errors import BadInput, NotFound
 from tests.scheduler.probing import SIGNAL, Git, append, tmux_server
-from tests.system.harness import PATIENCE, eventually, pair
+from tests.system.harness import TIMEOUT, eventually, pair
 
 # It runs until the file that its message names exists.
 WAITS = "import os, time\npath = input()\nwhile not os.path.exists(path): time.sleep(0.02)"
@@ -38,7 +38,7 @@ def watch(client, kind, terms=None, **params):
 
 
 def notice(client):
-    (message,) = client.receive(limit=1, wait=PATIENCE)
+    (message,) = client.receive(limit=1, wait=TIMEOUT)
     client.ack([message.id])
     return message
 

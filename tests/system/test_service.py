@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from node.home import Home
-from node.init import initialise
-from node.service import service_for
+from meshpost.home import Home
+from node.admin.init import initialise
+from node.admin.service import service_for
 from tests.programs import need
-from tests.system.harness import PATIENCE, eventually
+from tests.system.harness import TIMEOUT, eventually
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
 
@@ -89,5 +89,5 @@ def test_the_launchd_jobs_command_runs_the_node_and_stops_it(node):
             eventually(lambda: "is up" in node.log and node.call("status"))
         finally:
             job.terminate()
-        assert job.wait(PATIENCE) == 0
+        assert job.wait(TIMEOUT) == 0
     assert "stopped" in node.log

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import images
-from tests.system.harness import MESHPOST, PATIENCE, pair
+from tests.system.harness import MESHPOST, TIMEOUT, pair
 
 pytestmark = images.MAY_BUILD
 
@@ -65,7 +65,7 @@ def gamma(make_shared_node, alpha, tmp_path_factory):
 
 
 def end_of(giver, sent):
-    [notice] = giver.receive(wait=2 * PATIENCE)
+    [notice] = giver.receive(wait=2 * TIMEOUT)
     assert notice.reply_to == sent["id"]
     return notice
 
@@ -87,7 +87,7 @@ def test_a_worker_that_its_node_runs_finishes_a_task(request, giver, node, worke
 def test_an_attached_worker_says_that_it_is_blocked(beta, giver, new_agent):
     name = new_agent(beta)
     sent = giver.call("task", to=f"{name}@beta", body="Build it.")
-    [task] = beta.json("recv", "--as", name, "--wait", PATIENCE)
+    [task] = beta.json("recv", "--as", name, "--wait", TIMEOUT)
     beta.run("done", task["data"]["run"], "--blocked", "--notes", "no key", "--as", name)
     notice = end_of(giver, sent)
     assert (notice.data["status"], notice.data["notes"]) == ("blocked", "no key")
@@ -97,7 +97,7 @@ def test_an_attached_worker_says_that_it_is_blocked(beta, giver, new_agent):
 def test_a_done_that_is_written_while_the_node_is_down_is_heard(beta, giver, new_agent):
     name = new_agent(beta)
     sent = giver.call("task", to=f"{name}@beta", body="Build it.")
-    [task] = beta.client(name).receive(wait=PATIENCE)
+    [task] = beta.client(name).receive(wait=TIMEOUT)
     beta.kill()
     subprocess.run(["sh", "-c", FOLDER + PLAIN_SHELL], input=task.body, text=True, check=True)
     assert Path(task.data["runDir"], "DONE").exists()
@@ -113,10 +113,10 @@ def test_a_containers_done_cannot_be_a_link_to_the_host(gamma, giver):
 
 def test_a_container_watches_only_its_own_mounts(gamma):
     gamma.call("agents.add", name="listener")
-    answer = gamma.client().ask("curious", "go", wait=4 * PATIENCE).body
+    answer = gamma.client().ask("curious", "go", wait=4 * TIMEOUT).body
     assert answer.splitlines() == ["outside 1", "cmd 1", "link 0", "own 0"]
     listener = gamma.client("listener")
-    notices = [each for _ in range(2) for each in listener.receive(limit=1, wait=PATIENCE)]
+    notices = [each for _ in range(2) for each in listener.receive(limit=1, wait=TIMEOUT)]
     assert {each.kind: "/workspace/own" in each.body for each in notices} == {
         "sentinel.exhausted": False,
         "sentinel.matched": True,

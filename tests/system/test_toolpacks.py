@@ -8,7 +8,7 @@ import psutil
 import pytest
 import yaml
 
-from envelope.errors import BadInput, MeshpostError, NotFound, Refused, TimedOut
+from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, TimedOut
 from tests.system.harness import MESHPOST, eventually, has_ended
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/toolpacks/project.yaml"

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from envelope.errors import NotFound
-from envelope.units import DAY, HOUR, MINUTE
+from meshpost.errors import NotFound
+from meshpost.units import DAY, HOUR, MINUTE
 from node.console import excerpts, letters
 from node.console.excerpts import Excerpt
 from node.console.visit import LAST, PAGE, Visit
-from scheduler import activations, signals
-from scheduler.activations import Activation
 from scheduler.runners.runner import LOG
+from scheduler.state import activations, signals
+from scheduler.state.activations import Activation
 
 MAX_LANES = 30
 SPANS = (  # Seconds across the picture.

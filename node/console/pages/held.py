@@ -4,8 +4,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from envelope.lifecycle import State
-from mesh import peers
+from mesh.peers import peers
+from meshpost.protocol.lifecycle import State
 from node.console import excerpts, letters
 from node.console.letters import Letter
 from node.console.visit import PAGE, Visit
@@ -37,7 +37,7 @@ def _case(visit: Visit, letter: Letter) -> dict[str, Any]:
     peer = peers.by_number(db, letter.origin)
     earlier = letters.thread_before(db, letter, THREAD_SO_FAR + 1)
     recipient = letter.destination.partition("@")[0]
-    if_accepted = visit.node.desk.policy.decide(
+    if_accepted = visit.node.mail.policy.decide(
         letter.source, recipient, letter.priority, letter.kind, "accept"
     )
     return {

@@ -5,14 +5,14 @@ from itertools import islice
 from starlette.responses import RedirectResponse, Response
 
 from envelope.address import USER
-from envelope.errors import BadInput, NotFound
-from envelope.ids import is_id, new_id
-from envelope.lifecycle import UNACKED, State
-from mesh import peers
+from mesh.peers import peers
+from meshpost.errors import BadInput, NotFound
+from meshpost.protocol.ids import is_id, new_id
+from meshpost.protocol.lifecycle import UNACKED, State
 from node.console import excerpts, letters
 from node.console.visit import LAST, PAGE, Visit
 from node.mail import messages
-from scheduler import agents, signals
+from scheduler.state import agents, signals
 
 NEIGHBOURS = 10  # Of a thread, on each side of the open message.
 MAX_SUGGESTIONS = 200

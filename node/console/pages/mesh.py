@@ -5,12 +5,12 @@ from itertools import islice
 from starlette.responses import Response
 
 from envelope.status import AgentStatus
-from mesh import peers
-from node.api import roster
+from mesh.peers import peers
+from node.api.agents import shown
 from node.console import picture
 from node.console.visit import PAGE, Visit
 from node.mail import mailbox
-from scheduler import agents
+from scheduler.state import agents
 
 COUNTED = 1_000  # Saying why an agent waits counts its mail, so past this only the total is given.
 
@@ -45,4 +45,4 @@ def _note(visit: Visit, node: str, status: AgentStatus) -> str:
     unread = mailbox.usage(visit.db, (mailbox.UNREAD, agent.address))[0]
     if agent.error or unread > COUNTED:
         return agent.error or f"{unread:,} waiting"
-    return roster.shown(visit.call, agent)["why"] or ""
+    return shown(visit.call, agent)["why"] or ""

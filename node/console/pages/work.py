@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from node.api.scheduling import REPORT_IN_LIST
+from node.api.projects import REPORT_IN_LIST
 from node.console import excerpts
 from node.console.visit import PAGE, Visit
-from scheduler import projects
+from scheduler.state import projects
 
 
 async def overview(visit: Visit) -> Response:

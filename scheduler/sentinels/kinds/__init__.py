@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from envelope.errors import BadInput, did_you_mean, quoted
+from meshpost.errors import BadInput
+from meshpost.text import did_you_mean, quoted
 from scheduler.sentinels.probe import Probe
 
 NAMES = ("file", "done", "pid", "log", "tmux", "git", "http", "cmd", "idle")

@@ -5,8 +5,9 @@ import shlex
 import shutil
 from pathlib import Path
 
-from envelope.errors import BadInput, quoted
-from scheduler.section import Section
+from meshpost.errors import BadInput
+from meshpost.text import quoted
+from scheduler.config.section import Section
 from scheduler.sentinels import lines, politeness, short_command
 from scheduler.sentinels.probe import Broken, Evidence, Probe
 

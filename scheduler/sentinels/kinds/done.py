@@ -6,11 +6,11 @@ from typing import Any
 
 import trio
 
-from envelope.errors import BadInput
-from envelope.units import MINUTE, show_size
-from scheduler.section import Section
+from meshpost.done_file import DONE, DRAFT, REPORT
+from meshpost.errors import BadInput
+from meshpost.units import MINUTE, show_size
+from scheduler.config.section import Section
 from scheduler.sentinels.done_fields import MAX_DONE, Unfinished, fields_of, summary_of
-from scheduler.sentinels.done_file import DONE, DRAFT, REPORT
 from scheduler.sentinels.probe import Broken, Evidence, Probe, Ring, Surroundings
 from scheduler.sentinels.reach import TICK, version_of
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import trio
 
-from envelope.units import MINUTE, show_time
-from scheduler.section import Section
+from meshpost.units import MINUTE, show_time
+from scheduler.config.section import Section
 from scheduler.sentinels.probe import Evidence, Probe, Ring, Surroundings
 from scheduler.sentinels.reach import TICK, version_of
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from envelope.errors import BadInput, quoted
-from scheduler.section import Section
+from meshpost.errors import BadInput
+from meshpost.text import quoted
+from scheduler.config.section import Section
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.probe import Evidence, Probe, Surroundings
 from scheduler.sentinels.repository import Repository

@@ -8,8 +8,9 @@ import httpx
 import trio
 from pydantic import Field
 
-from envelope.errors import BadInput, quoted
-from scheduler.section import Section
+from meshpost.errors import BadInput
+from meshpost.text import quoted
+from scheduler.config.section import Section
 from scheduler.sentinels import politeness
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import Pattern

@@ -3,10 +3,10 @@
 import trio
 
 from envelope.status import IDLE, OFFLINE, OWN_STATUS, PEER_STATUS, AgentStatus
-from envelope.units import show_time
-from scheduler import agents, signals
-from scheduler.section import Section
+from meshpost.units import show_time
+from scheduler.config.section import Section
 from scheduler.sentinels.probe import Evidence, Probe, Ring
+from scheduler.state import agents, signals
 
 # Seconds. Another node's mail cannot be seen, but an agent that has some is idle only for a moment.
 SETTLE = 0.25

@@ -5,7 +5,8 @@ from typing import Any
 
 import trio
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 from scheduler.sentinels import lines
 from scheduler.sentinels.line_probe import LineParams, LineProbe
 from scheduler.sentinels.log_tail import LogTail

@@ -10,9 +10,9 @@ import psutil
 import trio
 from pydantic import Field
 
-from envelope.errors import BadInput
-from envelope.units import MINUTE
-from scheduler.section import Section
+from meshpost.errors import BadInput
+from meshpost.units import MINUTE
+from scheduler.config.section import Section
 from scheduler.sentinels.probe import Evidence, Probe, Ring
 
 POLL = 0.25  # Seconds between looks, where the kernel will not tell.

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from envelope.errors import BadInput, quoted
+from meshpost.errors import BadInput
+from meshpost.text import quoted
 from scheduler.sentinels import screen, short_command
 from scheduler.sentinels.line_probe import Hit, LineParams, LineProbe
 from scheduler.sentinels.lines import excerpt

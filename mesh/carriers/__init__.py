@@ -1,0 +1,1 @@
+"""Reaching a peer that has no link with us, through a relay or NATS."""

@@ -1,0 +1,166 @@
+"""The JetStream stream that keeps parcels, and this node's consumer of it."""
+
+import json
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any, NoReturn
+
+import trio
+
+from envelope.ports import Clock
+from mesh.carriers.nats.access import NatsAccess
+from mesh.carriers.nats.connection import (
+    ANSWER_TIMEOUT,
+    BrokerLost,
+    Heard,
+    NatsConnection,
+    Unanswered,
+)
+from mesh.carriers.nats.pieces import MAX_PIECES
+from mesh.carriers.nats.subjects import Subjects, key_in
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields
+from meshpost.units import DAY, MIB
+
+BATCH = 64  # Pieces asked for at once.
+MAX_UNREAD = 32 * MIB
+PULL_LASTS = 5  # Seconds. A server that fails takes our request with it.
+ACK_TIMEOUT = 60  # Seconds after which the server brings a piece again.
+FORGET_AFTER = 90 * DAY  # The consumer of a node that never comes back.
+MAX_ROLL = 20_000
+
+_NANO = 10**9
+_NO_STREAM, _NO_CONSUMER, _UNAVAILABLE = 10059, 10014, 10008
+_ACK = re.compile(r"\$JS\.ACK\.(?:[\w-]+\.){2,4}\d+\.\d+\.\d+\.(\d{1,20})\.\d+(?:\.\w+)?")
+# A parcel goes when it is acked, or replaced in its slot, and never to make room.
+_RULES = {"retention": "workqueue", "max_msgs_per_subject": 1, "discard": "new"}
+
+
+class Declined(BrokerLost):
+    def __init__(self, error: Fields) -> None:
+        super().__init__(f"JetStream says: {(error.get('description', str) or 'no')[:120]}")
+        self.number = error.get("err_code", int)
+
+
+class Stream:
+    def __init__(
+        self, connection: NatsConnection, terms: NatsAccess, key: bytes, clock: Clock
+    ) -> None:
+        self._connection, self._terms, self._key, self._clock = connection, terms, key, clock
+        self._subjects, self._consumer = Subjects(terms.name), f"{terms.name}.{key.hex()}"
+        self._skew = 0.0  # The cluster's clock less ours.
+
+    async def open(self) -> None:
+        await self._find_or_make()
+        # A new consumer starts from the oldest piece. The old one would hold back those that it
+        # had sent to our last connection, and bring them late and out of order.
+        await self._ask_unless(_NO_CONSUMER, f"CONSUMER.DELETE.{self._consumer}")
+        own = self._subjects.mail_for(self._key)
+        config = {
+            "durable_name": self._key.hex(),
+            "filter_subject": own,
+            "deliver_policy": "all",
+            "ack_policy": "explicit",
+            "ack_wait": ACK_TIMEOUT * _NANO,
+            "max_ack_pending": 2 * MAX_PIECES,
+            "inactive_threshold": int(FORGET_AFTER) * _NANO,
+        }
+        request = {"stream_name": self._terms.name, "config": config}
+        made = await self._ask(f"CONSUMER.CREATE.{self._consumer}.{own}", request)
+        try:
+            created = datetime.fromisoformat(made.need("created", str)).timestamp()
+        except (ValueError, OverflowError):
+            raise Malformed("JetStream's answer has a bad time.") from None
+        self._skew = created - self._clock.now()
+
+    async def members(self) -> list[bytes]:
+        """The nodes that collect from this stream, whether or not they are connected now."""
+        names: list[str] = []
+        while len(names) < MAX_ROLL:
+            page = await self._ask(f"CONSUMER.NAMES.{self._terms.name}", {"offset": len(names)})
+            names += (more := page.each("consumers", str))
+            if not more or len(names) >= page.need("total", int):
+                break
+        return list(filter(None, map(key_in, names)))
+
+    async def store(self, subject: str, piece: bytes) -> str | None:
+        """Why not, if it was not stored."""
+        try:
+            await self._request(subject, piece)
+        except Declined as refusal:
+            if refusal.number == _UNAVAILABLE:
+                raise
+            return f"the NATS stream has no room ({refusal})"
+        return None
+
+    async def collect(self, take: Callable[[Heard, float], Awaitable[None]]) -> NoReturn:
+        """Give `take` each piece and its age. It stays in the stream until `ack`."""
+        replies = f"{self._subjects.replies}.{secrets.token_hex(12)}"
+        subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}"
+        pull = json.dumps({"batch": BATCH, "expires": PULL_LASTS * _NANO}).encode()
+        async with self._connection.subscribed(replies, MAX_UNREAD) as inbox:
+            while True:
+                self._connection.publish(subject, pull, replies)
+                for _ in range(BATCH):
+                    with trio.move_on_after(PULL_LASTS + ANSWER_TIMEOUT) as silence:
+                        heard = await inbox.receive()
+                    if silence.cancelled_caught:
+                        raise BrokerLost("JetStream has stopped answering")
+                    if stamp := _ACK.fullmatch(heard.reply):
+                        now = self._clock.now() + self._skew
+                        await take(heard, max(now - int(stamp[1]) / _NANO, 0))
+                    elif heard.status == "408":  # The request has run its time.
+                        break
+                    elif heard.status:
+                        raise BrokerLost("the stream has gone, or moved to another server")
+
+    def ack(self, reply: str) -> None:
+        self._connection.publish(reply, b"+ACK")
+
+    async def _find_or_make(self) -> None:
+        terms = self._terms
+        needed = {"subjects": [self._subjects.all_mail], **_RULES}
+        found = await self._ask_unless(_NO_STREAM, f"STREAM.INFO.{terms.name}")
+        if found is None:
+            room = {"max_bytes": terms.size, "max_age": int(terms.keep * _NANO)}
+            config = {"name": terms.name, "storage": "file", "num_replicas": terms.replicas}
+            try:
+                await self._ask(f"STREAM.CREATE.{terms.name}", config | room | needed)
+            except Declined as refusal:
+                raise BrokerLost(
+                    f"the stream cannot be made ({refusal}); check node.nats.size and replicas"
+                ) from None
+            return
+        for name, value in needed.items():
+            if found.need("config", dict).get(name) != value:
+                raise BrokerLost(
+                    f"the stream {terms.name} does not have {name}: {json.dumps(value)}; if it is "
+                    "not meshpost's, choose another node.nats.name"
+                )
+
+    async def _ask_unless(self, missing: int, what: str) -> Fields | None:
+        try:
+            return await self._ask(what)
+        except Declined as refusal:
+            if refusal.number != missing:
+                raise
+            return None
+
+    async def _ask(self, what: str, request: dict[str, Any] | None = None) -> Fields:
+        data = json.dumps(request).encode() if request else b""
+        return await self._request(f"$JS.API.{what}", data)
+
+    async def _request(self, subject: str, data: bytes) -> Fields:
+        try:
+            answer = Fields(json.loads(await self._connection.request(subject, data)))
+        except Unanswered:
+            raise BrokerLost(
+                "JetStream does not answer; check that it is on, and that most servers are up"
+            ) from None
+        except (ValueError, RecursionError):
+            raise Malformed("JetStream's answer is not JSON.") from None
+        if error := answer.get("error", dict):
+            raise Declined(Fields(error))
+        return answer

@@ -1,0 +1,225 @@
+"""Keeping one link to one peer: dialling with backoff, and choosing when both ends dial."""
+
+import logging
+import random
+from contextlib import suppress
+from typing import NamedTuple
+
+import trio
+
+from envelope.backoff import Backoff
+from envelope.card import Card
+from envelope.ports import Transaction
+from envelope.status import PEER_STATUS
+from mesh.carriers.carrier import Addressee
+from mesh.carriers.relay_server import Relay
+from mesh.carriers.route import Detour
+from mesh.exchange import exchange
+from mesh.link.dialling import LINK_ERRORS, Connect, dial, explain
+from mesh.link.greeting import Greeted, Greeter
+from mesh.peers import introductions, peers
+from mesh.peers.peers import NOTE_SEEN_EVERY, Peer
+from mesh.this_node import ThisNode
+from meshpost.errors import CannotStore, MeshpostError, Refused
+
+DIAL_BACKOFF = Backoff(first=0.2, factor=1.6, cap=30)
+# Two links that open this close together were dialled at once.
+SAME_MOMENT = 5
+# A link that dies younger than this does not reset the backoff, so a fault cannot spin.
+HEALTHY_AGE = 2
+LOGGED_FLAPS = 3  # After this many such links in a row, the log waits for one that lasts.
+
+log = logging.getLogger(__name__)
+
+
+class Means(NamedTuple):
+    """What all of a node's contacts share."""
+
+    greeter: Greeter
+    connect: Connect
+    relay: Relay | None
+    addressee: Addressee
+
+
+class Route(NamedTuple):
+    via: str | None  # The carrier's name; None for a link.
+    heard_at: float | None  # None while the peer is not at the other end.
+    skew: float  # Its clock less ours.
+
+    @property
+    def is_online(self) -> bool:
+        return self.heard_at is not None
+
+
+def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool:
+    """A peer dials only when it has no link, so the old one is dead, unless the two crossed."""
+    crossed = new.boot == old.boot and new.dialled != old.dialled and old_age < SAME_MOMENT
+    return not crossed or new.dialled == (own_key < new.card.key)
+
+
+class Contact:
+    """Owns every link to its peer, from the greeting until it is closed."""
+
+    def __init__(self, this_node: ThisNode, means: Means, peer: Peer) -> None:
+        self._this_node, self._means = this_node, means
+        self._number, self._name, self._card = peer.number, peer.name, peer.card
+        self._linked_at = 0.0
+        self._failures = self._flaps = 0
+        self._last_error: str | None = None
+        self._changed = trio.Event()
+        self._scope = trio.CancelScope()
+        self._detouring = trio.CancelScope()
+        self.current: Greeted | None = None
+        self.detour = Detour(this_node, peer)
+
+    @property
+    def route(self) -> Route | None:
+        if self.current:
+            return Route(None, self.current.link.heard_at, self.current.skew)
+        carrier, pulse = self.detour.carrier, self.detour.pulse
+        return Route(carrier.name, pulse.heard_at, pulse.skew) if carrier else None
+
+    def update(self, signed_card: bytes) -> None:
+        """New addresses are tried at once."""
+        if signed_card != self._card.signed:
+            addresses, self._card = self._card.addresses, Card.verify(signed_card)
+            if self._card.addresses != addresses:
+                self._failures = 0
+                self._announce_change()
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        with self._scope:
+            async with trio.open_nursery() as self._links:
+                self._links.start_soon(self._go_round)
+                task_status.started()
+                while True:
+                    await self._keep_linked()
+
+    def stop(self) -> None:
+        self._scope.cancel()
+        self.detour.pulse.stop()
+        self._this_node.presence.forget(self._number)
+
+    def adopt(self, greeted: Greeted) -> None:
+        old, age = self.current, trio.current_time() - self._linked_at
+        if old and not replaces(greeted, old, age, self._this_node.keys.public):
+            self._links.start_soon(greeted.link.aclose)
+            return
+        if old:
+            old.link.drop("a newer link took its place")
+        elif self._flaps < LOGGED_FLAPS:
+            log.info("%s is online", self._name)
+        self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
+        self._last_error = None
+        self._detouring.cancel()
+        self._announce_change()
+        self._links.start_soon(self._use, greeted)
+
+    async def _keep_linked(self) -> None:
+        changed = self._changed
+        if self.current or not self._card.addresses:
+            await changed.wait()
+            return
+        if self._failures:
+            clock, pause = (
+                self._this_node.clock,
+                DIAL_BACKOFF.delay(self._failures, random.random()),
+            )
+            due = clock.now() + pause
+            with clock.timeout_after(pause):
+                await changed.wait()
+                return
+            if clock.now() - due > DIAL_BACKOFF.cap:
+                self._failures = 0  # The machine slept, and its network may need a moment more.
+        try:
+            self.adopt(await self._dial())
+        except MeshpostError as error:
+            if not self.current:
+                await self._note_failure(str(error))
+
+    async def _dial(self) -> Greeted:
+        card = self._card
+        greeted = await dial(
+            self._means.greeter, self._means.connect, card.addresses, card.link_key
+        )
+        if greeted.card.key != card.key:
+            await greeted.link.aclose()
+            raise Refused("another node answers there")
+        return greeted
+
+    async def _note_failure(self, error: str) -> None:
+        self._failures += 1
+        if error != self._last_error:  # Days of the same failure are one line.
+            log.info("cannot reach %s: %s", self._name, error)
+            self._last_error = error
+        with suppress(CannotStore):
+            await self._this_node.store.run(
+                lambda tx: peers.note_failed_dial(tx, self._number, error)
+            )
+
+    async def _use(self, greeted: Greeted) -> None:
+        reason = "this node is stopping"
+        try:
+            await self._note_seen(greeted)
+            await self._converse(greeted)
+        except* LINK_ERRORS as errors:
+            reason = explain(errors)
+        except* Exception:
+            reason = "a fault in meshpost"
+            log.exception("the link to %s failed", self._name)
+        finally:
+            if self.current is greeted:
+                if self._flaps < LOGGED_FLAPS:
+                    log.info("%s is offline: %s", self._name, reason)
+                healthy = trio.current_time() - self._linked_at >= HEALTHY_AGE
+                self._flaps = 0 if healthy else self._flaps + 1
+                self.current, self._failures = None, 1 if healthy else self._failures + 1
+                self._this_node.presence.forget(self._number)
+                self._announce_change()
+            await greeted.link.aclose()
+        if self.current is None:
+            await self._note_seen(greeted)
+
+    async def _converse(self, greeted: Greeted) -> None:
+        this_node, means = self._this_node, self._means
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self._note_lasting, greeted)
+            await exchange(
+                this_node, self._number, self._name, greeted, means.relay, means.addressee
+            )
+
+    async def _go_round(self) -> None:
+        """A link is preferred, so the detour runs only while there is none."""
+        while True:
+            while self.current:
+                await self._changed.wait()
+            with trio.CancelScope() as self._detouring:
+                try:
+                    await self.detour.run()
+                except Exception:
+                    log.exception("the detour to %s failed", self._name)
+                    self._this_node.presence.forget(self._number)
+                    await trio.sleep(DIAL_BACKOFF.cap)
+
+    async def _note_lasting(self, greeted: Greeted) -> None:
+        await trio.sleep(HEALTHY_AGE)
+        if self._flaps >= LOGGED_FLAPS:
+            log.info("%s is online, after %d links that broke at once", self._name, self._flaps)
+        self._flaps = 0
+        while True:
+            await trio.sleep(NOTE_SEEN_EVERY)
+            await self._note_seen(greeted)
+
+    async def _note_seen(self, greeted: Greeted) -> None:
+        def note(tx: Transaction) -> None:
+            peers.note_seen(tx, self._number, greeted.link.heard_at)
+            if self.current is greeted and (peer := peers.by_number(tx.db, self._number)):
+                introductions.adopt_card(tx, peer, greeted.card)
+
+        with suppress(CannotStore):
+            await self._this_node.store.run(note)
+
+    def _announce_change(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+        self._this_node.store.touch(PEER_STATUS)

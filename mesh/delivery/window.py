@@ -1,0 +1,134 @@
+"""Which messages may leave for a peer next. Rules only: no I/O, and the time is passed in."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from envelope.backoff import Backoff
+from envelope.ports import NEVER
+from envelope.priority import PRIORITIES
+from envelope.receipt import LATER, Receipt
+from meshpost.units import MIB
+
+# What may be unacked at once. A P0 waits behind no more than this, and has a window of its own.
+WINDOW_MESSAGES = 384
+WINDOW_BYTES = 4 * MIB
+# Through a carrier, this much can go before the two nodes must next hear from each other.
+DETOUR_WINDOW = (8_192, 64 * MIB)
+# One envelope is closed once it has this much.
+ENVELOPE_MESSAGES = 128
+ENVELOPE_BYTES = MIB
+LATER_BACKOFF = Backoff(first=0.5, factor=2, cap=30)
+
+Lane = tuple[str, str, int]  # Sender, recipient and priority: mail in one lane keeps its order.
+
+
+class Waiting(NamedTuple):
+    number: int
+    sender: str
+    recipient: str
+    priority: int
+    size: int
+
+    @property
+    def lane(self) -> Lane:
+        return self.sender, self.recipient, self.priority
+
+
+class Choice(NamedTuple):
+    messages: list[Waiting]
+    cursors: list[int]
+
+
+class Window:
+    """The messages in flight on one route. A new route starts with a new window."""
+
+    def __init__(self, messages: int = WINDOW_MESSAGES, size: int = WINDOW_BYTES) -> None:
+        self._most, self._most_bytes = messages, size
+        self._in_flight: dict[str, Waiting] = {}
+        self._numbers: set[int] = set()
+        self._bytes = 0
+        self._last_in_lane: dict[Lane, str] = {}
+        # For each priority, the last message looked at, so that no look starts from the top.
+        self.cursors = [0] * len(PRIORITIES)
+        self._paused_until: dict[str, float] = {}
+        self._laters: dict[str, int] = {}
+
+    def choose(self, waiting: Callable[[int, int], Iterable[Waiting]]) -> Choice:
+        """The next envelope's messages. `waiting(priority, after)` lists the queue in order."""
+        chosen: list[Waiting] = []
+        size = 0
+        cursors = list(self.cursors)
+        flying = self._numbers
+
+        def has_room(priority: int) -> bool:
+            scale = 1 if priority else 2
+            return (
+                len(chosen) < ENVELOPE_MESSAGES
+                and size < ENVELOPE_BYTES
+                and len(flying) + len(chosen) < self._most * scale
+                and self._bytes + size < self._most_bytes * scale
+            )
+
+        for priority in range(len(cursors)):
+            if not has_room(priority):
+                break
+            for each in waiting(priority, cursors[priority]):
+                cursors[priority] = each.number
+                if each.recipient not in self._paused_until and each.number not in flying:
+                    chosen.append(each)
+                    size += each.size
+                    if not has_room(priority):
+                        break
+        return Choice(chosen, cursors)
+
+    def sent(self, choice: Choice, ids: Iterable[str]) -> list[str | None]:
+        """Put a choice in flight. Returns, for each message, the id that it must follow."""
+        self.cursors = choice.cursors
+        follows = []
+        for each, message_id in zip(choice.messages, ids, strict=True):
+            follows.append(self._last_in_lane.get(each.lane))
+            self._last_in_lane[each.lane] = message_id
+            self._in_flight[message_id] = each
+            self._numbers.add(each.number)
+            self._bytes += each.size
+        return follows
+
+    def answered(self, verdict: Receipt, now: float, jitter: float) -> None:
+        message = self._land(verdict.id)
+        if message is None:
+            return
+        recipient = message.recipient
+        if verdict.says != LATER:
+            self._laters.pop(recipient, None)
+            return
+        # What follows it to the same recipient is held back, and nothing else.
+        self._laters[recipient] = laters = self._laters.get(recipient, 0) + 1
+        self._paused_until[recipient] = now + LATER_BACKOFF.delay(laters, jitter)
+        for other in [key for key, each in self._in_flight.items() if each.recipient == recipient]:
+            self._land(other)
+
+    @property
+    def oldest(self) -> str | None:
+        return next(iter(self._in_flight), None)
+
+    def number_of(self, message_id: str) -> int:
+        return self._in_flight[message_id].number
+
+    @property
+    def next_retry(self) -> float:
+        return min(self._paused_until.values(), default=NEVER)
+
+    def resume(self, now: float) -> None:
+        """Lift the pauses that are over."""
+        if self.next_retry <= now:
+            self._paused_until = {to: at for to, at in self._paused_until.items() if at > now}
+            self.cursors = [0] * len(PRIORITIES)
+
+    def _land(self, message_id: str) -> Waiting | None:
+        message = self._in_flight.pop(message_id, None)
+        if message is not None:
+            self._numbers.discard(message.number)
+            self._bytes -= message.size
+            if self._last_in_lane.get(message.lane) == message_id:
+                del self._last_in_lane[message.lane]
+        return message

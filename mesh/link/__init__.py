@@ -1,0 +1,1 @@
+"""One encrypted connection between two nodes, from dialling to frames."""

@@ -1,0 +1,1 @@
+"""Who the other nodes are: pairing, cards, introductions and presence."""

@@ -1,0 +1,163 @@
+"""All of a node's links: it answers callers, joins by ticket, and keeps a contact per peer."""
+
+import logging
+import secrets
+from contextlib import suppress
+from sqlite3 import Connection
+
+import trio
+
+from envelope.card import Card
+from envelope.ports import Transaction
+from envelope.sealing import Seal
+from mesh.carriers.carrier import Carrier
+from mesh.carriers.relay_server import Relay
+from mesh.connector import Contact, Means, Route
+from mesh.link.dialling import LINK_ERRORS, Connect, Unreachable, dial, explain
+from mesh.link.greeting import Gate, Greeted, Greeter
+from mesh.peers import introductions, pairing, peers
+from mesh.peers.pairing import Admission
+from mesh.peers.peers import Peer
+from mesh.peers.ticket import Ticket
+from mesh.this_node import ThisNode
+from meshpost.errors import MeshpostError, Refused
+
+COMPLAIN_EVERY = 60  # Strangers get at most one line of the log in this many seconds.
+
+log = logging.getLogger(__name__)
+
+
+class Router:
+    def __init__(self, this_node: ThisNode, connect: Connect, relay: Relay | None = None) -> None:
+        self._this_node, self._connect = this_node, connect
+        self._greeter = Greeter(
+            this_node.keys, this_node.card, secrets.token_bytes(8), this_node.clock
+        )
+        self._means = Means(self._greeter, connect, relay, self)
+        self._gate = Gate()
+        self._contacts: dict[bytes, Contact] = {}
+        self._adding = trio.Lock()
+        self._next_complaint = -float("inf")
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Keeps a contact for each peer in the database, and no other."""
+        store = self._this_node.store
+        cards: dict[bytes, bytes] = {}
+
+        def read(db: Connection) -> dict[bytes, bytes]:
+            return {peer.key: peer.signed_card for peer in peers.everyone(db)}
+
+        def has_changed(tx: Transaction) -> bool | None:
+            return read(tx.db) != cards or bool(self._contacts.keys() - cards.keys()) or None
+
+        async with trio.open_nursery() as self._tasks:
+            while True:
+                cards = read(store.db)
+                for key in self._contacts.keys() - cards.keys():
+                    self._contacts.pop(key).stop()
+                for key, card in cards.items():
+                    if contact := self._contacts.get(key):
+                        contact.update(card)
+                    else:
+                        with suppress(MeshpostError):
+                            await self._contact(key)
+                task_status.started()
+                task_status = trio.TASK_STATUS_IGNORED
+                await store.until([peers.CHANGED], has_changed)
+
+    def link(self, peer: Peer) -> Greeted | None:
+        contact = self._contacts.get(peer.key)
+        return contact.current if contact else None
+
+    def route(self, peer: Peer) -> Route | None:
+        contact = self._contacts.get(peer.key)
+        return contact.route if contact else None
+
+    async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
+        """One from a node that we do not know is dropped. If it is introduced, it sends again."""
+        if peers.by_key(self._this_node.store.db, origin):
+            with suppress(Refused):
+                await (await self._contact(origin)).detour.take_parcel(via, sealed, age)
+
+    async def take_whisper(self, via: Carrier, origin: bytes, sealed: bytes) -> None:
+        if contact := self._contacts.get(origin):
+            await contact.detour.heartbeat.take(sealed)
+
+    async def answer(self, transport: trio.abc.Stream, host: str) -> None:
+        """Take over an incoming connection. Nothing that it sends can raise from here."""
+        adopted = False
+        try:
+            with self._gate.stranger(host):
+                await self._adopt(await self._greeter.answer(transport, self._admit))
+                adopted = True
+        except LINK_ERRORS as error:
+            if trio.current_time() >= self._next_complaint:
+                self._next_complaint = trio.current_time() + COMPLAIN_EVERY
+                log.info("turned away a connection from %s: %s", host, explain(error))
+        except Exception:
+            log.exception("a connection from %s failed", host)
+        finally:
+            if not adopted:
+                await trio.aclose_forcefully(transport)
+
+    async def join(self, ticket: Ticket, accept: bool, introduces: str | None = None) -> Peer:
+        """`introduces` is the standing for the nodes that the inviter introduces."""
+        store, own = self._this_node.store, self._this_node.card
+        pairing.check_name(store.db, own, ticket.name, ticket.link_key)
+        try:
+            greeted = await dial(
+                self._greeter, self._connect, ticket.addresses, ticket.link_key, ticket.secret
+            )
+        except Unreachable as error:
+            raise MeshpostError(
+                f"Cannot reach {ticket.name} ({error}). Check that it is up and that its port is "
+                "open; if it has another address, set `node.advertise` there and invite again."
+            ) from None
+        except Refused as refusal:
+            raise Refused(f"{ticket.name} refused: {refusal}") from None
+        try:
+            if greeted.ticket_was_used and peers.by_key(store.db, greeted.card.key):
+                raise Refused(
+                    f"The ticket has been used: this node is already paired with {ticket.name}. "
+                    "See `meshpost peers`."
+                )
+
+            def work(tx: Transaction) -> Peer:
+                peer = pairing.pair(tx, own, greeted.card, accept)
+                return peers.set_introduces(tx, peer, introduces) if introduces else peer
+
+            Seal(self._this_node.keys, greeted.card)
+            peer = await store.run(work)
+            await self._adopt(greeted)
+        except BaseException:
+            await greeted.link.aclose()
+            raise
+        return peer
+
+    async def _admit(self, card: Card, secret: bytes | None) -> Admission:
+        this_node = self._this_node
+        Seal(this_node.keys, card)  # Raises for a key that nothing can be sealed to.
+
+        def work(tx: Transaction) -> Admission:
+            admission = pairing.admit(tx, this_node.card, card, secret)
+            if admission.is_introduced:
+                introductions.introduce(tx, this_node.keys, admission.peer)
+            return admission
+
+        return await this_node.store.run(work)
+
+    async def _adopt(self, greeted: Greeted) -> None:
+        (await self._contact(greeted.card.key)).adopt(greeted)
+
+    async def _contact(self, key: bytes) -> Contact:
+        # Shielded, so that a peer which is on disk always gets its contact.
+        with trio.CancelScope(shield=True):
+            async with self._adding:
+                peer = peers.by_key(self._this_node.store.db, key)
+                if peer and key not in self._contacts:
+                    contact = Contact(self._this_node, self._means, peer)
+                    self._contacts[key] = contact
+                    await self._tasks.start(contact.run)
+        if key not in self._contacts:
+            raise Refused("It was unpaired meanwhile.")
+        return self._contacts[key]

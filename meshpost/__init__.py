@@ -1,0 +1,54 @@
+"""Send and receive meshpost's mail from Python: the clients, their records and their errors.
+
+The public names load on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from meshpost.client.asynchronous import AsyncClient
+    from meshpost.client.blocking import Client
+    from meshpost.errors import (
+        BadInput,
+        CannotStore,
+        MeshpostError,
+        NodeDown,
+        NotFound,
+        Refused,
+        TimedOut,
+    )
+    from meshpost.records import Message, Notice, Sent, Sentinel, Timer
+
+__all__ = [
+    "AsyncClient",
+    "BadInput",
+    "CannotStore",
+    "Client",
+    "MeshpostError",
+    "Message",
+    "NodeDown",
+    "NotFound",
+    "Notice",
+    "Refused",
+    "Sent",
+    "Sentinel",
+    "TimedOut",
+    "Timer",
+]
+
+_MODULES = dict.fromkeys(__all__, "meshpost.errors") | {
+    "AsyncClient": "meshpost.client.asynchronous",
+    "Client": "meshpost.client.blocking",
+    **dict.fromkeys(("Message", "Notice", "Sent", "Sentinel", "Timer"), "meshpost.records"),
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

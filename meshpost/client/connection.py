@@ -1,0 +1,147 @@
+"""One connection to a node's socket. Nothing here waits: each client does that in its own way."""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from meshpost.client.steps import ConnectionLost
+from meshpost.errors import BY_CODE, MeshpostError, NodeDown
+from meshpost.home import Home, short_path
+from meshpost.protocol.codec import Fields
+from meshpost.protocol.framing import LOCAL_API_VERSION, FrameReader, frame
+from meshpost.records import Json
+from meshpost.units import KIB
+
+READ_SIZE = 256 * KIB
+# A socket whose backlog is full gives no sign when it has room again.
+BACKLOG_PAUSE = 0.02
+_HELLO = 0
+
+
+class Target:
+    """Which node to call, and as whom."""
+
+    def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
+        self.hello = {
+            "version": LOCAL_API_VERSION,
+            "agent": agent if agent is not None else os.environ.get("MESHPOST_AGENT") or None,
+            "token": os.environ.get("MESHPOST_TOKEN") or None,
+        }
+        if not home and (named := os.environ.get("MESHPOST_SOCKET")):
+            self.place = self.socket = Path(named).absolute()
+        else:
+            found = Home.find(home)
+            self.place, self.socket = found.path, found.socket
+
+    def down(self) -> NodeDown:
+        return NodeDown(f"No node is running at {self.place}. Start it with: meshpost up -d")
+
+    def lost(self) -> ConnectionLost:
+        return ConnectionLost(
+            f"The node at {self.place} went away before it answered. Check it with: meshpost status"
+        )
+
+    def frozen(self) -> ConnectionLost:
+        return ConnectionLost(
+            f"The node at {self.place} does not answer. "
+            "Its process may be suspended or its disk stuck: see its log, or restart it."
+        )
+
+
+def closed() -> MeshpostError:
+    return MeshpostError("The client was closed during this call. Let calls end before closing it.")
+
+
+class Connection:
+    """Raises BlockingIOError when the node has too many connections waiting to be accepted."""
+
+    def __init__(self, target: Target) -> None:
+        self.socket = _connect(target)
+        self._target = target
+        self._process = os.getpid()
+        self._reader = FrameReader()
+        self._last_id = _HELLO
+        self.unsent = bytearray()
+        try:
+            self.unsent += frame({"id": _HELLO, "op": "hello", "args": target.hello})
+        except MeshpostError:
+            self.close()
+            raise
+
+    @property
+    def inherited(self) -> bool:
+        """After a fork the parent still reads this socket, so the child must leave it alone."""
+        return self._process != os.getpid()
+
+    def submit(self, op: str, args: Json) -> int:
+        self._last_id += 1
+        self.unsent += frame({"id": self._last_id, "op": op, "args": args})
+        self.flush()
+        return self._last_id
+
+    def flush(self) -> None:
+        try:
+            while self.unsent:
+                del self.unsent[: self.socket.send(self.unsent, getattr(socket, "MSG_NOSIGNAL", 0))]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.unsent.clear()  # The node hung up. Reading finds that, or the reason it gave.
+
+    def read(self) -> dict[int, Fields]:
+        """The responses that have come, by call. After an error the connection is of no use."""
+        responses: dict[int, Fields] = {}
+        while not responses:
+            try:
+                data = self.socket.recv(READ_SIZE)
+            except BlockingIOError:
+                break
+            except OSError:
+                data = b""
+            if not data:
+                raise self._target.lost()
+            self._reader.feed(data)
+            while (response := self._reader.pop()) is not None:
+                if call := response.get("id", int):
+                    responses[call] = response
+                else:
+                    result_of(response)  # An error here is about the whole connection.
+        return responses
+
+    def hang_up(self) -> None:
+        """Ends the connection and wakes whoever waits on it, who then closes it."""
+        if not self.inherited:
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.hang_up()
+        self.socket.close()
+
+
+def result_of(response: Fields) -> Any:
+    if (error := response.get("error", dict)) is None:
+        return response.raw.get("result")
+    fields = Fields(error)
+    raise BY_CODE.get(fields.need("code", str), MeshpostError)(fields.need("message", str))
+
+
+def _connect(target: Target) -> socket.socket:
+    unix = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    try:
+        unix.setblocking(False)
+        with short_path(target.socket) as path:
+            unix.connect(path)
+    except OSError as error:
+        unix.close()
+        if isinstance(error, BlockingIOError):
+            raise
+        if isinstance(error, FileNotFoundError | NotADirectoryError | ConnectionError):
+            raise target.down() from None
+        raise MeshpostError(
+            f"Cannot open {target.socket}: {error.strerror or error}. "
+            "Check the path, and that you are the user who runs the node."
+        ) from None
+    return unix

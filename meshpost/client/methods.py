@@ -1,0 +1,47 @@
+"""How steps that are written once become a method of both clients."""
+
+import functools
+import os
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+from meshpost.client.connection import Target
+from meshpost.client.steps import Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    R = TypeVar("R", covariant=True)
+
+    class _Blocking(Protocol):
+        def __enter__(self) -> Any: ...
+
+    class _Asynchronous(Protocol):
+        async def __aenter__(self) -> Any: ...
+
+    class Method(Protocol[P, R]):
+        """Gives its result on a Client, and a coroutine for it on an AsyncClient."""
+
+        @overload
+        def __get__(self, client: _Blocking, owner: Any) -> Callable[P, R]: ...
+        @overload
+        def __get__(
+            self, client: _Asynchronous, owner: Any
+        ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+
+
+def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
+    @functools.wraps(steps)
+    def method(client: "ClientBase", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+        return client._run(steps(client, *args, **kwargs))
+
+    return cast("Method[P, T]", method)
+
+
+class ClientBase:
+    def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
+        self._target = Target(agent, home)
+
+    def _run(self, steps: Steps[Any]) -> Any:
+        raise NotImplementedError

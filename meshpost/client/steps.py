@@ -1,0 +1,113 @@
+"""The steps that an operation is made of, and how it goes on waiting while its node restarts."""
+
+import time
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeVar
+
+from meshpost.errors import BadInput, NodeDown
+from meshpost.records import Json
+from meshpost.text import quoted
+from meshpost.units import MAX_DURATION, parse_duration, show_duration
+
+# How long past a request's own wait the node may take, before it counts as frozen.
+ANSWER_MARGIN = 30.0
+# A longer wait is made of several requests, so that a frozen node is noticed during it.
+LONGEST_REQUEST = 300.0
+RECONNECT_PAUSE = 0.1
+NODE_IS_DOWN = "the node is down; waiting for it to come back"
+
+T = TypeVar("T")
+Duration = float | str
+OnWait = Callable[[str], object]
+
+
+class Request(NamedTuple):
+    op: str
+    args: Json
+    shielded: bool = False  # Once it has begun, cancellation waits for its answer.
+
+    @property
+    def timeout(self) -> float:
+        wait = self.args.get("wait")
+        valid = isinstance(wait, int | float) and 0 < wait <= MAX_DURATION
+        return ANSWER_MARGIN + (self.args["wait"] if valid else 0.0)
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+# A request is answered with its result, or has its error thrown in.
+Steps = Generator[Request | Pause, Any, T]
+
+
+class ConnectionLost(NodeDown):
+    """The node was reached and gave no answer, so it may or may not have done the work."""
+
+
+def seconds(duration: Duration) -> float:
+    if isinstance(duration, str):
+        return parse_duration(duration)
+    if isinstance(duration, int | float) and 0 <= duration <= MAX_DURATION:
+        return float(duration)
+    raise BadInput(
+        f"{quoted(str(duration))} is not a duration. "
+        f"Give seconds, from 0 up to {show_duration(MAX_DURATION)}, or text such as '5m'."
+    )
+
+
+class Wait:
+    """One call's deadline. Once it has reached the node, its requests outlast restarts."""
+
+    def __init__(self, length: float, on_wait: OnWait | None = None, reached: bool = False) -> None:
+        self.length = length
+        self.told: str | None = None
+        self._deadline = time.monotonic() + length
+        self._on_wait = on_wait
+        self._reached = reached
+
+    @property
+    def left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0.0)
+
+    @property
+    def turn(self) -> float:
+        """How long the next request may wait at the node."""
+        return min(self.left, LONGEST_REQUEST)
+
+    def tell(self, sentence: str | None) -> None:
+        changed, self.told = sentence != self.told, sentence
+        if changed and sentence and self._on_wait:
+            self._on_wait(sentence)
+
+    def persist(self, request: Callable[[], Request]) -> Steps[Any]:
+        """The result of a request that is safe to repeat. It is made afresh for each attempt."""
+        while True:
+            try:
+                answer = yield request()
+            except NodeDown as error:
+                self._reached |= isinstance(error, ConnectionLost)
+                if not self._reached:
+                    raise
+                if not self.left:
+                    raise ConnectionLost(str(error)) from None
+            else:
+                self._reached = True
+                return answer
+            self.tell(NODE_IS_DOWN)
+            yield Pause(min(RECONNECT_PAUSE, self.left))
+
+
+def result(op: str, /, **args: Any) -> Steps[Any]:
+    return (yield Request(op, args))
+
+
+def items(op: str, /, **args: Any) -> Steps[list[Json]]:
+    """Every page of a paged operation."""
+    found: list[Json] = []
+    after = None
+    while True:
+        page = yield from result(op, after=after, **args)
+        found += page["items"]
+        if (after := page.get("next")) is None:
+            return found

@@ -1,0 +1,86 @@
+"""Arming a sentinel, and waiting for its end."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from meshpost.client import mail
+from meshpost.client.steps import Duration, OnWait, Request, Steps, Wait, seconds
+from meshpost.errors import BadInput, TimedOut
+from meshpost.records import Json, Notice, Sentinel
+from meshpost.units import MAX_DURATION, parse_duration, show_duration
+
+# The names of each kind's arguments, in the order of the command line.
+ARGUMENTS = {
+    "file": ("path",),
+    "done": ("dir",),
+    "pid": ("pid",),
+    "log": ("path", "pattern"),
+    "tmux": ("target", "pattern"),
+    "git": ("repo", "ref"),
+    "http": ("url",),
+    "cmd": ("command",),
+    "idle": ("address",),
+}
+PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")  # So that it finds the caller's programs and panes.
+
+
+def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[Sentinel]:
+    names = ARGUMENTS.get(kind.strip().lower())
+    if names is not None and (
+        len(arguments) > len(names) or set(names[: len(arguments)]) & {*named}
+    ):
+        raise BadInput(f"A {kind} sentinel takes {' and '.join(names)}. Give each one once.")
+    given = dict(zip(names or (), arguments, strict=False)) | named
+    params = {name: _plain(value) for name, value in given.items() if value is not None}
+    env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+    place = {"kind": kind, "params": params, "cwd": os.getcwd(), "env": env}  # noqa: PTH109
+    return Sentinel((yield Request("watch", {n: _plain(v) for n, v in terms.items()} | place)))
+
+
+def notice_of(
+    sentinel_id: str, length: Duration | None, follow: bool, on_wait: OnWait | None, then_ack: bool
+) -> Steps[Notice]:
+    # A sentinel outlasts its node, so a node that is down is waited for from the start.
+    wait = Wait(MAX_DURATION if length is None else seconds(length), on_wait, reached=True)
+    while True:
+        notice = yield from _end(sentinel_id, wait)
+        is_last = not (follow and notice.rearmed_as)
+        if notice.leased and (then_ack or not is_last):
+            yield from mail.ack_if_possible(notice.id, on_wait)
+        if is_last:
+            return notice
+        sentinel_id = str(notice.rearmed_as)
+
+
+def _end(sentinel_id: str, wait: Wait) -> Steps[Notice]:
+    while True:
+        result = yield from wait.persist(
+            lambda: Request("watch.wait", {"id": sentinel_id, "wait": wait.turn})
+        )
+        if result["notice"]:
+            return Notice(result["notice"], result["leased"], result["successor"])
+        if not wait.left:
+            raise TimedOut(
+                f"The sentinel {sentinel_id} has not ended in {show_duration(wait.length)}. "
+                "It is still armed, and its notice will come as mail."
+            )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def zone_for(when: str, named: str | None) -> str | None:
+    """None leaves it to the node."""
+    if named is not None:
+        return named
+    with suppress(BadInput):
+        parse_duration(when)
+        return None  # It needs no zone, so an odd TZ must not get it refused.
+    # TZ may be Europe/Berlin, :Europe/Berlin, or the path of a zone's file.
+    name = os.environ.get("TZ", "").removeprefix(":").rpartition("zoneinfo/")[2]
+    return None if name in ("", "/etc/localtime") else name

@@ -1,0 +1,66 @@
+"""The errors that users meet. Each says whose fault it is by its class, and what to do next."""
+
+
+class MeshpostError(Exception):
+    """Something failed. `code` names the class in the local protocol."""
+
+    code = "failed"
+    exit_code = 1
+
+
+class Refused(MeshpostError):
+    """The request was understood, and a rule, a permission or a peer said no."""
+
+    code = "refused"
+
+
+class NotFound(MeshpostError):
+    """No such message, agent, peer or project."""
+
+    code = "not-found"
+
+
+class CannotStore(MeshpostError):
+    """The disk is full or the database is locked. Nothing was written; later it may work."""
+
+    code = "cannot-store"
+
+
+class BadInput(MeshpostError):
+    """The caller gave a value or a file that makes no sense. Nothing was changed."""
+
+    code = "bad-input"
+    exit_code = 2
+
+
+class Malformed(BadInput):
+    """Bytes that break the protocol. The connection that carried them is closed."""
+
+    code = "malformed"
+
+
+class NodeDown(MeshpostError):
+    """No node answers at this home."""
+
+    code = "node-down"
+    exit_code = 3
+
+
+class TimedOut(MeshpostError):
+    """Nothing arrived in time."""
+
+    code = "timed-out"
+    exit_code = 4
+
+
+BY_CODE = {
+    error.code: error
+    for error in (Refused, NotFound, CannotStore, BadInput, Malformed, NodeDown, TimedOut)
+}
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first error inside any groups that tasks have wrapped it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -1,0 +1,24 @@
+"""Features: the names by which a node says what it supports."""
+
+from collections.abc import Iterable
+
+from meshpost.errors import Refused
+
+# A node that lists nothing has these. Never change them: they describe a release.
+FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
+# It lists its features, refuses a letter that needs one that it lacks, and names what it ignores.
+FEATURES = "features"
+
+
+def why_too_old(node: str, needed: Iterable[str], supported: Iterable[str]) -> str | None:
+    if missing := sorted(set(needed).difference(supported)):
+        return (
+            f"{node} is too old for this: it lacks {', '.join(missing)}. "
+            f"Upgrade meshpost on {node}, and restart its node."
+        )
+    return None
+
+
+def require(node: str, needed: Iterable[str], supported: Iterable[str]) -> None:
+    if why := why_too_old(node, needed, supported):
+        raise Refused(why)

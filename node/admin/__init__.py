@@ -1,0 +1,1 @@
+"""Setting a machine up, checking it, and backing it up."""

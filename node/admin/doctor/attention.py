@@ -1,0 +1,57 @@
+"""Checks of what waits for the operator: held mail, and the clients' settings."""
+
+import time
+from collections.abc import Iterator
+
+from meshpost.units import DAY, show_duration
+from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
+from node.admin.doctor.inspection import Inspection
+from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, survey
+from node.agents.hooks.dialects import DIALECTS
+
+SOON = DAY
+
+
+def held(inspection: Inspection) -> Iterator[Finding]:
+    if inspection.has_tables():
+        now = time.time()
+        with inspection.reading() as db:
+            total, soon, first = db.execute(
+                """SELECT count(*), count(*) FILTER (WHERE expires_at < ?), min(expires_at)
+                   FROM mailbox WHERE state = 'held'""",
+                (now + SOON,),
+            ).fetchone()
+        yield judge_held(total, soon, (first or now) - now)
+
+
+def judge_held(total: int, soon: int, left: float) -> Finding:
+    """`left` is the time until the first one expires."""
+    if not soon:
+        return Finding(OK, f"{total:,} held, none about to expire." if total else "None.")
+    when = f"in {show_duration(left)}" if left > 0 else "as soon as the node runs"
+    return Finding(
+        WARNING,
+        f"{soon:,} of {total:,} held will expire and bounce within a day, the first {when}.",
+        "Decide with `meshpost review`.",
+    )
+
+
+def clients(inspection: Inspection) -> Iterator[Finding]:
+    connections = survey(inspection.folder)
+    for each in connections:
+        yield from judge_connection(each, str(inspection.home.path))
+    if not connections:
+        yield Finding(SKIPPED, "None is connected in this folder, or for this user.")
+
+
+def judge_connection(connection: ConnectedClient, home: str) -> Iterator[Finding]:
+    title = DIALECTS[connection.client].title
+    who = f"{title} ({'this folder' if connection.folder else 'all folders'})"
+    for problem in connection.problems:
+        if problem == TRUST_IN_CODEX:
+            yield Finding(BROKEN, f"{who} has not trusted meshpost's hooks.", problem)
+        else:
+            yield advised(BROKEN, f"{who}: {problem}", "Mend that file.")
+    if not connection.problems:
+        other = f", to the node at {connection.home}" if connection.home not in (None, home) else ""
+        yield Finding(OK, f"{who} is connected as {connection.agent}{other}.")

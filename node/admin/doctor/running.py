@@ -1,0 +1,91 @@
+"""Checks of the daemon, and of node.yaml against it."""
+
+import errno
+import socket
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from envelope.endpoint import Endpoint
+from mesh.peers import peers
+from meshpost.errors import MeshpostError
+from meshpost.records import Json
+from node.admin.doctor.finding import BROKEN, OK, RESTART, WARNING, Finding, advised, or_well
+from node.admin.doctor.inspection import Inspection
+from node.daemon.identity import read_seed
+from node.store.database import setting
+
+
+def daemon(inspection: Inspection) -> Iterator[Finding]:
+    try:
+        read_seed(inspection.home)
+    except MeshpostError as error:
+        yield advised(BROKEN, error)
+    if inspection.status:
+        yield judge_version(inspection.status, version("meshpost"))
+    elif inspection.is_down:
+        yield Finding(
+            WARNING,
+            "The node is not running, so no mail moves and no agent is woken.",
+            "Run `meshpost up -d`, or `meshpost service install` to keep it running.",
+        )
+        if inspection.config and (listen := inspection.config.node.listen):
+            yield from _port(listen)
+    elif isinstance(inspection.silence, TimeoutError):
+        yield Finding(
+            BROKEN,
+            "The node has its socket open, but does not answer.",
+            f"Its process may be suspended, or its disk stuck. See {inspection.home.log}, "
+            "then kill the process and start it again. That loses no mail.",
+        )
+    else:
+        yield advised(BROKEN, inspection.silence)
+
+
+def judge_version(status: Json, installed: str) -> Finding:
+    name, running = status["node"], status["version"]
+    if running != installed:
+        return Finding(WARNING, f"{name} runs meshpost {running}; this is {installed}.", RESTART)
+    return Finding(OK, f"{name} is up as process {status['pid']}, meshpost {running}.")
+
+
+def configuration(inspection: Inspection) -> Iterator[Finding]:
+    if inspection.config is None:
+        yield advised(BROKEN, inspection.config_error, "Edit it, and run `meshpost config check`.")
+    elif inspection.checkup:
+        both = [
+            *_renamed(inspection, inspection.config.node.name),
+            *judge_drift(inspection.checkup),
+        ]
+        yield from or_well(both, "node.yaml is valid, and is what runs.")
+    else:
+        yield from or_well(_renamed(inspection, inspection.config.node.name), "node.yaml is valid.")
+
+
+def judge_drift(checkup: Json) -> Iterator[Finding]:
+    for key, fix in (("needsReload", "Run `meshpost reload`."), ("needsRestart", RESTART)):
+        if changed := ", ".join(checkup[key]):
+            yield Finding(WARNING, f"node.yaml differs from what runs, in {changed}.", fix)
+
+
+def _renamed(inspection: Inspection, name: str | None) -> Iterator[Finding]:
+    if name and inspection.has_tables():
+        with inspection.reading() as db:
+            if (stored := setting(db, "name")) not in (None, name) and peers.everyone(db):
+                yield Finding(
+                    BROKEN,
+                    f"node.yaml names the node {name}, but its peers know it as {stored}, "
+                    "so it will refuse to start.",
+                    f"Set `node.name` back to {stored}.",
+                )
+
+
+def _port(listen: Endpoint) -> Iterator[Finding]:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in listen.host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(listen)
+    except OSError as error:
+        fix = "Set `node.listen` in node.yaml to an address of this machine."
+        if error.errno == errno.EADDRINUSE:
+            fix = "Stop what has that port, or set another `node.listen` in node.yaml."
+        yield Finding(BROKEN, f"It could not listen on {listen}: {error.strerror}.", fix)

@@ -1,0 +1,141 @@
+"""Checks of the agents, and of what runs them: programs, keys, Docker and toolpacks."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from meshpost.errors import MeshpostError
+from meshpost.text import flattened
+from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_well
+from node.admin.doctor.inspection import Inspection, Surroundings
+from node.mail import mailbox
+from scheduler.config.spec import AgentSpec
+from scheduler.state import agents
+
+
+def roster(inspection: Inspection) -> Iterator[Finding]:
+    declared, around = inspection.declared_agents(), inspection.surroundings
+    found = [f for name, spec in declared.items() for f in _needs(name, spec, around, inspection)]
+    wakeable: dict[str, bool | None] = {}
+    if inspection.status:
+        with inspection.client() as client:
+            own = (each for each in client.pages("agents") if each["runner"])
+            wakeable = {each["address"].rpartition("@")[0]: each["wakeable"] for each in own}
+    known = []
+    if inspection.has_tables():
+        with inspection.reading() as db:
+            known = agents.everyone(db)
+            for agent in known:
+                unread = mailbox.usage(db, (mailbox.UNREAD, agent.address))[0]
+                found += judge_agent(agent, unread, wakeable.get(agent.address))
+    well = "None has failed or lacks its program." if declared or known else "None yet."
+    yield from or_well(found, well)
+
+
+def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iterator[Finding]:
+    name, waiting = agent.address, f"{unread:,} unread message{'' if unread == 1 else 's'}"
+    if agent.state == agents.FAILED:
+        logs = f"See `meshpost logs {agent.activation[-8:]}`. " if agent.activation else ""
+        fix = f"{logs}When it is mended, run `meshpost agents retry {name}`."
+        yield Finding(BROKEN, f"{name} has failed: {flattened(agent.error)}", fix)
+    elif unread and agent.state == agents.STOPPED:
+        fix = f"Run `meshpost agents start {name}`."
+        yield Finding(WARNING, f"{name} is stopped, and has {waiting}.", fix)
+    elif unread and name == "user":
+        yield Finding(WARNING, f"You have {waiting}.", "Run `meshpost recv`.")
+    elif unread and wakeable is False and agent.state != agents.RUNNING:
+        yield Finding(
+            WARNING,
+            f"{name} has {waiting}, and cannot be woken.",
+            f"Start its client, connect one with `meshpost connect CLIENT --as {name}`, "
+            f"or take the mail with `meshpost recv --as {name}`.",
+        )
+
+
+def docker(inspection: Inspection) -> Iterator[Finding]:
+    specs = {
+        name: spec.docker for name, spec in inspection.declared_agents().items() if spec.docker
+    }
+    if not specs:
+        return
+    from scheduler.runners.docker.engine import Engine
+
+    for name, spec in specs.items():
+        for mount in spec.mounts:
+            if not mount.source.exists():
+                message = f"{name} mounts {mount.source}, which is not there."
+                yield Finding(BROKEN, message, "Make it, or correct the agent's mounts.")
+    try:
+        with closing(Engine(inspection.surroundings.docker_host)) as engine:
+            images = dict.fromkeys(spec.image for spec in specs.values())
+            absent = [image for image in images if not engine.has_image(image)]
+    except MeshpostError as error:
+        yield advised(BROKEN, error)
+        return
+    yield from or_well(map(_absent_image, absent), f"The engine has {', '.join(images)}.")
+
+
+def toolpacks(inspection: Inspection) -> Iterator[Finding]:
+    if inspection.status:
+        with inspection.client() as client:
+            packs = client.call("toolpacks")
+        fix = "Mend the file, and run `meshpost reload`."
+        for pack in packs:
+            error = pack["error"]
+            yield Finding(BROKEN, error, fix) if error else Finding(OK, f"{pack['file']} loaded.")
+        return
+    for path in (path for project in inspection.projects() for path in project.toolpacks):
+        if path.exists():  # Loading it would run its code.
+            yield Finding(SKIPPED, f"{path} is there. Only a running node loads it.")
+        else:
+            yield Finding(BROKEN, f"{path} is not there.", "Correct its path under `toolpacks`.")
+
+
+def _needs(
+    name: str, spec: AgentSpec, around: Surroundings, inspection: Inspection
+) -> Iterator[Finding]:
+    key = spec.model and spec.model.key_variable
+    if key and key not in around.variables:
+        status, where = (BROKEN, "for the node") if inspection.checkup else (WARNING, "here")
+        yield Finding(
+            status,
+            f"{name} needs {key}, which is not set {where}.",
+            "Set it where the node is started, and start the node again.",
+        )
+    if spec.runner != "process":
+        return
+    folder = spec.cwd or inspection.home.path
+    program = spec.client.program if spec.client else spec.command[0] if spec.command else None
+    if not folder.is_dir():
+        message = f"{name} runs in {folder}, which is not a folder."
+        yield Finding(BROKEN, message, "Make it, or correct the agent's `cwd`.")
+    elif program and not _can_run(program, folder, spec.env.get("PATH", around.path)):
+        yield _absent_program(name, program, (folder / program).is_file() and "/" in program)
+
+
+def _can_run(program: str, folder: Path, path: str) -> bool:
+    """It is looked for as the runner does: from the agent's folder, with meshpost's own last."""
+    if "/" in program:
+        return shutil.which(folder / program) is not None
+    places = [*(path or os.defpath).split(os.pathsep), sysconfig.get_path("scripts")]
+    return any(shutil.which(folder / place / program) for place in places)
+
+
+def _absent_program(name: str, program: str, is_there: bool) -> Finding:
+    if is_there:
+        message = f"{name} runs {program}, which is not executable."
+        return Finding(BROKEN, message, "Use `chmod +x` on it.")
+    where = "there" if "/" in program else "on the node's PATH"
+    fix = "Install it, or give its full path in the agent's settings."
+    return Finding(BROKEN, f"{name} runs {program}, which is not {where}.", fix)
+
+
+def _absent_image(image: str) -> Finding:
+    return Finding(
+        WARNING,
+        f"The engine lacks {image}, so the first activation has to pull it.",
+        f"Run `docker pull {image}`, or `meshpost image build --tag {image}` if it is your own.",
+    )

@@ -1,0 +1,83 @@
+"""`codex exec`: its arguments, and its stream of JSON events."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import tomlkit
+
+from node.agents.client_runner.adapter import VARIABLES, Adapter, Event, Progress, Start, Turn
+from node.agents.client_runner.wiring import hooks, server
+from node.agents.connect.settings import SERVER
+
+_FLAGS = "/<session-flags>/config.toml"  # Codex's name for the settings given with -c.
+
+
+def _start(turn: Turn) -> Start:
+    ours = hooks("codex")
+    tools = {"env_vars": list(VARIABLES), "default_tools_approval_mode": "approve"}
+    settings = {
+        f"mcp_servers.{SERVER}": server() | tools | {"enabled": True, "required": True},
+        **{f"hooks.{event}": groups for event, groups in ours.items()},
+        "hooks.state": _trust(ours),
+        # A snapshot is a file with the whole environment, and so with the token.
+        "features.shell_snapshot": False,
+    }
+    options = [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
+    resume = ["resume", turn.session] if turn.session else []
+    args = ["exec", *turn.args, "--json", "--skip-git-repo-check", *options, *resume, "-"]
+    return Start(args, turn.prompt)
+
+
+def _trust(ours: dict[str, Any]) -> dict[str, Any]:
+    """Trusts exactly these hooks, by their hashes. Codex goes on checking every other hook."""
+    state = {}
+    for event, (group,) in ours.items():
+        name = re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()
+        (handler,) = group["hooks"]
+        identity = group | {"event_name": name, "hooks": [{"async": False} | handler]}
+        text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        state[f"{_FLAGS}:{name}:0:0"] = {"trusted_hash": f"sha256:{digest}"}
+    return state
+
+
+def _toml(value: object) -> str:
+    # Inside an array, tomlkit writes every table inline.
+    array = tomlkit.array()
+    array.append(value)
+    return array.as_string()[1:-1]
+
+
+def _read(event: Event, progress: Progress) -> None:
+    match event:
+        case {"type": "thread.started", "thread_id": str(session)}:
+            progress.session = session
+        case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+            progress.answer = text
+            progress.notes.append(text)
+        case {"type": "item.completed", "item": {"type": "error", "message": str(text)}}:
+            progress.notes.append(f"Codex warns: {text}")
+        case {"type": "item.started", "item": {"type": str(kind)} as item}:
+            progress.notes.append(f"Called {item.get('tool', kind)}.")
+        case {"type": "error", "message": str(text)}:
+            progress.notes.append(f"Codex warns: {text}")
+        case {"type": "turn.failed", "error": {"message": str(text)}}:
+            progress.error = text
+        case {"type": "turn.completed"}:
+            usage = event.get("usage") or {}
+            progress.input_tokens = usage.get("input_tokens") or 0
+            progress.output_tokens = usage.get("output_tokens") or 0
+            progress.finished = True
+
+
+CODEX = Adapter(
+    "Codex",
+    _start,
+    _read,
+    session_is_gone=r"no rollout found",
+    not_logged_in=r"401 Unauthorized|Missing environment variable|(log|sign) in again",
+    how_to_log_in="Run `codex login` as the node's user, or set CODEX_API_KEY",
+    counts_whole_conversation=True,
+)

@@ -1,0 +1,82 @@
+"""What is connected here, and whether it can work."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from meshpost.errors import BadInput
+from node.agents.connect.document import Document
+from node.agents.connect.editing import Setup
+from node.agents.connect.places import places
+from node.agents.connect.settings import Identity
+from node.agents.hooks.dialects import DIALECTS
+
+TRUST_IN_CODEX = (
+    "Codex skips a hook in silence until you trust it: start Codex, type /hooks, and trust each "
+    "one that runs `meshpost hook codex`."
+)
+
+
+class ConnectedClient(NamedTuple):
+    client: str
+    folder: Path | None  # None is the user's settings.
+    agent: str | None  # None if the settings could not be read.
+    home: str | None
+    problems: list[str]  # Sentences, each with its next step.
+
+
+def survey(folder: Path) -> list[ConnectedClient]:
+    """Each client that is connected for this folder or for the user. It asks no node."""
+    found = []
+    for client in DIALECTS:
+        scopes = [None] if places(client, folder) == places(client, None) else [None, folder]
+        both = [each for scope in scopes if (each := connection(client, scope))]
+        if len({(each.agent, each.home) for each in both if each.agent}) > 1:
+            both[1].problems.append(
+                f"The user's settings connect it as {both[0].agent} too, so here it takes the mail "
+                f"of both. Run `meshpost disconnect {client}`, with or without --user."
+            )
+        found += both
+    return found
+
+
+def connection(client: str, folder: Path | None) -> ConnectedClient | None:
+    try:
+        setup = Setup(client, folder)
+        identities = [hook.identity for hook in setup.hooks()]
+        if identity := next(iter(identities), None) or setup.server():
+            problems = list(_problems(setup, identity, folder))
+            return ConnectedClient(client, folder, identity.agent, identity.home, problems)
+    except BadInput as error:
+        return ConnectedClient(client, folder, None, None, [str(error)])
+    return None
+
+
+def _problems(setup: Setup, identity: Identity, folder: Path | None) -> Iterator[str]:
+    client, hooks = setup.client, list(setup.hooks())
+    scope = "" if folder else " --user"
+    again = f"Run `meshpost connect {client} --as {identity.agent or 'AGENT'}{scope}` again."
+    if missing := [e for e in DIALECTS[client].moments if e not in {h.event for h in hooks}]:
+        yield f"{setup.hooks_file.path} has no hook for {', '.join(missing)}. {again}"
+    if (server := setup.server()) is None:
+        yield f"{setup.servers_file.path} does not name the MCP server. {again}"
+    elif any((hook.identity.agent, hook.identity.home) != server[:2] for hook in hooks):
+        yield f"Its hooks and its MCP server act as different agents. {again}"
+    programs = {each.program[0] for each in (*(h.identity for h in hooks), server) if each}
+    for program in sorted(programs):
+        if not shutil.which(program):
+            yield f"It runs {program}, which is no longer there. {again}"
+    if setup.hooks_file.data.get("disableAllHooks") is True:
+        yield f"{setup.hooks_file.path} turns all hooks off. Take out disableAllHooks."
+    if client == "codex" and hooks and not _codex_has_trust(setup.hooks_file):
+        yield TRUST_IN_CODEX
+
+
+def _codex_has_trust(hooks: Document) -> bool:
+    """Whether it has trusted any hook of this file. Only Codex can tell if it has changed since."""
+    state = Document(places("codex", None).servers).data
+    for key in ("hooks", "state"):
+        state = state.get(key) if isinstance(state, dict) else None
+    names = (f"{hooks.path}:", f"{hooks.target}:")
+    return isinstance(state, dict) and any(key.startswith(names) for key in state)

@@ -1,0 +1,89 @@
+"""One run of a hook. Whatever goes wrong, its client sees exit 0 and no output."""
+
+import json
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+from node.agents.hooks.dialects import DIALECTS, TOOL
+from node.agents.hooks.wire import Wire, token
+
+TIMEOUT = 2  # Seconds: for the event and the node's answer, and again for handing it over.
+MAX_EVENT = 64 * 1024 * 1024  # Bytes. It holds a tool's whole result.
+_FOR_PULLS = ("PATH", "HOME", "CODEX_HOME")
+_FOR_TMUX = ("TMUX", "TMUX_PANE")
+
+
+def options_in(args: list[str]) -> dict[str, Any] | None:
+    """The arguments of `run`, for a plain `hook` command line. Any other is left to click."""
+    options: dict[str, Any] = {}
+    plain, words = [], iter(args)
+    for word in words:
+        if word in ("--as", "--home"):
+            options["agent" if word == "--as" else "home"] = next(words, "")
+        elif word in ("--tmux", "--wait"):
+            options[word[2:]] = True
+        else:
+            plain.append(word)
+    if len(plain) == 2 and plain[0] == "hook" and plain[1] in DIALECTS and all(options.values()):
+        return options | {"client": plain[1]}
+    return None
+
+
+def run(
+    client: str,
+    agent: str | None = None,
+    home: str | None = None,
+    tmux: bool = False,
+    wait: bool = False,
+) -> NoReturn:
+    signal.signal(signal.SIGALRM, lambda *_: _leave(0, "No answer in time."))
+    signal.alarm(TIMEOUT)
+    try:
+        event = json.loads(sys.stdin.buffer.read(MAX_EVENT).decode("utf-8-sig", "replace"))
+        agent = agent or os.environ.get("MESHPOST_AGENT") or None
+        if not (agent or token()):
+            _leave(0, "Say whose hook this is, with --as AGENT.")
+        if wait:
+            from node.agents.hooks.waiting import wait_for_ring
+
+            _leave(wait_for_ring(event, agent, home))
+        _answer(client, event, agent, home, tmux)
+    except (Exception, KeyboardInterrupt) as error:
+        _leave(0, f"{type(error).__name__}: {error}")
+    _leave(0)
+
+
+def _answer(client: str, event: Any, agent: str | None, home: str | None, tmux: bool) -> None:
+    dialect = DIALECTS[client]
+    if (question := dialect.question(event)) is None:
+        return
+    if question["moment"] != TOOL and (tmux or client == "codex"):
+        names = _FOR_PULLS + _FOR_TMUX if tmux else _FOR_PULLS
+        env = {name: value for name in names if _is_text(value := os.environ.get(name))}
+        question |= {"parent": os.getppid(), "env": env}
+    wire = Wire(agent, home)
+    handover = wire.call("hook", **question)
+    if text := handover.pop("text"):
+        signal.alarm(TIMEOUT)
+        print(json.dumps(dialect.answer(event["hook_event_name"], text)), file=_out(), flush=True)
+        wire.call("hook.written", moment=question["moment"], **handover)
+
+
+def _out() -> Any:
+    if sys.stdout is None:  # `print` would do nothing, and the mail would count as read.
+        raise OSError("stdout is closed")
+    return sys.stdout
+
+
+def _is_text(value: str | None) -> bool:
+    return value is not None and value.isprintable()
+
+
+def _leave(code: int, why: str | None = None) -> NoReturn:
+    try:
+        if why and os.environ.get("MESHPOST_HOOK_DEBUG"):
+            print(f"meshpost: {why!a}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(code)  # Nothing is left to flush, and a tidy exit takes milliseconds.

@@ -1,0 +1,54 @@
+"""The MCP server: a toolbox behind the SDK's two handlers for tools."""
+
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from node.agents.mcp.wire import Incoming, Ledger, Outgoing
+from node.agents.tools import Toolbox
+
+# Some clients show the model this alone, until it searches for a tool.
+INSTRUCTIONS = "Mail, tasks and wake-ups between you and agents on this and other machines."
+# Claude Code hides every other tool behind a search, which costs the model a step.
+AT_HAND = ("send", "receive")
+
+
+async def serve(agent: str | None, home: str | None) -> None:
+    """Returns when the client closes stdin."""
+    ledger, toolbox = Ledger(), Toolbox(agent, home)
+
+    async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=each.name,
+                    description=each.description,
+                    input_schema=each.schema,
+                    _meta={"anthropic/alwaysLoad": True} if each.name in AT_HAND else None,
+                )
+                for each in await toolbox.tools()
+            ]
+        )
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        async with ledger.settling:
+            pass  # This call may ask for the part after the one that has just been written.
+        answer = await toolbox.call(params.name, params.arguments or {})
+        await ledger.expect(context.request_id, answer)
+        content = types.TextContent(type="text", text=answer.text)
+        return types.CallToolResult(content=[content], is_error=answer.is_error)
+
+    server = Server(
+        "meshpost",
+        version=version("meshpost"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with toolbox, stdio_server(Incoming(ledger), Outgoing(ledger)) as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())

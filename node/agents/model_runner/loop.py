@@ -1,0 +1,138 @@
+"""One turn of a model: ask, run its calls, and store the conversation after each."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.tools import ToolDefinition
+
+from meshpost.errors import MeshpostError
+from node.agents.model_runner.clipping import clip
+from node.agents.model_runner.conversation import Conversation
+from node.agents.model_runner.provider import Provider, TooLong
+from scheduler.config.model_spec import ModelSpec
+
+END_TURN = "end_turn"
+MAX_CALLS = 64  # In one answer.
+MAX_NOTE = 2_000  # Characters of a call's arguments, or of its result, in the history.
+MAX_SUMMARY = 16_000  # Characters, and no more than a quarter of the context.
+LOOSEST_TOKEN = 4  # Bytes. A prompt that does not fit even so is refused unsent.
+
+_SUMMARISE = (
+    "Above is the record of your work so far, which is about to be dropped. Write the notes that "
+    "you need to go on: what is asked of you and by whom, what you did and found, what is still "
+    "open, and the exact names, ids and paths. Write only the notes, in at most {words} words."
+)
+_TRUNCATED = "Not run: your answer reached the limit on output, so this call may be incomplete."
+_TOO_MANY = f"Not run: an answer may have at most {MAX_CALLS} calls."
+_READ_FIRST = "Not run: read the results of your other calls first, then end your turn."
+_OVER = "Not run: your turn was over."
+
+
+class Result(NamedTuple):
+    text: str
+    must_be_read: bool = False  # It is an error, or it carries mail.
+    ends_turn: bool = False
+    once_stored: Callable[[], Awaitable[None]] | None = None  # Marks its mail as read.
+
+
+class Tools(Protocol):
+    definitions: list[ToolDefinition]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Result: ...
+
+
+class Step(NamedTuple):
+    memory: bytes
+    note: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Turn:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        provider: Provider,
+        tools: Tools,
+        store: Callable[[Step], Awaitable[object]],
+    ) -> None:
+        self._spec, self._provider, self._tools, self._store = spec, provider, tools, store
+
+    async def run(self, memory: bytes | None, prompt: str) -> str:
+        """Returns the last text that the model wrote."""
+        if (size := len(prompt.encode()) // LOOSEST_TOKEN) > self._spec.context_tokens:
+            raise MeshpostError(
+                f"Its mail comes to about {size:,} tokens, and its model's contextTokens is "
+                f"{self._spec.context_tokens:,}. Send less, or lower maxSignalsPerActivation."
+            )
+        conversation, said = Conversation.resume(memory, self._provider.hide_key(prompt)), ""
+        for step in range(self._spec.max_steps):
+            if conversation.is_full(self._spec.context_tokens):
+                await self._compact(conversation)
+            elif step == 0:
+                await self._keep(conversation, "")
+            answer = await self._ask(conversation)
+            calls, text = conversation.add_answer(answer), (answer.text or "").strip()
+            said, truncated = text or said, answer.finish_reason == "length"
+            note = f"{text}\n[Cut short by the limit on output.]" if truncated else text
+            await self._keep(conversation, note, answer)
+            if not calls or await self._run_calls(conversation, calls, truncated):
+                return said
+        raise MeshpostError(
+            f"The model took {self._spec.max_steps} steps and did not end its turn. "
+            "See `meshpost history`; raise maxSteps if the work needs more."
+        )
+
+    async def _ask(self, conversation: Conversation) -> ModelResponse:
+        try:
+            return await self._provider.ask(conversation.messages, self._tools.definitions)
+        except TooLong:
+            if not conversation.has_a_past:
+                raise
+        await self._compact(conversation)
+        return await self._provider.ask(conversation.messages, self._tools.definitions)
+
+    async def _run_calls(
+        self, conversation: Conversation, calls: Sequence[ToolCallPart], truncated: bool
+    ) -> bool:
+        """Whether the turn is over. It never ends on mail or an error that is still unread."""
+        unread = over = False
+        for index, call in enumerate(sorted(calls, key=lambda each: each.tool_name == END_TURN)):
+            if over:
+                result = Result(_OVER)
+            elif truncated and call is calls[-1]:
+                result = Result(_TRUNCATED, must_be_read=True)
+            elif index >= MAX_CALLS:
+                result = Result(_TOO_MANY, must_be_read=True)
+            elif unread and call.tool_name == END_TURN:
+                result = Result(_READ_FIRST)
+            else:
+                result = await self._tools.call(call.tool_name, call.args_as_dict())
+            unread, over = unread or result.must_be_read, over or result.ends_turn
+            text = self._provider.hide_key(result.text)
+            conversation.add_result(call, text)
+            asked = f"{call.tool_name} {clip(call.args_as_json_str(), MAX_NOTE)}"
+            await self._keep(conversation, f"{asked}\n{clip(text, MAX_NOTE)}")
+            if result.once_stored:
+                await result.once_stored()
+        return over
+
+    async def _compact(self, conversation: Conversation) -> None:
+        context = self._spec.context_tokens
+        room, record = min(MAX_SUMMARY, context // 2), conversation.transcript(context * 2 // 3)
+        request = f"{record}\n\n{_SUMMARISE.format(words=room // 8)}"
+        try:
+            answer = await self._provider.ask([ModelRequest([UserPromptPart(request)])])
+        except TooLong:
+            answer = ModelResponse([])
+        # With no summary the record's two ends must do, or the agent would be stuck for good.
+        summary = clip((answer.text or "").strip() or record, room)
+        conversation.compact(summary)
+        await self._keep(conversation, f"Compacted the conversation to:\n{summary}", answer)
+
+    async def _keep(
+        self, conversation: Conversation, note: str, answer: ModelResponse | None = None
+    ) -> None:
+        used = (answer.usage.input_tokens, answer.usage.output_tokens) if answer else ()
+        await self._store(Step(conversation.dump(), note, *used))

@@ -1,0 +1,17 @@
+"""meshpost as tools for a model, whichever program runs the model.
+
+    async with Toolbox() as toolbox:
+        offered = await toolbox.tools()
+        answer = await toolbox.call("send", {"to": "pm", "body": "Ready."})
+        ...  # Give answer.text to the model.
+        await answer.handed_over()
+
+`catalogue` describes the tools, `actions` and `wakeups` carry them out, `reading` hands mail over
+in `pages`, and `toolbox` joins them.
+"""
+
+from node.agents.tools.catalogue import Tool
+from node.agents.tools.reading import Answer
+from node.agents.tools.toolbox import Toolbox
+
+__all__ = ["Answer", "Tool", "Toolbox"]

@@ -1,0 +1,169 @@
+"""One agent's tools: listing them, and calling one with the urgent signals that ride on it."""
+
+import json
+import os
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import anyio
+
+from envelope.address import USER
+from meshpost.client.asynchronous import AsyncClient
+from meshpost.client.mail import checked
+from meshpost.errors import MeshpostError, NodeDown, NotFound, Refused
+from meshpost.records import Json
+from meshpost.text import did_you_mean, quoted
+from node.agents.tools import actions, catalogue, pages, wakeups
+from node.agents.tools.actions import ToolUser
+from node.agents.tools.arguments import LONGEST_WAIT, Receive
+from node.agents.tools.catalogue import Tool
+from node.agents.tools.reading import Answer, Reader
+from scheduler.config import tools
+
+LONGEST_CALL = LONGEST_WAIT + 5
+LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
+
+_ACTIONS = {
+    "send": actions.send,
+    "agents": actions.agents,
+    "task": actions.task,
+    "done": actions.done,
+    "watch": wakeups.watch,
+}
+
+
+class Toolbox:
+    """Acts as `agent`, or as the environment's activation. `page`: the bytes in a result."""
+
+    def __init__(
+        self,
+        agent: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        page: int = pages.PAGE,
+    ) -> None:
+        self.client = AsyncClient(agent, home)
+        self._reader = Reader(partial(AsyncClient, agent, home), page)
+        self._registered = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._reader.aclose()
+        await self.client.aclose()
+
+    async def tools(self) -> list[Tool]:
+        """A client asks once, so a node that is down must not leave it with no tools."""
+        offered = catalogue.own(["*"])
+        with anyio.move_on_after(LONGEST_LISTING), suppress(MeshpostError):
+            caller = await self._caller()
+            offered = catalogue.own(caller.allowed)
+            offered += [
+                Tool(name, each["description"] or each["name"], each["inputSchema"])
+                for name, each in (await _from_toolpacks(caller)).items()
+            ]
+        return offered
+
+    async def call(self, name: str, arguments: Json) -> Answer:
+        """A failure is an answer too, with `is_error` set."""
+        return await self._answer(name, arguments)
+
+    async def urgent(self) -> Answer:
+        """The pending P1 signals alone, for after a tool that is not meshpost's. Perhaps empty."""
+        return await self._answer(None, {})
+
+    async def _answer(self, name: str | None, arguments: Json) -> Answer:
+        answer, caller = Answer(self._reader), None
+        try:
+            with anyio.move_on_after(LONGEST_CALL) as deadline:
+                try:
+                    caller = await self._caller()
+                    if name is not None:
+                        await self._perform(caller, name, arguments, answer)
+                except MeshpostError as error:
+                    self._registered &= not isinstance(error, NotFound)
+                    if name is not None:
+                        answer.text, answer.is_error = _explained(error), True
+                if caller and not (answer.ends_turn or answer.parts or answer.urgent):
+                    await self._add_urgent(caller, answer)
+            await anyio.lowlevel.checkpoint()
+        except BaseException:
+            await answer.withdraw()
+            raise
+        if deadline.cancelled_caught and name and not (answer.text or answer.parts):
+            answer.text = "The node did not answer in time. Check it with: meshpost status"
+            answer.is_error = True
+        mail = pages.shown(caller.node, answer.parts) if caller and answer.parts else ""
+        blocks = [answer.urgent, mail]
+        blocks.insert(len(blocks) if name == "receive" else 0, answer.text)
+        answer.text = "\n\n".join(filter(None, blocks))
+        return answer
+
+    async def _caller(self) -> ToolUser:
+        """Asked at each call, since the node may have come up or reloaded since the last."""
+        about = await self.client.call("self")
+        agent, in_activation = about["agent"], about["activation"] is not None
+        if not (self._registered or in_activation or agent == USER):
+            with suppress(Refused):  # A project's file describes it.
+                await self.client.call("agents.add", name=agent)
+            self._registered = True
+        allowed = about["settings"].get("tools", ["*"])
+        return ToolUser(self.client, agent, about["node"], in_activation, allowed)
+
+    async def _perform(self, caller: ToolUser, name: str, given: Json, answer: Answer) -> None:
+        if name in _ACTIONS:
+            answer.text = await _ACTIONS[name](caller, given)
+        elif name == "receive":
+            await self._receive(caller, Receive.read(given), answer)
+        elif name == "end_turn":
+            if self._reader.has_only_copy:
+                raise Refused("Your turn has not ended: read this first, then end it again.")
+            answer.text, answer.ends_turn = await actions.end_turn(caller, given), True
+        else:
+            answer.text = await _call_toolpack(caller, name, given)
+
+    async def _receive(self, caller: ToolUser, args: Receive, answer: Answer) -> None:
+        if args.skip:
+            self._reader.skip()
+        if self._reader.owed:  # A P1 does not wait for the end of a long message.
+            await self._add_urgent(caller, answer)
+        answer.add_owed(only_copies=False)
+        if not (self._reader.owed or answer.urgent):
+            await answer.add_mail(min(max(args.wait, 0), LONGEST_WAIT))
+        if not (answer.parts or answer.urgent):
+            answer.text = "No mail."
+        elif any(each.goes_on for each in answer.parts):
+            return
+        elif self._reader.owed or answer.urgent or not answer.has_room:
+            answer.text = "More mail may be waiting. Call `receive` again."
+
+    async def _add_urgent(self, caller: ToolUser, answer: Answer) -> None:
+        if self._reader.has_only_copy:
+            answer.add_owed(only_copies=True)
+        elif caller.in_activation and tools.allows(caller.allowed, tools.BOUNDARY):
+            await answer.add_urgent()
+
+
+async def _from_toolpacks(caller: ToolUser) -> dict[str, Json]:
+    if not caller.in_activation:
+        return {}
+    found = {each["name"]: each for each in await caller.client.call("tools")}
+    return {safe: found[name] for safe, name in catalogue.safe_names(found).items()}
+
+
+async def _call_toolpack(caller: ToolUser, name: str, given: Json) -> str:
+    known = await _from_toolpacks(caller)
+    if name not in known:
+        names = [*(each.name for each in catalogue.own(caller.allowed)), *known]
+        advice = did_you_mean(name, names, f"Yours are: {', '.join(names[:30])}.")
+        raise NotFound(f"There is no tool {quoted(name)}. {advice}")
+    called = {"name": known[name]["name"], "arguments": checked(given), "wait": LONGEST_WAIT}
+    result = (await caller.client.call("tool.call", **called))["result"]
+    return result if result and isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+
+
+def _explained(error: MeshpostError) -> str:
+    if type(error) is NodeDown:
+        return f"{error}\nIf you cannot, ask your user to. Then call this tool again."
+    return str(error)

@@ -1,0 +1,100 @@
+"""What `watch` does: it sets, lists and cancels sentinels and timers."""
+
+from typing import Any
+
+from meshpost.client.watching import ARGUMENTS
+from meshpost.errors import BadInput
+from meshpost.records import Json
+from meshpost.text import did_you_mean, quoted
+from node.agents.tools.actions import ToolUser, in_quotes, listing, one_of
+from node.agents.tools.arguments import Watch
+from node.agents.tools.catalogue import SENTINELS, TIMERS
+
+PREVIEW = 100  # Characters of each entry in the list.
+
+
+async def watch(caller: ToolUser, given: Json) -> str:
+    args = Watch.read(given)
+    kind = args.kind.strip().lower()
+    if kind in SENTINELS:
+        return await _arm(caller, kind, args)
+    if kind in TIMERS:
+        return await _set_timer(caller, kind, args)
+    if kind == "list":
+        return await _list(caller)
+    if kind == "cancel":
+        return await _cancel(caller, args)
+    kinds = [*SENTINELS, *TIMERS, "list", "cancel"]
+    advice = did_you_mean(kind, kinds, f"Use one of: {', '.join(kinds)}.")
+    raise BadInput(f"There is no kind {quoted(kind)}. {advice}")
+
+
+async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
+    words: list[Any] = [args.args] if kind == "cmd" else list(args.args)
+    needed = 1 if kind == "git" else len(ARGUMENTS[kind])
+    if not args.args or not needed <= len(words) <= len(ARGUMENTS[kind]):
+        raise BadInput(f"Give {kind} these `args`, each as one item: {SENTINELS[kind]}.")
+    if kind == "pid":
+        try:
+            words = [int(words[0])]
+        except ValueError:
+            raise BadInput(f"{quoted(words[0])} is not a process id. Give its number.") from None
+    sentinel = await caller.client.watch(
+        kind,
+        *words,
+        notify=args.to,
+        priority=args.priority or "P2",
+        lifetime=args.lifetime,
+        changed=args.changed or None,
+        match=args.match,
+    )
+    armed = (
+        f"Sentinel {sentinel.id} waits for {sentinel.waiting_for}. "
+        f"{sentinel.notify} gets mail then, or at {sentinel.expires_at}."
+    )
+    return " ".join([armed, *sentinel.warnings])
+
+
+async def _set_timer(caller: ToolUser, kind: str, args: Watch) -> str:
+    if not args.args or not args.body:
+        raise BadInput(f"Give {kind} a `body`, and in `args` a time: {TIMERS[kind]}.")
+    if args.lifetime:
+        raise BadInput("A timer takes no `for`. Leave it out, and cancel the timer to end it.")
+    setting = caller.client.at if kind == "at" else caller.client.every
+    to = args.to or caller.agent
+    timer = await setting(" ".join(args.args), to, args.body, args.priority or "P3")
+    return f"Timer {timer.id} next mails {timer.to} at {timer.next_at}."
+
+
+async def _owned(caller: ToolUser, op: str) -> list[Json]:
+    return [each async for each in caller.client.pages(op) if caller.is_own(each["owner"])]
+
+
+async def _list(caller: ToolUser) -> str:
+    lines = [
+        f"Sentinel {each['id']} until {each['expiresAt']}: {in_quotes(each['waitingFor'], PREVIEW)}"
+        for each in await _owned(caller, "watch.list")
+    ]
+    lines += [
+        f"Timer {each['id']} for {each['to']} at {each['nextAt']}: "
+        + in_quotes(each["body"], PREVIEW)
+        for each in await _owned(caller, "timers")
+    ]
+    lines += [
+        f"Task {each['id']} from {each['giver']} for {each['worker']} until {each['expiresAt']}: "
+        + in_quotes(each["body"], PREVIEW)
+        for each in await caller.client.tasks()
+        if caller.is_own(each["giver"]) or caller.is_own(each["worker"])
+    ]
+    advice = "`meshpost watch list`, `meshpost timers` and `meshpost tasks` show all."
+    return listing(lines, advice) or "You have no sentinels, timers or open tasks."
+
+
+async def _cancel(caller: ToolUser, args: Watch) -> str:
+    if len(args.args) != 1:
+        raise BadInput("Give cancel one id in `args`. The kind list shows yours.")
+    ops = {each["id"]: "watch.cancel" for each in await _owned(caller, "watch.list")}
+    ops |= {each["id"]: "timers.cancel" for each in await _owned(caller, "timers")}
+    found = one_of(list(ops), args.args[0], "sentinel or timer")
+    await caller.client.call(ops[found], id=found)
+    return f"{found} is cancelled."

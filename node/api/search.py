@@ -1,0 +1,68 @@
+"""The operation that finds mail by its words."""
+
+import trio
+
+from mesh.delivery import outbox
+from meshpost.protocol.lifecycle import State
+from meshpost.units import MIB
+from node.api import paging
+from node.api.call import Call, Json, operation
+from node.api.tracking import may_see
+from node.mail import mailbox, messages
+from node.mail.search import index, query
+from scheduler.config import tools
+from scheduler.state import signals
+
+PAGE, PAGE_BYTES = 50, MIB
+_CANDIDATES = 500
+_PAUSE = 0.003  # Seconds between steps of indexing: enough for a whole call to get through.
+
+
+@operation("search", tool=tools.RECEIVE)
+async def search(call: Call) -> Json:
+    """Newest first. It finds all that was stored when it was called."""
+    terms = query.parse(call.args.need("query", str))
+    if not terms:
+        return {"items": [], "next": None}
+    goal = index.newest(call.db)
+    while index.is_behind(call.db, goal):
+        await call.run(index.step)
+        await trio.sleep(_PAUSE)
+    items: list[Json] = []
+    size, before = 0, paging.after(call) or goal + 1
+    while found := index.matches(call.db, query.expression(terms), before, _CANDIDATES):
+        for number in _narrowed(call, found):
+            await trio.lowlevel.checkpoint()
+            message, state = messages.load(call.db, [number]).get(number), _state(call, number)
+            # Since the index gave its number, it may have lost its body or been pruned.
+            if not (message and message.body and _may_find(call, number, state)):
+                continue
+            snippet = query.snippet(message.body, terms)
+            items.append(message.to_json() | {"state": state, "snippet": snippet})
+            size += message.size + signals.weight(message.data)
+            if len(items) >= PAGE or size >= PAGE_BYTES:
+                return {"items": items, "next": number}
+        before = found[-1]
+        await trio.lowlevel.checkpoint()
+    return {"items": items, "next": None}
+
+
+def _narrowed(call: Call, found: list[int]) -> list[int]:
+    """An agent may have to pass over a great many, so most are ruled out with no body read."""
+    if call.caller.is_operator:
+        return found
+    own, headings = f"{call.caller.agent}@{call.node.name}", messages.headings(call.db, found)
+    return [
+        number
+        for number, heading in sorted(headings.items(), reverse=True)
+        if own in (heading["from"], heading["to"]) or "#" in heading["to"]
+    ]
+
+
+def _state(call: Call, number: int) -> str | None:
+    side = outbox.entry(call.db, number) or mailbox.item(call.db, number)
+    return side.state if side else None
+
+
+def _may_find(call: Call, number: int, state: str | None) -> bool:
+    return call.caller.is_operator or (state != State.HELD and may_see(call, number))

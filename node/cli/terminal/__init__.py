@@ -1,0 +1,1 @@
+"""Showing things to a person, and reading their keys."""

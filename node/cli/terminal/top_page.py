@@ -1,0 +1,149 @@
+"""A snapshot of the mesh, laid out for a window of any size. No I/O."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from meshpost.text import flattened
+from node.cli.terminal.letters import local_time, relative, since
+from node.cli.terminal.output import colour_of, short
+from node.cli.terminal.spans import Line, Span, width_of
+from node.cli.terminal.tables import Item, details, preview
+
+ROOMY = 20  # Rows. A lower window has no blank lines.
+_URGENCY = ("failed", "busy", "stopped", "idle", "offline")
+
+
+class Panel(NamedTuple):
+    titles: Sequence[str]
+    rows: Sequence[Line]
+    empty: str
+    total: int | None  # None where it is understood that there are more.
+
+    @property
+    def need(self) -> int:
+        return 1 + len(self.rows)
+
+
+def lines(snapshot: Item, rows: int | None = None, trouble: str | None = None) -> list[Line]:
+    """All of it when `rows` is None. Otherwise what most needs a look comes first."""
+    status, counts = snapshot["status"], snapshot["status"]["counts"]
+    heading = [Span(f" {status['node']} ", "reverse")]
+    for name in ("held", "queued", "unread"):
+        heading.append(Span(f"  {counts[name]:,} {name}", "yellow" if counts[name] else "dim"))
+    if nats := status.get("nats"):
+        heading.append(
+            Span("  NATS up", "green") if nats["connected"] else Span("  NATS down", "red")
+        )
+    heading.append(Span(f"  {status['listen'] or 'dials out only'}", "dim"))
+    if rows is not None:
+        heading.append(Span("  q quits", "dim"))
+    shown: list[Line] = [[Span(trouble, "red")], heading] if trouble else [heading]
+    panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
+    gap = int(rows is None or rows >= ROOMY)
+    heights = [panel.need for panel in panels]
+    if rows is not None:
+        heights = _share(heights, rows - len(shown) - gap * len(panels))
+    for panel, height in zip(panels, heights, strict=True):
+        shown += [*[[]] * gap, *_table(panel, height)]
+    return shown
+
+
+def _share(needs: list[int], room: int) -> list[int]:
+    """A row to each in turn, so that a long panel crowds out no other."""
+    heights = [0] * len(needs)
+    while room > 0 and heights != needs:
+        for at, need in enumerate(needs):
+            step = min(1 if heights[at] else 2, need - heights[at], room)
+            heights[at], room = heights[at] + step, room - step
+    return heights
+
+
+def _table(panel: Panel, height: int) -> list[Line]:
+    if not panel.rows:
+        return [[Span(panel.empty, "dim")]] if height else []
+    rows = panel.rows[: max(height - 1, 0)]
+    titles = [Span(title, "bold") for title in panel.titles]
+    if panel.total and panel.total > len(rows):
+        titles[0] = Span(f"{panel.titles[0]} ({len(rows):,} of {panel.total:,})", "bold")
+    table = [titles, *rows]
+    widths = [max(width_of([cell]) for cell in column) for column in zip(*table, strict=True)]
+    return [_padded(row, widths) for row in table][:height]
+
+
+def _padded(row: Line, widths: list[int]) -> Line:
+    spans = []
+    for cell, width in zip(row, widths, strict=True):
+        spans += [cell, Span(" " * (width + 2 - width_of([cell])))]
+    while spans and not spans[-1].text.strip():
+        spans.pop()
+    return spans
+
+
+def _state(word: str) -> Span:
+    return Span(word, colour_of(word))
+
+
+def _number(number: int) -> Span:
+    return Span(f"{number:,}", "yellow" if number else "dim")
+
+
+def _nodes(snapshot: Item) -> Panel:
+    def row(peer: Item) -> Line:
+        route, seen = peer["route"], peer["lastSeen"] and f"last seen {relative(peer['lastSeen'])}"
+        return [
+            Span(peer["name"]),
+            _state("online") if peer["online"] else Span("offline", "red"),
+            Span("none" if route is None else route if route == "direct" else f"via {route}"),
+            _number(peer["queued"]),
+            _number(peer["held"]),
+            _state(peer["standing"]),
+            Span("" if peer["online"] else "; ".join(filter(None, [seen, peer["error"]])), "dim"),
+        ]
+
+    peers = sorted(snapshot["peers"], key=lambda peer: (not peer["queued"], peer["online"]))
+    titles = ("NODE", "LINK", "ROUTE", "QUEUED", "HELD", "STANDING", "")
+    empty = "No peers. Pair with `meshpost invite`."
+    return Panel(titles, list(map(row, peers)), empty, len(peers))
+
+
+def _agents(snapshot: Item) -> Panel:
+    def row(agent: Item) -> Line:
+        return [
+            Span(agent["address"]),
+            _state(agent["status"]),
+            Span(since(agent), "dim"),
+            Span(flattened(agent["why"])),
+        ]
+
+    agents = sorted(snapshot["agents"], key=lambda agent: _URGENCY.index(agent["status"]))
+    empty = "No agents. Put one in node.yaml."
+    return Panel(("AGENT", "STATUS", "SINCE", "WHY"), list(map(row, agents)), empty, len(agents))
+
+
+def _held(snapshot: Item) -> Panel:
+    rows = [
+        [
+            Span(short(message["id"]), "cyan"),
+            Span(message["from"]),
+            Span(message["to"]),
+            Span(relative(message["createdAt"]), "dim"),
+            Span(message["preview"]),
+        ]
+        for message in snapshot["held"]
+    ]
+    total = snapshot["status"]["counts"]["held"]
+    return Panel(("HELD", "FROM", "TO", "SENT", "BODY"), rows, "No mail is held.", total)
+
+
+def _events(snapshot: Item) -> Panel:
+    def row(event: Item) -> Line:
+        message = event["message"]
+        about = f"{message['from']} → {message['to']}" if message else event["subject"] or ""
+        return [
+            Span(local_time(event["at"])[-12:-4], "dim"),
+            Span(event["event"], colour_of(event["event"].rpartition(".")[2])),
+            Span(f"{about}  {preview(details(event['detail']))}".strip()),
+        ]
+
+    rows = list(map(row, reversed(snapshot["events"])))
+    return Panel(("TIME", "EVENT", "ABOUT"), rows, "Nothing has happened yet.", None)

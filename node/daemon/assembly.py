@@ -1,0 +1,155 @@
+"""A node, put together: store, mail, mesh and scheduler. It opens no socket and no file itself."""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from envelope.endpoint import Endpoint
+from envelope.keys import Keys
+from envelope.ports import NEVER, Transaction
+from envelope.status import PEER_STATUS
+from mesh.carriers import spool
+from mesh.carriers.carrier import Carriers
+from mesh.carriers.relay_server import Relay, RelayLimits
+from mesh.delivery import outbox
+from mesh.link.dialling import Connect
+from mesh.peers import own_card
+from mesh.peers.peers import Peer
+from mesh.peers.presence import Presence
+from mesh.router import Router
+from mesh.this_node import ThisNode
+from meshpost.protocol.features import FEATURES, FIRST_RELEASE
+from node.config.settings import NodeConfig
+from node.daemon.clock import WallClock
+from node.mail import approval, ending
+from node.mail.context import MailContext
+from node.mail.policy import Policy
+from node.mail.service import MailService
+from node.notices.notifier import Notifier
+from node.store.writer import Writer
+from node.upkeep import chores
+from scheduler import control
+from scheduler.attached import leases
+from scheduler.attached.waker import Waker
+from scheduler.context import Context
+from scheduler.ports import TICK, Sighting
+from scheduler.runners.runner import Outcome, Runner
+from scheduler.runners.supervisor import Supervisor
+from scheduler.runners.workplaces import Workplaces
+from scheduler.sentinels.file_events import FileWatcher
+from scheduler.sentinels.pool import SentinelPool
+from scheduler.state.projects import Plans
+from scheduler.timers import timers
+from scheduler.toolpacks.pool import ToolpackPool
+from scheduler.waking import finishing
+from scheduler.waking.tick import tick
+
+log = logging.getLogger(__name__)
+
+
+class Machine(NamedTuple):
+    """All that a node takes from the world around it. Tests in virtual time give their own."""
+
+    db: sqlite3.Connection
+    clock: WallClock
+    connect: Connect
+    runners: Mapping[str, Runner]
+    runs: Path
+    free_disk: Callable[[], int]
+
+
+class Node:
+    def __init__(
+        self,
+        machine: Machine,
+        keys: Keys,
+        name: str,
+        addresses: Sequence[Endpoint],
+        config: NodeConfig,
+    ) -> None:
+        self.machine, self.name, self.config, self.clock = machine, name, config, machine.clock
+        self.card = own_card.issue(
+            machine.db, keys, name, addresses, self.clock.now(), FIRST_RELEASE | {FEATURES}
+        )
+        self.store = Writer(machine.db, self.clock)
+        plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
+        workplaces = Workplaces(home, plans)
+        self.mail = MailContext(name, config.limits, policy, plans, workplaces, machine.free_disk)
+        self.presence = Presence(self.store)
+        self.mailer = MailService(self.mail, self.presence, self._sight)
+        self.this_node = ThisNode(
+            keys, self.card, self.store, self.clock, self.mailer, self.presence, Carriers()
+        )
+        relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
+        self.router = Router(self.this_node, machine.connect, relay)
+        self.supervisor = Supervisor(self.store, self.mailer, machine.runs, machine.runners)
+        context = Context(self.mailer, plans, self.supervisor)
+        self.toolpacks = ToolpackPool(self.store, self.clock, context, self.supervisor, home)
+        self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
+        self.waker = Waker(self.store)
+        self.notifier = Notifier(self.store, self.clock, name, home)
+        self._files = FileWatcher()
+        self.sentinels = SentinelPool(
+            self.store, self.clock, self.mailer, self._files, workplaces.mounts
+        )
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Until cancelled. Whatever was committed by then is all that there is to save."""
+        store = self.store
+        async with trio.open_nursery() as tasks:
+            self.tasks = tasks  # Owns what is started on demand, such as the console.
+            tasks.start_soon(store.serve)
+            tasks.start_soon(self.clock.run)
+            await self.configure(self.config)
+            await store.run(lambda tx: leases.expire(tx, -NEVER))  # Their connections are gone.
+            await tasks.start(self.supervisor.run, self._finish)
+            await tasks.start(self.toolpacks.run)
+            tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
+            tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
+            tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.mail))
+            tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.mailer))
+            tasks.start_soon(timers.follow_clock, store, self.clock)
+            tasks.start_soon(store.tend, [spool.STORED], spool.expire)
+            tasks.start_soon(self.waker.run)
+            tasks.start_soon(self.mailer.tell_loads, store)
+            tasks.start_soon(chores.run, store, self.clock, self.mail, self.machine.runs)
+            tasks.start_soon(self.notifier.run)
+            tasks.start_soon(self._files.run)
+            tasks.start_soon(self.sentinels.run)
+            await tasks.start(self.router.run)
+            task_status.started()
+
+    async def configure(self, config: NodeConfig) -> None:
+        """All of it takes effect, or none."""
+        policy = Policy(config.policy, self.name)
+
+        def adopt() -> None:
+            self.config, self.mail.limits, self.mail.policy = config, config.limits, policy
+            self.store.touch(TICK)
+            self.store.touch(leases.LEASED)
+
+        def apply(tx: Transaction) -> None:
+            control.apply_project(tx, self.scheduler, config.project)
+            approval.bounce_strays(tx, self.mail)
+            self.notifier.configure(tx, config.notices)
+            tx.after_commit(adopt)
+
+        await self.store.run(apply)
+
+    def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
+        finishing.finish(tx, self.scheduler, activation, outcome)
+
+    def _expire_leases(self, tx: Transaction) -> float:
+        return leases.expire(tx, self.mail.limits.lease)
+
+    def _relay_terms(self) -> RelayLimits:
+        return RelayLimits(self.mail.limits, self.mail.disk_is_low)
+
+    def _sight(self, peer: Peer, agent: str) -> Sighting | None:
+        status, route = self.presence.status(peer, agent), self.router.route(peer)
+        return Sighting(status, route.skew if route else 0) if status else None

@@ -1,0 +1,162 @@
+"""The daemon: one node in one process, with its home, its sockets and its signals."""
+
+import gc
+import logging
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+
+import trio
+
+from envelope.endpoint import Endpoint
+from envelope.keys import Keys
+from mesh.carriers.nats.broker import Dialler
+from mesh.link.dialling import connect_tcp
+from mesh.peers import peers
+from meshpost.errors import BadInput, MeshpostError, first_cause
+from meshpost.home import Home
+from node.api.call import Host
+from node.api.server import Server
+from node.config.load import load_node
+from node.config.settings import NodeConfig
+from node.daemon import listening
+from node.daemon.assembly import Machine, Node
+from node.daemon.clock import WallClock
+from node.daemon.identity import default_name, read_seed
+from node.daemon.lock import locked
+from node.daemon.logfile import start_logging
+from node.daemon.nats_login import broker_for
+from node.schema import open_database
+from node.store import database
+from scheduler.runners.docker.runner import DockerRunner
+from scheduler.runners.process import ProcessRunner
+from scheduler.runners.runner import Runner
+
+LOCK_TIMEOUT = 2  # Seconds. A node that was just killed holds its lock for a moment more.
+OPEN_FILES = 8_192
+
+log = logging.getLogger(__name__)
+
+
+def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
+    """Returns after `meshpost down`, SIGTERM or SIGINT."""
+    config, keys = load_node(home.config), Keys(read_seed(home))
+    with _taken(home):
+        home.path.chmod(0o700)
+        for private in (home.database, home.log):
+            os.close(os.open(private, os.O_CREAT, 0o600))
+        start_logging(home.log, echo)
+        _allow_files()
+        with closing(open_database(home.database)) as db:
+            try:
+                trio.run(_serve, home, config, keys, db, on_ready)
+            except Exception as error:
+                database.abandon(db, home.database)
+                raise _explained(error, home) from None
+        log.info("stopped")
+
+
+async def _serve(
+    home: Home, config: NodeConfig, keys: Keys, db: sqlite3.Connection, on_ready: Callable[[], None]
+) -> None:
+    name, listen = _settle_name(db, config), config.node.listen
+    broker = broker_for(config.node.nats) if config.node.nats else None
+    listeners = await listening.listen_tcp(listen) if listen else []
+    bound = listen and Endpoint(listen.host, listeners[0].socket.getsockname()[1])
+    addresses = config.node.advertise or (listening.reachable_at(bound) if bound else [])
+    runners: dict[str, Runner] = {
+        "process": ProcessRunner(home.path),
+        "docker": DockerRunner(home.path, home.guest_socket, keys.public),
+    }
+    connect = Dialler(connect_tcp, broker)
+    machine = Machine(
+        db, WallClock(), connect, runners, home.runs, lambda: shutil.disk_usage(home.path).free
+    )
+    node = Node(machine, keys, name, addresses, config)
+
+    async def answer(stream: trio.SocketStream) -> None:
+        host = "a closed socket"
+        with suppress(OSError):
+            host = stream.socket.getpeername()[0]
+        await node.router.answer(stream, host)
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stops:
+        async with trio.open_nursery() as tasks:
+
+            def stop(after: float) -> None:
+                tasks.cancel_scope.deadline = trio.current_time() + after
+
+            server = Server(node, Host(home, config.node, bound, stop))
+            # Before any runner starts, since the first thing that one does may be to call.
+            own = await listening.listen_unix(home.socket, 0o600)
+            home.guest_socket.parent.mkdir(exist_ok=True)
+            home.guest_socket.parent.chmod(0o755)
+            guest = await listening.listen_unix(home.guest_socket, 0o666)
+            await tasks.start(node.run)
+            tasks.start_soon(listening.serve, own, server.serve)
+            tasks.start_soon(listening.serve, guest, partial(server.serve, guest=True))
+            if broker:
+                tasks.start_soon(broker.run, node.this_node, node.router)
+            for listener in listeners:
+                tasks.start_soon(listening.serve, listener, answer)
+            log.info(
+                "%s is up as process %d, listening on %s", name, os.getpid(), bound or "no port"
+            )
+            _spare_the_collector()
+            on_ready()
+            await anext(stops)
+            tasks.cancel_scope.cancel()
+
+
+def _settle_name(db: sqlite3.Connection, config: NodeConfig) -> str:
+    """The first name sticks, since a host's own name may change."""
+    stored = database.setting(db, "name")
+    name = config.node.name or stored or default_name()
+    if name != stored:
+        if stored and peers.everyone(db):
+            raise BadInput(
+                f"node.yaml names this node {name!r}, but its peers know it as {stored!r}. Change "
+                "the name back; to rename it, first remove its peers, and then pair again."
+            )
+        database.set_setting(db, "name", name)
+    return name
+
+
+@contextmanager
+def _taken(home: Home) -> Iterator[None]:
+    with locked(home, LOCK_TIMEOUT):
+        try:
+            yield
+        finally:
+            for socket in (home.socket, home.guest_socket):
+                socket.unlink(missing_ok=True)
+
+
+def _spare_the_collector() -> None:
+    """A batch of mail makes thousands of short-lived records, and hardly a cycle."""
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
+
+
+def _allow_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _explained(error: Exception, home: Home) -> Exception:
+    """Log why the node stopped, and give the error that says so in one line."""
+    cause = first_cause(error)
+    if isinstance(cause, sqlite3.Error):
+        cause = database.unusable(home.database, cause)
+    if isinstance(cause, MeshpostError | OSError):
+        log.error("stopping: %s", cause)
+        return cause
+    log.error("stopping after a fault in meshpost", exc_info=error)
+    return MeshpostError(f"The node stopped after a fault in meshpost. See {home.log}.")

@@ -1,0 +1,1 @@
+"""Channels: who is a member, and passing each post on to them."""

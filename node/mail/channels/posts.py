@@ -1,0 +1,140 @@
+"""Passing a channel's posts on to its members on other nodes, and dropping those that are gone."""
+
+from collections.abc import Sequence
+
+from envelope.message import DROPPED, Message
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from envelope.receipt import Receipt
+from mesh.delivery import outbox
+from mesh.peers import peers
+from mesh.peers.peers import SELF, Peer
+from meshpost.protocol.ids import new_id
+from meshpost.protocol.lifecycle import State
+from node.mail import messages
+from node.mail.channels import members
+from node.mail.channels.members import Member
+from node.mail.channels.requests import NOT_A_MEMBER
+from node.mail.context import MailContext
+
+STRIKES = 5  # Copies in a row that were refused or expired, before their member is dropped.
+
+
+def pass_on(
+    tx: Transaction, mail: MailContext, number: int, post: Message, joined: Sequence[Member]
+) -> int:
+    """Queue a copy for each member elsewhere but the author. Returns how many."""
+    post, copies = _in_reply_to_the_original(tx, number, post), 0
+    for member in joined:
+        peer = peers.by_number(tx.db, member.peer)
+        if peer is None or member.address == post.source:
+            continue
+        if unfit := _why_unfit(tx, mail, peer):
+            drop(tx, mail, member, unfit)
+            continue
+        copy = post._replace(
+            id=new_id(),
+            sender=post.recipient,
+            sender_node=mail.name,
+            recipient=member.agent,
+            recipient_node=member.node,
+            chain_root=post.chain_root or post.id,  # Or each copy would start a chain of its own.
+            author=post.source,
+        )
+        row = (_queue(tx, peer, copy), number, member.request)
+        tx.db.execute("INSERT INTO channel_copies VALUES (?, ?, ?)", row)
+        copies += 1
+    if copies:
+        tx.log("message.passed_on", number, members=copies)
+    return copies
+
+
+def why_unread(post: Message, copies: int) -> str:
+    """For a post that no agent on this node is to read."""
+    if not copies:
+        return f"Nobody heard it: {post.destination} has no other member."
+    whom = "1 member" if copies == 1 else f"{copies} members"
+    return f"It was passed on to {whom} on other nodes, who may not have read it yet."
+
+
+def note_loss(tx: Transaction, mail: MailContext, number: int, copy: Message, end: Receipt) -> None:
+    """A copy does not bounce: its end shows in the post's trace, and counts against its member."""
+    query = "SELECT post, member FROM channel_copies WHERE message = ?"
+    if (row := tx.db.execute(query, (number,)).fetchone()) is None:
+        return
+    tx.log(f"message.copy_{end.says}", row[0], to=copy.destination, reason=end.reason)
+    if (member := members.by_request(tx.db, row[1])) is None:
+        return
+    latest = tx.db.execute(
+        """SELECT state FROM channel_copies JOIN outbox USING (message)
+           WHERE member = ? AND message <= ? ORDER BY message DESC LIMIT ?""",
+        (member.request, number, STRIKES),
+    )
+    if end.reason == NOT_A_MEMBER:
+        members.remove(tx, member, "its node no longer has it as a member")
+    elif sum(state in (State.REFUSED, State.EXPIRED) for (state,) in latest) == STRIKES:
+        drop(tx, mail, member, f"{STRIKES} posts in a row were refused or expired")
+
+
+def drop(tx: Transaction, mail: MailContext, member: Member, reason: str) -> None:
+    """Remove a member that did not ask to leave, and tell it so if it is on another node."""
+    members.remove(tx, member, reason)
+    if peer := peers.by_number(tx.db, member.peer):
+        notice = Message(
+            id=new_id(),
+            kind=DROPPED,
+            sender=member.channel,
+            sender_node=mail.name,
+            recipient=member.agent,
+            recipient_node=member.node,
+            priority=int(Priority.P3),
+            created_at=tx.now,
+            expires_at=tx.now + mail.limits.lifetime,
+            thread=member.request_id,
+            reply_to=member.request_id,
+            chain_root=None,
+            chain_depth=0,
+            automatic=True,
+            data=None,
+            body=farewell(mail, member, reason),
+        )
+        _queue(tx, peer, notice)
+
+
+def farewell(mail: MailContext, member: Member, reason: str) -> str:
+    channel = f"{member.channel}@{mail.name}"
+    return (
+        f"You are no longer a member of {channel}: {reason}. "
+        f"To ask again, run `meshpost channel join '{channel}'`."
+    )
+
+
+def _why_unfit(tx: Transaction, mail: MailContext, peer: Peer) -> str | None:
+    if peer.standing == peers.REFUSE:
+        return f"{mail.name} now refuses {peer.name}"
+    count, size = outbox.backlog(tx.db, peer.number)
+    if count >= mail.limits.queued_per_peer or size >= mail.limits.queued_bytes_per_peer:
+        return f"too much mail was queued for {peer.name}"
+    return None
+
+
+def _queue(tx: Transaction, peer: Peer, message: Message) -> int:
+    [number] = numbered = messages.add(tx, SELF, [message])
+    outbox.add(tx, peer.number, peer.failed_dials, numbered)
+    return number
+
+
+def _in_reply_to_the_original(tx: Transaction, number: int, post: Message) -> Message:
+    """A member answers its own copy, whose id means nothing to the others."""
+    row = tx.db.execute(
+        """SELECT original.id FROM messages AS copy
+           JOIN channel_copies ON message = copy.number
+           JOIN messages AS original ON original.number = post
+           WHERE copy.id = ? AND copy.origin = ?""",
+        (post.reply_to, SELF),
+    ).fetchone()
+    if row is None:
+        return post
+    tx.db.execute("UPDATE messages SET reply_to = ? WHERE number = ?", (row[0], number))
+    tx.touch(messages.answer_topic(row[0]))
+    return post._replace(reply_to=row[0])

@@ -1,0 +1,13 @@
+"""The kinds of message."""
+
+KINDS = (
+    "message",
+    "bounce",
+    "task",
+    "timer",
+    "sentinel.matched",
+    "sentinel.exhausted",
+    "sentinel.killed",
+    "channel.join",
+    "channel.dropped",
+)

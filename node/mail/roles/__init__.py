@@ -1,0 +1,1 @@
+"""`any:role`: choosing one of the agents that have a role."""

@@ -1,0 +1,73 @@
+"""How much mail waits for each agent with a role, as presence tells it to the other nodes."""
+
+from sqlite3 import Connection
+
+import trio
+
+from envelope.ports import Store, Transaction
+from envelope.status import AgentStatus, StatusNews
+from node.mail import mailbox
+from node.store import events
+from scheduler.ports import TICK
+from scheduler.state import agents, projects
+
+# Seconds between looks, however much mail there is: no message causes a presence update itself.
+INTERVAL = 0.5
+
+_SELECT = """SELECT address, coalesce(count, 0), projects.state != ?, runner = ?
+             FROM agents JOIN projects ON name = project
+             LEFT JOIN usage ON account = ? AND owner = address WHERE role IS NOT NULL"""
+_Facts = tuple[int, bool, bool]  # The last three fields of a status.
+
+
+def described(db: Connection, status: AgentStatus) -> AgentStatus:
+    """One of our own agents, with what a sender needs to choose among those of its role."""
+    load, paused, attached = _facts(db, "AND address = ?", status.agent)[status.agent]
+    return status._replace(load=load, paused=paused, attached=attached)
+
+
+class Gauge:
+    def __init__(self) -> None:
+        # What every peer has been told, or will be. None when they may differ.
+        self._told: dict[str, _Facts | None] = {}
+
+    def news(self, db: Connection, after: int | None) -> StatusNews | None:
+        news = agents.news(db, after)
+        if news is None:
+            return None
+        told = [described(db, each) if each.role else each for each in news.agents]
+        for each in told:
+            facts = (each.load, each.paused, each.attached)
+            if each.role and self._told.setdefault(each.agent, facts) != facts:
+                self._told[each.agent] = None
+        return news._replace(agents=told)
+
+    async def run(self, store: Store) -> None:
+        while True:
+            await self._look_until_a_change(store)
+            await trio.sleep(INTERVAL)
+
+    async def _look_until_a_change(self, store: Store) -> None:
+        looks = 0
+
+        def look(tx: Transaction) -> bool | None:
+            nonlocal looks
+            looks += 1
+            return self._publish(tx) or looks > 1 or None
+
+        await store.until([TICK, events.LOGGED], look)
+
+    def _publish(self, tx: Transaction) -> bool:
+        if not self._told:  # No peer has heard of an agent with a role.
+            return False
+        now = _facts(tx.db)
+        changed = [agent for agent, facts in now.items() if self._told.get(agent, facts) != facts]
+        agents.announce(tx, changed)
+        self._told = {agent: facts for agent, facts in now.items() if agent in self._told}
+        return bool(changed)
+
+
+def _facts(db: Connection, clause: str = "", *values: object) -> dict[str, _Facts]:
+    terms = (projects.RUNNING, agents.ATTACHED, mailbox.UNREAD, *values)
+    rows = db.execute(f"{_SELECT} {clause}", terms)
+    return {agent: (load, bool(paused), bool(attached)) for agent, load, paused, attached in rows}

@@ -1,0 +1,126 @@
+"""The node's mail as the other two packages use it: the mesh's mailroom, the scheduler's post."""
+
+from collections.abc import Callable, Mapping, Sequence
+from sqlite3 import Connection
+
+from envelope.address import POSTMASTER, USER, Address, whole_address
+from envelope.limits import Limits
+from envelope.message import Draft, Message
+from envelope.ports import Store, Transaction
+from envelope.priority import Priority
+from envelope.receipt import Receipt
+from envelope.status import StatusNews
+from mesh.delivery import outbox
+from mesh.peers import peers
+from mesh.peers.peers import SELF, Peer
+from mesh.peers.presence import Presence
+from mesh.ports import Letter
+from meshpost.errors import NotFound
+from meshpost.protocol.lifecycle import MOVES, State
+from node.mail import delivery, intake, mailbox, messages, sending
+from node.mail.context import MailContext
+from node.mail.ending import unpair
+from node.mail.roles.loads import Gauge
+from node.mail.tasks import tasks
+from scheduler.ports import Sighting
+from scheduler.sentinels import ending, registry
+from scheduler.waking import arrivals
+
+# A sentinel knows the echo of this many of the latest open tasks, and this much of each.
+ECHOES, ECHO_LENGTH = 100, 64 * 1024
+
+
+class MailService:
+    def __init__(
+        self, mail: MailContext, presence: Presence, sight: Callable[[Peer, str], Sighting | None]
+    ) -> None:
+        self._mail, self._presence, self._sight = mail, presence, sight
+        self._gauge = Gauge()
+        mail.roles.seen = presence.status
+
+    async def tell_loads(self, store: Store) -> None:
+        await self._gauge.run(store)
+
+    def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]:
+        return messages.load(db, numbers)
+
+    # mesh.mailroom.Mailroom
+
+    def needs(self, message: Message) -> Sequence[str]:
+        return ()
+
+    def take(self, tx: Transaction, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
+        return intake.take(tx, self._mail, peer, letters)
+
+    def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
+        intake.hear(tx, self._mail, peer, receipts)
+
+    def unpair(self, tx: Transaction, peer: Peer) -> None:
+        unpair(tx, self._mail, peer)
+
+    def tell_operator(self, tx: Transaction, text: str) -> None:
+        self.notify(tx, Draft(POSTMASTER, USER, text, Priority.P2, automatic=True))
+
+    def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
+        return self._gauge.news(db, after)
+
+    # scheduler.ports.Post
+
+    @property
+    def name(self) -> str:
+        return self._mail.name
+
+    @property
+    def limits(self) -> Limits:
+        return self._mail.limits
+
+    def notify(self, tx: Transaction, draft: Draft) -> str:
+        return sending.notify(tx, self._mail, draft)
+
+    def resolve(self, db: Connection, project: str, typed: str, itself: str | None = None) -> str:
+        address, mail = Address.parse(typed), self._mail
+        if address.role:  # It stays a role, so that each notice or beat goes to who is idle then.
+            mail.roles.holders(db, mail.name, address)
+            return typed.strip().lower()
+        local, node = address.local_part(project), address.node or mail.name
+        if node != mail.name:
+            peers.named(db, node)
+        elif local != itself and (why := arrivals.why_undeliverable(db, mail.plans, local, node)):
+            raise NotFound(why)
+        return whole_address(local, node)
+
+    def read_without_waking(self, tx: Transaction, message_id: str) -> None:
+        numbers = list(messages.numbers_of(tx.db, [message_id], SELF).values())
+        delivery.read_without_waking(tx, self._mail, numbers)
+
+    def is_unread(self, db: Connection, message_id: str) -> bool:
+        number = messages.numbers_of(db, [message_id], SELF).get(message_id)
+        entry = None if number is None else outbox.entry(db, number)
+        return entry is not None and bool(MOVES[entry.state])
+
+    def instructions(self, db: Connection) -> list[str]:
+        given = [task.message for task in tasks.listed(db, 0, None, ended_too=False)]
+        taken = [run.task for run in registry.open_tasks(db) if run.task]
+        latest = sorted({*given, *taken})[-ECHOES:]
+        return [task.body[:ECHO_LENGTH] for task in messages.load(db, latest).values()]
+
+    def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        delivery.settle(tx, self._mail, numbers, State.READ)
+
+    def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
+        delivery.settle(tx, self._mail, numbers, State.FAILED, reason)
+        ending.kill(tx, self, registry.for_tasks(tx.db, numbers), reason)
+
+    def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
+        items = [item._replace(reason=reason) for item in mailbox.items(tx.db, numbers)]
+        for item in items:
+            tx.log("message.attempt_failed", item.message, reason=reason)
+        delivery.tell_senders(tx, self._mail, items)
+
+    def lists_agents(self, db: Connection, node: str) -> bool:
+        peer = peers.by_name(db, node)
+        return peer is not None and self._presence.is_live(peer)
+
+    def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
+        peer = peers.by_name(db, node)
+        return self._sight(peer, agent) if peer else None

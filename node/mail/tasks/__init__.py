@@ -1,0 +1,1 @@
+"""Tasks: work that is handed over, and followed until it ends."""

@@ -1,0 +1,1 @@
+"""Agents that the node does not run: lending them their mail, and waking them."""

@@ -1,0 +1,170 @@
+"""One entry under `agents:`: what the agent is told, and what runs it."""
+
+import posixpath
+import re
+import shlex
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+from envelope.status import MAX_AGENTS
+from meshpost.text import quoted
+from meshpost.units import HOUR, MIB, show_size
+from scheduler.config.client_spec import Client
+from scheduler.config.model_spec import Model
+from scheduler.config.section import Fault, Section, Source
+from scheduler.config.values import (
+    FOLDED,
+    ONE_OR_LIST,
+    OR_NONE,
+    Count,
+    Environment,
+    FilePath,
+    Milliseconds,
+    Period,
+    Size,
+    Text,
+    from_text,
+    name_of,
+)
+
+MIN_MEMORY = 6 * MIB  # Docker starts no container with less.
+MIN_CPUS, MAX_CPUS = 0.01, 4_096
+DEFAULT_PIDS = 4_096
+
+# What every container has.
+ACTIVATION, WORKSPACE, ARTIFACTS, TASKS = "/activation", "/workspace", "/artifacts", "/tasks"
+SOCKET_FOLDER = "/run/meshpost"
+
+_NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[{~#\n]|^\w+=")
+_TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
+_OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER)
+_NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/")
+_PROGRAMS = ("command", "model", "client")
+_RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply")
+
+
+def command_words(typed: str) -> list[str]:
+    if _NEEDS_SHELL.search(typed.strip()):
+        raise Fault(
+            "A command runs without a shell, and this one has shell syntax. Write it as a list: "
+            '[program, argument], or [sh, -c, "..."] for a shell.'
+        )
+    try:
+        return shlex.split(typed)
+    except ValueError as error:
+        raise Fault(f"{error}. Write the command as a list: [program, argument].") from None
+
+
+def _tool(typed: str) -> str:
+    if not _TOOL.fullmatch(typed):
+        raise Fault(f'{quoted(typed)} is not a tool. List names, namespace.* patterns or "*".')
+    return typed
+
+
+def _mount(typed: str) -> dict[str, Any]:
+    match = re.fullmatch(r"([^:]+):([^:]+)(?::(ro|rw))?", typed.strip(), re.IGNORECASE)
+    if match is None:
+        raise Fault(f"{quoted(typed)} is not a mount. Write SOURCE:TARGET or SOURCE:TARGET:ro.")
+    return {"source": match[1], "target": match[2], "readonly": (match[3] or "").lower() == "ro"}
+
+
+class Mount(Section):
+    needs_value = frozenset({"readonly"})
+
+    source: FilePath
+    target: str
+    readonly: bool = False
+
+    @field_validator("target")
+    @classmethod
+    def _check_target(cls, typed: str) -> str:
+        if not typed.startswith("/"):
+            raise Fault(f"{quoted(typed)} is not a full path in the container. Start it with /.")
+        target = posixpath.normpath("/" + typed.lstrip("/"))
+        if target in _OWN_MOUNTS or target.startswith(_NO_MOUNTS_INSIDE):
+            raise Fault(f"{quoted(target)} is taken in every container. Choose another target.")
+        return target
+
+
+class DockerSpec(Section):
+    needs_value = frozenset({"network", "user"})
+
+    image: Text
+    memory: Size | None = None
+    cpus: Annotated[float, Field(ge=MIN_CPUS, le=MAX_CPUS)] | None = None
+    pids: Count = DEFAULT_PIDS
+    network: Text | None = None
+    user: Text | None = None
+    mounts: list[Annotated[Mount, from_text(_mount)]] = Field(default_factory=list)
+    env: Environment = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.memory is not None and self.memory < MIN_MEMORY:
+            least = show_size(MIN_MEMORY)
+            raise Fault(f"Docker needs at least {least}. Give a unit, as in 512m.", "memory")
+        targets = set()
+        for index, mount in enumerate(self.mounts):
+            if mount.source.name == "docker.sock":
+                advice = "The Docker socket would give the agent this machine. Remove the mount."
+                raise Fault(advice, "mounts", index)
+            if mount.target in targets:
+                advice = f"Two mounts have the target {quoted(mount.target)}. Remove one."
+                raise Fault(advice, "mounts", index)
+            targets.add(mount.target)
+        return self
+
+
+class AgentSpec(Section):
+    needs_value = frozenset({"command", "docker", "model", "client", "tools", "timeoutMs"})
+    belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(
+        DockerSpec.model_fields.keys() - {"env"}, "docker"
+    )
+
+    role: Annotated[str, name_of("a role")] | None = None
+    count: Annotated[int, Field(ge=1, le=MAX_AGENTS)] | None = None
+    prompt: str = ""
+    command: Annotated[list[str], from_text(command_words)] | None = None
+    cwd: FilePath | None = None
+    env: Environment = Field(default_factory=dict)
+    timeout_ms: Annotated[Period | None, OR_NONE] = HOUR * 1000
+    grace_ms: Milliseconds = 5000
+    input: Annotated[Literal["prompt", "body"], FOLDED] = "prompt"
+    reply: Annotated[Literal["none", "stdout"], FOLDED] = "none"
+    tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = Field(default=["*"])
+    docker: DockerSpec | None = None
+    model: Model | None = None
+    client: Client | None = None
+
+    @property
+    def runner(self) -> Literal["attached", "process", "docker"]:
+        if self.docker:
+            return "docker"
+        return "process" if self.command or self.model or self.client else "attached"
+
+    @classmethod
+    def prepare(cls, given: dict[str, Any], source: Source | None) -> dict[str, Any]:
+        if source and any(map(given.get, _PROGRAMS)) and not given.get("docker"):
+            given.setdefault("cwd", source.folder)
+            match given.get("command"):
+                case [str(program), *arguments] if program.startswith("~/"):
+                    given["command"] = [posixpath.expanduser(program), *arguments]
+        return given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.command is not None and not (self.command and self.command[0].strip()):
+            raise Fault("It names no program. Write [program, argument].", "command")
+        if len(programs := [key for key in _PROGRAMS if getattr(self, key)]) > 1:
+            raise Fault(f"An agent has one of {' and '.join(programs)}. Remove one.", programs[1])
+        if self.docker and self.cwd:
+            raise Fault("A container starts in /workspace. Remove cwd, or use mounts.", "cwd")
+        if self.runner == "attached":
+            for key in _RUNNER_KEYS:
+                default = AgentSpec.model_fields[key].get_default(call_default_factory=True)
+                if getattr(self, key) != default:
+                    advice = "Nothing runs this agent. Add a command, or remove this key."
+                    raise Fault(advice, to_camel(key))
+        return self

@@ -1,0 +1,1 @@
+"""Running an activation in a container."""

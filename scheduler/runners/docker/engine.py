@@ -1,0 +1,156 @@
+"""The Docker engine, through its SDK. Every call blocks, and fails with a `MeshpostError`."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException, NotFound
+
+from meshpost.errors import MeshpostError
+from meshpost.text import quoted
+from scheduler.runners.docker.attachment import Attachment
+
+CALL_TIMEOUT = 60  # Seconds, for a call that waits for no container and no registry.
+LONGEST_REASON = 500
+
+_CONFLICT, _CONFLICT_PAUSE = 409, 0.05
+
+
+class NameTaken(MeshpostError):
+    """Another container has that name."""
+
+
+class Engine:
+    """`address` is a value of DOCKER_HOST; an empty one means the usual socket."""
+
+    def __init__(self, address: str) -> None:
+        self._place = address or "its usual socket"
+        self._pulls: list[requests.Response] = []
+        self._closed = False
+        with self.trying("connect"):
+            environment = {**os.environ, "DOCKER_HOST": address}
+            self.api = docker.from_env(environment=environment, timeout=CALL_TIMEOUT).api
+        self.api.hooks["response"].append(self._notice_pull)
+
+    def close(self) -> None:
+        """Any thread may call it. It also ends a pull, which the engine then gives up."""
+        self._closed = True
+        for response in self._pulls:
+            with suppress(OSError, RuntimeError, ValueError):  # It had ended.
+                response.raw.shutdown()
+        self.api.close()
+
+    @contextmanager
+    def trying(self, what: str, advice: str = "") -> Iterator[None]:
+        try:
+            yield
+        except APIError as error:
+            raise refusal(what, str(error.explanation or error), advice) from None
+        except (DockerException, OSError, urllib3.exceptions.HTTPError) as error:
+            cause: BaseException = error
+            while deeper := cause.__cause__ or cause.__context__:
+                cause = deeper
+            if isinstance(cause, DockerException) and what != "connect":
+                raise refusal(what, str(cause), advice) from None
+            why = str(getattr(cause, "strerror", None) or cause)[:LONGEST_REASON].rstrip(".")
+            raise MeshpostError(
+                f"No Docker engine answers at {self._place}: {why}. Start Docker, and check "
+                "DOCKER_HOST and that this user may use it."
+            ) from None
+
+    def own_user(self) -> str:
+        """Who a container must run as for its files to be this process's."""
+        with self.trying("describe itself"):
+            rootless = "name=rootless" in (self.api.info().get("SecurityOptions") or ())
+        return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+
+    def has_image(self, image: str) -> bool:
+        with self.trying(f"look for {quoted(image)}", "Check the image's name."):
+            with suppress(NotFound):
+                return bool(self.api.inspect_image(image))
+            return False
+
+    def pull(self, image: str) -> Iterator[dict[str, Any]]:
+        """The engine's reports, until the image is there."""
+        what = f"pull {quoted(image)}"
+        advice = "Check the name and the network, and run `docker login` for a private image."
+        with self.trying(what, advice):
+            try:
+                for report in self.api.pull(image, stream=True, decode=True):
+                    if "error" in report:
+                        raise refusal(what, report["error"], advice)
+                    yield report
+            finally:
+                while self._pulls:
+                    self._pulls.pop().close()
+
+    def labelled(self, label: str, value: str) -> dict[str, dict[str, str]]:
+        """The containers with that label, running or not, each with all its labels."""
+        with self.trying("list its containers"):
+            found = self.api.containers(all=True, filters={"label": f"{label}={value}"})
+        return {each["Id"]: each["Labels"] for each in found}
+
+    def create(self, name: str, blueprint: dict[str, Any]) -> str:
+        with self.trying("make the container", "Check the agent's command and docker settings."):
+            try:
+                return str(self.api.create_container_from_config(blueprint, name)["Id"])
+            except APIError as error:
+                if error.status_code == _CONFLICT:
+                    raise NameTaken(f"A container is named {name}. Remove it.") from None
+                raise
+
+    def attach(self, container: str, *streams: str) -> Attachment:
+        with self.trying("attach to the container"):
+            wanted = dict.fromkeys(("stream", *streams), 1)
+            return Attachment(self.api.attach_socket(container, wanted))
+
+    def start(self, container: str) -> None:
+        with self.trying("start the container", "Check the agent's docker settings."):
+            self.api.start(container)
+
+    def wait(self, container: str) -> int:
+        with self.trying("follow the container"):
+            return int(self.api.wait(container)["StatusCode"])
+
+    def ran_out_of_memory(self, container: str) -> bool:
+        with self.trying("inspect the container"), suppress(NotFound):
+            return cast(bool, self.api.inspect_container(container)["State"]["OOMKilled"])
+        return False
+
+    def terminate(self, container: str) -> bool:
+        """False if it was not running."""
+        with self.trying("signal the container"), suppress(APIError):
+            self.api.kill(container, "SIGTERM")
+            return True
+        return False
+
+    def remove(self, container: str) -> None:
+        """KILL it, and remove it with the volumes that its image asked for."""
+        deadline = time.monotonic() + CALL_TIMEOUT
+        with self.trying("remove the container"), suppress(NotFound):
+            while True:
+                try:
+                    self.api.remove_container(container, force=True, v=True)
+                    return
+                except APIError as error:
+                    # A conflict is another caller's removal, which has yet to finish.
+                    if error.status_code != _CONFLICT or time.monotonic() > deadline:
+                        raise
+                time.sleep(_CONFLICT_PAUSE)
+
+    def _notice_pull(self, response: requests.Response, **_: object) -> None:
+        # The SDK gives out no way to end a pull.
+        if "/images/create" in response.url:
+            self._pulls.append(response)
+            if self._closed:
+                response.close()
+
+
+def refusal(what: str, reason: str, advice: str = "") -> MeshpostError:
+    reason = " ".join(reason.split())[:LONGEST_REASON].rstrip(".")
+    return MeshpostError(f"Docker cannot {what}: {reason}. {advice}".strip())

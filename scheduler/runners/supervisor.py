@@ -1,0 +1,124 @@
+"""Owns every runner: it launches each, times it, ends it, and records how it went."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from envelope.backoff import Backoff
+from envelope.ports import NEVER, Store, Transaction
+from meshpost.units import show_duration
+from scheduler.ports import Mailer, Order
+from scheduler.runners.built_in import as_launched
+from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Runner
+from scheduler.state import activations
+from scheduler.state.activations import Activation
+
+LEFTOVER_BACKOFF = Backoff(first=1, factor=2, cap=30)
+
+Finish = Callable[[Transaction, str, Outcome | None], None]
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(
+        self, store: Store, mailer: Mailer, runs: Path, runners: Mapping[str, Runner]
+    ) -> None:
+        self._store, self._mailer, self._runs, self._runners = store, mailer, runs, runners
+        self._scopes: dict[str, trio.CancelScope] = {}
+        self._launches: trio.Nursery | None = None
+
+    def launch(self, order: Order) -> None:
+        # While the node stops there is nowhere to run it. The next start delivers it again.
+        if self._launches is not None:
+            self._scopes[order.activation] = trio.CancelScope()
+            self._launches.start_soon(self._supervise, order)
+
+    def end(self, activation: str, after: float = 0) -> None:
+        if scope := self._scopes.get(activation):
+            scope.deadline = min(scope.deadline, trio.current_time() + after)
+
+    def is_alive(self, activation: str | None) -> bool:
+        return activation in self._scopes
+
+    async def run(
+        self, finish: Finish, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    ) -> None:
+        self._finish = finish
+        orphans = await self._store.run(activations.orphan_all)
+        async with trio.open_nursery() as self._launches:
+            for runner in sorted({each.runner for each in orphans}):
+                some = [each for each in orphans if each.runner == runner]
+                self._launches.start_soon(self._reconcile, self._runners[runner], some)
+            task_status.started()
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._launches = None
+
+    async def _reconcile(self, runner: Runner, orphans: Sequence[Activation]) -> None:
+        """Their agents stay `running`, so that none starts again, until they are surely gone."""
+        failures = 0
+        while True:
+            try:
+                await runner.end_leftovers({each.id: each.handle for each in orphans})
+                break
+            except Exception as error:  # Whatever it is, it must not take the node down.
+                failures += 1
+                if failures == 1:
+                    log.warning("cannot end what was left running, and will try again: %s", error)
+                await trio.sleep(LEFTOVER_BACKOFF.delay(failures))
+        for each in orphans:
+            await self._record(each.id, None)
+
+    async def _supervise(self, order: Order) -> None:
+        outcome = None
+        try:
+            with self._scopes[order.activation]:
+                outcome = await self._run(order)
+        except Exception:
+            log.exception("the runner of %s failed", order.agent)
+            outcome = Outcome("A fault in meshpost ended the runner. See node.log.")
+        finally:
+            del self._scopes[order.activation]
+        if outcome and outcome.error:
+            log.warning("%s failed: %r", order.agent, outcome.error.partition("\n")[0])
+        await self._record(order.activation, outcome)
+
+    async def _run(self, order: Order) -> Outcome:
+        folder, limits = self._runs / order.activation, self._mailer.limits
+        try:
+            _write_input(folder, order)
+        except OSError as error:
+            return Outcome(f"Cannot write its input: {error}. Check the disk of the node's home.")
+        launch = Launch(
+            *(order.activation, order.project, order.agent, as_launched(order.spec)),
+            *(folder, order.token, limits.runner_log, limits.body),
+        )
+        seconds = order.spec.timeout_ms / 1000 if order.spec.timeout_ms else NEVER
+        # On trio's clock, so that the time for which a laptop sleeps does not count.
+        with trio.move_on_after(seconds):
+            remember = partial(self._remember, order.activation)
+            return await self._runners[order.spec.runner].run(launch, remember)
+        return Outcome(f"It timed out after {show_duration(seconds)}. See the agent's timeoutMs.")
+
+    async def _remember(self, activation: str, handle: str) -> None:
+        await self._store.insist(lambda tx: activations.set_handle(tx, activation, handle))
+
+    async def _record(self, activation: str, outcome: Outcome | None) -> None:
+        try:
+            await self._store.insist(lambda tx: self._finish(tx, activation, outcome))
+        except Exception:
+            log.exception("the end of activation %s could not be recorded", activation)
+
+
+def _write_input(folder: Path, order: Order) -> None:
+    (folder / INPUT).parent.mkdir(parents=True)
+    # A container may run as any user. On the host, the home's own mode keeps others out.
+    (folder / INPUT).parent.chmod(0o755)
+    for name, text in ((INPUT, json.dumps(order.input, ensure_ascii=False)), (STDIN, order.stdin)):
+        (folder / name).write_bytes(text.encode())
+        (folder / name).chmod(0o444)

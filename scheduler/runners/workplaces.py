@@ -1,0 +1,41 @@
+"""Which of this machine's folders an agent has, by the way that it runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope.address import split_local_part
+from scheduler.config.agent_spec import TASKS
+from scheduler.runners.docker import places
+from scheduler.state.projects import Plans
+
+
+class Workplace(NamedTuple):
+    """The folder that holds one agent's tasks."""
+
+    path: Path
+    shown: str  # As the agent sees it.
+
+
+class Workplaces(NamedTuple):
+    home: Path
+    plans: Plans
+
+    def mounts(self, db: Connection, agent: str) -> Mapping[str, Path] | None:
+        """From where it sees each folder to where that is. None if it has the whole machine."""
+        spec = self.plans.agent(db, agent)
+        if spec is None or spec.docker is None:
+            # On the host, the built-in model loop has no file or shell tools.
+            tasks = self._tasks(agent)
+            return {str(tasks): tasks} if spec and spec.model else None
+        own = places.places_of(self.home, *split_local_part(agent), spec.docker)
+        return {place.container: place.host for place in own}
+
+    def for_tasks(self, db: Connection, agent: str) -> Workplace:
+        spec, path = self.plans.agent(db, agent), self._tasks(agent)
+        return Workplace(path, TASKS if spec and spec.docker else str(path))
+
+    def _tasks(self, agent: str) -> Path:
+        own = places.own_places(self.home, *split_local_part(agent))
+        return next(place.host for place in own if place.container == TASKS)

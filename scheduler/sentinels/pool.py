@@ -1,0 +1,154 @@
+"""Owns the wait of every armed sentinel. The database says which those are."""
+
+import logging
+import os
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+import trio
+from pydantic import ValidationError
+
+from envelope.address import USER, Address, split_local_part
+from envelope.ports import Clock, Store, Transaction
+from envelope.status import AgentStatus
+from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, first_cause
+from meshpost.protocol.ids import new_id
+from scheduler.ports import Mailer
+from scheduler.sentinels import ending, kinds, notices, registry
+from scheduler.sentinels.notices import Ending
+from scheduler.sentinels.probe import FileEvents, Probe, Surroundings
+from scheduler.sentinels.reach import Reach
+from scheduler.sentinels.registry import Sentinel, SentinelSpec
+from scheduler.sentinels.watch import Watch
+from scheduler.state import agents
+
+# An agent's folders, from where it sees each to where that is; None if it has the whole machine.
+MountsOf = Callable[[Connection, str], Mapping[str, Path] | None]
+log = logging.getLogger(__name__)
+
+
+class SentinelPool:
+    def __init__(
+        self, store: Store, clock: Clock, mailer: Mailer, files: FileEvents, mounts_of: MountsOf
+    ) -> None:
+        self._store, self._clock, self._mailer = store, clock, mailer
+        self._files, self._mounts_of = files, mounts_of
+        self._probes: dict[str, Probe[Any]] = {}
+
+    async def run(self) -> None:
+        last = 0
+
+        def newly_armed(tx: Transaction) -> list[Sentinel] | None:
+            return list(registry.listed(tx.db, after=last)) or None
+
+        async with trio.open_nursery() as waits:
+            while True:
+                for sentinel in await self._store.until([registry.CHANGED], newly_armed):
+                    waits.start_soon(self._keep, sentinel)
+                    last = sentinel.number
+
+    async def prepare(
+        self, owner: str, terms: SentinelSpec
+    ) -> tuple[Callable[[Transaction], Sentinel], list[str]]:
+        """Check the terms, and note where things stand. Returns the work that arms it; warnings."""
+        probe = self._probe(owner, terms, {})
+        if terms.and_file is not None:
+            confirmation = probe.around.reach.spot(terms.and_file)
+            try:
+                confirmation.stat()
+            except OSError as error:
+                raise BadInput(f"Cannot look at {confirmation.shown}: {error.strerror}.") from None
+            # Whole, so that the command to wait again works from any folder.
+            terms = terms._replace(and_file=confirmation.shown)
+        try:
+            warnings = await probe.arm(terms.every or probe.every)
+        except OSError as error:
+            raise BadInput(f"Cannot wait for {probe.describe()}: {error.strerror}.") from None
+
+        def arm(tx: Transaction) -> Sentinel:
+            if registry.count_armed(tx.db) >= (most := self._mailer.limits.sentinels):
+                raise Refused(f"{most:,} sentinels are armed already. Cancel some first.")
+            return registry.add(tx, new_id(), owner, terms, probe.describe(), probe.memory)
+
+        return arm, warnings
+
+    def seen(self, sentinel: Sentinel) -> str | None:
+        """Fresher than what is stored."""
+        probe = self._probes.get(sentinel.id)
+        return probe.seen if probe else sentinel.seen
+
+    async def _keep(self, sentinel: Sentinel) -> None:
+        def is_over(tx: Transaction) -> bool | None:
+            return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
+
+        async def until_cancelled() -> None:
+            await self._store.until([registry.topic(sentinel.id)], is_over)
+            both.cancel_scope.cancel()
+
+        try:
+            async with trio.open_nursery() as both:
+                both.start_soon(until_cancelled)
+                end = await self._wait(sentinel)
+                await self._store.insist(lambda tx: ending.end(tx, self._mailer, sentinel.id, end))
+        except Exception:
+            log.exception("the end of sentinel %s could not be recorded", sentinel.id)
+        finally:
+            self._probes.pop(sentinel.id, None)
+
+    async def _wait(self, sentinel: Sentinel) -> Ending:
+        try:
+            probe = self._probe(sentinel.owner, sentinel.terms, sentinel.memory)
+            self._probes[sentinel.id] = probe
+            return await Watch(sentinel, probe, self._clock).keep()
+        except Exception as error:
+            cause = first_cause(error)
+            if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.
+                return notices.killed(sentinel, f"{cause.strerror or cause}.")
+            if isinstance(cause, MeshpostError):
+                return notices.killed(sentinel, str(cause))
+            log.exception("sentinel %s failed", sentinel.id)
+            return notices.killed(sentinel, "a fault in meshpost. See node.log.")
+
+    def _probe(self, owner: str, terms: SentinelSpec, memory: dict[str, Any]) -> Probe[Any]:
+        kind, mounts = kinds.named(terms.kind), self._mounts_of(self._store.db, owner)
+        if mounts is not None and not kind.is_confined:
+            raise Refused(
+                f"A {terms.kind} sentinel reaches the whole machine, and {owner} does not. "
+                "Watch a file in its own folders instead."
+            )
+        try:
+            params = kind.params_type.model_validate(terms.params)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name, what = (
+                ".".join(map(str, fault["loc"])),
+                fault["msg"].removeprefix("Value error, "),
+            )
+            raise BadInput(f"watch {terms.kind}, {name}: {what.rstrip('.')}.") from None
+        around = Surroundings(
+            Reach(terms.cwd, mounts),
+            ChainMap(terms.env or {}, os.environ),
+            self._store,
+            self._files,
+            self._mailer.limits.body,
+            partial(self._status_of, split_local_part(owner)[0]),
+            lambda: self._mailer.instructions(self._store.db),
+        )
+        return kind(params, around, memory)
+
+    def _status_of(self, project: str, typed: str) -> AgentStatus | None:
+        address, db = Address.parse(typed), self._store.db
+        agent = address.local_part(project)
+        if address.role or agent == USER or "#" in agent:
+            raise BadInput(f"{typed} is not one agent. Name one from `meshpost agents`.")
+        if address.node in (None, self._mailer.name):
+            return agents.named(db, agent).status
+        self._mailer.resolve(db, project, typed)
+        seen = self._mailer.sight(db, str(address.node), agent)
+        if seen is None and self._mailer.lists_agents(db, str(address.node)):
+            raise NotFound(f"There is no agent {agent!r} on {address.node}. See `meshpost agents`.")
+        return seen.status if seen else None

@@ -1,0 +1,154 @@
+"""The record of each sentinel: its terms, its state, and what it has seen."""
+
+import json
+from collections.abc import Iterator, Sequence
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from envelope.ports import Transaction
+from meshpost.protocol.ids import only_match
+from meshpost.units import MINUTE, show_time
+
+DEFAULT_LIFETIME = 30 * MINUTE
+
+ARMED, MATCHED, EXHAUSTED, KILLED = "armed", "matched", "exhausted", "killed"
+MOVES = {ARMED: {MATCHED, EXHAUSTED, KILLED}}
+
+CHANGED = "sentinels"  # Topic: one was armed.
+
+
+class SentinelSpec(NamedTuple):
+    """All that its owner asked for."""
+
+    kind: str
+    params: dict[str, Any]
+    notify: str  # A whole address, with its project and node.
+    priority: int
+    lifetime: float
+    cwd: str
+    every: float | None = None
+    and_file: str | None = None
+    rearm: int = 0
+    env: dict[str, str] | None = None
+
+
+class Sentinel(NamedTuple):
+    number: int
+    id: str
+    owner: str
+    state: str
+    armed_at: float
+    deadline: float
+    task: int | None  # The message whose DONE it waits for.
+    terms: SentinelSpec
+    waiting_for: str
+    memory: dict[str, Any]
+    seen: str | None
+    notice: str | None
+    successor: str | None
+    ended_at: float | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "kind": self.terms.kind,
+            "state": self.state,
+            "owner": self.owner,
+            "notify": self.terms.notify.removeprefix("default/"),
+            "priority": f"P{self.terms.priority}",
+            "waitingFor": self.waiting_for,
+            "lastSeen": self.seen,
+            "armedAt": show_time(self.armed_at),
+            "expiresAt": show_time(self.deadline),
+            "rearm": self.terms.rearm,
+            "notice": self.notice,
+        }
+
+
+def topic(sentinel_id: str) -> str:
+    """Touched when it ends."""
+    return f"sentinel {sentinel_id}"
+
+
+def add(
+    tx: Transaction,
+    sentinel_id: str,
+    owner: str,
+    terms: SentinelSpec,
+    waiting_for: str,
+    memory: dict[str, Any],
+    task: int | None = None,
+) -> Sentinel:
+    heading = (sentinel_id, owner, ARMED, tx.now, tx.now + terms.lifetime, task)
+    tx.db.execute(
+        "INSERT INTO sentinels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)",
+        (*heading, json.dumps(terms._asdict()), waiting_for, json.dumps(memory)),
+    )
+    tx.log("sentinel.armed", subject=owner, sentinel=sentinel_id, waitingFor=waiting_for)
+    tx.touch(CHANGED)
+    return get(tx.db, sentinel_id)
+
+
+def save(tx: Transaction, sentinel_id: str, memory: str, seen: str | None) -> None:
+    query = "UPDATE sentinels SET memory = ?, seen = ? WHERE id = ? AND state = 'armed'"
+    tx.db.execute(query, (memory, seen and seen.encode(errors="replace").decode(), sentinel_id))
+
+
+def close(
+    tx: Transaction, sentinel: Sentinel, state: str, notice: str, successor: str | None
+) -> None:
+    assert state in MOVES[sentinel.state]
+    tx.db.execute(
+        """UPDATE sentinels SET state = ?, notice = ?, successor = ?, ended_at = ?, memory = '{}'
+           WHERE id = ?""",
+        (state, notice, successor, tx.now, sentinel.id),
+    )
+    tx.log(f"sentinel.{state}", subject=sentinel.owner, sentinel=sentinel.id, notice=notice)
+    tx.touch(topic(sentinel.id))
+
+
+def get(db: Connection, sentinel_id: str) -> Sentinel:
+    return next(_select(db, "WHERE id = ?", sentinel_id))
+
+
+def latest(db: Connection, sentinel_id: str) -> Sentinel:
+    """The last in the line that `--rearm` has made of this one."""
+    clause = """WHERE id IN (
+                    WITH RECURSIVE line (id) AS (
+                        SELECT ? UNION ALL SELECT successor FROM sentinels JOIN line USING (id)
+                    ) SELECT id FROM line
+                ) ORDER BY number DESC LIMIT 1"""
+    return next(_select(db, clause, sentinel_id))
+
+
+def find(db: Connection, typed: str, owner: str | None) -> Sentinel:
+    clause = """WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND (?2 IS NULL OR owner = ?2)
+                LIMIT 2"""
+    return only_match(typed, "sentinel", "watch list", lambda f: _select(db, clause, f, owner))
+
+
+def listed(
+    db: Connection, after: int = 0, owner: str | None = None, ended_too: bool = False
+) -> Iterator[Sentinel]:
+    clause = f"""WHERE {"" if ended_too else "state = 'armed' AND"} number > ?1
+                 AND (?2 IS NULL OR owner = ?2) ORDER BY number"""
+    return _select(db, clause, after, owner)
+
+
+def for_tasks(db: Connection, messages: Sequence[int]) -> list[Sentinel]:
+    clause = "WHERE task IN (SELECT value FROM json_each(?))"
+    return list(_select(db, clause, json.dumps(messages)))
+
+
+def open_tasks(db: Connection) -> list[Sentinel]:
+    return list(_select(db, "WHERE state = 'armed' AND task IS NOT NULL ORDER BY number"))
+
+
+def count_armed(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM sentinels WHERE state = 'armed'").fetchone()[0])
+
+
+def _select(db: Connection, clause: str, *values: object) -> Iterator[Sentinel]:
+    for row in db.execute(f"SELECT * FROM sentinels {clause}", values):
+        terms, memory = SentinelSpec(**json.loads(row[7])), json.loads(row[9])
+        yield Sentinel._make((*row[:7], terms, row[8], memory, *row[10:]))

@@ -1,0 +1,1 @@
+"""The scheduler's tables: agents, projects, signals, activations and history."""

@@ -1,0 +1,176 @@
+"""The record of each activation, and its token."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from envelope.address import split_local_part
+from envelope.message import Chain
+from envelope.ports import Transaction
+from meshpost.protocol.ids import only_match
+from meshpost.units import show_time
+
+RUNNING, COMPLETED, FAILED, CANCELLED = "running", "completed", "failed", "cancelled"
+MOVES = {RUNNING: {COMPLETED, FAILED, CANCELLED}}
+
+# Why the node is ending a runner.
+INTERRUPTED = "A P0 signal interrupted it."
+STOPPED = "The operator stopped it."
+REMOVED = "Its agent was removed, or is no longer run by the node."
+ORPHANED = "The node stopped while it ran."
+TURN_OVER = "It ended its turn."
+
+
+class Activation(NamedTuple):
+    number: int
+    id: str
+    agent: str
+    runner: str
+    state: str
+    started_at: float
+    last_signal: int  # Only a P0 that came after this one interrupts it.
+    chain_root: str | None
+    chain_depth: int | None
+    token_hash: bytes | None
+    handle: str | None
+    ending: str | None
+    useful: int
+    ended_at: float | None
+    error: str | None
+    signals: str  # JSON: the numbers of all that it was handed, once it has ended.
+    input_tokens: int
+    output_tokens: int
+
+    @property
+    def chain(self) -> Chain | None:
+        """The place of the messages that it sends."""
+        return Chain(self.chain_root, self.chain_depth or 0) if self.chain_root else None
+
+    @property
+    def may_act(self) -> bool:
+        """Whether its token still counts."""
+        return self.token_hash is not None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "agent": self.agent,
+            "project": split_local_part(self.agent)[0],
+            "state": self.state,
+            "runner": self.runner,
+            "startedAt": show_time(self.started_at),
+            "endedAt": None if self.ended_at is None else show_time(self.ended_at),
+            "usefulEffects": self.useful,
+            "inputTokens": self.input_tokens,
+            "outputTokens": self.output_tokens,
+            "error": self.error,
+            "reason": self.ending,
+        }
+
+
+def add(
+    tx: Transaction,
+    activation: str,
+    agent: str,
+    runner: str,
+    last_signal: int,
+    chain: Chain | None,
+    token: str,
+) -> None:
+    root, depth = chain or (None, None)
+    tx.db.execute(
+        """INSERT INTO activations
+           (id, agent, runner, state, started_at, last_signal, chain_root, chain_depth, token_hash)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (activation, agent, runner, RUNNING, tx.now, last_signal, root, depth, _hashed(token)),
+    )
+    tx.log("activation.started", subject=agent, activation=activation)
+
+
+def close(
+    tx: Transaction, activation: Activation, state: str, error: str | None, signals: Sequence[int]
+) -> None:
+    assert state in MOVES[activation.state]
+    tx.db.execute(
+        """UPDATE activations SET state = ?, error = ?, ended_at = ?, signals = ?, token_hash = NULL
+           WHERE id = ?""",
+        (state, error, tx.now, json.dumps(signals), activation.id),
+    )
+    why = error or activation.ending
+    tx.log(f"activation.{state}", subject=activation.agent, activation=activation.id, reason=why)
+
+
+def set_handle(tx: Transaction, activation: str, handle: str) -> None:
+    tx.db.execute("UPDATE activations SET handle = ? WHERE id = ?", (handle, activation))
+
+
+def set_ending(tx: Transaction, activation: str, ending: str) -> None:
+    tx.db.execute("UPDATE activations SET ending = ? WHERE id = ?", (ending, activation))
+
+
+def disown(tx: Transaction, activation: str) -> None:
+    """Its name may pass to another agent while it is still being ended."""
+    tx.db.execute("UPDATE activations SET token_hash = NULL WHERE id = ?", (activation,))
+
+
+def orphan_all(tx: Transaction) -> list[Activation]:
+    """At start: what a stopped node left running may no longer act for its agent."""
+    tx.db.execute(
+        """UPDATE activations SET ending = coalesce(ending, ?), token_hash = NULL
+           WHERE state = 'running'""",
+        (ORPHANED,),
+    )
+    return running(tx.db)
+
+
+def count_useful(tx: Transaction, activation: str | None, count: int = 1) -> None:
+    if activation:
+        tx.db.execute(
+            "UPDATE activations SET useful = useful + ? WHERE id = ?", (count, activation)
+        )
+
+
+def count_tokens(tx: Transaction, activation: str, taken: int, written: int) -> None:
+    tx.db.execute(
+        """UPDATE activations SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?
+           WHERE id = ?""",
+        (taken, written, activation),
+    )
+
+
+def get(db: Connection, activation: str | None) -> Activation | None:
+    return next(_select(db, "WHERE id = ?", activation), None)
+
+
+def find(db: Connection, typed: str) -> Activation:
+    clause = "WHERE id GLOB ?1 || '*' OR id GLOB '*' || ?1"
+    return only_match(typed, "activation", "activations", lambda part: _select(db, clause, part))
+
+
+def by_token(db: Connection, token: str) -> Activation | None:
+    return next(_select(db, "WHERE token_hash = ?", _hashed(token)), None)
+
+
+def running(db: Connection) -> list[Activation]:
+    return list(_select(db, "WHERE state = 'running'"))
+
+
+def running_for(db: Connection, agent: str) -> Activation | None:
+    return next(_select(db, "WHERE state = 'running' AND agent = ?", agent), None)
+
+
+def listed(db: Connection, after: int, agent: str | None) -> Iterator[Activation]:
+    if agent is None:
+        return _select(db, "WHERE number > ? ORDER BY number", after)
+    return _select(db, "WHERE number > ? AND agent = ? ORDER BY number", after, agent)
+
+
+def _hashed(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
+
+
+def _select(db: Connection, clause: str, *values: object) -> Iterator[Activation]:
+    rows = db.execute(f"SELECT {', '.join(Activation._fields)} FROM activations {clause}", values)
+    return map(Activation._make, rows)

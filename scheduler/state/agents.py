@@ -1,0 +1,197 @@
+"""This node's agents: their rows, their states, and what the mesh is told of them."""
+
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope import status
+from envelope.address import split_local_part
+from envelope.ports import NEVER, Transaction
+from envelope.status import MAX_AGENTS, OWN_STATUS, AgentStatus, StatusNews
+from meshpost.errors import NotFound, Refused
+from meshpost.text import did_you_mean
+from scheduler.ports import TICK
+
+ATTACHED = "attached"
+
+QUIET, RUNNING, FAILED, STOPPED = "quiet", "running", "failed", "stopped"
+MOVES = {
+    QUIET: {RUNNING, STOPPED},
+    RUNNING: {QUIET, FAILED, STOPPED},
+    FAILED: {RUNNING, QUIET, STOPPED},
+    STOPPED: {QUIET, RUNNING},
+}
+_SEEN_AS = {
+    QUIET: status.IDLE,
+    RUNNING: status.BUSY,
+    FAILED: status.FAILED,
+    STOPPED: status.STOPPED,
+}
+_NEXT = "(SELECT coalesce(max(number), 0) + 1 FROM activations)"
+
+
+class Agent(NamedTuple):
+    address: str  # Its local part.
+    project: str
+    role: str | None
+    runner: str
+    declared: bool  # By a file, and not by a command.
+    state: str
+    since: float
+    # 0 when the tick need not look at it; else the number of the next activation at that time.
+    due: int
+    # When it is nudged, if quiet or failed; when its `busy` lapses, if attached.
+    alarm_at: float | None
+    activation: str | None  # Its latest.
+    error: str | None
+    no_effect_nudges: int  # In a row.
+    failed_nudges: int
+
+    @property
+    def name(self) -> str:
+        return split_local_part(self.address)[1]
+
+    @property
+    def status(self) -> AgentStatus:
+        return AgentStatus(self.address, self.role, _SEEN_AS[self.state], self.since)
+
+
+def get(db: Connection, address: str) -> Agent | None:
+    return next(iter(_select(db, "WHERE address = ?", address)), None)
+
+
+def named(db: Connection, address: str) -> Agent:
+    if agent := get(db, address):
+        return agent
+    otherwise = f"Add it with `meshpost agents add {address}`, or in node.yaml."
+    advice = did_you_mean(address, addresses(db), otherwise)
+    raise NotFound(f"There is no agent {address!r} on this node. {advice}")
+
+
+def addresses(db: Connection) -> list[str]:
+    return [address for (address,) in db.execute("SELECT address FROM agents")]
+
+
+def everyone(db: Connection) -> list[Agent]:
+    return _select(db, "ORDER BY address")
+
+
+def in_project(db: Connection, project: str) -> list[Agent]:
+    return _select(db, "WHERE project = ?", project)
+
+
+def in_role(db: Connection, role: str | None) -> list[Agent]:
+    return _select(db, "WHERE role = ? ORDER BY address", role)
+
+
+def all_quiet(db: Connection, project: str) -> bool:
+    others = "SELECT 1 FROM agents WHERE project = ? AND state IN (?, ?, ?)"
+    return db.execute(others, (project, RUNNING, FAILED, STOPPED)).fetchone() is None
+
+
+def due(db: Connection) -> list[Agent]:
+    """Those that may have a signal to act on."""
+    return _select(db, "INDEXED BY agents_due WHERE due")
+
+
+def alarmed(db: Connection, now: float) -> list[Agent]:
+    return _select(db, "WHERE alarm_at <= ?", now)
+
+
+def next_alarm(db: Connection, now: float) -> float:
+    (first,) = db.execute("SELECT min(alarm_at) FROM agents WHERE alarm_at > ?", (now,)).fetchone()
+    return NEVER if first is None else float(first)
+
+
+def put(tx: Transaction, address: str, role: str | None, runner: str, declared: bool) -> Agent:
+    known = get(tx.db, address)
+    if known and (known.role, known.runner, known.declared) == (role, runner, declared):
+        return known
+    if not known and tx.db.execute("SELECT count(*) FROM agents").fetchone()[0] >= MAX_AGENTS:
+        raise Refused(f"A node has at most {MAX_AGENTS:,} agents. Remove one first.")
+    project = split_local_part(address)[0]
+    tx.db.execute(
+        f"""INSERT INTO agents
+            (address, project, role, runner, declared, state, since, revision, due)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_NEXT})
+            ON CONFLICT DO UPDATE
+            SET role = ?3, runner = ?4, declared = ?5, revision = ?8, due = excluded.due""",
+        (address, project, role, runner, declared, QUIET, tx.now, _revise(tx)),
+    )
+    tx.log("agent.updated" if known else "agent.added", subject=address, role=role, runner=runner)
+    return named(tx.db, address)
+
+
+def move(tx: Transaction, agent: Agent, state: str, error: str | None = None) -> Agent:
+    """Begin a new spell, even in the same state. Any alarm is off."""
+    assert state == agent.state or state in MOVES[agent.state], (agent.state, state)
+    tx.db.execute(
+        f"""UPDATE agents
+            SET state = ?, since = ?, error = ?, revision = ?, alarm_at = NULL, due = {_NEXT}
+            WHERE address = ?""",
+        (state, tx.now, error, _revise(tx), agent.address),
+    )
+    if state != agent.state:
+        tx.log(f"agent.{state}", subject=agent.address)
+    return agent._replace(state=state, since=tx.now, error=error, alarm_at=None)
+
+
+def remember(tx: Transaction, agent: Agent) -> None:
+    """Store its alarm, its latest activation and its counts of nudges."""
+    tx.db.execute(
+        """UPDATE agents SET alarm_at = ?, activation = ?, no_effect_nudges = ?, failed_nudges = ?
+           WHERE address = ?""",
+        (
+            agent.alarm_at,
+            agent.activation,
+            agent.no_effect_nudges,
+            agent.failed_nudges,
+            agent.address,
+        ),
+    )
+    tx.touch(TICK)
+
+
+def mark_due(tx: Transaction, address: str) -> None:
+    query = f"UPDATE agents SET due = {_NEXT} WHERE address = ? AND NOT due AND runner != ?"
+    if tx.db.execute(query, (address, ATTACHED)).rowcount:
+        tx.touch(TICK)
+
+
+def clear_due(tx: Transaction, address: str) -> None:
+    tx.db.execute("UPDATE agents SET due = 0 WHERE address = ?", (address,))
+
+
+def delete(tx: Transaction, agent: Agent) -> None:
+    tx.db.execute("DELETE FROM agents WHERE address = ?", (agent.address,))
+    tx.db.execute("UPDATE roster SET removal = ?", (_revise(tx),))
+    tx.log("agent.removed", subject=agent.address)
+
+
+def announce(tx: Transaction, some: Sequence[str]) -> None:
+    """Have these told to the mesh again, though their states are as they were."""
+    if some:
+        revision = _revise(tx)
+        query = "UPDATE agents SET revision = ? WHERE address = ?"
+        tx.db.executemany(query, [(revision, address) for address in some])
+
+
+def news(db: Connection, after: int | None) -> StatusNews | None:
+    revision, removal = db.execute("SELECT revision, removal FROM roster").fetchone()
+    if after == revision:
+        return None
+    whole = after is None or after < removal
+    changed = _select(db, "WHERE revision > ?", 0 if whole else after)
+    return StatusNews(revision, whole, [agent.status for agent in changed])
+
+
+def _revise(tx: Transaction) -> int:
+    tx.touch(TICK)
+    tx.touch(OWN_STATUS)
+    rows = tx.db.execute("UPDATE roster SET revision = revision + 1 RETURNING revision").fetchall()
+    return int(rows[0][0])
+
+
+def _select(db: Connection, clause: str, *values: object) -> list[Agent]:
+    rows = db.execute(f"SELECT {', '.join(Agent._fields)} FROM agents {clause}", values)
+    return [Agent(*row) for row in rows]

@@ -1,0 +1,132 @@
+"""Projects: their states, and the files that describe them."""
+
+import hashlib
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope.address import split_local_part
+from envelope.ports import Transaction
+from meshpost.errors import NotFound, Refused
+from meshpost.text import did_you_mean
+from scheduler.config.spec import AgentSpec, ProjectSpec
+from scheduler.ports import TICK
+
+MAX_PROJECTS = 1_000
+CHANGED = "projects"  # Topic.
+
+INITIALIZED, RUNNING, SUBMITTED = "initialized", "running", "submitted"
+COMPLETED, STOPPED = "completed", "stopped"
+MOVES = {
+    INITIALIZED: {RUNNING},
+    RUNNING: {SUBMITTED, STOPPED},
+    SUBMITTED: {COMPLETED, RUNNING, STOPPED},
+    COMPLETED: {RUNNING},
+    STOPPED: {RUNNING},
+}
+
+
+class Project(NamedTuple):
+    name: str
+    state: str
+    since: float
+    digest: str
+    nudged_at: float | None
+
+
+class Plan(NamedTuple):
+    spec: ProjectSpec
+    roster: dict[str, AgentSpec]
+
+
+class Plans:
+    """The stored specs, each parsed once."""
+
+    def __init__(self) -> None:
+        self._parsed: dict[str, tuple[str, Plan]] = {}
+
+    def of(self, db: Connection, project: Project) -> Plan:
+        known = self._parsed.get(project.name)
+        if known is None or known[0] != project.digest:
+            row = db.execute("SELECT spec FROM projects WHERE name = ?", (project.name,)).fetchone()
+            spec = ProjectSpec.model_validate_json(row[0])
+            known = self._parsed[project.name] = (project.digest, Plan(spec, spec.roster()))
+        return known[1]
+
+    def agent(self, db: Connection, address: str) -> AgentSpec | None:
+        """None for an agent that no file describes."""
+        project_name, name = split_local_part(address)
+        project = get(db, project_name)
+        return self.of(db, project).roster.get(name) if project else None
+
+
+_SELECT = f"SELECT {', '.join(Project._fields)} FROM projects"
+
+
+def everyone(db: Connection) -> list[Project]:
+    return [Project(*row) for row in db.execute(f"{_SELECT} ORDER BY name")]
+
+
+def get(db: Connection, name: str) -> Project | None:
+    row = db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone()
+    return Project(*row) if row else None
+
+
+def named(db: Connection, name: str) -> Project:
+    if project := get(db, name):
+        return project
+    names = (project.name for project in everyone(db))
+    advice = did_you_mean(name, names, "Add it with `meshpost project add FILE`.")
+    raise NotFound(f"There is no project {name!r} on this node. {advice}")
+
+
+def report(db: Connection, name: str) -> str | None:
+    row = db.execute("SELECT report FROM projects WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
+
+
+def save(tx: Transaction, spec: ProjectSpec, state: str) -> Project:
+    """`state` is for a new project. A known one keeps its own."""
+    text = spec.model_dump_json(by_alias=True)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    known = get(tx.db, spec.name)
+    if known is None and len(everyone(tx.db)) >= MAX_PROJECTS:
+        raise Refused(f"A node has at most {MAX_PROJECTS:,} projects. Remove one first.")
+    if known is None or known.digest != digest:
+        tx.db.execute(
+            """INSERT INTO projects (name, state, since, digest, spec) VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT DO UPDATE SET digest = ?4, spec = ?5""",
+            (spec.name, state, tx.now, digest, text),
+        )
+        _changed(tx, spec.name, "updated" if known else "added")
+    return named(tx.db, spec.name)
+
+
+def move(tx: Transaction, project: Project, state: str, report: str | None = None) -> Project:
+    if state not in MOVES[project.state]:
+        sources = " or ".join(source for source in MOVES if state in MOVES[source])
+        raise Refused(
+            f"The project {project.name} is {project.state}, and only one that is {sources} can "
+            f"become {state}. See `meshpost project list`."
+        )
+    tx.db.execute(
+        "UPDATE projects SET state = ?, since = ?, report = coalesce(?, report) WHERE name = ?",
+        (state, tx.now, report, project.name),
+    )
+    _changed(tx, project.name, state)
+    return project._replace(state=state, since=tx.now)
+
+
+def note_nudge(tx: Transaction, project: Project) -> None:
+    tx.db.execute("UPDATE projects SET nudged_at = ? WHERE name = ?", (tx.now, project.name))
+
+
+def delete(tx: Transaction, project: Project) -> None:
+    tx.db.execute("DELETE FROM projects WHERE name = ?", (project.name,))
+    tx.db.execute("DELETE FROM monitor_sends WHERE rule GLOB ? || ' *'", (project.name,))
+    _changed(tx, project.name, "removed")
+
+
+def _changed(tx: Transaction, name: str, how: str) -> None:
+    tx.log(f"project.{how}", subject=name)
+    tx.touch(TICK)
+    tx.touch(CHANGED)

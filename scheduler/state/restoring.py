@@ -1,0 +1,27 @@
+"""What the scheduler must stop assuming when its tables come back from an earlier time.
+
+Activations that were running need nothing: a start treats them as it does after a crash.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from sqlite3 import Connection
+
+from envelope.address import split_local_part
+from scheduler.config.agent_spec import TASKS
+from scheduler.runners.docker.places import own_places
+from scheduler.sentinels import registry
+
+
+def resume(db: Connection) -> None:
+    """Unread mail may have been read since, so it comes marked `redelivered`."""
+    db.execute(
+        "UPDATE signals SET handouts = 1 WHERE stage IN ('pending', 'riding') AND NOT handouts"
+    )
+
+
+def task_folders(db: Connection, home: Path) -> Iterator[Path]:
+    """Where the open tasks' workers are to write their DONE."""
+    for run in registry.open_tasks(db):
+        places = own_places(home, *split_local_part(run.owner))
+        yield next(place.host for place in places if place.container == TASKS) / run.id

@@ -1,0 +1,1 @@
+"""From delivered mail to a finished activation."""

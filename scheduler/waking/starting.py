@@ -1,0 +1,85 @@
+"""Starting an activation: its whole part in the database, and then the launch."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice, takewhile
+from sqlite3 import Connection
+
+from envelope.message import Chain
+from envelope.ports import Transaction
+from envelope.priority import Priority
+from meshpost.protocol.ids import new_id
+from scheduler import records
+from scheduler.context import Context
+from scheduler.ports import Mailer, Order
+from scheduler.state import activations, agents, history, signals
+from scheduler.state.agents import Agent
+from scheduler.state.projects import Plan
+from scheduler.state.signals import Signal
+from scheduler.waking import nudges, prompt, settling
+
+
+def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
+    """False when there turned out to be nothing to run it on."""
+    mailer, spec = context.mailer, plan.roster[agent.name]
+    cut_short = interrupted_signals(tx.db, agent)
+    waiting = signals.waiting(tx.db, agent.address)
+    if cut_short is not None:
+        waiting = takewhile(lambda each: each.priority <= Priority.P1, waiting)
+    most = 1 if spec.input == "body" else plan.spec.scheduler.max_signals_per_activation
+    chosen = list(islice(waiting, most)) or [next(signals.waiting(tx.db, agent.address))]
+    if spec.input == "body" and not chosen[0].message:  # Left from before a change of its file.
+        signals.move(tx, chosen, signals.CLOSED)
+        agents.mark_due(tx, agent.address)
+        return False
+
+    activation, token = new_id(), secrets.token_urlsafe(24)
+    if any(each.stage == signals.PENDING and each.kind not in nudges.KINDS for each in chosen):
+        agent = agent._replace(no_effect_nudges=0, failed_nudges=0)
+    given = records.as_records(tx.db, mailer, signals.hand_out(tx, chosen, activation))
+    interrupted = records.as_records(tx.db, mailer, cut_short or [])
+    setting = prompt.Setting(
+        mailer.name,
+        agent.project,
+        agent.name,
+        spec,
+        plan.spec.task,
+        plan.roster,
+        bool(plan.spec.toolpacks),
+    )
+    text = prompt.render(setting, given, interrupted)
+    stdin = given[0]["payload"]["body"] if spec.input == "body" else text
+    history.append(tx, agent.address, activation, history.PROMPT, stdin)
+    chain, last_signal = _chain(tx.db, mailer, chosen), signals.last_number(tx.db)
+    activations.add(tx, activation, agent.address, spec.runner, last_signal, chain, token)
+    agents.remember(tx, agents.move(tx, agent, agents.RUNNING)._replace(activation=activation))
+
+    document = {
+        "activation": activation,
+        "project": agent.project,
+        "agent": agent.name,
+        "node": mailer.name,
+        "prompt": text,
+        "signals": given,
+        "interrupted": interrupted,
+    }
+    order = Order(activation, agent.project, agent.address, spec, token, stdin, document)
+    tx.after_commit(partial(context.launcher.launch, order))
+    return True
+
+
+def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
+    """What its last activation had, if a P0 cancelled that."""
+    last = activations.get(db, agent.activation)
+    if last and last.state == activations.CANCELLED and last.ending == activations.INTERRUPTED:
+        return signals.by_numbers(db, json.loads(last.signals))
+    return None
+
+
+def _chain(db: Connection, mailer: Mailer, causes: Sequence[Signal]) -> Chain | None:
+    """The shortest chain among its causes: one word from a person gives it a fresh start."""
+    chains = [each.next_in_chain for each in mailer.load(db, settling.messages_of(causes)).values()]
+    chains += [each.chain for each in causes if each.chain]
+    return min(chains, key=lambda chain: chain.depth, default=None)
