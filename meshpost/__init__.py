@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from meshpost.errors import (
         BadInput,
         CannotStore,
+        IgnoredArgument,
         MeshpostError,
         NodeDown,
         NotFound,
@@ -25,6 +26,7 @@ __all__ = [
     "BadInput",
     "CannotStore",
     "Client",
+    "IgnoredArgument",
     "MeshpostError",
     "Message",
     "NodeDown",

@@ -53,6 +53,10 @@ class TimedOut(MeshpostError):
     exit_code = 4
 
 
+class IgnoredArgument(UserWarning):
+    """A call named an argument that the node does not know. The node went on without it."""
+
+
 BY_CODE = {
     error.code: error
     for error in (Refused, NotFound, CannotStore, BadInput, Malformed, NodeDown, TimedOut)
