@@ -73,6 +73,24 @@ def entry(db: Connection, number: int) -> Entry | None:
     return Entry(*row) if row else None
 
 
+def entries(db: Connection, numbers: Sequence[int]) -> dict[int, Entry]:
+    """By number. A message that this node did not send is left out."""
+    rows = db.execute(
+        f"{_SELECT} WHERE message IN (SELECT value FROM json_each(?))", (json.dumps(numbers),)
+    )
+    return {row[0]: Entry(*row) for row in rows}
+
+
+def expiring_first(db: Connection, limit: int) -> list[int]:
+    """The numbers of undelivered messages, by expiry."""
+    rows = db.execute(
+        f"""SELECT message FROM outbox INDEXED BY outbox_undelivered
+            WHERE {_UNDELIVERED} ORDER BY expires_at LIMIT ?""",
+        (limit,),
+    )
+    return [number for (number,) in rows]
+
+
 def undelivered(db: Connection, after: int, limit: int, sender: str | None) -> list[Entry]:
     rows = db.execute(
         f"""{_SELECT} WHERE message IN (

@@ -71,6 +71,18 @@ class Presence:
         self._store.touch(PEER_STATUS)
 
 
+def in_role(db: Connection, role: str) -> list[tuple[int, str]]:
+    """The peers' agents that have this role: each one's peer and name, in that order."""
+    query = "SELECT peer, agent FROM peer_agents WHERE role = ? ORDER BY peer, agent"
+    return db.execute(query, (role,)).fetchall()
+
+
+def roles(db: Connection) -> list[str]:
+    """Every role that some peer's agent has."""
+    query = "SELECT DISTINCT role FROM peer_agents WHERE role IS NOT NULL ORDER BY role"
+    return [role for (role,) in db.execute(query)]
+
+
 def news_for(
     db: Connection, local_mail: LocalMail, key: bytes, told: int | None
 ) -> StatusNews | None:
