@@ -8,10 +8,10 @@ from typing import NamedTuple
 import psutil
 import trio
 
+from scheduler.attached import WAKE_ENV
 from scheduler.sentinels import short_command
 
 CODEX, TMUX = "codex queue", "tmux"
-KEPT_ENV = ("PATH", "HOME", "CODEX_HOME")
 # A client takes keys that come at once for a paste, in which Enter is only a new line.
 BEFORE_ENTER = 0.3
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "ash")
@@ -87,7 +87,7 @@ def find(parent: int, session: str | None, env: dict[str, str]) -> Pull | None:
         program, started, terminal = client.exe(), client.create_time(), _terminal(client)
     except (psutil.Error, ValueError, OverflowError):
         return None
-    kept = {name: env[name] for name in KEPT_ENV if name in env}
+    kept = {name: env[name] for name in WAKE_ENV if name in env}
     if session and Path(program).name.startswith("codex"):
         return Pull(CODEX, program, session, kept, client.pid, started)
     socket, pane = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE", "")

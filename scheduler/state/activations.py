@@ -12,6 +12,8 @@ from envelope.ports import Transaction
 from meshpost.protocol.ids import only_match
 from meshpost.units import show_time
 
+MAX_OUTCOME = 160  # Characters, in a summary.
+
 RUNNING, COMPLETED, FAILED, CANCELLED = "running", "completed", "failed", "cancelled"
 MOVES = {RUNNING: {COMPLETED, FAILED, CANCELLED}}
 
@@ -68,6 +70,20 @@ class Activation(NamedTuple):
             "error": self.error,
             "reason": self.ending,
         }
+
+
+class Summary(NamedTuple):
+    """An activation as a list shows it, without the columns that may be long."""
+
+    number: int
+    id: str
+    agent: str
+    state: str
+    started_at: float
+    ended_at: float | None
+    useful: int
+    tokens: int
+    outcome: str | None  # The start of its error, or else of why the node ended it.
 
 
 def add(
@@ -165,6 +181,25 @@ def listed(db: Connection, after: int, agent: str | None) -> Iterator[Activation
     if agent is None:
         return _select(db, "WHERE number > ? ORDER BY number", after)
     return _select(db, "WHERE number > ? AND agent = ? ORDER BY number", after, agent)
+
+
+def summaries(db: Connection, before: int, agent: str | None, limit: int) -> list[Summary]:
+    """Those numbered below `before`, newest first."""
+    whose = "AND agent = ?2" if agent else "AND ?2 IS NULL"
+    clause = f"number < ?1 {whose} ORDER BY number DESC LIMIT ?3"
+    return _summaries(db, clause, before, agent or None, limit)
+
+
+def running_summaries(db: Connection, limit: int) -> list[Summary]:
+    return _summaries(db, "state = 'running' LIMIT ?", limit)
+
+
+def _summaries(db: Connection, clause: str, *values: object) -> list[Summary]:
+    query = f"""SELECT number, id, agent, state, started_at, ended_at, useful,
+                       input_tokens + output_tokens,
+                       substr(coalesce(error, ending), 1, {MAX_OUTCOME})
+                FROM activations WHERE {clause}"""
+    return list(map(Summary._make, db.execute(query, values)))
 
 
 def _hashed(token: str) -> bytes:

@@ -11,6 +11,7 @@ from envelope.status import MAX_AGENTS, OWN_STATUS, AgentStatus, StatusNews
 from meshpost.errors import NotFound, Refused
 from meshpost.text import did_you_mean
 from scheduler.ports import TICK
+from scheduler.state import projects
 
 ATTACHED = "attached"
 
@@ -56,6 +57,12 @@ class Agent(NamedTuple):
         return AgentStatus(self.address, self.role, _SEEN_AS[self.state], self.since)
 
 
+class RoleHolder(NamedTuple):
+    address: str
+    paused: bool  # Its project is not running.
+    attached: bool
+
+
 def get(db: Connection, address: str) -> Agent | None:
     return next(iter(_select(db, "WHERE address = ?", address)), None)
 
@@ -82,6 +89,23 @@ def in_project(db: Connection, project: str) -> list[Agent]:
 
 def in_role(db: Connection, role: str | None) -> list[Agent]:
     return _select(db, "WHERE role = ? ORDER BY address", role)
+
+
+def with_roles(db: Connection, address: str | None = None) -> list[RoleHolder]:
+    """Every agent that has a role, or only the one at `address`."""
+    query = """SELECT address, projects.state != ?, runner = ?
+               FROM agents JOIN projects ON name = project WHERE role IS NOT NULL"""
+    values = [projects.RUNNING, ATTACHED]
+    if address is not None:
+        query += " AND address = ?"
+        values.append(address)
+    rows = db.execute(query, values)
+    return [RoleHolder(agent, bool(paused), bool(attached)) for agent, paused, attached in rows]
+
+
+def roles(db: Connection) -> list[str]:
+    query = "SELECT DISTINCT role FROM agents WHERE role IS NOT NULL ORDER BY role"
+    return [role for (role,) in db.execute(query)]
 
 
 def all_quiet(db: Connection, project: str) -> bool:

@@ -18,6 +18,19 @@ class Entry(NamedTuple):
     content: str
 
 
+class Heading(NamedTuple):
+    """An entry without its content, which may have megabytes."""
+
+    number: int
+    role: str
+
+
+class Part(NamedTuple):
+    data: bytes  # UTF-8, which may begin or end inside a character.
+    start: int  # In bytes.
+    size: int  # Of the whole content.
+
+
 def append(tx: Transaction, agent: str, activation: str, role: str, content: str) -> None:
     tx.db.execute(
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
@@ -28,3 +41,21 @@ def append(tx: Transaction, agent: str, activation: str, role: str, content: str
 def of_agent(db: Connection, agent: str, after: int = 0) -> Iterator[Entry]:
     query = "SELECT * FROM history WHERE agent = ? AND number > ? ORDER BY number"
     return map(Entry._make, db.execute(query, (agent, after)))
+
+
+def headings(db: Connection, activation: str, limit: int) -> list[Heading]:
+    query = "SELECT number, role FROM history WHERE activation = ? ORDER BY number LIMIT ?"
+    return list(map(Heading._make, db.execute(query, (activation, limit))))
+
+
+def heading(db: Connection, number: int) -> Heading | None:
+    row = db.execute("SELECT number, role FROM history WHERE number = ?", (number,)).fetchone()
+    return Heading(*row) if row else None
+
+
+def read_part(db: Connection, number: int, start: int, most: int) -> Part:
+    """Of an entry that exists. SQL's substr would load all of it, and would stop at a NUL."""
+    with db.blobopen("history", "content", number, readonly=True) as content:
+        size = len(content)
+        content.seek(start := min(start, size))
+        return Part(content.read(most), start, size)

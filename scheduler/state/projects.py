@@ -66,6 +66,10 @@ def everyone(db: Connection) -> list[Project]:
     return [Project(*row) for row in db.execute(f"{_SELECT} ORDER BY name")]
 
 
+def names_in_state(db: Connection, state: str) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM projects WHERE state = ?", (state,))}
+
+
 def get(db: Connection, name: str) -> Project | None:
     row = db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone()
     return Project(*row) if row else None
