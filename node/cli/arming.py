@@ -13,8 +13,8 @@ from meshpost.records import Notice, Sentinel
 from meshpost.text import flattened
 from meshpost.units import MAX_DURATION, MINUTE
 from node.cli.command import Command, Group, Invocation, TextCommand
-from node.cli.receiving import mark_read
-from node.cli.terminal.letters import letter, relative
+from node.cli.mail import mark_read
+from node.cli.terminal.messages import format_message, relative
 from node.cli.terminal.output import emit, note, paint, short, warn, write
 from node.cli.terminal.waiting import slow
 from node.cli.values import address, duration, priority
@@ -24,7 +24,7 @@ DEFAULT_LIFETIME = "30m"
 NODE_GRACE = MINUTE
 EXIT_CODES = {"matched": 0, "exhausted": TimedOut.exit_code, "killed": MeshpostError.exit_code}
 
-_TERMS: tuple[tuple[str, Any, str, Any, str], ...] = (
+_OPTIONS: tuple[tuple[str, Any, str, Any, str], ...] = (
     ("--notify", address, "ADDRESS", None, "Who gets the notice. Default: you."),
     ("-p --priority", priority, "P0..P3", "P2", "The notice's priority."),
     ("--for lifetime", duration, "D", DEFAULT_LIFETIME, "Give up after this long."),
@@ -69,7 +69,7 @@ def kind(watch: Group, *examples: str) -> Callable[[Callable[..., None]], Comman
                 default=default,
                 help=f"{text} Default: {default}." if default else text,
             )
-            for names, convert, metavar, default, text in _TERMS
+            for names, convert, metavar, default, text in _OPTIONS
         ]
         params = [*own, *shared, click.Option(["--block"], is_flag=True, help=_BLOCK)]
         made = click.command(cls=KindCommand, params=params, epilog="\n".join(examples))(function)
@@ -91,7 +91,7 @@ def arm(cli: Invocation, kind_name: str, /, block: bool, **given: Any) -> None:
             if cli.json:
                 emit(notice.to_json())
             else:
-                write(letter(notice.to_json()))
+                write(format_message(notice.to_json()))
             if notice.leased:
                 mark_read(client, [notice.id], None)
             click.get_current_context().exit(EXIT_CODES[notice.state])

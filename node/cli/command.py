@@ -1,15 +1,20 @@
 """What every command shares: `--json`, `--as` and `--home`, examples, and bodies with a dash."""
 
+import os
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from meshpost import Client
+from meshpost.errors import Refused
 from meshpost.home import Home
 from meshpost.text import did_you_mean, quoted
-from node.cli.terminal.output import emit, name_home, say
+from node.cli.terminal.output import emit, emit_array, name_home, say
+
+if TYPE_CHECKING:
+    from node.cli.terminal.tables import Column, Item
 
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
 
@@ -38,6 +43,25 @@ class Invocation:
             emit(document)
         else:
             say(sentence)
+
+    def show(
+        self, items: "Iterable[Item]", columns: "Sequence[Column]", empty: str, hint: str = ""
+    ) -> None:
+        """A list, for a program or for a person. `empty` stands in for a table with no rows."""
+        from node.cli.terminal.tables import write_table  # `send` and `recv` start without it.
+
+        if self.json:
+            emit_array(items)
+        else:
+            write_table(items, columns, empty, hint)
+
+    def require_operator(self) -> None:
+        """For a command that asks no node. It only stops a mistake: file modes keep others out."""
+        from envelope.address import USER
+
+        agent = self.agent or os.environ.get("MESHPOST_AGENT") or USER
+        if agent.strip().lower() != USER or os.environ.get("MESHPOST_TOKEN"):
+            raise Refused("Only the operator may do that. Leave out --as and MESHPOST_AGENT.")
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: str | bool | None) -> None:

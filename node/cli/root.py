@@ -1,97 +1,35 @@
 """The table of commands, and the one place where an error becomes a line and an exit code."""
 
 import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 import click
 
-from meshpost.errors import BadInput, MeshpostError
+from meshpost.errors import BadInput, IgnoredArgument, MeshpostError
 from node.cli import INTERRUPTED
 from node.cli.command import Group, Invocation
-from node.cli.terminal.output import complain
+from node.cli.terminal.output import complain, warn
 
-# Each section of `meshpost --help`, with its commands and the module of node.cli that has each.
+# Each section of `meshpost --help`, and its commands. A command is the object of its name in the
+# file of its name, in node/cli/commands.
 SECTIONS = {
-    "Your node": {
-        "demo": "showing",
-        "init": "configuring",
-        "up": "running",
-        "down": "running",
-        "status": "running",
-        "reload": "configuring",
-        "config": "configuring",
-    },
-    "Peers and agents": {
-        "invite": "pairing",
-        "join": "pairing",
-        "peers": "pairing",
-        "agents": "roster",
-    },
-    "Mail": {
-        "send": "sending",
-        "ask": "sending",
-        "reply": "sending",
-        "recv": "receiving",
-        "inbox": "tracking",
-        "outbox": "tracking",
-        "trace": "tracking",
-        "cancel": "tracking",
-        "search": "searching",
-        "channel": "channels",
-    },
-    "Sentinels, tasks and timers": {
-        "watch": "watching",
-        "task": "tasking",
-        "done": "tasking",
-        "tasks": "tasking",
-        "every": "timing",
-        "at": "timing",
-        "timers": "timing",
-    },
-    "What gets in": {
-        "held": "approving",
-        "approve": "approving",
-        "deny": "approving",
-        "review": "reviewing",
-        "policy": "approving",
-    },
-    "Watching and upkeep": {
-        "console": "opening",
-        "doctor": "doctoring",
-        "top": "monitoring",
-        "notices": "noticing",
-        "metrics": "backing_up",
-        "backup": "backing_up",
-        "restore": "backing_up",
-        "service": "installing",
-        "completion": "installing",
-    },
-    "Scheduler": {
-        "project": "projects",
-        "activations": "inspecting",
-        "logs": "inspecting",
-        "signals": "inspecting",
-        "history": "inspecting",
-        "events": "inspecting",
-        "image": "imaging",
-    },
-    "During an agent's turn": {
-        "boundary": "turn",
-        "wait": "turn",
-        "submit": "turn",
-        "signal": "turn",
-        "tool": "tooling",
-    },
-    "Claude Code, Codex and other clients": {
-        "connect": "connecting",
-        "disconnect": "connecting",
-        "mcp": "serving",
-        "hook": "hooking",
-    },
+    "Your node": "demo init up down status reload config",
+    "Peers and agents": "invite join peers agents",
+    "Mail": "send ask reply recv inbox outbox trace cancel search channel",
+    "Sentinels, tasks and timers": "watch task done tasks every at timers",
+    "What gets in": "held approve deny review policy",
+    "Watching and upkeep": "console doctor top notices metrics backup restore service completion",
+    "Scheduler": "project activations logs signals history events image",
+    "During an agent's turn": "boundary wait submit signal tool",
+    "Claude Code, Codex and other clients": "connect disconnect mcp hook",
 }
-_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+LISTED = " ".join(SECTIONS.values()).split()
 # What the scheduler runs for `model` and `client` agents. People never do.
-_HIDDEN = {"run-model": "run_model", "run-client": "run_client"}
+HIDDEN = ["run-model", "run-client"]
 
 _HELP = """Durable mail and wake-ups for agents on different machines, with no server.
 
@@ -105,26 +43,48 @@ meshpost ask shout@beta "hello" --wait 5m     # on alpha"""
 
 class Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(LISTED)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _MODULES | _HIDDEN else None
+        return _load(cmd_name) if cmd_name in LISTED + HIDDEN else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
+        width = max(map(len, LISTED))
         for title, names in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(name.ljust(width), _load(name).get_short_help_str(80)) for name in names]
+                    [
+                        (name.ljust(width), _load(name).get_short_help_str(80))
+                        for name in names.split()
+                    ]
                 )
 
 
 def _load(name: str) -> click.Command:
-    module = import_module(f"node.cli.{(_MODULES | _HIDDEN)[name]}")
-    command: click.Command = getattr(module, name.replace("-", "_"))
+    identifier = name.replace("-", "_")
+    command: click.Command = getattr(import_module(f"node.cli.commands.{identifier}"), identifier)
     return command
 
 
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Show what the node ignored as one line, however many calls repeat it."""
+    shown: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, *where: Any, **more: Any) -> None:
+        if not isinstance(message, IgnoredArgument):
+            show_other(message, *where, **more)
+        elif (line := str(message)) not in shown:
+            shown.add(line)
+            warn(line)
+
+    with warnings.catch_warnings(action="always", category=IgnoredArgument):
+        warnings.showwarning = show
+        yield
+
+
+@_plain_warnings()
 def run(args: list[str]) -> int:
     root = Root("meshpost", help=_HELP, epilog=_EXAMPLES)
     click.version_option(package_name="meshpost", message="%(prog)s %(version)s")(root)

@@ -1,7 +1,9 @@
 """Values as they are typed. Each is checked before the node is asked anything."""
 
 import json
+import os
 import sys
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
@@ -61,6 +63,13 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def backup_path(typed: str) -> Path:
+    if typed in ("", "-"):
+        raise BadInput("A backup is a file, and not a stream. Give its path.")
+    return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111
+
+
 priority_option = click.option(
     "-p", "--priority", type=priority, metavar="P0..P3", help="P0 is most urgent. Default: P3."
 )
+agent_option = click.option("--agent", "whose", metavar="A", help="Only this agent's.")

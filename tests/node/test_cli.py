@@ -1,5 +1,6 @@
 """What the command line does with no node: help, usage and escaping."""
 
+import pkgutil
 import shlex
 import unicodedata
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 import click
 import pytest
 
+from node.cli import commands
 from node.cli.command import Invocation
-from node.cli.root import Root, run
+from node.cli.root import HIDDEN, LISTED, Root, run
 from node.cli.terminal.output import escape, escape_lines
 
 ROOT = Root("meshpost")
@@ -24,6 +26,16 @@ def walk(command=ROOT, path=()):
 
 
 COMMANDS = {" ".join(path): command for path, command in walk()}
+
+
+def test_the_table_and_the_folder_have_the_same_commands():
+    files = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    assert sorted(name.replace("-", "_") for name in LISTED + HIDDEN) == sorted(files)
+
+
+@pytest.mark.parametrize("name", LISTED + HIDDEN)
+def test_a_file_holds_the_command_of_its_name(name):
+    assert ROOT.get_command(click.Context(ROOT), name).name == name
 
 
 @pytest.mark.parametrize("name", COMMANDS)

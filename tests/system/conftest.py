@@ -1,6 +1,7 @@
 """Fixtures that make real nodes, and end them."""
 
 import secrets
+import signal
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -54,3 +55,13 @@ def new_agent():
         return name
 
     return add
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_get_sigint():
+    """A shell starts a background job with SIGINT ignored, and its children would inherit that.
+
+    A handler is not inherited, so with one every child starts with the default action.
+    """
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from node.cli.completing import suggest
+from node.cli.commands.completion import suggest
 from node.cli.root import Root
 from tests.programs import need
 from tests.system.harness import MESHPOST, SHOUT, TIMEOUT, eventually, pair

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from meshpost.errors import MeshpostError
-from meshpost.text import flattened
+from meshpost.text import counted, flattened
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_well
 from node.admin.doctor.inspection import Inspection, Surroundings
 from node.mail import mailbox
@@ -36,7 +36,7 @@ def roster(inspection: Inspection) -> Iterator[Finding]:
 
 
 def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iterator[Finding]:
-    name, waiting = agent.address, f"{unread:,} unread message{'' if unread == 1 else 's'}"
+    name, waiting = agent.address, counted(unread, "unread message")
     if agent.state == agents.FAILED:
         logs = f"See `meshpost logs {agent.activation[-8:]}`. " if agent.activation else ""
         fix = f"{logs}When it is mended, run `meshpost agents retry {name}`."

@@ -2,13 +2,13 @@
 
 import ctypes
 import sys
+from collections.abc import Callable
 
 from meshpost.client.asynchronous import AsyncClient
 from node.agents.model_runner.loop import Step, Turn
 from node.agents.model_runner.provider import Provider
 from node.agents.model_runner.toolkit import Toolkit
 from node.agents.tools import Toolbox
-from node.cli.terminal.output import note
 from scheduler.config.model_spec import ModelSpec
 
 MAX_RESULT = 32_000  # Bytes of one tool's result. With a small context, about a sixth of that.
@@ -16,14 +16,14 @@ MIN_RESULT = 2_000
 _PR_SET_DUMPABLE = 4
 
 
-async def run(prompt: str) -> str:
-    """Returns the model's last text."""
+async def run(prompt: str, warn: Callable[[str], None]) -> str:
+    """Returns the model's last text. `warn` gets a line before each retry of a request."""
     _close_own_memory()
     async with AsyncClient() as client:
         about, begun = await client.call("self"), await client.call("model.begin")
         spec, allowed = (about["settings"][each] for each in ("model", "tools"))
         spec = ModelSpec.model_validate(spec)
-        provider = Provider(spec, begun["key"], begun["baseUrl"], note)
+        provider = Provider(spec, begun["key"], begun["baseUrl"], warn)
         room = max(MIN_RESULT, min(MAX_RESULT, spec.context_tokens // 2))
 
         async def store(step: Step) -> None:

@@ -127,7 +127,3 @@ def emit_array(items: Iterable[object]) -> None:
 
 def short(message_id: str) -> str:
     return message_id[-SHORT_ID:]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

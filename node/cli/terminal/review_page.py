@@ -3,7 +3,7 @@
 import json
 
 from meshpost.text import flattened
-from node.cli.terminal.letters import relative
+from node.cli.terminal.messages import relative
 from node.cli.terminal.output import colour_of, escape, escape_lines, short
 from node.cli.terminal.spans import Line, Span, width_of, wrapped
 from node.cli.terminal.tables import Item
@@ -14,7 +14,7 @@ MAX_REASON_ROWS = 3
 _LABEL = 6
 
 
-class Page:
+class ReviewPage:
     def __init__(self, message: Item, origin: str, place: str) -> None:
         """`origin` says how the sender is known, and `place` where in the queue it stands."""
         self.message, self._origin, self._place = message, origin, place

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from node.cli.terminal.review_page import Page, menu
-from node.cli.terminal.screen import Screen
+from node.cli.terminal.review_page import ReviewPage, menu
+from node.cli.terminal.screen import FullScreen
 from node.cli.terminal.spans import Line, Span, wrapped
 
 SETTLE = 0.4  # Seconds without input, once a message is on the screen, before any key counts.
 ALONE = 0.1  # Seconds without input after a key. A paste, or a key held down, has no such gap.
-MAX_REASON = 500  # As the node has it.
+MAX_REASON = 500  # Characters: the most that the node takes.
 
 _IGNORED = "Keys typed ahead or pasted were ignored. Press one key."
 
 
-class Prompts:
-    def __init__(self, screen: Screen, page: Page, remark: str) -> None:
+class ReviewPrompts:
+    def __init__(self, screen: FullScreen, page: ReviewPage, remark: str) -> None:
         self._screen, self._page, self.remark = screen, page, remark
         self._is_settled = False
 
@@ -53,7 +53,7 @@ class Prompts:
         return answer == "y"
 
     def reason(self) -> str | None:
-        """None if the operator thinks better of it."""
+        """None if the operator goes back with Escape."""
         typed = ""
 
         def footer(columns: int) -> list[Line]:

@@ -1,4 +1,4 @@
-"""A whole terminal, borrowed for `review` and `top`, and given back however they end."""
+"""The full screen of `review` and `top`. The terminal is restored however they end."""
 
 import os
 import select
@@ -15,8 +15,8 @@ from node.cli.terminal.spans import Line, fitted
 
 ESCAPE_PAUSE = 0.05  # Seconds.
 
-# The second screen, no cursor, marked pastes, and no wrapping: a terminal that finds a character
-# wider than we do must not carry a body's text to the start of a line.
+# The alternate screen, no cursor, bracketed paste, and no wrapping: a terminal that finds a
+# character wider than we do must not carry a body's text to the start of a line.
 _ENTER = "\x1b[?1049h\x1b[?25l\x1b[?2004h\x1b[?7l"
 _LEAVE = "\x1b[?7h\x1b[?2004l\x1b[?25h\x1b[?1049l"
 
@@ -25,7 +25,7 @@ def is_available() -> bool:
     return is_terminal(sys.stdin) and is_terminal(sys.stdout) and os.environ.get("TERM") != "dumb"
 
 
-class Screen:
+class FullScreen:
     def __init__(self, woken: int, waker: int) -> None:
         self._woken, self._waker = woken, waker
         self._input = sys.stdin.fileno()
@@ -78,12 +78,12 @@ class Screen:
         self._keyboard.pause()
         return dropped
 
-    def take(self) -> None:
+    def enter(self) -> None:
         tty.setcbreak(self._input)
         write(_ENTER)
         self.refresh()
 
-    def give_back(self) -> None:
+    def leave(self) -> None:
         with suppress(OSError, termios.error):  # The terminal may be gone.
             termios.tcsetattr(self._input, termios.TCSAFLUSH, self._modes)
             write(_LEAVE)
@@ -99,11 +99,11 @@ class Screen:
 
     def _suspend(self) -> None:
         self._must_suspend = False
-        self.give_back()
+        self.leave()
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, self.suspend)
-        self.take()
+        self.enter()
 
     def _has_input(self, seconds: float) -> bool:
         return bool(select.select([self._input], [], [], seconds)[0])
@@ -119,11 +119,11 @@ def _stop(number: int, _: object) -> None:
 
 
 @contextmanager
-def borrowed() -> Iterator[Screen]:
+def full_screen() -> Iterator[FullScreen]:
     with ExitStack() as stack:
         woken, waker = os.pipe()
         os.set_blocking(waker, False)
-        screen = Screen(woken, waker)
+        screen = FullScreen(woken, waker)
         for end in (woken, waker):
             stack.callback(os.close, end)
         for number, handler in (
@@ -134,6 +134,6 @@ def borrowed() -> Iterator[Screen]:
             (signal.SIGHUP, _stop),
         ):
             stack.callback(signal.signal, number, signal.signal(number, handler))
-        stack.callback(screen.give_back)
-        screen.take()
+        stack.callback(screen.leave)
+        screen.enter()
         yield screen

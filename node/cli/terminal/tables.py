@@ -1,4 +1,4 @@
-"""Listings: a JSON array for programs, a table for people, and plain columns for pipes."""
+"""Listings: a table for people, and plain columns for pipes."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,11 +6,9 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from meshpost.text import flattened
-from node.cli.command import Invocation
-from node.cli.terminal.letters import relative
+from node.cli.terminal.messages import relative
 from node.cli.terminal.output import (
     colour_of,
-    emit_array,
     escape,
     is_terminal,
     note,
@@ -66,12 +64,7 @@ SENT = Column("Sent", lambda message: relative(message["createdAt"]), "dim")
 BODY = Column("Body", _body, prose=True)
 
 
-def show(
-    cli: Invocation, items: Iterable[Item], columns: Sequence[Column], empty: str, hint: str = ""
-) -> None:
-    if cli.json:
-        emit_array(items)
-        return
+def write_table(items: Iterable[Item], columns: Sequence[Column], empty: str, hint: str) -> None:
     rows = ([_cell(column.value(item)) for column in columns] for item in items)
     first = list(islice(rows, RICH_ROWS + 1))
     if not first:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from meshpost.text import flattened
-from node.cli.terminal.letters import local_time, relative, since
+from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
 from node.cli.terminal.tables import Item, details, preview
@@ -24,7 +24,7 @@ class Panel(NamedTuple):
         return 1 + len(self.rows)
 
 
-def lines(snapshot: Item, rows: int | None = None, trouble: str | None = None) -> list[Line]:
+def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -> list[Line]:
     """All of it when `rows` is None. Otherwise what most needs a look comes first."""
     status, counts = snapshot["status"], snapshot["status"]["counts"]
     heading = [Span(f" {status['node']} ", "reverse")]
@@ -37,7 +37,7 @@ def lines(snapshot: Item, rows: int | None = None, trouble: str | None = None) -
     heading.append(Span(f"  {status['listen'] or 'dials out only'}", "dim"))
     if rows is not None:
         heading.append(Span("  q quits", "dim"))
-    shown: list[Line] = [[Span(trouble, "red")], heading] if trouble else [heading]
+    shown: list[Line] = [[Span(problem, "red")], heading] if problem else [heading]
     panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
     gap = int(rows is None or rows >= ROOMY)
     heights = [panel.need for panel in panels]

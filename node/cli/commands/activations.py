@@ -1,0 +1,33 @@
+"""`meshpost activations`: list the runs of agents."""
+
+from datetime import datetime
+
+from meshpost.units import show_duration
+from node.cli.command import Invocation, command
+from node.cli.terminal.messages import relative
+from node.cli.terminal.tables import ID, Column, Item, field, preview
+from node.cli.values import agent_option
+
+
+@command("meshpost activations", "meshpost activations --agent worker-1 --json")
+@agent_option
+def activations(cli: Invocation, whose: str | None) -> None:
+    """List each time that an agent was run, oldest first."""
+    columns = (
+        ID,
+        Column("Agent", field("agent"), "bold"),
+        Column("State", field("state"), state=True),
+        Column("Started", lambda each: relative(each["startedAt"]), "dim"),
+        Column("Took", _length),
+        Column("Note", lambda each: preview(each["error"] or each["reason"] or ""), prose=True),
+    )
+    hint = "`meshpost logs ID` shows what one printed."
+    with cli.client() as client:
+        cli.show(client.pages("activations", agent=whose), columns, "No agent has run yet.", hint)
+
+
+def _length(activation: Item) -> str:
+    if activation["endedAt"] is None:
+        return ""
+    start, end = (datetime.fromisoformat(activation[key]) for key in ("startedAt", "endedAt"))
+    return show_duration((end - start).total_seconds())

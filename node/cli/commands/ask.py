@@ -1,0 +1,46 @@
+"""`meshpost ask`: send a message, and wait for its reply."""
+
+from typing import Any
+
+import click
+
+from node.cli.command import Invocation, command
+from node.cli.mail import key_option, mark_read, ttl_option
+from node.cli.terminal.output import emit, write_lines
+from node.cli.terminal.waiting import waiting
+from node.cli.values import address, duration, given, priority_option, read_body
+
+ASK_WAIT = "5m"
+
+
+@command(
+    'meshpost ask shout@beta "hello"',
+    "meshpost ask reviewer@beta - --wait 1h < patch.diff",
+    text=True,
+)
+@click.argument("to", type=address)
+@click.argument("body")
+@priority_option
+@ttl_option
+@key_option
+@click.option(
+    "--wait",
+    type=duration,
+    default=ASK_WAIT,
+    metavar="D",
+    help=f"Wait this long for the reply. Default: {ASK_WAIT}.",
+)
+def ask(cli: Invocation, to: str, body: str, **how: Any) -> None:
+    """Send a message, and print the reply to it.
+
+    A refusal exits 1 at once. No reply in time exits 4; a later one comes to your inbox.
+    """
+    text = read_body(body)
+    with cli.client() as client:
+        with waiting(how["wait"], f"a reply from {to}") as on_wait:
+            answer = client.ask(to, text, **given(how), on_wait=on_wait, ack=False)
+        if cli.json:
+            emit(answer.to_json())
+        else:
+            write_lines(answer.body)
+        mark_read(client, [answer.id], how["wait"])

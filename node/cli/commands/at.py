@@ -1,0 +1,24 @@
+"""`meshpost at`: set a timer that fires once."""
+
+import click
+
+from node.cli.command import Invocation, command
+from node.cli.mail import set_timer, zone_option
+from node.cli.values import address, priority_option
+
+
+@command(
+    'meshpost at 90m pm "Is the migration through?"',
+    'meshpost at 14:30 user "Release review."',
+    'meshpost at "2031-01-31 09:00" ops@beta "Renew the certificate." --tz UTC',
+    text=True,
+)
+@click.argument("when", metavar="TIME|D")
+@click.argument("to", type=address)
+@click.argument("body")
+@priority_option
+@zone_option
+def at(cli: Invocation, when: str, **how: str) -> None:
+    """Send a message once, at a time or after a while."""
+    with cli.client() as client:
+        set_timer(cli, client.at, when, **how)

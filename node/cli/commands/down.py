@@ -1,0 +1,23 @@
+"""`meshpost down`: stop the node."""
+
+from meshpost.errors import NodeDown
+from node.admin import launch
+from node.cli.command import Invocation, command
+from node.cli.terminal.waiting import slow
+
+
+@command("meshpost down")
+def down(cli: Invocation) -> None:
+    """Stop the node. Its mail is kept, and peers queue theirs.
+
+    This returns once the process has ended.
+    """
+    with cli.client() as client:
+        try:
+            name = client.status()["node"]
+        except NodeDown as error:
+            raise NodeDown(str(error).partition(" Start it")[0]) from None
+        result = client.call("down")
+    with slow("Waiting for the node to stop."):
+        launch.await_end(result["pid"])
+    cli.report(result, f"{name} is down.")

@@ -1,0 +1,26 @@
+"""`meshpost every`: set a timer that repeats."""
+
+import click
+
+from node.cli.command import Invocation, command
+from node.cli.mail import set_timer, zone_option
+from node.cli.values import address, priority_option
+
+
+@command(
+    'meshpost every 30m pm "Check on the workers."',
+    'meshpost every "0 9 * * mon-fri" pm@alpha "Plan the day." --tz Europe/Berlin',
+    text=True,
+)
+@click.argument("schedule", metavar="D|CRON")
+@click.argument("to", type=address)
+@click.argument("body")
+@priority_option
+@zone_option
+def every(cli: Invocation, schedule: str, **how: str) -> None:
+    """Send a message at an interval, or by a cron expression.
+
+    Beats that the node missed come as one, and none is sent while the last is unread.
+    """
+    with cli.client() as client:
+        set_timer(cli, client.every, schedule, **how)

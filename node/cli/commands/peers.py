@@ -1,0 +1,116 @@
+"""`meshpost peers`: list the paired nodes, change their standing, or unpair."""
+
+import click
+
+from meshpost.text import counted
+from node.cli.command import Invocation, command, listing
+from node.cli.standings import INTRODUCED, STANDING, TREATMENT, introduced_option
+from node.cli.terminal.messages import relative
+from node.cli.terminal.output import emit, note, say
+from node.cli.terminal.tables import Column, Item, field
+
+
+@listing(
+    "meshpost peers",
+    "meshpost peers set beta accept",
+    "meshpost peers remove beta",
+    "meshpost peers revoke beta",
+)
+def peers(cli: Invocation) -> None:
+    """List the paired nodes, change their standing, or unpair."""
+    columns = (
+        Column("Name", field("name"), "bold"),
+        Column("Link", lambda peer: "online" if peer["online"] else "offline", state=True),
+        Column("Route", _route),
+        Column("Standing", field("standing"), state=True),
+        Column("Queued", field("queued")),
+        Column("Held", field("held")),
+        Column("Key", lambda peer: peer["key"][:8], "dim"),
+        Column("Note", _remark, prose=True),
+    )
+    empty = (
+        "No peers yet. Run `meshpost invite` here, and `meshpost join TICKET` on another machine."
+    )
+    cli.show(cli.call("peers"), columns, empty)
+
+
+@command(
+    "meshpost peers set beta accept",
+    "meshpost peers set hub --introduced accept",
+    name="set",
+    under=peers,
+)
+@click.argument("name")
+@click.argument("standing", type=STANDING, required=False)
+@introduced_option
+def set_standing(cli: Invocation, name: str, standing: str | None, introduced: str | None) -> None:
+    """Choose what happens to a peer's mail when no rule matches.
+
+    With --introduced, choose it for the nodes that this peer introduces from now on.
+    """
+    if not (standing or introduced):
+        raise click.UsageError("Give a standing (accept, hold or refuse), or --introduced.")
+    peer = cli.call("peers.set", name=name, standing=standing, introduced=introduced)
+    if cli.json:
+        emit(peer)
+        return
+    if standing:
+        say(f"New mail from {peer['name']} {TREATMENT[standing]}, unless a rule matches.")
+        if peer["held"] and standing != "hold":
+            note(f"{counted(peer['held'], 'message')} from it stayed held: see `meshpost held`.")
+    if introduced:
+        say(f"From now on, nodes that {peer['name']} introduces {INTRODUCED[introduced]}.")
+        theirs = (each for each in cli.call("peers") if each["introducedBy"] == peer["name"])
+        if earlier := [each["name"] for each in theirs if each["standing"] != introduced]:
+            note(
+                f"Those that it introduced earlier keep their standing: {', '.join(earlier)}. "
+                f"Change each with `meshpost peers set NAME {introduced}`."
+            )
+
+
+@command("meshpost peers remove beta", under=peers)
+@click.argument("name")
+def remove(cli: Invocation, name: str) -> None:
+    """Unpair from a node. Mail that is queued for it bounces.
+
+    No introduction brings it back; only a new ticket does. Other nodes are not told.
+    """
+    result = cli.call("peers.remove", name=name)
+    cli.report(result, _unpaired(result))
+
+
+@command("meshpost peers revoke beta", under=peers)
+@click.argument("name")
+def revoke(cli: Invocation, name: str) -> None:
+    """Unpair from a node, here and wherever this node introduced it.
+
+    A node that paired with it by a ticket, or has it from another introducer, keeps it.
+    """
+    result = cli.call("peers.revoke", name=name)
+    spread = (
+        f"Telling {counted(result['told'], 'peer')} that this node introduced it to."
+        if result["told"]
+        else "This node introduced it to none of its peers, so none is told."
+    )
+    cli.report(result, f"{_unpaired(result)} {spread}")
+    if result["told"] and not cli.json:
+        note("One that is offline hears when it is back. One that has it by a ticket keeps it.")
+
+
+def _unpaired(result: Item) -> str:
+    bounced = f" {counted(result['bounced'], 'message')} bounced." if result["bounced"] else ""
+    return f"Unpaired from {result['name']}.{bounced}"
+
+
+def _route(peer: Item) -> str:
+    route = peer["route"]
+    return "none" if route is None else route if route == "direct" else f"via {route}"
+
+
+def _remark(peer: Item) -> str:
+    remarks = [peer["introducedBy"] and f"introduced by {peer['introducedBy']}"]
+    if peer["introduced"] != "hold":
+        remarks.append(f"those it introduces: {peer['introduced']}")
+    if not peer["online"]:
+        remarks += [peer["lastSeen"] and f"last seen {relative(peer['lastSeen'])}", peer["error"]]
+    return "; ".join(filter(None, remarks))

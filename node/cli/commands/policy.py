@@ -1,0 +1,31 @@
+"""`meshpost policy`: explain what the policy does with a message."""
+
+import click
+
+from node.cli.command import Group, Invocation, command
+from node.cli.terminal.output import colour_of, emit, escape, paint, write
+from node.cli.values import address, priority_option
+
+policy = Group(
+    "policy",
+    help="See what the policy does with a message.",
+    epilog="meshpost policy explain pm@alpha worker",
+)
+
+
+@command("meshpost policy explain pm@alpha worker -p P0", under=policy)
+@click.argument("sender", metavar="FROM", type=address)
+@click.argument("to", type=address)
+@priority_option
+@click.option("--kind", metavar="KIND", help="The message's kind. Default: message.")
+def explain(cli: Invocation, sender: str, to: str, priority: str | None, kind: str | None) -> None:
+    """Say which rule decides on mail from FROM to TO, and how. Nothing is sent."""
+    ruling = cli.call("policy.explain", **{"from": sender}, to=to, priority=priority, kind=kind)
+    if cli.json:
+        emit(ruling)
+        return
+    action = paint(ruling["action"], fg=colour_of(ruling["action"]))
+    route = escape(f"{ruling['from']} → {ruling['to']} at {ruling['priority']}")
+    decider = "No rule matches" if ruling["rule"] is None else f"Rule {ruling['rule']} decides"
+    why = f": {escape(ruling['reason'])}" if ruling["reason"] else "."
+    write(f"{action}  {route}\n{decider}{why}\n")

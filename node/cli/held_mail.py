@@ -1,0 +1,28 @@
+"""What `held`, `approve` and `deny` share: choosing held mail, and reporting the decision."""
+
+from typing import Any
+
+import click
+
+from meshpost.protocol.ids import id_fragment
+from meshpost.text import counted
+from node.cli.command import Invocation
+from node.cli.terminal.tables import Item
+
+NOTHING_HELD = "No mail is held."
+
+ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1, type=id_fragment)
+all_option = click.option(
+    "--all", "everything", is_flag=True, help="Every message that is held now."
+)
+
+
+def chosen(ids: tuple[str, ...], everything: bool) -> dict[str, Any]:
+    if bool(ids) == everything:
+        raise click.UsageError("Give either ids from `meshpost held`, or --all.")
+    return {"all": True} if everything else {"ids": list(ids)}
+
+
+def report_decision(cli: Invocation, result: Item, verb: str) -> None:
+    number = result["count"]
+    cli.report(result, f"{verb} {counted(number, 'message')}." if number else NOTHING_HELD)

@@ -1,0 +1,77 @@
+"""What the commands for mail share: sending it now or by a timer, and marking it read."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from meshpost import Client
+from meshpost.errors import CannotStore, MeshpostError, NodeDown, Refused, TimedOut
+from meshpost.records import Timer
+from node.cli.command import Invocation
+from node.cli.terminal.output import colour_of, emit, note, paint, short, write
+from node.cli.terminal.waiting import slow, waiting
+from node.cli.values import duration, given, read_body
+
+# How long mail that is already written out waits for a restarting node to mark it read.
+LEAST_ACK_WAIT, MOST_ACK_WAIT = 5.0, 30.0
+
+_ON_ITS_WAY = ("queued", "relayed")
+_ARRIVED = ("held", "delivered", "read")
+
+ttl_option = click.option(
+    "--ttl", type=duration, metavar="D", help="Give up on delivery after this long."
+)
+key_option = click.option(
+    "--key", metavar="K", help="A repeat with the same key sends nothing new."
+)
+wait_option = click.option(
+    "--wait", type=duration, metavar="D", help="Wait this long for it to arrive."
+)
+zone_option = click.option(
+    "--tz", metavar="ZONE", help="Such as Europe/Berlin. Default: $TZ, else the node's zone."
+)
+
+
+def send_and_report(
+    cli: Invocation, client_method: Callable[..., Any], target: str, body: str, how: dict[str, Any]
+) -> None:
+    with waiting(how["wait"], "the message to arrive") as on_wait:
+        sent = client_method(target, body, **given(how), on_wait=on_wait).to_json()
+    state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
+    went_well = state in _ON_ITS_WAY + _ARRIVED
+    if cli.json:
+        emit(sent)
+    elif went_well:
+        write(f"{sent['id']}  {paint(state, fg=colour_of(state))}  {paint(to, bold=True)}\n")
+    follow = f"Follow it with `meshpost trace {short(sent['id'])}`."
+    if not went_well:
+        ending = f"was {state}" if state in ("refused", "cancelled") else f"has {state}"
+        reason = f": {sent['reason']}" if sent["reason"] else "."
+        kind = Refused if state == "refused" else MeshpostError
+        raise kind(f"The message to {to} {ending}{reason}")
+    if state in _ON_ITS_WAY and how["wait"] is not None:
+        raise TimedOut(f"It has not arrived yet: {why or f'it stays {state}'}. {follow}")
+    if state == "read" and sent["reason"] and not cli.json:  # What became of a channel's post.
+        note(sent["reason"])
+    if why and not cli.json and state in (*_ON_ITS_WAY, "held"):
+        kept = " This node keeps its copy until it arrives." if state == "relayed" else ""
+        note(f"Not delivered yet: {why}.{kept} {follow}")
+
+
+def set_timer(cli: Invocation, client_method: Callable[..., Timer], when: str, **how: str) -> None:
+    from node.cli.terminal.messages import relative  # `send` starts without it.
+
+    timer = client_method(when, **given(how) | {"body": read_body(how["body"])})
+    then = "" if timer.schedule == "once" else f", then every {timer.schedule}"
+    first = f"{relative(timer.next_at)} ({timer.next_at})"
+    cli.report(timer.to_json(), f"{timer.id}  {timer.to} gets it {first}{then}.")
+
+
+def mark_read(client: Client, ids: list[str], wait: float | None) -> None:
+    """The caller has the mail, so the command has succeeded, whatever becomes of the node."""
+    try:
+        with slow("Waiting for the node, to mark the mail read."):
+            client.ack(ids, wait=min(max(wait or 0, LEAST_ACK_WAIT), MOST_ACK_WAIT))
+    except (NodeDown, CannotStore):
+        note("The node could not mark this mail read, so it will come again as redelivered.")
