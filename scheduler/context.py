@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from envelope.ports import Transaction
+from scheduler.config.stored import Plan
 from scheduler.ports import Launcher, Mailer
-from scheduler.state.projects import Plan, Plans, Project
+from scheduler.state.projects import Plans, Project
 
 # Called at each tick of a running project. It must not wait, and must not raise.
 Hook = Callable[[Transaction, Project, Plan], None]

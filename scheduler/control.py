@@ -18,6 +18,7 @@ def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Proje
     """Add a project, or bring it in line with its file. Its state and its mail stay."""
     state = projects.RUNNING if spec.name == DEFAULT_PROJECT else projects.INITIALIZED
     project, roster = projects.save(tx, spec, state), spec.roster()
+    context.plans.refresh(tx.db, project)
     for agent in agents.in_project(tx.db, spec.name):
         if agent.name not in roster:
             if agent.declared:
@@ -32,14 +33,16 @@ def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Proje
 def start_project(tx: Transaction, context: Context, project: Project) -> Project:
     if project.state == projects.RUNNING:
         return project
+    plan = context.plans.of(tx.db, project)
+    if project.state == projects.INITIALIZED and plan.error:  # Its task would never be sent.
+        raise Refused(f"The project {project.name} cannot start. {plan.error}")
     for agent in agents.in_project(tx.db, project.name):
         if agent.state == agents.QUIET:
             agents.move(tx, agent, agents.QUIET)  # Time spent stopped is no quiet spell.
             agents.remember(tx, agent)  # It is still owed its nudge.
         agents.mark_due(tx, agent.address)
         tx.touch(signals.topic(agent.address))
-    plan = context.plans.of(tx.db, project)
-    if project.state == projects.INITIALIZED and plan.spec.task:
+    if project.state == projects.INITIALIZED and plan.spec.task and plan.roster:
         first = f"{project.name}/{next(iter(plan.roster))}"
         context.mailer.notify(tx, Draft(USER, first, plan.spec.task))
     return projects.move(tx, project, projects.RUNNING)

@@ -4,6 +4,7 @@ from sqlite3 import Connection
 
 from meshpost.units import show_duration, show_time
 from scheduler.attached import doorbell
+from scheduler.config.stored import UNUSABLE
 from scheduler.state import activations, agents, projects, signals
 from scheduler.state.agents import Agent
 
@@ -23,6 +24,8 @@ def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -
         return f"project {project.state}; {backlog}"
     if agent.runner == agents.ATTACHED:
         return f"{backlog}; {_waking(db, agent, way)}" if waiting or way else backlog
+    if agent.error and agent.error.startswith(UNUSABLE):
+        return f"{backlog}; failed: {agent.error}"
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
         if last:
             return f"{backlog}; its last runner is still being ended"

@@ -36,7 +36,11 @@ class Pull(NamedTuple):
 
     @classmethod
     def load(cls, text: str | None) -> "Pull | None":
-        return cls(*json.loads(text)) if text else None
+        """None too for a kind that only another release knows. The next hook stores it anew."""
+        fields = json.loads(text) if text else None
+        if isinstance(fields, list) and fields[0] in (CODEX, TMUX):
+            return cls(*fields[: len(cls._fields)])
+        return None
 
     def dump(self) -> str:
         return json.dumps(self)

@@ -1,5 +1,6 @@
 """Who is waiting for each attached agent's mail, and the tasks that ring for the rest."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from scheduler.attached.wake_methods import Failed, NotNow, Pull
 from scheduler.state import signals
 
 RETRY_PAUSE = 2  # Seconds, while the client would not see a ring.
+
+log = logging.getLogger(__name__)
 
 
 class Waker:
@@ -95,6 +98,8 @@ class Waker:
         """The pull, once it is to be rung. False if there no longer is one."""
         bell = doorbell.of(tx.db, agent)
         pull = Pull.load(bell.pull)
+        if pull is None and bell.pull:
+            log.warning("%s cannot be woken until its client's next hook: unknown method", agent)
         if pull is None or pull.client_status() is None:
             doorbell.save(tx, bell._replace(pull=None))
             return False

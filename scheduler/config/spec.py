@@ -37,6 +37,11 @@ def _channel(typed: str) -> str:
     return "#" + parse_name(typed.strip().removeprefix("#"), "a channel")
 
 
+def agent_names(key: str, count: int | None) -> list[str]:
+    """`worker` with `count: 2` is worker-1 and worker-2."""
+    return [f"{key}-{n + 1}" for n in range(count)] if count else [key]
+
+
 class Team(Section):
     """The keys that a project file and node.yaml share."""
 
@@ -52,12 +57,11 @@ class Team(Section):
         return list(dict.fromkeys([*STANDING_CHANNELS, *self.channels]))
 
     def roster(self) -> dict[str, AgentSpec]:
-        """Every agent by name, in file order: `worker` with `count: 2` is worker-1, worker-2."""
+        """Every agent by name, in file order."""
         roster: dict[str, AgentSpec] = {}
         for key, agent in self.agents.items():
-            names = [f"{key}-{n + 1}" for n in range(agent.count)] if agent.count else [key]
             single = agent.model_copy(update={"count": None}) if agent.count else agent
-            for name in names:
+            for name in agent_names(key, agent.count):
                 if name in RESERVED:
                     raise Fault(f"The name {name!r} is reserved. Choose another.", "agents", key)
                 if len(name) > MAX_NAME:

@@ -52,7 +52,10 @@ class Supervisor:
         async with trio.open_nursery() as self._launches:
             for runner in sorted({each.runner for each in orphans}):
                 some = [each for each in orphans if each.runner == runner]
-                self._launches.start_soon(self._reconcile, self._runners[runner], some)
+                if runner in self._runners:
+                    self._launches.start_soon(self._reconcile, self._runners[runner], some)
+                else:
+                    self._launches.start_soon(self._abandon, runner, some)
             task_status.started()
             try:
                 await trio.sleep_forever()
@@ -72,6 +75,15 @@ class Supervisor:
                     log.warning("cannot end what was left running, and will try again: %s", error)
                 await trio.sleep(LEFTOVER_BACKOFF.delay(failures))
         for each in orphans:
+            await self._record(each.id, None)
+
+    async def _abandon(self, runner: str, orphans: Sequence[Activation]) -> None:
+        """Their tokens are void, and none of their agents starts until its runner is changed."""
+        for each in orphans:
+            log.warning(
+                "this release has no runner %r; end by hand what is left of %s's activation %s",
+                *(runner, each.agent, each.id),
+            )
             await self._record(each.id, None)
 
     async def _supervise(self, order: Order) -> None:

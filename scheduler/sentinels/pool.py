@@ -17,6 +17,7 @@ from envelope.ports import Clock, Store, Transaction
 from envelope.status import AgentStatus
 from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, first_cause
 from meshpost.protocol.ids import new_id
+from scheduler.config import stored
 from scheduler.ports import Mailer
 from scheduler.sentinels import ending, kinds, notices, registry
 from scheduler.sentinels.notices import Ending
@@ -101,7 +102,7 @@ class SentinelPool:
 
     async def _wait(self, sentinel: Sentinel) -> Ending:
         try:
-            probe = self._probe(sentinel.owner, sentinel.terms, sentinel.memory)
+            probe = self._probe(sentinel.owner, _as_understood(sentinel), sentinel.memory)
             self._probes[sentinel.id] = probe
             return await Watch(sentinel, probe, self._clock).keep()
         except Exception as error:
@@ -152,3 +153,14 @@ class SentinelPool:
         if seen is None and self._mailer.lists_agents(db, str(address.node)):
             raise NotFound(f"There is no agent {agent!r} on {address.node}. See `meshpost agents`.")
         return seen.status if seen else None
+
+
+def _as_understood(sentinel: Sentinel) -> SentinelSpec:
+    """Without the keys that only another release knows. A refused value ends it, with a notice."""
+    spec = sentinel.terms
+    params, unknown = stored.without_unknown_keys(kinds.named(spec.kind).params_type, spec.params)
+    paths = [*((key,) for key in sentinel.unknown_keys), *(("params", *key) for key in unknown)]
+    if paths:
+        keys = stored.listing(tuple(map(stored.dotted, paths)))
+        log.warning("ignored in the stored sentinel %s: %s", sentinel.id, keys)
+    return spec._replace(params=params)

@@ -47,6 +47,7 @@ class Sentinel(NamedTuple):
     notice: str | None
     successor: str | None
     ended_at: float | None
+    unknown_keys: tuple[str, ...]  # Of its stored spec, which another release may have written.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -150,5 +151,7 @@ def count_armed(db: Connection) -> int:
 
 def _select(db: Connection, clause: str, *values: object) -> Iterator[Sentinel]:
     for row in db.execute(f"SELECT * FROM sentinels {clause}", values):
-        terms, memory = SentinelSpec(**json.loads(row[7])), json.loads(row[9])
-        yield Sentinel._make((*row[:7], terms, row[8], memory, *row[10:]))
+        stored, memory = json.loads(row[7]), json.loads(row[9])
+        known = {key: stored.pop(key) for key in SentinelSpec._fields if key in stored}
+        spec = SentinelSpec(**known)
+        yield Sentinel._make((*row[:7], spec, row[8], memory, *row[10:], tuple(stored)))

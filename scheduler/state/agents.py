@@ -17,7 +17,7 @@ ATTACHED = "attached"
 
 QUIET, RUNNING, FAILED, STOPPED = "quiet", "running", "failed", "stopped"
 MOVES = {
-    QUIET: {RUNNING, STOPPED},
+    QUIET: {RUNNING, FAILED, STOPPED},  # It fails without a run if its settings are unusable.
     RUNNING: {QUIET, FAILED, STOPPED},
     FAILED: {RUNNING, QUIET, STOPPED},
     STOPPED: {QUIET, RUNNING},

@@ -1,14 +1,17 @@
 """Projects: their states, and the files that describe them."""
 
 import hashlib
+import logging
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.address import split_local_part
+from envelope.address import local_part, split_local_part
 from envelope.ports import Transaction
 from meshpost.errors import NotFound, Refused
 from meshpost.text import did_you_mean
+from scheduler.config import stored
 from scheduler.config.spec import AgentSpec, ProjectSpec
+from scheduler.config.stored import Plan
 from scheduler.ports import TICK
 
 MAX_PROJECTS = 1_000
@@ -24,6 +27,8 @@ MOVES = {
     STOPPED: {RUNNING},
 }
 
+log = logging.getLogger(__name__)
+
 
 class Project(NamedTuple):
     name: str
@@ -31,11 +36,6 @@ class Project(NamedTuple):
     since: float
     digest: str
     nudged_at: float | None
-
-
-class Plan(NamedTuple):
-    spec: ProjectSpec
-    roster: dict[str, AgentSpec]
 
 
 class Plans:
@@ -47,10 +47,13 @@ class Plans:
     def of(self, db: Connection, project: Project) -> Plan:
         known = self._parsed.get(project.name)
         if known is None or known[0] != project.digest:
-            row = db.execute("SELECT spec FROM projects WHERE name = ?", (project.name,)).fetchone()
-            spec = ProjectSpec.model_validate_json(row[0])
-            known = self._parsed[project.name] = (project.digest, Plan(spec, spec.roster()))
+            known = self._parsed[project.name] = (project.digest, _read(db, project.name))
         return known[1]
+
+    def refresh(self, db: Connection, project: Project) -> None:
+        """Just after `save`, while the rows of its agents are still those of the old file."""
+        plan = stored.read_project(project.name, _text(db, project.name), {})
+        self._parsed[project.name] = (project.digest, plan)
 
     def agent(self, db: Connection, address: str) -> AgentSpec | None:
         """None for an agent that no file describes."""
@@ -95,7 +98,7 @@ def save(tx: Transaction, spec: ProjectSpec, state: str) -> Project:
     known = get(tx.db, spec.name)
     if known is None and len(everyone(tx.db)) >= MAX_PROJECTS:
         raise Refused(f"A node has at most {MAX_PROJECTS:,} projects. Remove one first.")
-    if known is None or known.digest != digest:
+    if known is None or (known.digest, _text(tx.db, spec.name)) != (digest, text):
         tx.db.execute(
             """INSERT INTO projects (name, state, since, digest, spec) VALUES (?1, ?2, ?3, ?4, ?5)
                ON CONFLICT DO UPDATE SET digest = ?4, spec = ?5""",
@@ -128,6 +131,25 @@ def delete(tx: Transaction, project: Project) -> None:
     tx.db.execute("DELETE FROM projects WHERE name = ?", (project.name,))
     tx.db.execute("DELETE FROM monitor_sends WHERE rule GLOB ? || ' *'", (project.name,))
     _changed(tx, project.name, "removed")
+
+
+def _text(db: Connection, name: str) -> str:
+    text: str = db.execute("SELECT spec FROM projects WHERE name = ?", (name,)).fetchone()[0]
+    return text
+
+
+def _read(db: Connection, name: str) -> Plan:
+    rows = db.execute("SELECT address, runner FROM agents WHERE project = ? AND declared", (name,))
+    runners = {split_local_part(address)[1]: runner for address, runner in rows}
+    plan = stored.read_project(name, _text(db, name), runners)
+    if plan.ignored:
+        log.warning("ignored in the stored project %s: %s", name, stored.listing(plan.ignored))
+    names: dict[str, list[str]] = {}
+    for agent, why in plan.unusable.items():
+        names.setdefault(why, []).append(local_part(name, agent))
+    for why, some in names.items():
+        log.warning("%s: %s", stored.listing(tuple(some)), why)
+    return plan
 
 
 def _changed(tx: Transaction, name: str, how: str) -> None:

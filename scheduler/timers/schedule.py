@@ -79,6 +79,17 @@ class Schedule(NamedTuple):
                     return moment.timestamp()
         return None
 
+    def fault(self, now: float) -> str | None:
+        """Why a stored one cannot be followed: its zone may be gone, or its expression refused."""
+        try:
+            if self.cron:
+                CronSim(self.cron, datetime.fromtimestamp(now, time_zone(self.zone)))
+        except (BadInput, LookupError, OSError):
+            return f"this machine lacks the time zone {quoted(self.zone or 'that it is set to')}"
+        except (CronSimError, ValueError) as error:
+            return f"{quoted(self.cron or '')} is refused ({error})"
+        return None
+
     def __str__(self) -> str:
         if self.interval:
             return exact_duration(self.interval)

@@ -1,7 +1,10 @@
 """Timers: durable heartbeats and reminders, which arrive as ordinary mail."""
 
 import json
+import logging
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -19,7 +22,10 @@ from scheduler.timers.schedule import Schedule
 CHANGED = "timers"  # Topic.
 AT_ONCE = 200  # Beats in one commit.
 PREVIEW = 2_000  # Characters of a body, in a list.
+MAX_LOGGED = 100_000  # Paused timers that are remembered as logged.
 CLOCK_CHECK = 10  # Seconds between checks for a clock that was set back.
+
+log = logging.getLogger(__name__)
 
 
 class Timer(NamedTuple):
@@ -42,13 +48,19 @@ class Timer(NamedTuple):
     def schedule(self) -> Schedule:
         return Schedule(self.interval, self.cron, self.zone)
 
+    @property
+    def why_paused(self) -> str | None:
+        fault = self.schedule.fault(self.next_at)
+        return fault and f"{fault}. Set it again, or mend that and restart the node"
+
     def to_json(self) -> dict[str, Any]:
+        paused = f" (paused: {why})" if (why := self.why_paused) else ""
         return {
             "id": self.id,
             "owner": self.owner,
             "to": self.recipient.removeprefix("default/"),
             "priority": f"P{self.priority}",
-            "schedule": str(self.schedule),
+            "schedule": f"{self.schedule}{paused}",
             "nextAt": show_time(self.next_at),
             "beats": self.beats,
             "body": self.body[:PREVIEW],
@@ -79,9 +91,7 @@ def stop_heartbeat(tx: Transaction, task: int) -> None:
 
 def fire(mailer: Mailer, tx: Transaction) -> float:
     """Send the beats that are due. Returns when the next one is."""
-    for timer in list(
-        _select(tx.db, "WHERE next_at <= ? ORDER BY next_at LIMIT ?", tx.now, AT_ONCE)
-    ):
+    for timer in _first(tx.db, tx.now, AT_ONCE):
         beat, beats = timer.last_beat, timer.beats
         if beat is None or not mailer.is_unread(tx.db, beat):
             beat, beats = mailer.notify(tx, _beat(tx, mailer, timer)), beats + 1
@@ -92,8 +102,7 @@ def fire(mailer: Mailer, tx: Transaction) -> float:
                 "UPDATE timers SET next_at = ?, last_beat = ?, beats = ? WHERE id = ?",
                 (next_at, beat, beats, timer.id),
             )
-    (first,) = tx.db.execute("SELECT min(next_at) FROM timers").fetchone()
-    return NEVER if first is None else float(first)
+    return min((timer.next_at for timer in _first(tx.db, NEVER, 1)), default=NEVER)
 
 
 async def follow_clock(store: Store, clock: Clock) -> None:
@@ -143,6 +152,23 @@ def find(db: Connection, typed: str, owner: str | None) -> Timer:
     clause = """WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND task IS NULL
                 AND (?2 IS NULL OR owner = ?2)"""
     return only_match(typed, "timer", "timers", lambda part: _select(db, clause, part, owner))
+
+
+def _first(db: Connection, until: float, most: int) -> list[Timer]:
+    in_order = _select(db, "WHERE next_at <= ? ORDER BY next_at", until)
+    return list(islice(filter(_can_fire, in_order), most))
+
+
+def _can_fire(timer: Timer) -> bool:
+    """One that cannot stays due and unchanged, so it goes on once its schedule can be followed."""
+    if why := timer.why_paused:
+        _log_once(f"the timer {timer.id} of {timer.owner} is paused: {why}")
+    return not why
+
+
+@lru_cache(maxsize=MAX_LOGGED)
+def _log_once(line: str) -> None:
+    log.warning("%s", line)
 
 
 def _beat(tx: Transaction, mailer: Mailer, timer: Timer) -> Draft:

@@ -10,11 +10,12 @@ import trio
 
 from envelope.ports import NEVER, Clock, Store, Transaction
 from meshpost.errors import MeshpostError
+from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.effects import Actor
 from scheduler.runners.supervisor import Supervisor
 from scheduler.state import agents, projects
-from scheduler.state.projects import Plan, Project
+from scheduler.state.projects import Project
 from scheduler.toolpacks import calling, naming
 from scheduler.toolpacks.authoring import Agent
 from scheduler.toolpacks.hooks import Hooks, View

@@ -26,9 +26,10 @@ def why_undeliverable(db: Connection, plans: Plans, recipient: str, node: str) -
             advice = f"Did you mean {'/'.join(namesakes[0])!r}?"
         return f"There is no agent {recipient!r} on {node}. {advice}"
     project = projects.get(db, project_name)
-    declared = plans.of(db, project).spec.all_channels if project else []
-    if name in declared:
+    plan = plans.of(db, project) if project else None
+    if plan and plan.has_channel(name):
         return None
+    declared = plan.spec.all_channels if plan else []
     known = [local_part(project_name, channel) for channel in declared]
     advice = did_you_mean(recipient, known, "Declare it under `channels:`.")
     return f"There is no channel {recipient!r} on {node}. {advice}"

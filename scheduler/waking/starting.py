@@ -12,11 +12,11 @@ from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.protocol.ids import new_id
 from scheduler import records
+from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.ports import Mailer, Order
 from scheduler.state import activations, agents, history, signals
 from scheduler.state.agents import Agent
-from scheduler.state.projects import Plan
 from scheduler.state.signals import Signal
 from scheduler.waking import nudges, prompt, settling
 

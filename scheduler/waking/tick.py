@@ -7,10 +7,11 @@ from envelope.address import local_part
 from envelope.ports import NEVER, Transaction
 from envelope.priority import Priority
 from scheduler.config import template
+from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.state import activations, agents, projects, signals
 from scheduler.state.agents import Agent
-from scheduler.state.projects import Plan, Project
+from scheduler.state.projects import Project
 from scheduler.waking import finishing, monitors, nudges, slots, starting
 
 
@@ -50,6 +51,11 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
                 # A P0 that was left over when the activation began waits its turn.
                 if signals.has_p0_after(tx.db, agent.address, activation.last_signal):
                     finishing.end(tx, context, activation, activations.INTERRUPTED)
+            elif why := plans[agent.project].unusable.get(agent.name):
+                if _claim(tx.db, agent):
+                    if agent.error != why:
+                        agents.move(tx, agent, agents.FAILED, why)
+                    continue  # It stays due, so it starts as soon as its settings can be used.
             elif free <= 0:
                 continue
             elif claim := _claim(tx.db, agent):
