@@ -13,13 +13,13 @@ from scheduler.runners.docker.progress import pull_lines
 _COLOUR = re.compile(r"\x1b\[\d+m")  # The builder paints what a step writes to stderr.
 
 
-def build(base: str, tag: str, tell: Callable[[str], None]) -> str:
-    """Returns the image's id. `tell` gets the progress, a line at a time."""
+def build(base: str, tag: str, progress: Callable[[str], None]) -> str:
+    """Returns the image's id. `progress` gets what the engine says, a line at a time."""
     what = f"build {quoted(tag)} on {quoted(base)}"
     with closing(Engine(os.environ.get("DOCKER_HOST", ""))) as engine:
         if not engine.has_image(base):
             for line in pull_lines(engine.pull(base)):
-                tell(line)
+                progress(line)
         context = build_context()
         with engine.trying(what, "Check --tag: it is NAME or NAME:TAG, in lower case."):
             for report in engine.api.build(
@@ -37,5 +37,5 @@ def build(base: str, tag: str, tell: Callable[[str], None]) -> str:
                     raise refusal(what, report["error"], advice)
                 for line in _COLOUR.sub("", report.get("stream", "")).splitlines():
                     if line.strip():
-                        tell(line)
+                        progress(line)
             return str(engine.api.inspect_image(tag)["Id"])

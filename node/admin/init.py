@@ -15,7 +15,7 @@ from envelope.keys import SEED_SIZE
 from meshpost.errors import BadInput
 from meshpost.home import Home, sync
 from node.config.endpoints import DEFAULT_LISTEN, parse_advertised, parse_listen
-from node.daemon.identity import default_name, has_identity, read_seed
+from node.daemon.identity import default_name, is_new, read_seed
 
 PORTS_TRIED = 100
 MAX_HOME_PATH = 496  # Bytes. SQLite takes 512, with "/node.db-journal" and links resolved.
@@ -60,9 +60,9 @@ def initialise(
             f"one of up to {MAX_HOME_PATH}. Choose a shorter one with --home."
         )
     try:
-        if has_key := has_identity(home):
+        if has_key := not is_new(home):
             read_seed(home)
-        _make_private(home.path)
+        make_private(home.path)
         if not os.path.lexists(home.config):
             text = _config(name, chosen or str(_first_free(DEFAULT_LISTEN)), addresses)
             _create(home.config, text)
@@ -75,7 +75,7 @@ def initialise(
         ) from None
 
 
-def _make_private(folder: Path) -> None:
+def make_private(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if folder.stat().st_mode & stat.S_ISVTX:  # As /tmp is: closing it would lock others out.
         raise OSError(errno.EINVAL, "It is a shared folder, and a home is private")

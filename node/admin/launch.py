@@ -92,7 +92,7 @@ def _spawn(home: Home, deadline: float) -> None:
                 start_new_session=True,
             )
         try:
-            said = _listen(pipe.fileno(), deadline)
+            said = _read_until_ready(pipe.fileno(), deadline)
         except KeyboardInterrupt:
             daemon.terminate()
             raise
@@ -112,7 +112,7 @@ def _spawn(home: Home, deadline: float) -> None:
     )
 
 
-def _listen(pipe: int, deadline: float) -> bytes | None:
+def _read_until_ready(pipe: int, deadline: float) -> bytes | None:
     """What the daemon wrote until it was ready or ended; None if it did neither in time."""
     said = b""
     with selectors.PollSelector() as selector:

@@ -14,7 +14,7 @@ from meshpost.errors import BadInput, MeshpostError, Refused
 from meshpost.home import Home, sync
 from node.admin import archive
 from node.admin.archive import Manifest
-from node.admin.init import _make_private
+from node.admin.init import make_private
 from node.daemon.identity import read_seed
 from node.daemon.lock import locked
 from node.schema import MIGRATIONS, open_database
@@ -40,7 +40,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
         staged = Home(private)
         manifest = archive.unpack(file, staged.path)
         task_folders = _prepare(staged, home, file, manifest)
-        _make_private(home.path)
+        make_private(home.path)
         with locked(home):
             _check_vacant(home, force)
             replaced = _swap(staged, home)
@@ -60,7 +60,7 @@ def _check_vacant(home: Home, force: bool) -> None:
 
 
 def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[Path]:
-    """Check what was unpacked, and ready it for a world that has moved on."""
+    """Check what was unpacked, and adjust it for the time that has passed since the backup."""
     try:
         read_seed(staged)
         with closing(sqlite3.connect(staged.database)) as db:
@@ -91,7 +91,7 @@ def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[P
 
 
 def _swap(staged: Home, home: Home) -> Path | None:
-    """The key leaves first and comes last. Cut short between, the home refuses to start."""
+    """The key goes first and comes last. If this is cut short, the node refuses to start."""
     for path in (staged.key, staged.config, staged.database):
         sync(path)
     # A log that was left beside the new database would be played into it.

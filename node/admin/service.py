@@ -15,7 +15,7 @@ import platformdirs
 from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
-from node.admin.service_files import STOP_TIMEOUT, Job, launchd_plist, systemd_unit
+from node.admin.service_files import STOP_TIMEOUT, ServiceSpec, launchd_plist, systemd_unit
 from scheduler.runners.installation import this_meshpost
 
 Words = list[str]
@@ -44,11 +44,11 @@ def service_for(home: Home, system: bool, platform: str = sys.platform) -> Servi
     usual = real == os.path.realpath(platformdirs.user_data_dir("meshpost"))
     name = "meshpost" if usual else f"meshpost-{digest}"
     mark = f"Written by `meshpost service install` for home {digest}."
-    job = Job(this_meshpost(), home, carried(os.environ), mark)
-    return (_launchd if platform == "darwin" else _systemd)(job, name, system)
+    spec = ServiceSpec(this_meshpost(), home, kept_environment(os.environ), mark)
+    return (_launchd if platform == "darwin" else _systemd)(spec, name, system)
 
 
-def carried(environment: Mapping[str, str]) -> dict[str, str]:
+def kept_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """What agents need of the installing shell's environment. No secret is among it."""
     folders = environment.get("PATH", "").split(os.pathsep) + os.defpath.split(os.pathsep)
     usable = dict.fromkeys(each for each in folders if each.startswith("/") and each.isprintable())
@@ -80,7 +80,7 @@ def write(service: Service) -> None:
     draft.replace(service.file)
 
 
-def tell(words: Words) -> None:
+def run_manager(words: Words) -> None:
     """Run one of the service manager's commands."""
     try:
         done = subprocess.run(
@@ -99,20 +99,20 @@ def tell(words: Words) -> None:
 
 def is_active(service: Service) -> bool:
     try:
-        tell(service.is_active)
+        run_manager(service.is_active)
     except MeshpostError:
         return False
     return True
 
 
-def _systemd(job: Job, name: str, system: bool) -> Service:
+def _systemd(spec: ServiceSpec, name: str, system: bool) -> Service:
     unit, ctl = f"{name}.service", ["systemctl"] if system else ["systemctl", "--user"]
     own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd", "user")
     return Service(
         unit,
         (Path("/etc/systemd/system") if system else own) / unit,
-        systemd_unit(job, system),
-        job.mark,
+        systemd_unit(spec, system),
+        spec.mark,
         enable=[[*ctl, "daemon-reload"], [*ctl, "enable", unit]],
         start=[*ctl, "start", unit],
         restart=[[*ctl, "restart", unit]],
@@ -123,7 +123,7 @@ def _systemd(job: Job, name: str, system: bool) -> Service:
     )
 
 
-def _launchd(job: Job, name: str, system: bool) -> Service:
+def _launchd(spec: ServiceSpec, name: str, system: bool) -> Service:
     label, domain = f"local.{name}", "system" if system else f"gui/{os.getuid()}"
     folder = Path("/Library/LaunchDaemons") if system else Path.home() / "Library/LaunchAgents"
     file, target = folder / f"{label}.plist", f"{domain}/{label}"
@@ -131,8 +131,8 @@ def _launchd(job: Job, name: str, system: bool) -> Service:
     return Service(
         label,
         file,
-        launchd_plist(job, label),
-        job.mark,
+        launchd_plist(spec, label),
+        spec.mark,
         enable=[["launchctl", "enable", target]],
         start=load,
         restart=[unload, load],

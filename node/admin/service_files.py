@@ -20,7 +20,7 @@ _SPARE_BAD_SETTINGS = (
 )
 
 
-class Job(NamedTuple):
+class ServiceSpec(NamedTuple):
     meshpost: Sequence[str]
     home: Home
     environment: Mapping[str, str]
@@ -31,14 +31,14 @@ class Job(NamedTuple):
         return [*self.meshpost, "--home", str(self.home.path), "up"]
 
 
-def systemd_unit(job: Job, system: bool) -> bytes:
-    words = job.command
+def systemd_unit(spec: ServiceSpec, system: bool) -> bytes:
+    words = spec.command
     if not re.fullmatch(r"[\w/.+@-]+", words[0], re.ASCII):
         # systemd refuses some characters in a program's path, and none in an argument.
         words = ["/bin/sh", "-c", 'exec "$@"', "sh", *words]
     network = ["Wants=network-online.target", "After=network-online.target"]
     lines = [
-        f"# {job.mark}",
+        f"# {spec.mark}",
         "# Installing again rewrites this file. Put your own settings in `systemctl edit`.",
         "[Unit]",
         "Description=meshpost node",
@@ -49,7 +49,7 @@ def systemd_unit(job: Job, system: bool) -> bytes:
         "Type=exec",
         *(["User=root"] if system else []),  # Without it, agents would have no HOME.
         "ExecStart=" + " ".join(_quoted(word.replace("$", "$$")) for word in words),
-        *(f"Environment={_quoted(f'{k}={v}')}" for k, v in job.environment.items()),
+        *(f"Environment={_quoted(f'{k}={v}')}" for k, v in spec.environment.items()),
         "Restart=on-failure",
         f"RestartSec={RESTART_PAUSE}",
         f"RestartPreventExitStatus={BadInput.exit_code}",
@@ -64,25 +64,25 @@ def systemd_unit(job: Job, system: bool) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def launchd_plist(job: Job, label: str) -> bytes:
-    if any(re.search(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]", word) for word in job.command):
+def launchd_plist(spec: ServiceSpec, label: str) -> bytes:
+    if any(re.search(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]", word) for word in spec.command):
         raise BadInput(
             "A launchd job cannot name a path with a control character, or one that is not UTF-8. "
             "Rename the home's folder, or meshpost's."
         )
     # --spawned logs to node.log alone: launchd would never rotate a second copy.
-    arguments = ["/bin/sh", "-c", _SPARE_BAD_SETTINGS, "meshpost", *job.command, "--spawned"]
+    arguments = ["/bin/sh", "-c", _SPARE_BAD_SETTINGS, "meshpost", *spec.command, "--spawned"]
     return plistlib.dumps(
         {
             "Label": label,
-            "Comment": job.mark,
+            "Comment": spec.mark,
             "ProgramArguments": arguments,
-            "EnvironmentVariables": dict(job.environment),
+            "EnvironmentVariables": dict(spec.environment),
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
             "ThrottleInterval": RESTART_PAUSE,
             "ExitTimeOut": STOP_TIMEOUT,
-            "StandardErrorPath": str(job.home.log),
+            "StandardErrorPath": str(spec.home.log),
         }
     )
 

@@ -10,7 +10,7 @@ import click
 from envelope.address import DEFAULT_PROJECT, RESERVED, Address, is_channel
 from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted
-from node.agents.connect.document import Document
+from node.agents.connect.settings_file import SettingsFile
 from node.agents.hooks.dialects import DIALECTS
 from node.cli.command import Invocation
 from node.cli.terminal.output import emit, note, say, write_lines
@@ -39,7 +39,7 @@ def report_changes(
     cli: Invocation,
     client: str,
     agent: str | None,
-    changed: Sequence[Document],
+    changed: Sequence[SettingsFile],
     dry_run: bool,
     sentence: str,
     steps: list[str],
@@ -59,10 +59,10 @@ def report_changes(
             note(step)
 
 
-def _diff(document: Document) -> str:
+def _diff(file: SettingsFile) -> str:
     """With no lines of context, since these files hold keys."""
-    old, new = document.text, (document.content or b"").decode("utf-8-sig")
-    name = str(document.path)
+    old, new = file.text, (file.content or b"").decode("utf-8-sig")
+    name = str(file.path)
     return "\n".join(
         difflib.unified_diff(old.splitlines(), new.splitlines(), name, name, n=0, lineterm="")
     )

@@ -37,7 +37,7 @@ class _Composer(yaml.BaseLoader):
         return node
 
 
-class Document:
+class YamlDocument:
     def __init__(self, content: bytes) -> None:
         self._lines: dict[KeyPath, int] = {}
         self._values = self._text = 0

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from meshpost.errors import BadInput
 from meshpost.text import printable, quoted
 from meshpost.units import MIB, show_size
-from node.config.document import Document
+from node.config.document import YamlDocument
 from node.config.settings import NodeConfig
 from node.config.syntax import Unreadable
 from scheduler.config.section import Fault, KeyPath, Section, Source
@@ -81,7 +81,7 @@ def check(path: Path) -> dict[str, Any]:
     return {key: filled[key] for key in (*first, *filled) if key in filled}
 
 
-def _read(path: Path) -> Document:
+def _read(path: Path) -> YamlDocument:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE + 1)
@@ -90,12 +90,12 @@ def _read(path: Path) -> Document:
     if len(content) > MAX_FILE:
         raise _one_line(f"{path} is over {show_size(MAX_FILE)}. Check the path, or split the file.")
     try:
-        return Document(content)
+        return YamlDocument(content)
     except Unreadable as error:
         raise _located(path, error.line, error.path, str(error)) from None
 
 
-def _validate(model: type[_Model], document: Document, path: Path) -> _Model:
+def _validate(model: type[_Model], document: YamlDocument, path: Path) -> _Model:
     try:
         return model.model_validate(document.data, context=Source(path.absolute().parent))
     except ValidationError as error:

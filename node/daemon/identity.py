@@ -12,10 +12,6 @@ from meshpost.home import Home
 _MAX_KEY_FILE = 1024
 
 
-def is_new(home: Home) -> bool:
-    return not has_identity(home)
-
-
 def default_name() -> str:
     """The host's name, as near as a node's name can be to it."""
     host = socket.gethostname().lower().partition(".")[0]
@@ -46,6 +42,6 @@ def read_seed(home: Home) -> bytes:
     return seed
 
 
-def has_identity(home: Home) -> bool:
-    """A database counts: its peers know the key that it was made with, and would refuse another."""
-    return os.path.lexists(home.key) or os.path.lexists(home.database)
+def is_new(home: Home) -> bool:
+    """A home with a database is not new: its peers know its old key, and would refuse another."""
+    return not (os.path.lexists(home.key) or os.path.lexists(home.database))

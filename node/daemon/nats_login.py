@@ -26,10 +26,10 @@ def broker_for(settings: NatsSettings) -> Broker:
     # Taken out of the environment, which agents' processes inherit.
     names = filter(None, (settings.token_env, settings.password_env))
     login = partial(read_login, settings, {name: os.environ.pop(name, "") for name in names})
-    terms = NatsAccess(
+    access = NatsAccess(
         tuple(settings.url), settings.name, settings.replicas, settings.size, settings.keep
     )
-    broker = Broker(terms, login)
+    broker = Broker(access, login)
     login()
     return broker
 

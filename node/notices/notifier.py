@@ -1,26 +1,102 @@
-"""Keeps one round going for each notice in node.yaml. With none, it watches nothing."""
+"""Runs one loop for each notice in node.yaml. With no notices, it does not read the event log."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import trio
 
 from envelope.ports import Clock, Transaction
-from node.notices import bookmarks, telling
-from node.notices.bulletin import Bulletin, sample
-from node.notices.round import Round
+from meshpost.units import MINUTE
+from node.notices import alerts, sending
+from node.notices.digest import Digest, sample
 from node.notices.spec import Notice
+from node.store import events
 from node.store.writer import Writer
+
+IDLE_PAUSE = 0.25  # Seconds between looks at a busy log that has no alerts.
+BATCH = 2_000  # Events read before other work gets its turn.
+SAVE_EVERY = 10_000  # Events with no alerts, before the cursor is worth a write.
+FIRST_RETRY, LAST_RETRY = 5, 10 * MINUTE
+
+Send = Callable[[Notice, Digest], Awaitable[None]]
+log = logging.getLogger(__name__)
+
+
+class NoticeLoop:
+    """Waits for alerts, sends them as one digest, and pauses while more collect."""
+
+    def __init__(
+        self, store: Writer, clock: Clock, node: str, notice: Notice, send: Send, cursor: int
+    ) -> None:
+        self._store, self._clock, self._node, self._send = store, clock, node, send
+        self.notice, self.scope = notice, trio.CancelScope()
+        self._seen = self._saved = cursor
+        self._retry, self._pause = trio.CancelScope(), FIRST_RETRY
+        self.told_at: float | None = None
+        self.failures = 0  # In a row.
+        self.error: str | None = None
+
+    async def run(self) -> None:
+        with self.scope:
+            while True:
+                try:
+                    await self._send_pending()
+                except sending.NoticeFailed as error:
+                    await self._back_off(str(error))
+                except Exception as error:
+                    if not self.failures:
+                        log.exception("the notice to %s broke", self.notice.target)
+                    await self._back_off(f"It broke: {type(error).__name__}. See node.log.")
+
+    def retry_now(self) -> None:
+        self._retry.cancel()
+
+    async def _send_pending(self) -> None:
+        last = await self._store.until([events.LOGGED], self._new_events)
+        digest = await self._digest_up_to(last)
+        if digest.counts:
+            await self._send(self.notice, digest)
+            self.told_at = self._clock.now()
+            if self.failures:
+                log.info("the notice to %s works again", self.notice.target)
+            self.failures, self.error, self._pause = 0, None, FIRST_RETRY
+        self._seen = last
+        if digest.counts or last - self._saved >= SAVE_EVERY:
+            await self._store.insist(partial(alerts.move_cursor, self.notice.key, last))
+            self._saved = last
+        with self._clock.timeout_after(self.notice.merge if digest.counts else IDLE_PAUSE):
+            await trio.sleep_forever()
+
+    def _new_events(self, tx: Transaction) -> int | None:
+        last = events.last_number(tx.db)
+        return last if last > self._seen else None
+
+    async def _digest_up_to(self, last: int) -> Digest:
+        db, digest = self._store.db, Digest(self._node, self.notice.bodies)
+        for after in range(self._seen, last, BATCH):
+            await trio.lowlevel.checkpoint()
+            found = alerts.between(db, self.notice.on, after, min(after + BATCH, last))
+            digest.add(found, partial(alerts.details, db))
+        return digest
+
+    async def _back_off(self, error: str) -> None:
+        if not self.failures:
+            log.warning("the notice to %s failed, and is retried: %s", self.notice.target, error)
+        self.failures, self.error = self.failures + 1, error
+        pause, self._pause = self._pause, min(2 * self._pause, LAST_RETRY)
+        with trio.CancelScope() as self._retry, self._clock.timeout_after(pause):
+            await trio.sleep_forever()
 
 
 class Notifier:
     def __init__(self, store: Writer, clock: Clock, node: str, home: Path) -> None:
         self._store, self._clock, self._node, self._home = store, clock, node, home
-        self.rounds: dict[str, Round] = {}  # By the notice's key.
+        self.rounds: dict[str, NoticeLoop] = {}  # By the notice's key.
         self._secrets: dict[str, str] = {}
-        self._starts, self._to_start = trio.open_memory_channel[Round](float("inf"))
+        self._starts, self._to_start = trio.open_memory_channel[NoticeLoop](float("inf"))
 
     async def run(self) -> None:
         async with trio.open_nursery() as tasks:
@@ -29,20 +105,20 @@ class Notifier:
 
     def configure(self, tx: Transaction, notices: Sequence[Notice]) -> None:
         wanted = {notice.key: notice for notice in notices}
-        tx.after_commit(partial(self._adopt, wanted, bookmarks.keep_only(tx, wanted)))
+        tx.after_commit(partial(self._adopt, wanted, alerts.keep_cursors(tx, wanted)))
 
     async def test(self, notice: Notice) -> str | None:
-        """Tell a sample. Returns what went wrong."""
-        bulletin = sample(self._node, notice.bodies, notice.on[0], self._clock.now())
+        """Send a sample. Returns what went wrong."""
+        digest = sample(self._node, notice.bodies, notice.on[0], self._clock.now())
         try:
-            await self._tell(notice, bulletin)
-        except telling.Untold as error:
+            await self._send(notice, digest)
+        except sending.NoticeFailed as error:
             return str(error)
         if waiting := self.rounds.get(notice.key):
             waiting.retry_now()
         return None
 
-    def _adopt(self, wanted: dict[str, Notice], marks: dict[str, int]) -> None:
+    def _adopt(self, wanted: dict[str, Notice], cursors: dict[str, int]) -> None:
         for key in self.rounds.keys() - wanted.keys():
             self.rounds.pop(key).scope.cancel()
         for key, notice in wanted.items():
@@ -52,9 +128,11 @@ class Notifier:
             if key in self.rounds:
                 self.rounds[key].retry_now()
                 continue
-            made = Round(self._store, self._clock, self._node, notice, self._tell, marks[key])
+            made = NoticeLoop(
+                self._store, self._clock, self._node, notice, self._send, cursors[key]
+            )
             self.rounds[key] = made
             self._starts.send_nowait(made)
 
-    async def _tell(self, notice: Notice, bulletin: Bulletin) -> None:
-        await telling.tell(notice, bulletin, self._home, self._secrets)
+    async def _send(self, notice: Notice, digest: Digest) -> None:
+        await sending.send(notice, digest, self._home, self._secrets)

@@ -14,16 +14,16 @@ from scheduler.config.agent_spec import command_words
 from scheduler.config.section import Fault, Section, Source
 from scheduler.config.values import FOLDED, Duration, Variable, from_text
 
-HELD, MAIL, FAILED, SUBMITTED = HAPPENINGS = ("held", "mail", "failed", "submitted")
+HELD, MAIL, FAILED, SUBMITTED = TOPICS = ("held", "mail", "failed", "submitted")
 MAX_NOTICES = 16
 HEADER_VALUE = re.compile(r"[ -~]{1,4096}")
 
 _FRAMING = ("content-length", "transfer-encoding", "connection")
 
 
-def _happening(typed: str) -> str:
-    if (name := typed.strip().lower()) not in HAPPENINGS:
-        advice = did_you_mean(name, HAPPENINGS, f"Choose from {', '.join(HAPPENINGS)}.")
+def _topic(typed: str) -> str:
+    if (name := typed.strip().lower()) not in TOPICS:
+        advice = did_you_mean(name, TOPICS, f"Choose from {', '.join(TOPICS)}.")
         raise Fault(f"{quoted(typed)} is not something that a notice tells of. {advice}")
     return name
 
@@ -64,10 +64,10 @@ class Notice(Section):
     needs_value = frozenset({"on", "command", "webhook"})
 
     on: Annotated[
-        list[Annotated[str, from_text(_happening)]],
+        list[Annotated[str, from_text(_topic)]],
         Field(min_length=1),
         from_text(lambda typed: typed.replace(",", " ").split()),
-    ] = Field(default_factory=lambda: list(HAPPENINGS))
+    ] = Field(default_factory=lambda: list(TOPICS))
     command: Annotated[list[str], from_text(command_words)] | None = None
     webhook: Annotated[str, AfterValidator(_url)] | None = None
     format: Annotated[Literal["json", "text"], FOLDED] = "json"

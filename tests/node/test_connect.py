@@ -7,10 +7,9 @@ import tomllib
 import pytest
 
 from meshpost.errors import BadInput
-from node.agents.connect.document import staged
-from node.agents.connect.editing import Setup
-from node.agents.connect.places import places
-from node.agents.connect.settings import Identity
+from node.agents.connect.editing import ClientSettings
+from node.agents.connect.settings import Identity, settings_paths
+from node.agents.connect.settings_file import staged
 from node.agents.connect.survey import TRUST_IN_CODEX, survey
 
 CLIENTS = ("claude", "codex", "gemini")
@@ -39,7 +38,7 @@ def user(tmp_path_factory, monkeypatch):
 
 
 def edit(client, folder, change):
-    setup = Setup(client, folder)
+    setup = ClientSettings(client, folder)
     change(setup)
     with staged(changed := setup.changed()):
         return changed
@@ -54,7 +53,7 @@ def disconnect(client, folder, agent=None):
 
 
 def fill(client, folder, form=FORMS["plain"]):
-    for path in places(client, folder)[:2]:
+    for path in settings_paths(client, folder)[:2]:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(form(TOML if path.suffix == ".toml" else JSON).encode())
     return files(folder)
@@ -85,7 +84,7 @@ def test_another_agent_replaces_the_first_and_new_files_go_again(client, tmp_pat
     connect(client, tmp_path, Identity("old", "/h", ["/moved/meshpost"]), tmux=True)
     connect(client, tmp_path)
     assert not any(b"moved" in text or b"--tmux" in text for text in files(tmp_path).values())
-    for hook in Setup(client, tmp_path).hooks():
+    for hook in ClientSettings(client, tmp_path).hooks():
         words = shlex.split(hook.handler["command"])
         assert words[words.index("--home") :][:6] == [
             "--home",
@@ -111,7 +110,7 @@ def test_another_agent_replaces_the_first_and_new_files_go_again(client, tmp_pat
 )
 def test_each_way_to_write_a_toml_table_keeps_its_meaning(text, tmp_path):
     fill("codex", tmp_path)
-    path = places("codex", tmp_path).servers
+    path = settings_paths("codex", tmp_path).servers
     path.write_text(text)
     connect("codex", tmp_path)
     after, before = tomllib.loads(path.read_text()), tomllib.loads(text)
@@ -132,7 +131,7 @@ def test_each_way_to_write_a_toml_table_keeps_its_meaning(text, tmp_path):
 )
 def test_json_keeps_its_comments_and_its_layout(text, tmp_path):
     fill("gemini", tmp_path)
-    path = places("gemini", tmp_path).hooks
+    path = settings_paths("gemini", tmp_path).hooks
     path.write_text(text)
     connect("gemini", tmp_path)
     assert survey(tmp_path) == [("gemini", tmp_path, "pm", PM.home, [])]
@@ -141,7 +140,7 @@ def test_json_keeps_its_comments_and_its_layout(text, tmp_path):
 
 
 def test_a_link_stays_a_link_and_its_file_keeps_its_mode(tmp_path):
-    real, link = tmp_path / "dotfile", places("gemini", tmp_path).hooks
+    real, link = tmp_path / "dotfile", settings_paths("gemini", tmp_path).hooks
     real.write_text(JSON)
     real.chmod(0o640)
     link.parent.mkdir()
@@ -169,7 +168,7 @@ def test_a_file_that_makes_no_sense_is_named_and_none_changes(
     client, which, content, cause, tmp_path
 ):
     fill(client, tmp_path)
-    path = places(client, tmp_path)[which]
+    path = settings_paths(client, tmp_path)[which]
     path.write_bytes(content)
     before = files(tmp_path)
     with pytest.raises(BadInput, match=cause) as refusal:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from meshpost.home import Home
-from node.admin.doctor import examination
+from node.admin.doctor import checks
 from node.admin.doctor.network import judge_clocks, judge_peer
 from node.admin.doctor.running import judge_version
 from node.admin.doctor.storage import DISK_MARGIN, judge_access, judge_file_system, judge_room
@@ -62,10 +62,10 @@ def test_a_daemon_from_before_an_upgrade_needs_a_restart():
 def test_a_check_that_hangs_or_crashes_hides_no_other(tmp_path, monkeypatch):
     initialise(home := Home(tmp_path / "home"), listen="none")
     release = threading.Event()
-    checks = {"hangs": lambda _: [release.wait()], "crashes": lambda _: [1 / 0]}
-    monkeypatch.setattr(examination, "CHECKS", checks)
-    monkeypatch.setattr(examination, "CHECK_TIME", 0.5)
-    report = examination.examine(home, tmp_path)
+    table = {"hangs": lambda _: [release.wait()], "crashes": lambda _: [1 / 0]}
+    monkeypatch.setattr(checks, "CHECKS", table)
+    monkeypatch.setattr(checks, "CHECK_TIME", 0.5)
+    report = checks.run_checks(home, tmp_path)
     release.set()
     assert "no answer" in report["hangs"][0].message
     assert report["crashes"][0].status == "broken"

@@ -10,7 +10,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from meshpost.errors import MeshpostError
 from node.agents.model_runner.conversation import CUT_OFF, Conversation
-from node.agents.model_runner.loop import MAX_CALLS, Result, Turn
+from node.agents.model_runner.loop import MAX_CALLS, ModelLoop, Result
 from node.agents.model_runner.provider import Provider
 from scheduler.config.model_spec import ModelSpec
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer
@@ -47,7 +47,7 @@ class Agent:
         spec = ModelSpec(name="small", retry_delay_ms=1, **APIS[self.path], **settings)
         provider = Provider(spec, KEY, f"{self.model.url}/v1", self.told.append)
         memory = memory or (self.steps[-1].memory if self.steps else None)
-        return asyncio.run(Turn(spec, provider, self, self.store).run(memory, prompt))
+        return asyncio.run(ModelLoop(spec, provider, self, self.store).run(memory, prompt))
 
 
 @pytest.fixture(params=APIS)

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from meshpost.errors import BadInput
-from node.agents.model_runner.workbench import JOBS
+from node.agents.model_runner.container_tools import CONTAINER_TOOLS
 from tests.system.harness import eventually, has_ended
 
 
@@ -17,7 +17,7 @@ def workspace(tmp_path, monkeypatch):
 
 
 def use(name, **arguments):
-    return asyncio.run(JOBS[name].read(arguments).run(1_000))
+    return asyncio.run(CONTAINER_TOOLS[name].read(arguments).run(1_000))
 
 
 def test_the_shell_gives_both_streams_and_the_status():

@@ -10,15 +10,15 @@ import pytest
 
 from meshpost.errors import BadInput
 from meshpost.home import Home
-from node.admin.service import carried, service_for
-from node.admin.service_files import Job, launchd_plist, systemd_unit
+from node.admin.service import kept_environment, service_for
+from node.admin.service_files import ServiceSpec, launchd_plist, systemd_unit
 from tests.programs import need
 
 NAMES = ["plain", "a b", "100%h $HOME ${X}", 'it\'s "q" \\n ;', "naïve 你好", "a\nExecStop=b"]
 
 
 def job_in(folder, *meshpost):
-    return Job(meshpost, Home(folder), {"PATH": f"{folder}:/bin"}, "ours")
+    return ServiceSpec(meshpost, Home(folder), {"PATH": f"{folder}:/bin"}, "ours")
 
 
 @pytest.mark.parametrize("system", [True, False])
@@ -79,4 +79,4 @@ def test_root_gets_a_system_service_and_each_home_its_own(tmp_path, monkeypatch)
 
 def test_the_service_gets_the_shells_path_and_none_of_its_secrets():
     shell = {"PATH": "/opt/x:.::/bin:/opt/x", "OPENAI_API_KEY": "k", "MESHPOST_AGENT": "pm"}
-    assert carried(shell) == {"PATH": "/opt/x:/bin:/usr/bin"}
+    assert kept_environment(shell) == {"PATH": "/opt/x:/bin:/usr/bin"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from node.agents.client_runner.conversation import Conversation
+from node.agents.client_runner.activation import SavedSession
 from tests.real_clients import Gate, Hired
 from tests.system.harness import TIMEOUT, eventually
 
@@ -140,4 +140,4 @@ def test_a_person_cannot_run_the_runner(alpha):
 
 @pytest.mark.parametrize("memory", [None, b"\xff\x00", b"[]", b'{"client":"codex","session":"1"}'])
 def test_another_runners_memory_is_not_resumed(memory):
-    assert Conversation.recalled("claude", memory).session is None
+    assert SavedSession.from_memory("claude", memory).session is None

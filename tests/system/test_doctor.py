@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from meshpost.home import Home
-from node.admin.doctor import examination, storage
+from node.admin.doctor import checks, storage
 from node.admin.doctor.inspection import Inspection
 from node.admin.init import initialise
 from node.schema import open_database
@@ -39,8 +39,8 @@ def stopped(make_node):
     return make
 
 
-def examine(node):
-    report = examination.examine(Home(node.home), node.home.parent)
+def run_checks(node):
+    report = checks.run_checks(Home(node.home), node.home.parent)
     for findings in report.values():
         assert all(each.fix for each in findings if each.status in ("warning", "broken"))
     return report
@@ -65,7 +65,7 @@ def test_a_sound_node_passes_up_killed_or_down_and_is_left_as_it_was(make_node):
     node.kill()
     before = contents(node.home)
     assert before[node.home / "node.db-wal"][1]
-    finds(examine(node), "database", "ok", "sound")
+    finds(run_checks(node), "database", "ok", "sound")
     assert contents(node.home) == before
     open_database(node.home / "node.db").close()
     before = contents(node.home)
@@ -86,7 +86,7 @@ def test_faults_of_the_home_are_all_found_at_once(stopped):
     (node.home / "node.key").write_text("half a key")
     (node.home / "node.yaml").chmod(0o666)
     with socket.create_server(("127.0.0.1", node.port)):
-        report = examine(node)
+        report = run_checks(node)
     finds(report, "permissions", "broken", f"chmod 700 {node.home}")
     finds(report, "permissions", "broken", "node.key", "read")
     finds(report, "permissions", "broken", "node.yaml", "change")
@@ -97,7 +97,7 @@ def test_faults_of_the_home_are_all_found_at_once(stopped):
 
 def test_a_bad_file_is_named_by_line_and_the_other_checks_go_on(stopped):
     node = stopped({"agnets": {}})
-    report = examine(node)
+    report = run_checks(node)
     finds(report, "configuration", "broken", "line 1", "agents")
     finds(report, "database", "ok")
 
@@ -109,7 +109,7 @@ def test_a_damaged_database_is_found_and_left_alone(stopped, offset, length):
         file.seek(offset)
         file.write(b"\xff" * length)
     before = contents(node.home)
-    finds(examine(node), "database", "broken", "damaged", ".recover")
+    finds(run_checks(node), "database", "broken", "damaged", ".recover")
     assert contents(node.home) == before
 
 
@@ -120,7 +120,7 @@ def test_a_database_that_is_not_for_this_meshpost_is_broken(stopped, pragma, wor
     node = stopped()
     with closing(sqlite3.connect(node.home / "node.db")) as db:
         db.execute(f"PRAGMA {pragma}=99")
-    finds(examine(node), "database", "broken", word)
+    finds(run_checks(node), "database", "broken", word)
 
 
 def test_a_database_too_large_for_the_time_is_not_called_sound(stopped, tmp_path):
@@ -142,9 +142,9 @@ def test_a_database_too_large_for_the_time_is_not_called_sound(stopped, tmp_path
 
 def test_a_frozen_node_does_not_freeze_the_doctor(make_node, monkeypatch):
     node = make_node()
-    monkeypatch.setattr(examination, "ANSWER_TIME", 0.3)
+    monkeypatch.setattr(checks, "ANSWER_TIME", 0.3)
     node.daemon.suspend()
-    finds(examine(node), "node", "broken", "does not answer")
+    finds(run_checks(node), "node", "broken", "does not answer")
 
 
 def test_faults_of_a_running_node_and_its_agents(make_node, tmp_path):
@@ -172,10 +172,10 @@ def test_faults_of_a_running_node_and_its_agents(make_node, tmp_path):
         for agent in ("fails", "pm"):
             node.call("send", to=agent, body="Go.")
         eventually(lambda: any(a["status"] == "failed" for a in node.call("agents")["items"]))
-        finds(examine(node), "configuration", "ok", "what runs")
+        finds(run_checks(node), "configuration", "ok", "what runs")
         config["node"]["relay"] = True
         node.configure(config | {"policy": [{"from": "*", "action": "hold"}]})
-        report = examine(node)
+        report = run_checks(node)
         finds(report, "configuration", "warning", "policy", "meshpost reload")
         finds(report, "configuration", "warning", "node.relay", "meshpost down")
         finds(report, "agents", "broken", "fails has failed", "agents retry fails")
@@ -192,7 +192,7 @@ def test_faults_of_a_running_node_and_its_agents(make_node, tmp_path):
         assert "operator" in node.run("doctor", "--as", "pm", code=1).stderr
         node.kill()
         (tmp_path / "pack.py").unlink()
-        report = examine(node)
+        report = run_checks(node)
     finds(report, "agents", "broken", "fails has failed")
     finds(report, "toolpacks", "broken", "not there")
     finds(report, "nats", "broken", "Nothing answers")
@@ -207,31 +207,31 @@ def test_faults_between_two_nodes(make_node, tmp_path):
     pair(alpha, beta.up(), accept=False)
     beta.call("send", to="user@alpha", body="Soon gone.", ttl="2h", wait=30)
     beta.call("send", to="user@alpha", body="In no hurry.", wait=30)
-    report = examine(alpha)
+    report = run_checks(alpha)
     finds(report, "peers", "ok", "beta is online", "direct")
     finds(report, "clock", "broken", "beta's clock", "ahead")
     finds(report, "held", "warning", "1 of 2", "meshpost review")
 
     beta.kill()
     eventually(lambda: not alpha.sees(beta))
-    finds(examine(alpha), "peers", "warning", "beta is offline", beta.listen)
+    finds(run_checks(alpha), "peers", "warning", "beta is offline", beta.listen)
     alpha.call("send", to="user@beta", body="Are you there?")
-    finds(examine(alpha), "peers", "broken", "1 queued")
+    finds(run_checks(alpha), "peers", "broken", "1 queued")
     beta.configure({"node": {"name": "gamma"}})
-    report = examine(beta)
+    report = run_checks(beta)
     finds(report, "peers", "ok", alpha.listen)
     finds(report, "configuration", "broken", "know it as beta")
     alpha.kill()
-    report = examine(alpha)
+    report = run_checks(alpha)
     finds(report, "peers", "warning", "takes no connection")
     finds(report, "held", "warning", "1 of 2")
 
 
 def test_docker_is_checked_only_for_an_agent_that_needs_it(stopped, monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
-    assert "docker" not in examine(stopped())
+    assert "docker" not in run_checks(stopped())
     docker = {"image": "any", "mounts": [f"{tmp_path}/gone:/data"]}
-    report = examine(stopped({"agents": {"boxed": {"command": ["true"], "docker": docker}}}))
+    report = run_checks(stopped({"agents": {"boxed": {"command": ["true"], "docker": docker}}}))
     finds(report, "docker", "broken", "No Docker engine", "Start Docker")
     finds(report, "docker", "broken", "gone")
 
@@ -239,7 +239,7 @@ def test_docker_is_checked_only_for_an_agent_that_needs_it(stopped, monkeypatch,
 def test_an_image_that_the_engine_lacks_is_named(stopped):
     images.engine().close()
     agent = {"command": ["true"], "docker": {"image": "meshpost-test-absent:1"}}
-    report = examine(stopped({"agents": {"boxed": agent}}))
+    report = run_checks(stopped({"agents": {"boxed": agent}}))
     finds(report, "docker", "warning", "docker pull meshpost-test-absent:1")
 
 
@@ -247,9 +247,9 @@ def test_it_says_what_to_trust_in_codex_and_when_hooks_are_off(make_node, tmp_pa
     node = make_node()
     for client in ("codex", "claude"):
         node.run("connect", client, "--as", "pm", cwd=tmp_path, stdout=subprocess.DEVNULL)
-    report = examine(node)
+    report = run_checks(node)
     finds(report, "clients", "broken", "Codex", "/hooks")
     finds(report, "clients", "ok", "Claude Code", "as pm")
     settings = tmp_path / ".claude" / "settings.local.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"disableAllHooks": True}))
-    finds(examine(node), "clients", "broken", "disableAllHooks")
+    finds(run_checks(node), "clients", "broken", "disableAllHooks")

@@ -175,7 +175,7 @@ def test_a_hook_imports_nothing_slow(node, agent):
     words += ["hook", "claude", "--as", agent]
     ran = subprocess.run(words, input=TOOL_CALL, text=True, capture_output=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "node.agents.hooks.wire" in imported and shown(node, agent)["status"] == "busy"
+    assert "node.agents.hooks.node_socket" in imported and shown(node, agent)["status"] == "busy"
     assert not imported & {
         "click",
         "meshpost.client",

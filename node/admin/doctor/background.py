@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Errand(Generic[T]):
+class BackgroundCall(Generic[T]):
     """It starts at once, on a thread that the process does not wait for when it ends."""
 
     def __init__(self, work: Callable[[], T], seconds: float) -> None:

@@ -19,5 +19,5 @@ def advised(status: str, error: object, otherwise: str = "See node.log in the ho
     return Finding(status, message + ".", fix) if stop else Finding(status, fix, otherwise)
 
 
-def or_well(findings: Iterable[Finding], message: str) -> Iterator[Finding]:
+def or_ok(findings: Iterable[Finding], message: str) -> Iterator[Finding]:
     yield from list(findings) or [Finding(OK, message)]

@@ -1,4 +1,4 @@
-"""The node under examination: its home, and what its file, database and daemon say."""
+"""The node that is checked: its home, and what its file, database and daemon say."""
 
 import os
 import sqlite3
@@ -12,7 +12,7 @@ from meshpost import Client
 from meshpost.errors import BadInput, MeshpostError, NodeDown, NotFound, Refused
 from meshpost.home import Home
 from meshpost.records import Json
-from node.admin.doctor.background import Errand
+from node.admin.doctor.background import BackgroundCall
 from node.config.load import load_node
 from node.config.settings import NodeConfig
 from node.schema import MIGRATIONS
@@ -23,8 +23,8 @@ from scheduler.state import projects
 LOCK_TIMEOUT = 2  # Seconds.
 
 
-class Surroundings(NamedTuple):
-    """The node's environment, or this command's while it is down. Of variables, only names."""
+class NodeEnvironment(NamedTuple):
+    """The node's environment, or this command's while it is down. Variables by name only."""
 
     path: str
     docker_host: str
@@ -38,8 +38,8 @@ class Inspection:
         self.config_error: BadInput | None = None
         self.status: Json | None = None  # None unless the node answers.
         self.checkup: Json | None = None
-        self.silence: MeshpostError | TimeoutError | None = None  # Why it does not.
-        asking = Errand(self._ask, timeout)
+        self.status_error: MeshpostError | TimeoutError | None = None  # Why it does not.
+        asking = BackgroundCall(self._ask, timeout)
         try:
             self.config = load_node(home.config)
         except BadInput as error:
@@ -49,26 +49,28 @@ class Inspection:
         except Refused:
             raise
         except (MeshpostError, TimeoutError) as error:
-            self.silence = error
+            self.status_error = error
 
     @property
     def is_down(self) -> bool:
-        return isinstance(self.silence, NodeDown)
+        return isinstance(self.status_error, NodeDown)
 
     def client(self) -> Client:
         return Client(agent=self._agent, home=self.home.path)
 
     @property
-    def surroundings(self) -> Surroundings:
-        if told := self.checkup:
-            names = frozenset(map(os.fsdecode, told["variables"]))
-            return Surroundings(os.fsdecode(told["path"]), os.fsdecode(told["dockerHost"]), names)
+    def environment(self) -> NodeEnvironment:
+        if checkup := self.checkup:
+            names = frozenset(map(os.fsdecode, checkup["variables"]))
+            return NodeEnvironment(
+                os.fsdecode(checkup["path"]), os.fsdecode(checkup["dockerHost"]), names
+            )
         own = {name: value for name, value in os.environ.items() if value}
-        return Surroundings(own.get("PATH", ""), own.get("DOCKER_HOST", ""), frozenset(own))
+        return NodeEnvironment(own.get("PATH", ""), own.get("DOCKER_HOST", ""), frozenset(own))
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """Even to read, SQLite would make a log and its index, or rebuild a killed node's."""
+        """Opened so that SQLite neither makes a write-ahead log nor recovers a killed node's."""
         path, how = self.home.database, "mode=ro"
         if not Path(f"{path}-wal").exists():
             how += "&immutable=1"

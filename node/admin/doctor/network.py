@@ -10,7 +10,7 @@ from mesh.peers import peers
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.units import MINUTE, show_duration
-from node.admin.doctor.background import Errand
+from node.admin.doctor.background import BackgroundCall
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
 from node.admin.doctor.inspection import Inspection
 from node.daemon.nats_login import read_login
@@ -46,7 +46,9 @@ def judge_peer(peer: Json) -> Finding:
     message = f"{name} is offline"
     message += f" ({peer['error'].rstrip('.')})" if peer["error"] else ""
     message += f", with {queued:,} queued for it." if queued else "."
-    return Finding(BROKEN if queued else WARNING, message, _way_back(name, peer["addresses"]))
+    return Finding(
+        BROKEN if queued else WARNING, message, _reconnect_advice(name, peer["addresses"])
+    )
 
 
 def judge_dial(name: str, addresses: Sequence[Endpoint], answered: Endpoint | None) -> Finding:
@@ -54,7 +56,7 @@ def judge_dial(name: str, addresses: Sequence[Endpoint], answered: Endpoint | No
         return Finding(OK, f"{name}'s address {answered} takes connections.")
     if not addresses:
         return Finding(SKIPPED, f"{name} only dials out, so only a running node can see it.")
-    return Finding(WARNING, f"{name} takes no connection.", _way_back(name, addresses))
+    return Finding(WARNING, f"{name} takes no connection.", _reconnect_advice(name, addresses))
 
 
 def clocks(inspection: Inspection) -> Iterator[Finding]:
@@ -106,7 +108,7 @@ def nats(inspection: Inspection) -> Iterator[Finding]:
             yield Finding(BROKEN, f"Nothing answers at {', '.join(settings.url)}.", fix)
 
 
-def _way_back(name: str, addresses: Sequence[object]) -> str:
+def _reconnect_advice(name: str, addresses: Sequence[object]) -> str:
     then = "it has to dial this node, or share a relay or NATS with it"
     if addresses:
         then = f"check that a firewall lets this machine reach {' or '.join(map(str, addresses))}"
@@ -121,7 +123,9 @@ class _Dial:
 
     def __init__(self, addresses: Sequence[Endpoint]) -> None:
         self.addresses = addresses
-        self._tries = [Errand(partial(self._connect, each), DIAL_TIME) for each in addresses]
+        self._tries = [
+            BackgroundCall(partial(self._connect, each), DIAL_TIME) for each in addresses
+        ]
 
     def answered(self) -> Endpoint | None:
         for attempt in self._tries:

@@ -9,7 +9,7 @@ from envelope.endpoint import Endpoint
 from mesh.peers import peers
 from meshpost.errors import MeshpostError
 from meshpost.records import Json
-from node.admin.doctor.finding import BROKEN, OK, RESTART, WARNING, Finding, advised, or_well
+from node.admin.doctor.finding import BROKEN, OK, RESTART, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection
 from node.daemon.identity import read_seed
 from node.store.database import setting
@@ -30,7 +30,7 @@ def daemon(inspection: Inspection) -> Iterator[Finding]:
         )
         if inspection.config and (listen := inspection.config.node.listen):
             yield from _port(listen)
-    elif isinstance(inspection.silence, TimeoutError):
+    elif isinstance(inspection.status_error, TimeoutError):
         yield Finding(
             BROKEN,
             "The node has its socket open, but does not answer.",
@@ -38,7 +38,7 @@ def daemon(inspection: Inspection) -> Iterator[Finding]:
             "then kill the process and start it again. That loses no mail.",
         )
     else:
-        yield advised(BROKEN, inspection.silence)
+        yield advised(BROKEN, inspection.status_error)
 
 
 def judge_version(status: Json, installed: str) -> Finding:
@@ -53,12 +53,14 @@ def configuration(inspection: Inspection) -> Iterator[Finding]:
         yield advised(BROKEN, inspection.config_error, "Edit it, and run `meshpost config check`.")
     elif inspection.checkup:
         both = [
-            *_renamed(inspection, inspection.config.node.name),
+            *_name_change(inspection, inspection.config.node.name),
             *judge_drift(inspection.checkup),
         ]
-        yield from or_well(both, "node.yaml is valid, and is what runs.")
+        yield from or_ok(both, "node.yaml is valid, and is what runs.")
     else:
-        yield from or_well(_renamed(inspection, inspection.config.node.name), "node.yaml is valid.")
+        yield from or_ok(
+            _name_change(inspection, inspection.config.node.name), "node.yaml is valid."
+        )
 
 
 def judge_drift(checkup: Json) -> Iterator[Finding]:
@@ -67,7 +69,7 @@ def judge_drift(checkup: Json) -> Iterator[Finding]:
             yield Finding(WARNING, f"node.yaml differs from what runs, in {changed}.", fix)
 
 
-def _renamed(inspection: Inspection, name: str | None) -> Iterator[Finding]:
+def _name_change(inspection: Inspection, name: str | None) -> Iterator[Finding]:
     if name and inspection.has_tables():
         with inspection.reading() as db:
             if (stored := setting(db, "name")) not in (None, name) and peers.everyone(db):

@@ -13,7 +13,7 @@ import psutil
 
 from envelope.limits import Limits
 from meshpost.units import MIB, show_duration, show_size
-from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_well
+from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection, format_of
 from node.schema import MIGRATIONS
 from node.store.database import APPLICATION_ID, unusable
@@ -35,7 +35,7 @@ def permissions(inspection: Inspection) -> Iterator[Finding]:
         if path.exists():
             owner = folder.st_uid if path != home.config else path.stat().st_uid
             found += judge_access(path, path.stat(), owner, closed)
-    yield from or_well(found, "The home, the key and the mail are private.")
+    yield from or_ok(found, "The home, the key and the mail are private.")
 
 
 def judge_access(path: Path, seen: os.stat_result, owner: int, closed: int) -> Iterator[Finding]:

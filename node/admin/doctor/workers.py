@@ -9,16 +9,20 @@ from pathlib import Path
 
 from meshpost.errors import MeshpostError
 from meshpost.text import counted, flattened
-from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_well
-from node.admin.doctor.inspection import Inspection, Surroundings
+from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
+from node.admin.doctor.inspection import Inspection, NodeEnvironment
 from node.mail import mailbox
 from scheduler.config.spec import AgentSpec
 from scheduler.state import agents
 
 
-def roster(inspection: Inspection) -> Iterator[Finding]:
-    declared, around = inspection.declared_agents(), inspection.surroundings
-    found = [f for name, spec in declared.items() for f in _needs(name, spec, around, inspection)]
+def local_agents(inspection: Inspection) -> Iterator[Finding]:
+    declared, environment = inspection.declared_agents(), inspection.environment
+    found = [
+        f
+        for name, spec in declared.items()
+        for f in _missing_needs(name, spec, environment, inspection)
+    ]
     wakeable: dict[str, bool | None] = {}
     if inspection.status:
         with inspection.client() as client:
@@ -31,8 +35,8 @@ def roster(inspection: Inspection) -> Iterator[Finding]:
             for agent in known:
                 unread = mailbox.usage(db, (mailbox.UNREAD, agent.address))[0]
                 found += judge_agent(agent, unread, wakeable.get(agent.address))
-    well = "None has failed or lacks its program." if declared or known else "None yet."
-    yield from or_well(found, well)
+    all_ok = "None has failed or lacks its program." if declared or known else "None yet."
+    yield from or_ok(found, all_ok)
 
 
 def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iterator[Finding]:
@@ -69,13 +73,13 @@ def docker(inspection: Inspection) -> Iterator[Finding]:
                 message = f"{name} mounts {mount.source}, which is not there."
                 yield Finding(BROKEN, message, "Make it, or correct the agent's mounts.")
     try:
-        with closing(Engine(inspection.surroundings.docker_host)) as engine:
+        with closing(Engine(inspection.environment.docker_host)) as engine:
             images = dict.fromkeys(spec.image for spec in specs.values())
             absent = [image for image in images if not engine.has_image(image)]
     except MeshpostError as error:
         yield advised(BROKEN, error)
         return
-    yield from or_well(map(_absent_image, absent), f"The engine has {', '.join(images)}.")
+    yield from or_ok(map(_absent_image, absent), f"The engine has {', '.join(images)}.")
 
 
 def toolpacks(inspection: Inspection) -> Iterator[Finding]:
@@ -94,11 +98,11 @@ def toolpacks(inspection: Inspection) -> Iterator[Finding]:
             yield Finding(BROKEN, f"{path} is not there.", "Correct its path under `toolpacks`.")
 
 
-def _needs(
-    name: str, spec: AgentSpec, around: Surroundings, inspection: Inspection
+def _missing_needs(
+    name: str, spec: AgentSpec, environment: NodeEnvironment, inspection: Inspection
 ) -> Iterator[Finding]:
     key = spec.model and spec.model.key_variable
-    if key and key not in around.variables:
+    if key and key not in environment.variables:
         status, where = (BROKEN, "for the node") if inspection.checkup else (WARNING, "here")
         yield Finding(
             status,
@@ -112,7 +116,7 @@ def _needs(
     if not folder.is_dir():
         message = f"{name} runs in {folder}, which is not a folder."
         yield Finding(BROKEN, message, "Make it, or correct the agent's `cwd`.")
-    elif program and not _can_run(program, folder, spec.env.get("PATH", around.path)):
+    elif program and not _can_run(program, folder, spec.env.get("PATH", environment.path)):
         yield _absent_program(name, program, (folder / program).is_file() and "/" in program)
 
 

@@ -4,6 +4,9 @@ import os
 import re
 import tempfile
 from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
 
 from envelope.address import split_local_part
 from meshpost import Client
@@ -11,10 +14,9 @@ from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
 from node.agents.client_runner import program
-from node.agents.client_runner.adapter import Event, Progress, Turn
+from node.agents.client_runner.adapter import Event, Progress, RunInput
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
-from node.agents.client_runner.conversation import Conversation
 from node.agents.client_runner.gemini import GEMINI
 from scheduler.config.client_spec import ClientSpec
 from scheduler.runners.docker.places import workspace_of
@@ -24,7 +26,35 @@ MAX_NOTE = 16_000  # Characters of one step in the history.
 MAX_CAUSE = 400  # Characters of the client's own error. The next step must fit in a receipt too.
 
 
-class Activation:
+class SavedSession(BaseModel):
+    """What the node stores of a client's conversation. The client keeps the text itself."""
+
+    client: str
+    session: str | None = None
+    # What the client's own count had reached, if it counts over the whole conversation.
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @classmethod
+    def from_memory(cls, client: str, memory: bytes | None) -> Self:
+        """A new one, unless the memory is this client's: the agent may have had another runner."""
+        try:
+            kept = cls.model_validate_json(memory or b"")
+        except ValidationError:
+            return cls(client=client)
+        return kept if kept.client == client else cls(client=client)
+
+    def advance(self, input_total: int, output_total: int) -> tuple[int, int]:
+        """The tokens used since the last totals."""
+        used = input_total - self.input_tokens, output_total - self.output_tokens
+        self.input_tokens, self.output_tokens = input_total, output_total
+        return used if min(used) >= 0 else (input_total, output_total)
+
+    def as_memory(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class ClientActivation:
     def __init__(self, node: Client) -> None:
         about = node.call("self")
         if not about["activation"] or not about["settings"].get("client"):
@@ -35,21 +65,21 @@ class Activation:
         if not about["inContainer"]:
             _leave_the_home(self._agent)
         memory = node.call("memory.get")["content"]
-        self._conversation = Conversation.recalled(self._spec.name, memory)
+        self._saved = SavedSession.from_memory(self._spec.name, memory)
 
     def answer(self, prompt: str) -> str:
         """The client's last answer."""
-        progress, ending = self._run(prompt)
-        if self._conversation.session and self._was_forgotten(progress, ending):
-            self._conversation = Conversation(client=self._spec.name)
+        progress, exited = self._run(prompt)
+        if self._saved.session and self._session_is_gone(progress, exited):
+            self._saved = SavedSession(client=self._spec.name)
             note = f"{self._adapter.title} no longer has the conversation, so a new one begins."
-            self._node.call("step", note=note, memory=self._conversation.as_memory())
-            progress, ending = self._run(prompt)
-        if ending.status or progress.error or not progress.finished:
-            raise MeshpostError(self._why_it_failed(progress, ending))
+            self._node.call("step", note=note, memory=self._saved.as_memory())
+            progress, exited = self._run(prompt)
+        if exited.status or progress.error or not progress.finished:
+            raise MeshpostError(self._why_it_failed(progress, exited))
         return progress.answer
 
-    def _run(self, prompt: str) -> tuple[Progress, program.Ending]:
+    def _run(self, prompt: str) -> tuple[Progress, program.ProcessExit]:
         progress = Progress()
 
         def take(event: Event) -> None:
@@ -57,32 +87,32 @@ class Activation:
             self._record(progress)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
-            turn = Turn(prompt, self._conversation.session, self._spec.args, Path(scratch))
-            return progress, program.run(self._spec.program, self._adapter.start(turn), take)
+            run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch))
+            return progress, program.run(self._spec.program, self._adapter.start(run), take)
 
     def _record(self, progress: Progress) -> None:
         """At once, since a P0 may end this process at any moment."""
-        if progress.session not in (None, self._conversation.session):
-            self._conversation = Conversation(client=self._spec.name, session=progress.session)
-            self._node.call("step", memory=self._conversation.as_memory())
+        if progress.session not in (None, self._saved.session):
+            self._saved = SavedSession(client=self._spec.name, session=progress.session)
+            self._node.call("step", memory=self._saved.as_memory())
         while progress.notes:
             self._node.call("step", note=progress.notes.pop(0)[:MAX_NOTE])
         used = progress.input_tokens, progress.output_tokens
         if any(used):
             progress.input_tokens = progress.output_tokens = 0
             if self._adapter.counts_whole_conversation:
-                used = self._conversation.advance(*used)
-            memory = self._conversation.as_memory()
+                used = self._saved.advance(*used)
+            memory = self._saved.as_memory()
             self._node.call("step", memory=memory, inputTokens=used[0], outputTokens=used[1])
 
-    def _was_forgotten(self, progress: Progress, ending: program.Ending) -> bool:
+    def _session_is_gone(self, progress: Progress, exited: program.ProcessExit) -> bool:
         # A run that got as far as a session may have acted, and must not be repeated.
-        said = f"{progress.error}\n{ending.stderr}"
+        said = f"{progress.error}\n{exited.stderr}"
         return progress.session is None and bool(re.search(self._adapter.session_is_gone, said))
 
-    def _why_it_failed(self, progress: Progress, ending: program.Ending) -> str:
+    def _why_it_failed(self, progress: Progress, exited: program.ProcessExit) -> str:
         title, retry = self._adapter.title, f"`meshpost agents retry {self._agent}`"
-        said = progress.error or ending.stderr
+        said = progress.error or exited.stderr
         cause = flattened(said)
         cause = (cause[:MAX_CAUSE] if progress.error else cause[-MAX_CAUSE:]).rstrip(".")
         if re.search(self._adapter.not_logged_in, said):
@@ -90,7 +120,7 @@ class Activation:
                 f"{title} could not log in: {cause}. {self._adapter.how_to_log_in} and restart "
                 f"the node. Then run {retry}."
             )
-        what = f"failed with status {ending.status}" if ending.status else "did not finish its turn"
+        what = f"failed with status {exited.status}" if exited.status else "did not finish its turn"
         return (
             f"{title} {what}: {cause or 'it gave no reason'}. Check its settings and the "
             f"client's args, then run {retry}."

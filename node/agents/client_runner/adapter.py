@@ -1,9 +1,13 @@
-"""What the runner needs to know about a client, and what it learns from one run."""
+"""What the clients' adapters share: their shape, the records of a run, and meshpost's settings."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from node.agents.connect import settings
+from node.agents.connect.settings import Identity
+from node.agents.hooks.dialects import DIALECTS, TOOL, Json
 
 Event = Mapping[str, Any]
 
@@ -17,14 +21,14 @@ VARIABLES = (
 )
 
 
-class Turn(NamedTuple):
+class RunInput(NamedTuple):
     prompt: str
     session: str | None
     args: list[str]  # The operator's own.
     scratch: Path  # A private folder, which is removed after the run.
 
 
-class Start(NamedTuple):
+class CommandLine(NamedTuple):
     args: list[str]
     stdin: str
     env: Mapping[str, str] = {}
@@ -43,7 +47,7 @@ class Progress:
 
 class Adapter(NamedTuple):
     title: str
-    start: Callable[[Turn], Start]
+    start: Callable[[RunInput], CommandLine]
     read: Callable[[Event, Progress], None]
     # Patterns in the client's error, or the end of its stderr.
     session_is_gone: str
@@ -51,3 +55,13 @@ class Adapter(NamedTuple):
     how_to_log_in: str
     # Whether it counts tokens from the start of the conversation, not of the run.
     counts_whole_conversation: bool = False
+
+
+def mcp_entry() -> Json:
+    return settings.mcp_server(Identity())
+
+
+def tool_hooks(client: str) -> Json:
+    """Only the tool boundary: the scheduler knows who is busy, and starts the next turn itself."""
+    moments, table = DIALECTS[client].moments, settings.hooks(client, Identity())
+    return {event: groups for event, groups in table.items() if moments[event] == TOOL}

@@ -3,28 +3,35 @@
 import json
 
 from meshpost.errors import MeshpostError
-from node.agents.client_runner.adapter import Adapter, Event, Progress, Start, Turn
-from node.agents.client_runner.wiring import hooks, server
+from node.agents.client_runner.adapter import (
+    Adapter,
+    CommandLine,
+    Event,
+    Progress,
+    RunInput,
+    mcp_entry,
+    tool_hooks,
+)
 from node.agents.connect.settings import SERVER
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-def _start(turn: Turn) -> Start:
+def _start(run: RunInput) -> CommandLine:
     # Without alwaysLoad the model would have to search for the tools before it could call one.
-    servers = {"mcpServers": {SERVER: {**server(), "alwaysLoad": True}}}
+    servers = {"mcpServers": {SERVER: {**mcp_entry(), "alwaysLoad": True}}}
     args = [
-        *turn.args,
+        *run.args,
         *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
         *("--mcp-config", json.dumps(servers)),
         *("--allowedTools", f"mcp__{SERVER}"),
-        *("--settings", json.dumps({"hooks": hooks("claude")})),
-        *([f"--resume={turn.session}"] if turn.session else []),
+        *("--settings", json.dumps({"hooks": tool_hooks("claude")})),
+        *([f"--resume={run.session}"] if run.session else []),
     ]
     # In a plain prompt, `@/some/path` in a peer's mail would attach that file, with no question.
-    message = {"role": "user", "content": turn.prompt}
+    message = {"role": "user", "content": run.prompt}
     line = {"type": "user", "message": message, "client_composed": True}
-    return Start(args, json.dumps(line) + "\n")
+    return CommandLine(args, json.dumps(line) + "\n")
 
 
 def _read(event: Event, progress: Progress) -> None:

@@ -7,27 +7,35 @@ from typing import Any
 
 import tomlkit
 
-from node.agents.client_runner.adapter import VARIABLES, Adapter, Event, Progress, Start, Turn
-from node.agents.client_runner.wiring import hooks, server
+from node.agents.client_runner.adapter import (
+    VARIABLES,
+    Adapter,
+    CommandLine,
+    Event,
+    Progress,
+    RunInput,
+    mcp_entry,
+    tool_hooks,
+)
 from node.agents.connect.settings import SERVER
 
 _FLAGS = "/<session-flags>/config.toml"  # Codex's name for the settings given with -c.
 
 
-def _start(turn: Turn) -> Start:
-    ours = hooks("codex")
+def _start(run: RunInput) -> CommandLine:
+    ours = tool_hooks("codex")
     tools = {"env_vars": list(VARIABLES), "default_tools_approval_mode": "approve"}
     settings = {
-        f"mcp_servers.{SERVER}": server() | tools | {"enabled": True, "required": True},
+        f"mcp_servers.{SERVER}": mcp_entry() | tools | {"enabled": True, "required": True},
         **{f"hooks.{event}": groups for event, groups in ours.items()},
         "hooks.state": _trust(ours),
         # A snapshot is a file with the whole environment, and so with the token.
         "features.shell_snapshot": False,
     }
     options = [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
-    resume = ["resume", turn.session] if turn.session else []
-    args = ["exec", *turn.args, "--json", "--skip-git-repo-check", *options, *resume, "-"]
-    return Start(args, turn.prompt)
+    resume = ["resume", run.session] if run.session else []
+    args = ["exec", *run.args, "--json", "--skip-git-repo-check", *options, *resume, "-"]
+    return CommandLine(args, run.prompt)
 
 
 def _trust(ours: dict[str, Any]) -> dict[str, Any]:

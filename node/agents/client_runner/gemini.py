@@ -6,30 +6,37 @@ from pathlib import Path
 from typing import Any
 
 from meshpost.errors import MeshpostError
-from node.agents.client_runner.adapter import VARIABLES, Adapter, Event, Progress, Start, Turn
-from node.agents.client_runner.wiring import hooks, server
-from node.agents.connect.document import Document
-from node.agents.connect.places import places
-from node.agents.connect.settings import SERVER
+from node.agents.client_runner.adapter import (
+    VARIABLES,
+    Adapter,
+    CommandLine,
+    Event,
+    Progress,
+    RunInput,
+    mcp_entry,
+    tool_hooks,
+)
+from node.agents.connect.settings import SERVER, settings_paths
+from node.agents.connect.settings_file import SettingsFile
 
 
-def _start(turn: Turn) -> Start:
-    own = Document(places("gemini", None).hooks)
+def _start(run: RunInput) -> CommandLine:
+    own = SettingsFile(settings_paths("gemini", None).hooks)
     try:
         _add_ours(own.data)
-        _mirror(own, turn.scratch / own.path.parent.name)
+        _mirror(own, run.scratch / own.path.parent.name)
     except OSError as error:
         raise MeshpostError(
             f"Cannot use {own.path.parent}: {error}. Check its permissions."
         ) from None
     except (TypeError, AttributeError):
         raise own.unusable("has `hooks`, `mcpServers` or `security` of the wrong shape") from None
-    resume = ["--resume", turn.session] if turn.session else []
-    args = [*turn.args, "--output-format", "stream-json", *resume]
-    return Start(args, turn.prompt, {"GEMINI_CLI_HOME": str(turn.scratch)})
+    resume = ["--resume", run.session] if run.session else []
+    args = [*run.args, "--output-format", "stream-json", *resume]
+    return CommandLine(args, run.prompt, {"GEMINI_CLI_HOME": str(run.scratch)})
 
 
-def _mirror(own: Document, mirror: Path) -> None:
+def _mirror(own: SettingsFile, mirror: Path) -> None:
     """Gemini CLI takes settings only from files, so the run gets a home of its own.
 
     All in it links to the user's, except the settings, which are the user's with ours added.
@@ -47,10 +54,10 @@ def _add_ours(settings: dict[str, Any]) -> None:
     # Gemini CLI hides a variable that looks like a secret from its children, unless it is named.
     names = [name for name in VARIABLES if name in os.environ]
     tools = {"trust": True, "env": {name: f"${name}" for name in names}}
-    settings.setdefault("mcpServers", {})[SERVER] = server() | tools
+    settings.setdefault("mcpServers", {})[SERVER] = mcp_entry() | tools
     redaction = settings.setdefault("security", {}).setdefault("environmentVariableRedaction", {})
     redaction.setdefault("allowed", []).extend(names)
-    for event, groups in hooks("gemini").items():
+    for event, groups in tool_hooks("gemini").items():
         settings.setdefault("hooks", {}).setdefault(event, []).extend(groups)
 
 

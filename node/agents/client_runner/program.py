@@ -12,19 +12,19 @@ from typing import NamedTuple
 from meshpost.errors import MeshpostError
 from meshpost.text import quoted
 from meshpost.units import MIB, show_size
-from node.agents.client_runner.adapter import Event, Start
+from node.agents.client_runner.adapter import CommandLine, Event
 
 MAX_EVENT = 32 * MIB  # An event may hold a tool's whole result, such as an image.
 STDERR_TAIL = 4_000  # Bytes.
 STDERR_WAIT = 2  # Seconds. A child of the client may keep its stderr open for ever.
 
 
-class Ending(NamedTuple):
+class ProcessExit(NamedTuple):
     status: int
     stderr: str
 
 
-def run(program: str, start: Start, take: Callable[[Event], None]) -> Ending:
+def run(program: str, start: CommandLine, take: Callable[[Event], None]) -> ProcessExit:
     """The process stays in our session, so the node ends it along with the activation."""
     process = _spawn(program, start)
     assert process.stdout and isinstance(process.stderr, io.BufferedReader)
@@ -44,10 +44,10 @@ def run(program: str, start: Start, take: Callable[[Event], None]) -> Ending:
     finally:
         process.terminate()
     copying.join(STDERR_WAIT)
-    return Ending(process.returncode, tail.decode(errors="replace"))
+    return ProcessExit(process.returncode, tail.decode(errors="replace"))
 
 
-def _spawn(program: str, start: Start) -> subprocess.Popen[bytes]:
+def _spawn(program: str, start: CommandLine) -> subprocess.Popen[bytes]:
     # From a file with no name, a prompt of any length needs nobody to feed it.
     with tempfile.TemporaryFile() as stdin:
         stdin.write(start.stdin.encode())

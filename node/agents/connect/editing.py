@@ -9,9 +9,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from node.agents.connect import settings
-from node.agents.connect.document import Document
-from node.agents.connect.places import places
-from node.agents.connect.settings import SERVER, Identity
+from node.agents.connect.settings import SERVER, Identity, settings_paths
+from node.agents.connect.settings_file import SettingsFile
 from node.agents.hooks.dialects import Json
 
 _APPROVED = "enabledMcpjsonServers"  # Claude Code asks before it starts any other of a folder's.
@@ -24,17 +23,17 @@ class Hook(NamedTuple):
     identity: Identity
 
 
-class Setup:
+class ClientSettings:
     """One client's settings, for a folder or with None for the user. It writes nothing."""
 
     def __init__(self, client: str, folder: Path | None) -> None:
-        self.client, where = client, places(client, folder)
+        self.client, where = client, settings_paths(client, folder)
         self._key, self._approves = where.servers_key, client == "claude" and folder is not None
-        self.hooks_file = Document(where.hooks, has_comments=client == "gemini")
+        self.hooks_file = SettingsFile(where.hooks, has_comments=client == "gemini")
         same = where.servers == where.hooks
-        self.servers_file = self.hooks_file if same else Document(where.servers)
+        self.servers_file = self.hooks_file if same else SettingsFile(where.servers)
 
-    def changed(self) -> list[Document]:
+    def changed(self) -> list[SettingsFile]:
         return [f for f in dict.fromkeys((self.hooks_file, self.servers_file)) if f.is_changed]
 
     def hooks(self) -> Iterator[Hook]:
@@ -112,14 +111,14 @@ class Setup:
         if not hook.group["hooks"]:
             self.hooks_file.data["hooks"][hook.event].remove(hook.group)
 
-    def _section(self, file: Document, key: str, kind: type) -> Any:
+    def _section(self, file: SettingsFile, key: str, kind: type) -> Any:
         value = file.data.get(key, kind())
         if not isinstance(value, kind):
             raise file.unusable(f"has a `{key}` that is not a {'list' if kind is list else 'map'}")
         return value
 
 
-def _is_dotted(file: Document, name: str) -> bool:
+def _is_dotted(file: SettingsFile, name: str) -> bool:
     """A table header there would take in the keys that follow it."""
     return any(key and key.is_dotted() and key.key == name for key, _ in file.data.body)
 

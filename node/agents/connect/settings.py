@@ -1,5 +1,6 @@
-"""The hook and MCP settings that make a client one of a node's agents."""
+"""The hook and MCP settings that make a client one of a node's agents, and where it keeps them."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,3 +69,28 @@ def mcp_server(identity: Identity) -> Json:
 
 def _handler(words: Sequence[str], timeout: int) -> Json:
     return {"type": "command", "command": shlex.join(words), "timeout": timeout}
+
+
+class SettingsPaths(NamedTuple):
+    hooks: Path
+    servers: Path
+    servers_key: str = "mcpServers"
+
+
+def settings_paths(client: str, folder: Path | None) -> SettingsPaths:
+    """The files of one folder, or with None the user's."""
+    if client == "claude":
+        if folder:  # The hooks name paths of this machine, so they go in the unshared file.
+            return SettingsPaths(folder / ".claude" / "settings.local.json", folder / ".mcp.json")
+        moved = _named_by("CLAUDE_CONFIG_DIR")
+        own = moved or Path.home() / ".claude"
+        return SettingsPaths(own / "settings.json", (moved or Path.home()) / ".claude.json")
+    if client == "codex":
+        own = folder / ".codex" if folder else _named_by("CODEX_HOME") or Path.home() / ".codex"
+        return SettingsPaths(own / "hooks.json", own / "config.toml", "mcp_servers")
+    both = (folder or _named_by("GEMINI_CLI_HOME") or Path.home()) / ".gemini" / "settings.json"
+    return SettingsPaths(both, both)
+
+
+def _named_by(variable: str) -> Path | None:
+    return Path(value).absolute() if (value := os.environ.get(variable)) else None

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from meshpost.errors import BadInput
-from node.agents.connect.document import Document
-from node.agents.connect.editing import Setup
-from node.agents.connect.places import places
-from node.agents.connect.settings import Identity
+from node.agents.connect.editing import ClientSettings
+from node.agents.connect.settings import Identity, settings_paths
+from node.agents.connect.settings_file import SettingsFile
 from node.agents.hooks.dialects import DIALECTS
 
 TRUST_IN_CODEX = (
@@ -30,7 +29,11 @@ def survey(folder: Path) -> list[ConnectedClient]:
     """Each client that is connected for this folder or for the user. It asks no node."""
     found = []
     for client in DIALECTS:
-        scopes = [None] if places(client, folder) == places(client, None) else [None, folder]
+        scopes = (
+            [None]
+            if settings_paths(client, folder) == settings_paths(client, None)
+            else [None, folder]
+        )
         both = [each for scope in scopes if (each := connection(client, scope))]
         if len({(each.agent, each.home) for each in both if each.agent}) > 1:
             both[1].problems.append(
@@ -43,7 +46,7 @@ def survey(folder: Path) -> list[ConnectedClient]:
 
 def connection(client: str, folder: Path | None) -> ConnectedClient | None:
     try:
-        setup = Setup(client, folder)
+        setup = ClientSettings(client, folder)
         identities = [hook.identity for hook in setup.hooks()]
         if identity := next(iter(identities), None) or setup.server():
             problems = list(_problems(setup, identity, folder))
@@ -53,7 +56,7 @@ def connection(client: str, folder: Path | None) -> ConnectedClient | None:
     return None
 
 
-def _problems(setup: Setup, identity: Identity, folder: Path | None) -> Iterator[str]:
+def _problems(setup: ClientSettings, identity: Identity, folder: Path | None) -> Iterator[str]:
     client, hooks = setup.client, list(setup.hooks())
     scope = "" if folder else " --user"
     again = f"Run `meshpost connect {client} --as {identity.agent or 'AGENT'}{scope}` again."
@@ -73,9 +76,9 @@ def _problems(setup: Setup, identity: Identity, folder: Path | None) -> Iterator
         yield TRUST_IN_CODEX
 
 
-def _codex_has_trust(hooks: Document) -> bool:
+def _codex_has_trust(hooks: SettingsFile) -> bool:
     """Whether it has trusted any hook of this file. Only Codex can tell if it has changed since."""
-    state = Document(places("codex", None).servers).data
+    state = SettingsFile(settings_paths("codex", None).servers).data
     for key in ("hooks", "state"):
         state = state.get(key) if isinstance(state, dict) else None
     names = (f"{hooks.path}:", f"{hooks.target}:")

@@ -7,12 +7,11 @@ import sys
 from typing import Any, NoReturn
 
 from node.agents.hooks.dialects import DIALECTS, TOOL
-from node.agents.hooks.wire import Wire, token
+from node.agents.hooks.node_socket import NodeSocket, token
 
 TIMEOUT = 2  # Seconds: for the event and the node's answer, and again for handing it over.
 MAX_EVENT = 64 * 1024 * 1024  # Bytes. It holds a tool's whole result.
-_FOR_PULLS = ("PATH", "HOME", "CODEX_HOME")
-_FOR_TMUX = ("TMUX", "TMUX_PANE")
+_TMUX_ENV = ("TMUX", "TMUX_PANE")
 
 
 def options_in(args: list[str]) -> dict[str, Any] | None:
@@ -38,21 +37,21 @@ def run(
     tmux: bool = False,
     wait: bool = False,
 ) -> NoReturn:
-    signal.signal(signal.SIGALRM, lambda *_: _leave(0, "No answer in time."))
+    signal.signal(signal.SIGALRM, lambda *_: _exit(0, "No answer in time."))
     signal.alarm(TIMEOUT)
     try:
         event = json.loads(sys.stdin.buffer.read(MAX_EVENT).decode("utf-8-sig", "replace"))
         agent = agent or os.environ.get("MESHPOST_AGENT") or None
         if not (agent or token()):
-            _leave(0, "Say whose hook this is, with --as AGENT.")
+            _exit(0, "Say whose hook this is, with --as AGENT.")
         if wait:
-            from node.agents.hooks.waiting import wait_for_ring
+            from node.agents.hooks.waiting import wait_for_doorbell
 
-            _leave(wait_for_ring(event, agent, home))
+            _exit(wait_for_doorbell(event, agent, home))
         _answer(client, event, agent, home, tmux)
     except (Exception, KeyboardInterrupt) as error:
-        _leave(0, f"{type(error).__name__}: {error}")
-    _leave(0)
+        _exit(0, f"{type(error).__name__}: {error}")
+    _exit(0)
 
 
 def _answer(client: str, event: Any, agent: str | None, home: str | None, tmux: bool) -> None:
@@ -60,15 +59,17 @@ def _answer(client: str, event: Any, agent: str | None, home: str | None, tmux: 
     if (question := dialect.question(event)) is None:
         return
     if question["moment"] != TOOL and (tmux or client == "codex"):
-        names = _FOR_PULLS + _FOR_TMUX if tmux else _FOR_PULLS
+        from scheduler.attached import WAKE_ENV  # A hook after a tool call starts without it.
+
+        names = WAKE_ENV + _TMUX_ENV if tmux else WAKE_ENV
         env = {name: value for name in names if _is_text(value := os.environ.get(name))}
         question |= {"parent": os.getppid(), "env": env}
-    wire = Wire(agent, home)
-    handover = wire.call("hook", **question)
+    node = NodeSocket(agent, home)
+    handover = node.call("hook", **question)
     if text := handover.pop("text"):
         signal.alarm(TIMEOUT)
         print(json.dumps(dialect.answer(event["hook_event_name"], text)), file=_out(), flush=True)
-        wire.call("hook.written", moment=question["moment"], **handover)
+        node.call("hook.written", moment=question["moment"], **handover)
 
 
 def _out() -> Any:
@@ -81,7 +82,7 @@ def _is_text(value: str | None) -> bool:
     return value is not None and value.isprintable()
 
 
-def _leave(code: int, why: str | None = None) -> NoReturn:
+def _exit(code: int, why: str | None = None) -> NoReturn:
     try:
         if why and os.environ.get("MESHPOST_HOOK_DEBUG"):
             print(f"meshpost: {why!a}", file=sys.stderr, flush=True)

@@ -15,7 +15,7 @@ class Dialect:
         self.stop_becomes_prompt = as_user
 
     def question(self, event: Json) -> Json | None:
-        """The arguments of the operation `hook`, or None if the event is none of our business."""
+        """The arguments of the operation `hook`, or None if the event needs no answer."""
         moment = self.moments.get(event["hook_event_name"])
         # What a hook adds after a subagent's tool call never reaches the agent itself.
         if moment is None or event.get("agent_id"):

@@ -49,7 +49,7 @@ class Step(NamedTuple):
     output_tokens: int = 0
 
 
-class Turn:
+class ModelLoop:
     def __init__(
         self,
         spec: ModelSpec,

@@ -35,7 +35,7 @@ class TooLong(ProviderFailed):
 
 class Provider:
     def __init__(
-        self, spec: ModelSpec, key: str | None, url: str | None, tell: Callable[[str], None]
+        self, spec: ModelSpec, key: str | None, url: str | None, warn: Callable[[str], None]
     ) -> None:
         if key is None and (spec.key_env or url is None):
             raise MeshpostError(
@@ -46,7 +46,7 @@ class Provider:
             raise MeshpostError(
                 f"{spec.key_variable} has a space or a character that no key has. Copy it again."
             )
-        self._spec, self._key, self._tell = spec, key or "", tell
+        self._spec, self._key, self._warn = spec, key or "", warn
         self._model = _connect(spec, key or _NO_KEY, url)
         self._settings = ModelSettings(timeout=spec.request_timeout_ms / 1000)
         if spec.provider == "anthropic" and url is None:
@@ -77,7 +77,7 @@ class Provider:
                     raise ProviderFailed(f"{problem} {_advice(error, spec)}") from None
                 asked = min(getattr(error, "retry_after", None) or 0, MAX_RETRY_AFTER)
             pause = max(backoff.delay(failures, random.random()), asked)
-            self._tell(f"{problem} Retry {failures} of {spec.retries} in {pause:.1f} s.")
+            self._warn(f"{problem} Retry {failures} of {spec.retries} in {pause:.1f} s.")
             await anyio.sleep(pause)
 
     async def _request(

@@ -156,13 +156,13 @@ def _attach_sources(target: click.Command, first: str, cli: Invocation) -> None:
 def _ask_node(
     source: Source, cli: Invocation, ctx: click.Context, incomplete: str
 ) -> "list[CompletionItem]":
-    from node.admin.doctor.background import Errand
+    from node.admin.doctor.background import BackgroundCall
 
     def ask() -> list[str]:
         with Client(home=cli.named_home) as node:
             return sorted(set(source(node)))
 
     with suppress(MeshpostError, TimeoutError):
-        names, start = Errand(ask, TIMEOUT).result(), incomplete.lower()
+        names, start = BackgroundCall(ask, TIMEOUT).result(), incomplete.lower()
         return [CompletionItem(name) for name in names if name.lower().startswith(start)]
     return []

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from meshpost import Client
-from node.agents.connect.document import staged
-from node.agents.connect.editing import Setup
+from node.agents.connect.editing import ClientSettings
 from node.agents.connect.settings import Identity
+from node.agents.connect.settings_file import staged
 from node.agents.connect.survey import TRUST_IN_CODEX, survey
 from node.agents.hooks.dialects import DIALECTS
 from node.cli.client_settings import (
@@ -35,7 +35,7 @@ def connect(
     """Make a client one of this node's agents: write its hook and MCP settings."""
     agent, home = agent_name(cli.agent or os.environ.get("MESHPOST_AGENT")), str(cli.home.path)
     folder = None if user else Path.cwd()
-    setup = Setup(client, folder)
+    setup = ClientSettings(client, folder)
     setup.connect(Identity(agent, home), tmux)
     changed, title = setup.changed(), DIALECTS[client].title
     if not dry_run:

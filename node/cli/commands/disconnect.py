@@ -5,8 +5,8 @@ from pathlib import Path
 
 from meshpost import Client
 from meshpost.errors import MeshpostError
-from node.agents.connect.document import staged
-from node.agents.connect.editing import Setup
+from node.agents.connect.editing import ClientSettings
+from node.agents.connect.settings_file import staged
 from node.agents.hooks.dialects import DIALECTS, END
 from node.cli.client_settings import (
     agent_name,
@@ -26,7 +26,7 @@ from node.cli.command import Invocation, command
 def disconnect(cli: Invocation, client: str, user: bool, dry_run: bool) -> None:
     """Take meshpost out of a client's settings. The agent and its mail stay."""
     folder, named = None if user else Path.cwd(), cli.agent and agent_name(cli.agent)
-    setup = Setup(client, folder)
+    setup = ClientSettings(client, folder)
     found = [*(hook.identity for hook in setup.hooks()), setup.server()]
     was = next((each for each in found if each and named in (None, each.agent)), None)
     setup.disconnect(named)

@@ -28,10 +28,10 @@ def doctor(cli: Invocation) -> None:
     It works with the node up or down, and changes nothing. It exits 1 if anything is broken;
     warnings alone exit 0.
     """
-    from node.admin.doctor.examination import examine
+    from node.admin.doctor.checks import run_checks
 
     with slow("Still checking.", quiet=3):
-        report = examine(cli.home, Path.cwd(), cli.agent)
+        report = run_checks(cli.home, Path.cwd(), cli.agent)
     tally = Counter(each.status for findings in report.values() for each in findings)
     if cli.json:
         emit([{"check": name, **each._asdict()} for name in report for each in report[name]])

@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from node.agents.client_runner.activation import Activation
+from node.agents.client_runner.activation import ClientActivation
 from node.cli.command import Invocation, command
 
 
@@ -13,5 +13,5 @@ def run_client(cli: Invocation) -> None:
     # Leave by an exception, so that the run's temporary folder is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with cli.client() as node:
-        answer = Activation(node).answer(sys.stdin.buffer.read().decode(errors="replace"))
+        answer = ClientActivation(node).answer(sys.stdin.buffer.read().decode(errors="replace"))
     sys.stdout.buffer.write(f"{answer}\n".encode(errors="replace"))

@@ -59,7 +59,7 @@ def install(cli: Invocation, user: bool, dry_run: bool) -> None:
         services.write(unit)
         try:
             for words in commands:
-                services.tell(words)
+                services.run_manager(words)
         except MeshpostError as error:
             raise MeshpostError(
                 f"Wrote {unit.file}, but {error} From a login session, try again; on a machine "
@@ -80,7 +80,7 @@ def uninstall(cli: Invocation, user: bool, dry_run: bool) -> None:
 
     def try_to(words: list[str]) -> None:
         try:
-            services.tell(words)
+            services.run_manager(words)
         except MeshpostError as error:  # The file must go even where no manager answers.
             warn(f"{error} If the node is still up, `meshpost down` stops it.")
 

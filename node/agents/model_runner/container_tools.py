@@ -23,7 +23,7 @@ LAST_OUTPUT = 0.2  # Seconds for which a pipe is still read if a background job 
 MAX_EDITED = 8 * MIB
 
 
-class Job(Arguments):
+class ContainerTool(Arguments):
     """A tool's arguments. Its docstring is what the model is told."""
 
     permission: ClassVar[str]  # Its name in an agent's `tools`.
@@ -41,7 +41,7 @@ class Job(Arguments):
         raise NotImplementedError
 
 
-class Shell(Job):
+class Shell(ContainerTool):
     """Run a command with sh in /workspace. Gives its output and exit status."""
 
     permission = "shell.run"
@@ -50,7 +50,7 @@ class Shell(Job):
     seconds: float = Field(SHELL_SECONDS, gt=0, le=MAX_SHELL_SECONDS, description="Default 120")
 
     async def run(self, room: int) -> str:
-        output = _Ends(room)
+        output = _ClippedOutput(room)
         process = await anyio.open_process(
             ["/bin/sh", "-c", self.command],
             stdin=subprocess.DEVNULL,
@@ -72,7 +72,7 @@ class Shell(Job):
         return f"{output}\n[Exit status {process.returncode}.]"
 
 
-class Read(Job):
+class Read(ContainerTool):
     """Read a text file. A long one comes in parts."""
 
     permission = "files.read"
@@ -90,7 +90,7 @@ class Read(Job):
         return part.decode(errors="replace") + rest or "[Empty.]"
 
 
-class Write(Job):
+class Write(ContainerTool):
     """Write a whole text file, and make its folders."""
 
     permission = "files.write"
@@ -104,7 +104,7 @@ class Write(Job):
         return f"Wrote {path.write_bytes(self.content.encode()):,} bytes."
 
 
-class Edit(Job):
+class Edit(ContainerTool):
     """Replace text that stands exactly once in a file."""
 
     permission = "files.edit"
@@ -126,7 +126,7 @@ class Edit(Job):
         return "Replaced."
 
 
-JOBS: dict[str, type[Job]] = {
+CONTAINER_TOOLS: dict[str, type[ContainerTool]] = {
     "shell": Shell,
     "read_file": Read,
     "write_file": Write,
@@ -142,7 +142,7 @@ def _regular(typed: str) -> Path:
     return path
 
 
-class _Ends:
+class _ClippedOutput:
     """The start and the end of any amount of output."""
 
     def __init__(self, room: int) -> None:

@@ -1,4 +1,4 @@
-"""A hook's connection to its node. `node.client` would take longer to import than a hook may."""
+"""A hook's connection to its node. `meshpost.Client` takes too long to import for a hook."""
 
 import _socket
 import os
@@ -10,7 +10,7 @@ from meshpost.protocol.framing import LOCAL_API_VERSION, FrameReader, frame
 READ_SIZE = 65_536
 
 
-class Wire:
+class NodeSocket:
     """Blocks without limit, so its owner sets an alarm. OSError means that the node is away."""
 
     def __init__(self, agent: str | None, home: str | None) -> None:

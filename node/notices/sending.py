@@ -1,4 +1,4 @@
-"""One try at telling: running the command, or posting to the webhook."""
+"""One attempt to send a notice: running its command, or posting to its webhook."""
 
 import ssl
 import tempfile
@@ -9,7 +9,7 @@ import trio
 
 from meshpost.errors import MeshpostError
 from meshpost.units import KIB, show_duration
-from node.notices.bulletin import Bulletin
+from node.notices.digest import Digest
 from node.notices.spec import HEADER_VALUE, Notice
 from scheduler.runners.environment import inherited
 from scheduler.sentinels import politeness, short_command
@@ -17,23 +17,23 @@ from scheduler.sentinels import politeness, short_command
 _TYPES = {"json": "application/json", "text": "text/plain; charset=utf-8"}
 
 
-class Untold(MeshpostError):
-    """It quotes neither a secret nor a hook's path."""
+class NoticeFailed(MeshpostError):
+    """One attempt failed. The text quotes neither a secret nor a webhook's path."""
 
 
-async def tell(notice: Notice, bulletin: Bulletin, home: Path, secrets: Mapping[str, str]) -> None:
-    content = bulletin.as_json() if notice.format == "json" else bulletin.as_text()
+async def send(notice: Notice, digest: Digest, home: Path, secrets: Mapping[str, str]) -> None:
+    content = digest.as_json() if notice.format == "json" else digest.as_text()
     if notice.webhook:
-        await _post(notice, notice.webhook, content, _headers(notice, bulletin, secrets))
+        await _post(notice, notice.webhook, content, _headers(notice, digest, secrets))
     else:
-        await _run(notice, bulletin, content, home)
+        await _run(notice, digest, content, home)
 
 
-async def _run(notice: Notice, bulletin: Bulletin, content: bytes, home: Path) -> None:
+async def _run(notice: Notice, digest: Digest, content: bytes, home: Path) -> None:
     env = inherited() | {
         "MESHPOST_HOME": str(home),
-        "MESHPOST_TITLE": bulletin.title,
-        "MESHPOST_TEXT": bulletin.text,
+        "MESHPOST_TITLE": digest.title,
+        "MESHPOST_TEXT": digest.text,
     }
     try:
         with tempfile.TemporaryFile() as stdin:  # Unlike a pipe, it need not be read.
@@ -44,25 +44,31 @@ async def _run(notice: Notice, bulletin: Bulletin, content: bytes, home: Path) -
             )
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or error
-        raise Untold(f"It cannot be started: {why}. Check its path, and the node's PATH.") from None
+        raise NoticeFailed(
+            f"It cannot be started: {why}. Check its path, and the node's PATH."
+        ) from None
     if ended.status is None:
-        raise Untold(f"It did not end within {show_duration(notice.timeout)}, and was killed.")
+        raise NoticeFailed(
+            f"It did not end within {show_duration(notice.timeout)}, and was killed."
+        )
     if ended.status:
         said = f": {ended.complaint}" if ended.errors.strip() else ""
-        raise Untold(f"It exited with status {ended.status}{said}.")
+        raise NoticeFailed(f"It exited with status {ended.status}{said}.")
 
 
-def _headers(notice: Notice, bulletin: Bulletin, secrets: Mapping[str, str]) -> dict[str, str]:
+def _headers(notice: Notice, digest: Digest, secrets: Mapping[str, str]) -> dict[str, str]:
     def secret(variable: str) -> str:
         if not (value := secrets.get(variable, "").strip()):
-            raise Untold(f"{variable} is not in the node's environment. Set it, and restart.")
+            raise NoticeFailed(f"{variable} is not in the node's environment. Set it, and restart.")
         if not HEADER_VALUE.fullmatch(value):
-            raise Untold(f"{variable} is not one line of ASCII. Correct it, and restart the node.")
+            raise NoticeFailed(
+                f"{variable} is not one line of ASCII. Correct it, and restart the node."
+            )
         return value
 
     headers = {"user-agent": "meshpost", "content-type": _TYPES[notice.format]}
     if notice.format == "text":
-        headers["title"] = bulletin.title
+        headers["title"] = digest.title
     headers |= notice.headers | {name: secret(each) for name, each in notice.headers_env.items()}
     if notice.token_env:
         headers["authorization"] = f"Bearer {secret(notice.token_env)}"
@@ -81,18 +87,22 @@ async def _post(notice: Notice, url: str, content: bytes, headers: dict[str, str
     try:
         client = await trio.to_thread.run_sync(connect)
     except (httpx.InvalidURL, ImportError, ValueError, OSError):
-        raise Untold("Its URL, or the node's proxy or TLS settings, cannot be used.") from None
+        raise NoticeFailed(
+            "Its URL, or the node's proxy or TLS settings, cannot be used."
+        ) from None
     try:
         with trio.fail_after(notice.timeout):
             async with client, client.stream("POST", url, content=content, headers=headers) as got:
                 status = got.status_code  # The answer's body is never read.
     except trio.TooSlowError:
-        raise Untold(f"It did not answer within {show_duration(notice.timeout)}.") from None
+        raise NoticeFailed(f"It did not answer within {show_duration(notice.timeout)}.") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
         why = str(error)[:200].rstrip(".") or type(error).__name__
-        raise Untold(f"It cannot be reached: {why}.") from None
+        raise NoticeFailed(f"It cannot be reached: {why}.") from None
     if 300 <= status < 400:
-        raise Untold(f"It answered {status}, and no redirect is followed. Give the final URL.")
+        raise NoticeFailed(
+            f"It answered {status}, and no redirect is followed. Give the final URL."
+        )
     if status >= 400:
         advice = " Check tokenEnv or headersEnv." if status in (401, 403) else ""
-        raise Untold(f"It answered {status}.{advice}")
+        raise NoticeFailed(f"It answered {status}.{advice}")

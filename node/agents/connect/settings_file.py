@@ -22,7 +22,7 @@ from node.agents.connect.splicing import splice, without_comments
 MAX_SIZE = 128 * MIB  # Claude Code keeps the history of every project in one.
 
 
-class Document:
+class SettingsFile:
     """Edit `data`. `content` is then what the file should hold."""
 
     def __init__(self, path: Path, has_comments: bool = False) -> None:
@@ -103,22 +103,22 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 @contextmanager
-def staged(documents: Sequence[Document]) -> Iterator[None]:
+def staged(files: Sequence[SettingsFile]) -> Iterator[None]:
     """Write each beside its file, run the block, and only then put them all in place."""
     with ExitStack() as cleanup:
-        drafts = [_draft(each, cleanup) for each in documents]
+        drafts = [_draft(each, cleanup) for each in files]
         yield
-        for document, draft in zip(documents, drafts, strict=True):
+        for file, draft in zip(files, drafts, strict=True):
             if draft:
-                draft.replace(document.target)
+                draft.replace(file.target)
             else:
-                document.target.unlink()
+                file.target.unlink()
 
 
-def _draft(document: Document, cleanup: ExitStack) -> Path | None:
-    target, content = document.target, document.content
+def _draft(file: SettingsFile, cleanup: ExitStack) -> Path | None:
+    target, content = file.target, file.content
     try:
-        if document.original is not None:
+        if file.original is not None:
             target.open("ab").close()  # A rename would take no notice of a read-only file.
         for folder in reversed([each for each in target.parents if not each.exists()]):
             folder.mkdir()
@@ -128,7 +128,7 @@ def _draft(document: Document, cleanup: ExitStack) -> Path | None:
         descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f"{target.name}.meshpost-")
         cleanup.callback(Path(name).unlink, missing_ok=True)
         with os.fdopen(descriptor, "wb") as draft:
-            if document.original is not None:
+            if file.original is not None:
                 status = target.stat()
                 with suppress(PermissionError):
                     os.fchown(descriptor, status.st_uid, status.st_gid)
@@ -138,7 +138,7 @@ def _draft(document: Document, cleanup: ExitStack) -> Path | None:
             os.fsync(descriptor)
     except OSError as error:
         raise MeshpostError(
-            f"Cannot write {document.path}: {error.strerror}. No file was changed."
+            f"Cannot write {file.path}: {error.strerror}. No file was changed."
         ) from None
     return Path(name)
 

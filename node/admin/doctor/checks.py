@@ -9,7 +9,7 @@ from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.units import show_duration
 from node.admin.doctor import attention, network, running, storage, workers
-from node.admin.doctor.background import Errand
+from node.admin.doctor.background import BackgroundCall
 from node.admin.doctor.finding import BROKEN, SKIPPED, Finding, advised
 from node.admin.doctor.inspection import Inspection
 
@@ -29,7 +29,7 @@ CHECKS: dict[str, Check] = {
     "peers": network.reachability,
     "clock": network.clocks,
     "nats": network.nats,
-    "agents": workers.roster,
+    "agents": workers.local_agents,
     "docker": workers.docker,
     "toolpacks": workers.toolpacks,
     "held": attention.held,
@@ -37,22 +37,26 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def examine(home: Home, folder: Path, agent: str | None = None) -> Report:
+def run_checks(home: Home, folder: Path, agent: str | None = None) -> Report:
     """`folder` is where the clients' settings are looked for."""
     try:
-        admitted = Errand(partial(_admit, home, folder, agent), ANSWER_TIME + CHECK_TIME).result()
+        inspection = BackgroundCall(
+            partial(_inspect, home, folder, agent), ANSWER_TIME + CHECK_TIME
+        ).result()
     except Refused:
         raise
     except Exception as error:
         return {"node": [_unfinished(error)]}
-    if isinstance(admitted, Finding):
-        return {"node": [admitted]}
-    errands = {name: Errand(partial(_run, CHECKS[name], admitted), CHECK_TIME) for name in CHECKS}
-    report = {name: _findings(errand) for name, errand in errands.items()}
+    if isinstance(inspection, Finding):
+        return {"node": [inspection]}
+    calls = {
+        name: BackgroundCall(partial(_run, CHECKS[name], inspection), CHECK_TIME) for name in CHECKS
+    }
+    report = {name: _findings(call) for name, call in calls.items()}
     return {name: findings for name, findings in report.items() if findings}
 
 
-def _admit(home: Home, folder: Path, agent: str | None) -> Inspection | Finding:
+def _inspect(home: Home, folder: Path, agent: str | None) -> Inspection | Finding:
     if not any(path.exists() for path in (home.config, home.key, home.database)):
         fix = "Run `meshpost up -d` to make one, or name yours with --home."
         return Finding(BROKEN, f"There is no node at {home.path}.", fix)
@@ -63,9 +67,9 @@ def _run(check: Check, inspection: Inspection) -> list[Finding]:
     return list(check(inspection))
 
 
-def _findings(errand: Errand[list[Finding]]) -> list[Finding]:
+def _findings(call: BackgroundCall[list[Finding]]) -> list[Finding]:
     try:
-        return errand.result()
+        return call.result()
     except Exception as error:  # What stops one check must not hide what the others found.
         return [_unfinished(error)]
 

@@ -1,4 +1,4 @@
-"""What one notice says, however many happenings it merges. No I/O."""
+"""What one notice says, however many alerts it merges. No I/O."""
 
 import json
 from collections import Counter
@@ -7,8 +7,8 @@ from typing import Any
 
 from meshpost.text import flattened, printable, shortened
 from meshpost.units import show_time
-from node.notices.happenings import Details, Happening
-from node.notices.spec import FAILED, HAPPENINGS, HELD, MAIL, SUBMITTED
+from node.notices.alerts import Alert, Details
+from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED, TOPICS
 
 MAX_ITEMS = 20  # Listed in one notice. The rest are counted.
 IN_TEXT = 3  # Named in its one line.
@@ -30,7 +30,7 @@ _SENTENCES = {
 _NEXT = {HELD: "review", MAIL: "recv", FAILED: "agents", SUBMITTED: "project list"}
 
 
-class Bulletin:
+class Digest:
     """The title and the text have only counts and checked names, so they are safe anywhere."""
 
     def __init__(self, node: str, bodies: bool, test: bool = False) -> None:
@@ -38,20 +38,20 @@ class Bulletin:
         self.counts: Counter[str] = Counter()
         self._items: list[dict[str, Any]] = []
 
-    def add(self, happenings: Iterable[Happening], look_up: Callable[[Happening], Details]) -> None:
-        for each in happenings:
-            self.counts[each.what] += 1
+    def add(self, alerts: Iterable[Alert], look_up: Callable[[Alert], Details]) -> None:
+        for each in alerts:
+            self.counts[each.topic] += 1
             # A flood of one kind leaves room for the first of each other.
-            room = MAX_ITEMS - (len(HAPPENINGS) - len(self.counts))
+            room = MAX_ITEMS - (len(TOPICS) - len(self.counts))
             if len(self._items) < room:
                 self._items.append(self._item(each, look_up(each)))
 
     @property
     def title(self) -> str:
         parts = (
-            _TITLES[what][number > 1].format(number)
-            for what in HAPPENINGS
-            if (number := self.counts[what])
+            _TITLES[topic][number > 1].format(number)
+            for topic in TOPICS
+            if (number := self.counts[topic])
         )
         return f"{'Test from ' if self._test else ''}{self._node}: {', '.join(parts)}"
 
@@ -67,7 +67,7 @@ class Bulletin:
             "title": self.title,
             "text": self.text,
             "test": self._test,
-            "counts": {what: self.counts[what] for what in HAPPENINGS},
+            "counts": {topic: self.counts[topic] for topic in TOPICS},
             "items": self._items,
         }
         return json.dumps(document).encode() + b"\n"
@@ -75,38 +75,38 @@ class Bulletin:
     def as_text(self) -> bytes:
         if not self._bodies:
             return f"{self.text}\n".encode()
-        lines, told = "", 0
+        lines, listed = "", 0
         for item in self._items:
             quote = f"> {_one_line(item['body'])}\n" if item["body"] else ""
             longer = f"{lines}{_sentence(item)}\n{quote}"
-            if len((longer + self._ending(told)).encode()) >= MAX_PLAIN:
+            if len((longer + self._ending(listed)).encode()) >= MAX_PLAIN:
                 break
-            lines, told = longer, told + 1
-        return f"{lines}{self._ending(told)}\n".encode()
+            lines, listed = longer, listed + 1
+        return f"{lines}{self._ending(listed)}\n".encode()
 
-    def _ending(self, told: int) -> str:
-        more = self.counts.total() - told
-        first = next(what for what in HAPPENINGS if self.counts[what])
+    def _ending(self, listed: int) -> str:
+        more = self.counts.total() - listed
+        first = next(topic for topic in TOPICS if self.counts[topic])
         return f"{f'And {more:,} more. ' if more else ''}Run: meshpost {_NEXT[first]}"
 
-    def _item(self, happening: Happening, details: Details) -> dict[str, Any]:
-        item: dict[str, Any] = {"on": happening.what, "at": show_time(happening.at)}
-        if happening.what == FAILED:
-            item["agent"] = f"{happening.subject}@{self._node}"
-        elif happening.what == SUBMITTED:
-            item["project"] = happening.subject
+    def _item(self, alert: Alert, details: Details) -> dict[str, Any]:
+        item: dict[str, Any] = {"on": alert.topic, "at": show_time(alert.at)}
+        if alert.topic == FAILED:
+            item["agent"] = f"{alert.subject}@{self._node}"
+        elif alert.topic == SUBMITTED:
+            item["project"] = alert.subject
         else:
-            item |= {"id": happening.subject, "from": details.sender, "to": details.to}
+            item |= {"id": alert.subject, "from": details.sender, "to": details.to}
             item |= {"priority": details.priority, "reason": details.reason}
         return item | {"body": details.body} if self._bodies else item
 
 
-def sample(node: str, bodies: bool, what: str, now: float) -> Bulletin:
-    subject = "0" * 26 if what in (HELD, MAIL) else "example"
+def sample(node: str, bodies: bool, topic: str, now: float) -> Digest:
+    subject = "0" * 26 if topic in (HELD, MAIL) else "example"
     details = Details(f"example@{node}", f"user@{node}", "P3", None, "This is a test.")
-    bulletin = Bulletin(node, bodies, test=True)
-    bulletin.add([Happening(0, now, what, subject)], lambda _: details)
-    return bulletin
+    digest = Digest(node, bodies, test=True)
+    digest.add([Alert(0, now, topic, subject)], lambda _: details)
+    return digest
 
 
 def _sentence(item: dict[str, Any]) -> str:
