@@ -11,7 +11,7 @@ from scheduler.sentinels import ending
 from scheduler.state import activations, agents, memory, projects, signals
 from scheduler.state.agents import ATTACHED, Agent
 from scheduler.state.projects import Project
-from scheduler.waking import finishing, nudges, settling
+from scheduler.waking import finishing, nudges
 
 
 def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Project:
@@ -24,7 +24,7 @@ def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Proje
             if agent.declared:
                 remove_agent(tx, context, agent)
         elif (agent.runner == ATTACHED) != (roster[agent.name].runner == ATTACHED):
-            _change_hands(tx, context, agent)
+            _switch_runner(tx, context, agent)
     for name, each in roster.items():
         agents.put(tx, local_part(spec.name, name), each.role, each.runner, declared=True)
     return project
@@ -38,8 +38,8 @@ def start_project(tx: Transaction, context: Context, project: Project) -> Projec
         raise Refused(f"The project {project.name} cannot start. {plan.error}")
     for agent in agents.in_project(tx.db, project.name):
         if agent.state == agents.QUIET:
-            agents.move(tx, agent, agents.QUIET)  # Time spent stopped is no quiet spell.
-            agents.remember(tx, agent)  # It is still owed its nudge.
+            agents.move(tx, agent, agents.QUIET)  # Time spent stopped does not count as quiet.
+            agents.remember(tx, agent)  # `move` cleared its alarm, and the nudge is still due.
         agents.mark_due(tx, agent.address)
         tx.touch(signals.topic(agent.address))
     if project.state == projects.INITIALIZED and plan.spec.task and plan.roster:
@@ -124,14 +124,14 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     agents.delete(tx, agent)
     unread = list(signals.unread(tx.db, agent.address))
     direct = [each for each in unread if not each.channel]
-    settling.finish(tx, context.mailer, [each for each in unread if each.channel], signals.CLOSED)
+    finishing.settle(tx, context.mailer, [each for each in unread if each.channel], signals.CLOSED)
     reason = f"{agent.address} was removed before it read the message."
-    settling.give_up(tx, context.mailer, direct, reason)
+    finishing.give_up(tx, context.mailer, direct, reason)
     tx.touch(signals.topic(agent.address))
-    return len(settling.messages_of(direct))
+    return len(signals.messages_of(direct))
 
 
-def _change_hands(tx: Transaction, context: Context, agent: Agent) -> None:
+def _switch_runner(tx: Transaction, context: Context, agent: Agent) -> None:
     """It becomes attached, or stops being so. Its status and alarm meant something else."""
     _disown_activation(tx, context, agent)
     _offer_again(tx, agent)

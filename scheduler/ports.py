@@ -58,7 +58,7 @@ class Mailer(Protocol):
         """A peer's agent, while that peer is online."""
 
 
-class Order(NamedTuple):
+class LaunchRequest(NamedTuple):
     """An activation that is on disk, and has yet to be launched."""
 
     activation: str
@@ -71,7 +71,7 @@ class Order(NamedTuple):
 
 
 class Launcher(Protocol):
-    def launch(self, order: Order) -> None: ...
+    def launch(self, request: LaunchRequest) -> None: ...
 
     def end(self, activation: str, after: float = 0) -> None:
         """End its runner, unless that ends by itself within `after` seconds."""

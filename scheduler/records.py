@@ -10,7 +10,6 @@ from meshpost.units import MIB, show_time
 from scheduler.ports import Mailer
 from scheduler.state import signals
 from scheduler.state.signals import Signal
-from scheduler.waking.settling import messages_of
 
 # One answer of the local API is closed at this size, so that it fits in a frame.
 BATCH_BYTES = 4 * MIB
@@ -39,7 +38,7 @@ def batch(some: Iterable[Signal], limit: int, least_urgent: int | None = None) -
 
 
 def as_records(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[dict[str, Any]]:
-    messages = mailer.load(db, messages_of(some))
+    messages = mailer.load(db, signals.messages_of(some))
     records = []
     for each in some:
         repeat = _is_repeat(each)
@@ -69,7 +68,7 @@ def as_records(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[d
 
 def as_messages(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[dict[str, Any]]:
     """For `recv`. A signal with no message takes the shape of one, of the kind `signal`."""
-    messages = mailer.load(db, messages_of(some))
+    messages = mailer.load(db, signals.messages_of(some))
     return [
         messages[each.message].to_json(_is_repeat(each)) if each.message else _shaped(each, mailer)
         for each in some

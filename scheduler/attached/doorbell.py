@@ -8,7 +8,7 @@ from meshpost.units import MINUTE
 from scheduler.attached import leases
 from scheduler.state import agents, signals
 
-PULLS = "doorbell pulls"  # Topic: an agent may have gained one.
+PULLS = "wake methods"  # Topic: an agent may have gained one.
 # A ring that no hook answered may have been lost. After this long, newer mail rings again.
 UNANSWERED = 10 * MINUTE
 
@@ -16,8 +16,8 @@ UNANSWERED = 10 * MINUTE
 class Doorbell(NamedTuple):
     agent: str
     session: str | None = None  # The client's own name for the last one heard from.
-    pull: str | None = None  # JSON: how the node itself rings, if it does.
-    # A hook saw the turn end. A `busy` that only lapsed may be a question on the screen.
+    pull: str | None = None  # A `WakeMethod` as JSON, if the node itself can wake the client.
+    # A hook saw the turn end. If `busy` only lapsed, the client may be waiting at a question.
     at_rest: bool = False
     told: int = 0  # The newest signal that was announced during a turn.
     rung: int = 0  # The newest that a turn was started or prolonged for.
@@ -39,7 +39,7 @@ def save(tx: Transaction, bell: Doorbell) -> None:
         tx.touch(signals.topic(bell.agent))
 
 
-def with_pulls(db: Connection) -> list[str]:
+def with_wake_methods(db: Connection) -> list[str]:
     return [agent for (agent,) in db.execute("SELECT agent FROM doorbells WHERE pull IS NOT NULL")]
 
 
@@ -52,7 +52,7 @@ def line(agent: str) -> str:
 
 
 def ring(tx: Transaction, address: str) -> bool:
-    """Whether to ring now. If so it is noted, and the mail that follows rides on this ring."""
+    """Whether to ring now. If so it is noted, and it covers the mail that follows too."""
     agent, bell = agents.get(tx.db, address), of(tx.db, address)
     if agent is None or (agent.runner, agent.state) != (agents.ATTACHED, agents.QUIET):
         return False

@@ -11,7 +11,7 @@ from scheduler import records
 from scheduler.ports import Mailer
 from scheduler.state import agents, projects, signals
 from scheduler.state.signals import Signal
-from scheduler.waking import settling
+from scheduler.waking import finishing
 
 LEASED = "leases"  # Topic.
 
@@ -54,7 +54,7 @@ def ack(tx: Transaction, mailer: Mailer, agent: str, some: Iterable[Signal]) -> 
     own = [
         each for each in some if each.target == agent and signals.DONE in signals.MOVES[each.stage]
     ]
-    settling.finish(tx, mailer, own)
+    finishing.settle(tx, mailer, own)
     return len(own)
 
 

@@ -21,13 +21,13 @@ class NotNow(Exception):
     """The client is there, and would not see the keys."""
 
 
-class Failed(Exception):
+class WakeFailed(Exception):
     pass
 
 
-class Pull(NamedTuple):
+class WakeMethod(NamedTuple):
     kind: str
-    place: str  # The codex program, or the tmux server's socket.
+    via: str  # The codex program, or the tmux server's socket.
     target: str  # The thread, or the pane.
     env: dict[str, str]
     pid: int  # The client's. Once that has ended, its pane has a shell in it.
@@ -35,7 +35,7 @@ class Pull(NamedTuple):
     terminal: str | None = None
 
     @classmethod
-    def load(cls, text: str | None) -> "Pull | None":
+    def load(cls, text: str | None) -> "WakeMethod | None":
         """None too for a kind that only another release knows. The next hook stores it anew."""
         fields = json.loads(text) if text else None
         if isinstance(fields, list) and fields[0] in (CODEX, TMUX):
@@ -57,12 +57,12 @@ class Pull(NamedTuple):
 
     async def ring(self, line: str) -> None:
         if self.kind == CODEX:
-            await self._run(self.place, "queue", f"--thread={self.target}", f"--message={line}")
+            await self._run(self.via, "queue", f"--thread={self.target}", f"--message={line}")
             return
         state = await self._tmux("display-message", "-p", "#{pane_in_mode} #{pane_tty}")
         modes, _, terminal = state.partition(" ")
         if terminal != self.terminal:  # TMUX_PANE is inherited by whatever a pane starts.
-            raise Failed(f"the client is not in the pane {self.target}")
+            raise WakeFailed(f"the client is not in the pane {self.target}")
         if modes != "0" or self.client_status() == psutil.STATUS_STOPPED:
             raise NotNow
         await self._tmux("send-keys", "-l", line)
@@ -70,19 +70,19 @@ class Pull(NamedTuple):
         await self._tmux("send-keys", "Enter")
 
     async def _tmux(self, command: str, *words: str) -> str:
-        return await self._run("tmux", "-S", self.place, command, "-t", self.target, *words)
+        return await self._run("tmux", "-S", self.via, command, "-t", self.target, *words)
 
     async def _run(self, *words: str) -> str:
         try:
-            outcome = await short_command.run(words, self.env, keep=4096)
+            result = await short_command.run(words, self.env, keep=4096)
         except (OSError, ValueError) as error:
-            raise Failed(str(error)) from None
-        if outcome.status != 0:
-            raise Failed(outcome.complaint)
-        return outcome.output.strip()
+            raise WakeFailed(str(error)) from None
+        if result.status != 0:
+            raise WakeFailed(result.complaint)
+        return result.output.strip()
 
 
-def find(parent: int, session: str | None, env: dict[str, str]) -> Pull | None:
+def find(parent: int, session: str | None, env: dict[str, str]) -> WakeMethod | None:
     """From a hook's parent process and environment, which has TMUX only if the user opted in."""
     try:
         client = psutil.Process(parent)
@@ -93,10 +93,10 @@ def find(parent: int, session: str | None, env: dict[str, str]) -> Pull | None:
         return None
     kept = {name: env[name] for name in WAKE_ENV if name in env}
     if session and Path(program).name.startswith("codex"):
-        return Pull(CODEX, program, session, kept, client.pid, started)
+        return WakeMethod(CODEX, program, session, kept, client.pid, started)
     socket, pane = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE", "")
     if terminal and socket and pane.startswith("%") and pane[1:].isdecimal():
-        return Pull(TMUX, socket, pane, kept, client.pid, started, terminal)
+        return WakeMethod(TMUX, socket, pane, kept, client.pid, started, terminal)
     return None
 
 

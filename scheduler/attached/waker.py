@@ -1,4 +1,4 @@
-"""Who is waiting for each attached agent's mail, and the tasks that ring for the rest."""
+"""Who is waiting for each attached agent's mail, and the tasks that wake those that do not."""
 
 import logging
 from collections import Counter
@@ -11,7 +11,7 @@ import trio
 from envelope.ports import Store, Transaction
 from envelope.status import OWN_STATUS
 from scheduler.attached import doorbell
-from scheduler.attached.wake_methods import Failed, NotNow, Pull
+from scheduler.attached.wake_methods import NotNow, WakeFailed, WakeMethod
 from scheduler.state import signals
 
 RETRY_PAUSE = 2  # Seconds, while the client would not see a ring.
@@ -24,17 +24,17 @@ class Waker:
         self._store = store
         self._readers: Counter[str] = Counter()
         self._waiters: dict[str, tuple[str | None, trio.CancelScope]] = {}
-        self._tended: set[str] = set()
+        self._followed: set[str] = set()
 
     async def run(self) -> None:
-        def untended(tx: Transaction) -> set[str] | None:
-            return set(doorbell.with_pulls(tx.db)) - self._tended or None
+        def not_yet_followed(tx: Transaction) -> set[str] | None:
+            return set(doorbell.with_wake_methods(tx.db)) - self._followed or None
 
         async with trio.open_nursery() as tasks:
             while True:
-                for agent in await self._store.until([doorbell.PULLS], untended):
-                    self._tended.add(agent)
-                    tasks.start_soon(self._tend, agent)
+                for agent in await self._store.until([doorbell.PULLS], not_yet_followed):
+                    self._followed.add(agent)
+                    tasks.start_soon(self._wake_when_due, agent)
 
     def way_to_wake(self, agent: str) -> str | None:
         if agent in self._readers:
@@ -42,12 +42,12 @@ class Waker:
         if agent in self._waiters:
             return "its client's hook wakes it"
         bell = doorbell.of(self._store.db, agent)
-        pull = Pull.load(bell.pull) if bell.at_rest and not bell.error else None
-        return f"{pull.kind} wakes it" if pull and pull.client_status() else None
+        method = WakeMethod.load(bell.pull) if bell.at_rest and not bell.error else None
+        return f"{method.kind} wakes it" if method and method.client_status() else None
 
     @contextmanager
     def reading(self, agent: str) -> Iterator[None]:
-        """While a `recv` waits, it takes the mail, and no bell rings."""
+        """While a `recv` waits, it takes the mail, and the doorbell does not ring."""
         self._readers[agent] += 1
         try:
             yield
@@ -55,11 +55,11 @@ class Waker:
             self._readers[agent] -= 1
             if not self._readers[agent]:
                 del self._readers[agent]
-                if agent in self._waiters or agent in self._tended:
+                if agent in self._waiters or agent in self._followed:
                     self._store.touch(signals.topic(agent))
 
     async def wait(self, agent: str, session: str | None) -> bool:
-        """True when the bell rings; False when a newer waiter came, or the session ended."""
+        """True when the doorbell rings; False when a newer waiter came, or the session ended."""
         if older := self._waiters.get(agent):
             older[1].cancel()
         waiter = self._waiters[agent] = session, trio.CancelScope()
@@ -80,38 +80,37 @@ class Waker:
     def _ring(self, agent: str, tx: Transaction) -> bool | None:
         return (agent not in self._readers and doorbell.ring(tx, agent)) or None
 
-    async def _tend(self, agent: str) -> None:
-        while isinstance(
-            pull := await self._store.until(_topics(agent), partial(self._due, agent)), Pull
-        ):
+    async def _wake_when_due(self, agent: str) -> None:
+        due = partial(self._method_if_due, agent)
+        while isinstance(method := await self._store.until(_topics(agent), due), WakeMethod):
             try:
-                await pull.ring(doorbell.line(agent))
+                await method.ring(doorbell.line(agent))
             except NotNow:
                 await trio.sleep(RETRY_PAUSE)
-                await self._store.insist(partial(_take_back, agent))
-            except Failed as error:
-                await self._store.insist(partial(_note_failure, agent, f"{pull.kind}: {error}"))
-        self._tended.discard(agent)
+                await self._store.insist(partial(_undo_ring, agent))
+            except WakeFailed as error:
+                await self._store.insist(partial(_note_failure, agent, f"{method.kind}: {error}"))
+        self._followed.discard(agent)
         self._store.touch(doorbell.PULLS)
 
-    def _due(self, agent: str, tx: Transaction) -> Pull | bool | None:
-        """The pull, once it is to be rung. False if there no longer is one."""
+    def _method_if_due(self, agent: str, tx: Transaction) -> WakeMethod | bool | None:
+        """Its wake method, once the doorbell is to ring. False if there no longer is one."""
         bell = doorbell.of(tx.db, agent)
-        pull = Pull.load(bell.pull)
-        if pull is None and bell.pull:
+        method = WakeMethod.load(bell.pull)
+        if method is None and bell.pull:
             log.warning("%s cannot be woken until its client's next hook: unknown method", agent)
-        if pull is None or pull.client_status() is None:
+        if method is None or method.client_status() is None:
             doorbell.save(tx, bell._replace(pull=None))
             return False
         is_due = bell.at_rest and agent not in self._waiters and self._ring(agent, tx)
-        return pull if is_due else None
+        return method if is_due else None
 
 
 def _topics(agent: str) -> list[str]:
     return [signals.topic(agent), OWN_STATUS]
 
 
-def _take_back(agent: str, tx: Transaction) -> None:
+def _undo_ring(agent: str, tx: Transaction) -> None:
     bell = doorbell.of(tx.db, agent)
     if bell.rung_at is not None:
         doorbell.save(tx, bell._replace(rung=0, rung_at=None))

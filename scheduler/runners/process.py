@@ -16,13 +16,13 @@ import trio
 from meshpost.text import quoted
 from meshpost.units import MIB
 from scheduler.runners.environment import inherited
-from scheduler.runners.family import MARKER, Family, handle_of, pid_of
 from scheduler.runners.output import FLOOD_PAUSE, Output
+from scheduler.runners.process_tree import MARKER, ProcessTree, handle_of, pid_of
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Remember
 
 LEFTOVER_GRACE = 2  # Seconds between TERM and KILL for what a killed node left.
-# Seconds for which a pid that was in use at the launch is taken to be a stranger's still.
-# After a longer run it may have passed to a child of ours, so every process gets a look.
+# Seconds for which a pid that was in use at the launch is still taken to be unrelated.
+# After a longer run it may have passed to a child of ours, so every process is checked.
 PID_REUSE = 10
 
 _LARGEST_PIPE = MIB
@@ -34,7 +34,7 @@ class ProcessRunner:
         self._scripts = _scripts_folder()
 
     async def run(self, launch: Launch, remember: Remember) -> Outcome:
-        strangers, started = psutil.pids(), trio.current_time()
+        unrelated, started = psutil.pids(), trio.current_time()
         try:
             process = await self._spawn(launch)
         except (OSError, ValueError) as error:
@@ -46,9 +46,9 @@ class ProcessRunner:
                 await pipes.drain_during(process.wait, stop_at_long_reply=True)
             finally:
                 recent = trio.current_time() - started < PID_REUSE
-                family = Family([launch.activation], [process.pid], strangers if recent else ())
+                tree = ProcessTree([launch.activation], [process.pid], unrelated if recent else ())
                 with trio.CancelScope(shield=True):
-                    await pipes.drain_during(partial(family.end, launch.spec.grace_ms / 1000))
+                    await pipes.drain_during(partial(tree.end, launch.spec.grace_ms / 1000))
                     # Reap it. One that cannot be killed must not hold the node for ever.
                     with trio.move_on_after(LEFTOVER_GRACE):
                         await process.wait()
@@ -57,7 +57,7 @@ class ProcessRunner:
     async def end_leftovers(self, handles: Mapping[str, str | None]) -> None:
         if handles:
             leaders = [pid_of(handle) for handle in handles.values() if handle]
-            await Family(handles, filter(None, leaders)).end(LEFTOVER_GRACE)
+            await ProcessTree(handles, filter(None, leaders)).end(LEFTOVER_GRACE)
 
     async def _spawn(self, launch: Launch) -> trio.Process:
         assert launch.spec.command

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,9 @@ import trio
 from envelope.backoff import Backoff
 from envelope.ports import NEVER, Store, Transaction
 from meshpost.units import show_duration
-from scheduler.ports import Mailer, Order
-from scheduler.runners.built_in import as_launched
+from scheduler.config.spec import AgentSpec
+from scheduler.ports import LaunchRequest, Mailer
+from scheduler.runners.installation import MESHPOST
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Runner
 from scheduler.state import activations
 from scheduler.state.activations import Activation
@@ -31,11 +33,11 @@ class Supervisor:
         self._scopes: dict[str, trio.CancelScope] = {}
         self._launches: trio.Nursery | None = None
 
-    def launch(self, order: Order) -> None:
+    def launch(self, request: LaunchRequest) -> None:
         # While the node stops there is nowhere to run it. The next start delivers it again.
         if self._launches is not None:
-            self._scopes[order.activation] = trio.CancelScope()
-            self._launches.start_soon(self._supervise, order)
+            self._scopes[request.activation] = trio.CancelScope()
+            self._launches.start_soon(self._supervise, request)
 
     def end(self, activation: str, after: float = 0) -> None:
         if scope := self._scopes.get(activation):
@@ -86,35 +88,35 @@ class Supervisor:
             )
             await self._record(each.id, None)
 
-    async def _supervise(self, order: Order) -> None:
+    async def _supervise(self, request: LaunchRequest) -> None:
         outcome = None
         try:
-            with self._scopes[order.activation]:
-                outcome = await self._run(order)
+            with self._scopes[request.activation]:
+                outcome = await self._run(request)
         except Exception:
-            log.exception("the runner of %s failed", order.agent)
+            log.exception("the runner of %s failed", request.agent)
             outcome = Outcome("A fault in meshpost ended the runner. See node.log.")
         finally:
-            del self._scopes[order.activation]
+            del self._scopes[request.activation]
         if outcome and outcome.error:
-            log.warning("%s failed: %r", order.agent, outcome.error.partition("\n")[0])
-        await self._record(order.activation, outcome)
+            log.warning("%s failed: %r", request.agent, outcome.error.partition("\n")[0])
+        await self._record(request.activation, outcome)
 
-    async def _run(self, order: Order) -> Outcome:
-        folder, limits = self._runs / order.activation, self._mailer.limits
+    async def _run(self, request: LaunchRequest) -> Outcome:
+        folder, limits = self._runs / request.activation, self._mailer.limits
         try:
-            _write_input(folder, order)
+            _write_input(folder, request)
         except OSError as error:
             return Outcome(f"Cannot write its input: {error}. Check the disk of the node's home.")
         launch = Launch(
-            *(order.activation, order.project, order.agent, as_launched(order.spec)),
-            *(folder, order.token, limits.runner_log, limits.body),
+            *(request.activation, request.project, request.agent, as_launched(request.spec)),
+            *(folder, request.token, limits.runner_log, limits.body),
         )
-        seconds = order.spec.timeout_ms / 1000 if order.spec.timeout_ms else NEVER
+        seconds = request.spec.timeout_ms / 1000 if request.spec.timeout_ms else NEVER
         # On trio's clock, so that the time for which a laptop sleeps does not count.
         with trio.move_on_after(seconds):
-            remember = partial(self._remember, order.activation)
-            return await self._runners[order.spec.runner].run(launch, remember)
+            remember = partial(self._remember, request.activation)
+            return await self._runners[request.spec.runner].run(launch, remember)
         return Outcome(f"It timed out after {show_duration(seconds)}. See the agent's timeoutMs.")
 
     async def _remember(self, activation: str, handle: str) -> None:
@@ -127,10 +129,24 @@ class Supervisor:
             log.exception("the end of activation %s could not be recorded", activation)
 
 
-def _write_input(folder: Path, order: Order) -> None:
+def _write_input(folder: Path, request: LaunchRequest) -> None:
     (folder / INPUT).parent.mkdir(parents=True)
     # A container may run as any user. On the host, the home's own mode keeps others out.
     (folder / INPUT).parent.chmod(0o755)
-    for name, text in ((INPUT, json.dumps(order.input, ensure_ascii=False)), (STDIN, order.stdin)):
+    for name, text in (
+        (INPUT, json.dumps(request.input, ensure_ascii=False)),
+        (STDIN, request.stdin),
+    ):
         (folder / name).write_bytes(text.encode())
         (folder / name).chmod(0o444)
+
+
+def as_launched(spec: AgentSpec) -> AgentSpec:
+    """A client's keys go from the node's environment to its own. A model's runner asks for its."""
+    if not (spec.model or spec.client):
+        return spec
+    meshpost = ("meshpost",) if spec.docker else MESHPOST
+    command = [*meshpost, "run-model" if spec.model else "run-client"]
+    secrets = spec.client.secrets if spec.client else []
+    keys = {name: os.environ[name] for name in secrets if name in os.environ}
+    return spec.model_copy(update={"command": command, "env": keys | spec.env})

@@ -29,13 +29,13 @@ class Workplaces(NamedTuple):
             # On the host, the built-in model loop has no file or shell tools.
             tasks = self._tasks(agent)
             return {str(tasks): tasks} if spec and spec.model else None
-        own = places.places_of(self.home, *split_local_part(agent), spec.docker)
-        return {place.container: place.host for place in own}
+        own = places.bind_mounts_of(self.home, *split_local_part(agent), spec.docker)
+        return {bind.container: bind.host for bind in own}
 
     def for_tasks(self, db: Connection, agent: str) -> Workplace:
         spec, path = self.plans.agent(db, agent), self._tasks(agent)
         return Workplace(path, TASKS if spec and spec.docker else str(path))
 
     def _tasks(self, agent: str) -> Path:
-        own = places.own_places(self.home, *split_local_part(agent))
-        return next(place.host for place in own if place.container == TASKS)
+        own = places.own_mounts(self.home, *split_local_part(agent))
+        return next(bind.host for bind in own if bind.container == TASKS)

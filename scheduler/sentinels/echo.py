@@ -18,7 +18,7 @@ MAX_PLACES = 100  # Where the match stands in one instruction.
 _DIGIT = re.compile(r"\d")
 
 
-class Setting(NamedTuple):
+class Occurrence(NamedTuple):
     """A match and what stands around it, all squeezed, as the instruction must be too."""
 
     above: str
@@ -28,9 +28,9 @@ class Setting(NamedTuple):
     below: str
 
 
-def settings(
+def occurrences(
     above: Sequence[str], left: str, match: str, right: str, below: Sequence[str]
-) -> set[Setting]:
+) -> set[Occurrence]:
     """As it stands, and with `left` taken for a margin that each line has: a prompt or a time."""
     shape = _DIGIT.sub("0", left)
 
@@ -43,10 +43,10 @@ def settings(
         (joined(above, margin)[-SHOWN:], left, match, right, joined(below, margin)[:SHOWN])
         for margin in {0, len(left)}
     )
-    return {Setting(*map(squeeze, reading)) for reading in readings}
+    return {Occurrence(*map(squeeze, reading)) for reading in readings}
 
 
-def is_echo(seen: Setting, instruction: str) -> bool:
+def is_echo(seen: Occurrence, instruction: str) -> bool:
     at = -1
     for _ in range(MAX_PLACES if seen.match else 0):
         if (at := instruction.find(seen.match, at + 1)) < 0:
@@ -57,7 +57,7 @@ def is_echo(seen: Setting, instruction: str) -> bool:
     return False
 
 
-def _fits(seen: Setting, before: str, after: str) -> bool:
+def _fits(seen: Occurrence, before: str, after: str) -> bool:
     left = _shared(seen.left[::-1], before[::-1])
     right = _shared(seen.right, after)
     if left + right >= LONG or min(left, right) >= EACH_SIDE:

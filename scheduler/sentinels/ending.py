@@ -9,41 +9,45 @@ from meshpost.protocol.ids import new_id
 from scheduler import effects
 from scheduler.ports import Mailer
 from scheduler.sentinels import notices, registry
-from scheduler.sentinels.notices import Ending
+from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.registry import Sentinel
 from scheduler.timers import timers
 
 
 def end(
-    tx: Transaction, mailer: Mailer, sentinel_id: str, ending: Ending, quiet_for: str | None = None
+    tx: Transaction,
+    mailer: Mailer,
+    sentinel_id: str,
+    result: SentinelEnd,
+    quiet_for: str | None = None,
 ) -> Sentinel:
     """The first end counts. If the notice is for `quiet_for`, it is stored as already read."""
     sentinel = registry.get(tx.db, sentinel_id)
     if sentinel.state != registry.ARMED:
         return sentinel
-    terms, successor = sentinel.terms, None
-    if ending.state == registry.EXHAUSTED and terms.rearm:
+    spec, successor = sentinel.terms, None
+    if result.state == registry.EXHAUSTED and spec.rearm:
         # It inherits the memory, so that nothing falls between the two.
-        again, successor = terms._replace(rearm=terms.rearm - 1), new_id()
+        again, successor = spec._replace(rearm=spec.rearm - 1), new_id()
         registry.add(tx, successor, sentinel.owner, again, sentinel.waiting_for, sentinel.memory)
     task = mailer.load(tx.db, [sentinel.task])[sentinel.task] if sentinel.task else None
     draft = Draft(
         sentinel.owner,
-        terms.notify,
-        notices.body(ending.evidence, mailer.limits.body),
-        terms.priority,
-        f"sentinel.{ending.state}",
+        spec.notify,
+        notices.body(result.evidence, mailer.limits.body),
+        spec.priority,
+        f"sentinel.{result.state}",
         answers=task,
-        data=notices.data(sentinel, ending.evidence, task=task and task.id, rearmedAs=successor),
+        data=notices.data(sentinel, result.evidence, task=task and task.id, rearmedAs=successor),
         automatic=True,
     )
     notice = mailer.notify(tx, draft)
-    registry.close(tx, sentinel, ending.state, notice, successor)
+    registry.close(tx, sentinel, result.state, notice, successor)
     if sentinel.task:
         timers.stop_heartbeat(tx, sentinel.task)
-        if ending.state == registry.MATCHED:
+        if result.state == registry.MATCHED:
             effects.credit(tx, sentinel.owner, "task.finished", {"run": sentinel.id})
-    listener = Address.parse(terms.notify)
+    listener = Address.parse(spec.notify)
     if (listener.local_part(), listener.node) == (quiet_for, mailer.name):
         mailer.read_without_waking(tx, notice)
     return registry.get(tx.db, sentinel_id)

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import trio
 
-from scheduler.sentinels.probe import Ring
+from scheduler.sentinels.probe import Trigger
 from scheduler.sentinels.reach import Spot
-from scheduler.sentinels.route import CONTENT, ITSELF, Stop, route_to
+from scheduler.sentinels.watch_points import CONTENT, ITSELF, WatchPoint, watch_points
 
 SLOW_CHECK = 5  # Seconds. It catches what no event tells: network disks, mounts, mapped files.
 POLL = 0.25  # Seconds between checks of a path that the kernel will not watch.
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Kernel(Protocol):
     def fileno(self) -> int: ...
 
-    def add(self, stop: Stop) -> int:
+    def add(self, point: WatchPoint) -> int:
         """The same watch for the same file or folder."""
 
     def remove(self, watch: int) -> None: ...
@@ -50,7 +50,7 @@ def open_kernel() -> Kernel:
 class _Follower:
     def __init__(self, spot: Spot) -> None:
         self.path = str(spot.path)
-        self.stirred = trio.Event()
+        self.changed = trio.Event()
         self.watches: set[tuple[int, str]] = set()  # Each with the interest in it.
         self.state: tuple[int, ...] | None = None
 
@@ -61,7 +61,7 @@ class FileWatcher:
         self._followers: set[_Follower] = set()
         self._polled: set[_Follower] = set()
         self._interests: dict[int, dict[str, set[_Follower]]] = {}
-        self._needed, self._opened, self._short = trio.Event(), trio.Event(), trio.Event()
+        self._needed, self._opened, self._must_poll = trio.Event(), trio.Event(), trio.Event()
         self._has_warned = False
 
     async def run(self) -> None:
@@ -71,55 +71,57 @@ class FileWatcher:
                 tasks.start_soon(self._check_slowly)
                 tasks.start_soon(self._poll)
                 await self._opened.wait()
-                await self._hear()
+                await self._read_events()
         finally:
             kernel, self._kernel = self._kernel, None
             if kernel:
                 kernel.close()
 
-    async def follow(self, spot: Spot, ring: Ring) -> None:
+    async def follow(self, spot: Spot, trigger: Trigger) -> None:
         self._followers.add(follower := _Follower(spot))
         self._needed.set()
         try:
-            route = route_to(spot)
+            points = watch_points(spot)
             while True:
-                follower.stirred = trio.Event()
-                self._watch(follower, route)
+                follower.changed = trio.Event()
+                self._watch(follower, points)
                 follower.state = _state_of(follower.path)
-                ring()
-                # The way may have changed before its watches were in place.
-                if route == route_to(spot):
-                    await follower.stirred.wait()
+                trigger()
+                # The folders on the way may have changed before its watches were in place.
+                if points == watch_points(spot):
+                    await follower.changed.wait()
                 else:
                     await trio.sleep(GATHER)
-                route = route_to(spot)
+                points = watch_points(spot)
         finally:
             self._followers.remove(follower)
             self._polled.discard(follower)
             self._release(follower, follower.watches)
 
-    def _watch(self, follower: _Follower, route: list[Stop]) -> None:
+    def _watch(self, follower: _Follower, points: list[WatchPoint]) -> None:
         before, follower.watches = follower.watches, set()
         self._polled.discard(follower)
-        for stop in route:
+        for point in points:
             try:
                 if not self._opened.is_set():
                     self._kernel = open_kernel()
                     self._opened.set()
                 if self._kernel is None:  # The node is stopping.
                     break
-                watch = self._kernel.add(stop)
+                watch = self._kernel.add(point)
             except OSError as error:
-                if stop.interest != ITSELF:
+                if point.interest != ITSELF:
                     self._fall_back(follower, error)
             else:
-                follower.watches.add((watch, stop.interest))
-                self._interests.setdefault(watch, {}).setdefault(stop.interest, set()).add(follower)
+                follower.watches.add((watch, point.interest))
+                self._interests.setdefault(watch, {}).setdefault(point.interest, set()).add(
+                    follower
+                )
         self._release(follower, before - follower.watches)
 
     def _fall_back(self, follower: _Follower, error: OSError) -> None:
         self._polled.add(follower)
-        self._short.set()
+        self._must_poll.set()
         if error.errno in (errno.ENOSPC, errno.EMFILE) and not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -138,15 +140,15 @@ class FileWatcher:
                 if self._kernel:
                     self._kernel.remove(watch)
 
-    async def _hear(self) -> None:
+    async def _read_events(self) -> None:
         while self._kernel:
             await trio.lowlevel.wait_readable(self._kernel.fileno())
             if (events := self._kernel.read()) is None:
-                _stir(self._followers)
+                _mark_changed(self._followers)
             for watch, name in events or ():
                 interests = self._interests.get(watch, {})
                 for interest in (name, CONTENT) if name else interests:
-                    _stir(interests.get(interest, ()))
+                    _mark_changed(interests.get(interest, ()))
             await trio.sleep(GATHER)
 
     async def _check_slowly(self) -> None:
@@ -156,23 +158,23 @@ class FileWatcher:
 
     async def _poll(self) -> None:
         while True:
-            await self._short.wait()
+            await self._must_poll.wait()
             while self._polled:
                 await trio.sleep(POLL)
                 await _check(self._polled)
-            self._short = trio.Event()
+            self._must_poll = trio.Event()
 
 
-def _stir(followers: Iterable[_Follower]) -> None:
+def _mark_changed(followers: Iterable[_Follower]) -> None:
     for follower in followers:
-        follower.stirred.set()
+        follower.changed.set()
 
 
 async def _check(followers: Iterable[_Follower]) -> None:
     """One `stat` each, and no task is woken: this is all that a waiting sentinel costs."""
     for count, follower in enumerate(list(followers), 1):
         if _state_of(follower.path) != follower.state:
-            follower.stirred.set()
+            follower.changed.set()
         if count % BATCH == 0:
             await trio.lowlevel.checkpoint()
 

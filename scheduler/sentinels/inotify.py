@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from inotify_simple import INotify, flags  # type: ignore[import-untyped]
 
-from scheduler.sentinels.route import CONTENT, ITSELF, Stop
+from scheduler.sentinels.watch_points import CONTENT, ITSELF, WatchPoint
 
 _ITSELF = flags.MOVE_SELF | flags.DELETE_SELF | flags.MASK_ADD | flags.DONT_FOLLOW
 _ENTRIES = _ITSELF | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
@@ -18,8 +18,8 @@ class Inotify:
     def fileno(self) -> int:
         return int(self._instance.fileno())
 
-    def add(self, stop: Stop) -> int:
-        return int(self._instance.add_watch(stop.path, _MASKS.get(stop.interest, _ENTRIES)))
+    def add(self, point: WatchPoint) -> int:
+        return int(self._instance.add_watch(point.path, _MASKS.get(point.interest, _ENTRIES)))
 
     def remove(self, watch: int) -> None:
         with suppress(OSError):  # It went with its file.

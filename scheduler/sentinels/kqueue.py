@@ -7,7 +7,7 @@ import select
 import sys
 from typing import TYPE_CHECKING
 
-from scheduler.sentinels.route import ITSELF, Stop
+from scheduler.sentinels.watch_points import ITSELF, WatchPoint
 
 assert sys.platform == "darwin" or not TYPE_CHECKING
 
@@ -25,15 +25,15 @@ class Kqueue:
     def fileno(self) -> int:
         return self._queue.fileno()
 
-    def add(self, stop: Stop) -> int:
-        found = os.lstat(stop.path)
+    def add(self, point: WatchPoint) -> int:
+        found = os.lstat(point.path)
         if (watch := self._watches.get(file := (found.st_dev, found.st_ino))) is None:
             if len(self._watches) >= self._most:
                 raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-            watch = os.open(stop.path, os.O_EVTONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            watch = os.open(point.path, os.O_EVTONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
             self._watches[file], self._files[watch], self._notes[watch] = watch, file, 0
         self._notes[watch] |= select.KQ_NOTE_DELETE | select.KQ_NOTE_RENAME | select.KQ_NOTE_REVOKE
-        if stop.interest != ITSELF:
+        if point.interest != ITSELF:
             self._notes[watch] |= select.KQ_NOTE_WRITE | select.KQ_NOTE_ATTRIB
         how = select.KQ_EV_ADD | select.KQ_EV_CLEAR
         change = select.kevent(watch, select.KQ_FILTER_VNODE, how, self._notes[watch])

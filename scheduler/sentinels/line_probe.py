@@ -10,7 +10,7 @@ from scheduler.config.section import Section
 from scheduler.sentinels import echo
 from scheduler.sentinels.lines import SHOWN, excerpt, squeeze
 from scheduler.sentinels.pattern import Match, Pattern, aside
-from scheduler.sentinels.probe import Evidence, Probe, Surroundings
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
 from scheduler.sentinels.repository import Repository
 
 MAX_GROUPS = 10  # That a notice reports.
@@ -33,14 +33,14 @@ Params = TypeVar("Params", bound=LineParams)
 class LineProbe(Probe[Params]):
     is_event = True
 
-    def __init__(self, params: Params, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
+    def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
         self.pattern, self._repository = Pattern(params.pattern), None
         self._ignored = [text for text in params.ignore or () if text.strip()]
         if params.repo is not None:
-            if around.reach.mounts is not None:
+            if context.reach.mounts is not None:
                 raise Refused("--repo runs git outside this agent's folders. Leave it out.")
-            self._repository = Repository(around.reach.spot(params.repo), around.env)
+            self._repository = Repository(context.reach.spot(params.repo), context.env)
 
     def words_for(self, source: str) -> list[str]:
         options = ["--repo", self._repository.shown] if self._repository else []
@@ -70,7 +70,7 @@ class LineProbe(Probe[Params]):
         """The first of `hits` that is a true signal. `seen` says why another was not."""
         if not hits:
             return None
-        texts = [*self._ignored, *self.around.instructions()]
+        texts = [*self._ignored, *self.context.instructions()]
         real = await aside(lambda: self._without_echoes(lines, hits, texts))
         if not real:
             self.seen = f"{_line(hits[-1][1])} (taken for the echo of an instruction)"
@@ -112,8 +112,8 @@ class LineProbe(Probe[Params]):
         words = _WORD.finditer(line, start + 1, min(end, start + MAX_PROMPT))
         for at in (start, *(word.start() for word in words)):
             parts = line[max(at - SHOWN, 0) : at], line[at:end], line[end : end + SHOWN]
-            settings = echo.settings(above, *parts, below)
-            if any(echo.is_echo(seen, text) for seen in settings for text in texts):
+            occurrences = echo.occurrences(above, *parts, below)
+            if any(echo.is_echo(seen, text) for seen in occurrences for text in texts):
                 return at == start or bool(self.pattern.search_here([line[at:]]))
         return False
 

@@ -1,6 +1,6 @@
 """Reads what is new in a log, wherever rotation has put it.
 
-A place in a log is known by the bytes before it, so it is found again in a renamed, copied or
+A position in a log is known by the bytes before it, so it is found again in a renamed, copied or
 compressed file, and after a restart. No file stays open between looks.
 """
 
@@ -18,24 +18,24 @@ from io import BufferedIOBase
 from typing import Any, NamedTuple
 
 from scheduler.sentinels import lines
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 from scheduler.sentinels.reach import Spot
 
-FINGERPRINT = 1024  # Bytes before a place.
+FINGERPRINT = 1024  # Bytes before a position.
 MAX_ROTATED = 16  # The newest rotated files, which are all that is looked at.
-MAX_UNPACKED = 256 * 1024 * 1024  # How far into a compressed file a place is looked for.
+MAX_UNPACKED = 256 * 1024 * 1024  # How far into a compressed file a position is looked for.
 
 _ROTATED = r"[._-](\d[\d._T-]*|old|bak)(\.gz)?"
 Batches = Generator[list[str], None, None]
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     offset: int = 0
     digest: str = ""
     cut: bool = False
 
     @classmethod
-    def at(cls, file: BufferedIOBase, offset: int, cut: bool = False) -> "Place":
+    def at(cls, file: BufferedIOBase, offset: int, cut: bool = False) -> "Position":
         file.seek(max(offset - FINGERPRINT, 0))
         before = file.read(min(offset, FINGERPRINT))
         return cls(offset, _digest(before), cut)
@@ -43,12 +43,12 @@ class Place(NamedTuple):
     def is_in(self, file: BufferedIOBase) -> bool:
         if isinstance(file, gzip.GzipFile) and self.offset > MAX_UNPACKED:
             raise EOFError
-        return not self.offset or Place.at(file, self.offset, self.cut) == self
+        return not self.offset or Position.at(file, self.offset, self.cut) == self
 
 
 class LogTail:
-    """In `memory`: `inode` and `place`, of the log itself; `former`, places by inode in the files
-    that it was before; `old` and `since`, where and when the text from before arming ends.
+    """In `memory`: `inode` and `place`, of the log itself; `former`, positions by inode in the
+    files that it was before; `old` and `since`, where and when the text from before arming ends.
     """
 
     def __init__(self, spot: Spot, memory: dict[str, Any]) -> None:
@@ -57,28 +57,28 @@ class LogTail:
         self._read: dict[str, tuple[int, int]] = {}  # The time and size of each rotated file.
         self.unfinished = b""
 
-    def begin(self) -> tuple[Place, bytes]:
+    def begin(self) -> tuple[Position, bytes]:
         """Start after the last whole line. Returns the very end, and the text between the two."""
-        memory, end, rest = self._memory, Place(), b""
+        memory, end, rest = self._memory, Position(), b""
         memory.update(inode=None, place=end, former={}, old=[], since=0)
         for spot, found in self._rotated():
             memory["since"] = max(memory["since"], found.st_mtime_ns)
-            with suppress(OSError, Broken), _opened(spot) as file:
+            with suppress(OSError, ProbeFailed), _opened(spot) as file:
                 if file and spot.path.suffix != ".gz":
-                    memory["old"].append(Place.at(file, found.st_size))
+                    memory["old"].append(Position.at(file, found.st_size))
         with _opened(self._spot) as file:
             if file:
                 found = os.fstat(file.fileno())
                 start = file.seek(max(found.st_size - lines.CHUNK, 0))
                 last = file.read(found.st_size - start)
-                end, rest = Place.at(file, start + len(last)), last[lines.finished(last) :]
+                end, rest = Position.at(file, start + len(last)), last[lines.finished(last) :]
                 memory["inode"] = str(found.st_ino)
-                self.skip_to(Place.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
+                self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
         return end, rest
 
-    def skip_to(self, place: Place) -> None:
-        self._memory["place"] = place
-        self._memory["old"].append(place)
+    def skip_to(self, position: Position) -> None:
+        self._memory["place"] = position
+        self._memory["old"].append(position)
 
     def batches(self) -> Batches:
         """Blocks. A batch counts as read only once the next is asked for."""
@@ -86,24 +86,24 @@ class LogTail:
         with _opened(self._spot) as file:
             inode = str(os.fstat(file.fileno()).st_ino) if file else None
             if memory["inode"] and not (file and self._goes_on_in(file, inode)):
-                self._note(memory["inode"], Place(*memory["place"]))
-                memory["place"] = Place()
-            memory["inode"], place = inode, Place(*memory["place"])
+                self._note(memory["inode"], Position(*memory["place"]))
+                memory["place"] = Position()
+            memory["inode"], position = inode, Position(*memory["place"])
             # Its writer may go on in a renamed log, and an empty log shows no sign of truncation.
-            if memory["former"] or not place.offset:
+            if memory["former"] or not position.offset:
                 for spot, found in self._rotated():
-                    with suppress(OSError, EOFError, zlib.error, Broken):
+                    with suppress(OSError, EOFError, zlib.error, ProbeFailed):
                         yield from self._catch_up(spot, found)
             if file:
-                for batch, after in _from(file, place):
+                for batch, after in _from(file, position):
                     yield batch
-                    memory["place"] = place = after
-                file.seek(place.offset)
+                    memory["place"] = position = after
+                file.seek(position.offset)
                 self.unfinished = file.read(lines.SHOWN)
 
     def _goes_on_in(self, file: BufferedIOBase, inode: str | None) -> bool:
         """A new file with the same text is the same log saved again, unless the old one is kept."""
-        if not Place(*self._memory["place"]).is_in(file):
+        if not Position(*self._memory["place"]).is_in(file):
             return False
         own = self._memory["inode"]
         return inode == own or all(str(found.st_ino) != own for _, found in self._rotated())
@@ -117,19 +117,19 @@ class LogTail:
             if raw is None:
                 return
             file = gzip.GzipFile(fileobj=raw) if spot.path.suffix == ".gz" else raw
-            known = sorted(Place(*each) for each in (*memory["former"].values(), *memory["old"]))
-            shared = [place for place in known if place.is_in(file)]
-            own = Place(*memory["former"].get(inode, ()))  # An inode may have been used again.
+            known = sorted(Position(*each) for each in (*memory["former"].values(), *memory["old"]))
+            shared = [position for position in known if position.is_in(file)]
+            own = Position(*memory["former"].get(inode, ()))  # An inode may have been used again.
             if self._has_rotated_name(spot.path.name) or own in shared:
-                for batch, after in _from(file, max(shared, default=Place())):
+                for batch, after in _from(file, max(shared, default=Position())):
                     yield batch
                     self._note(inode, after)
         self._read[inode] = stamp
 
-    def _note(self, inode: str, place: Place) -> None:
+    def _note(self, inode: str, position: Position) -> None:
         former = self._memory["former"]
         former.pop(inode, None)
-        former[inode] = place
+        former[inode] = position
         if len(former) > 2 * MAX_ROTATED:
             del former[next(iter(former))]
 
@@ -155,18 +155,18 @@ class LogTail:
         return bool(re.fullmatch(re.escape(self._spot.path.name) + _ROTATED, name))
 
 
-def _from(file: BufferedIOBase, place: Place) -> Iterator[tuple[list[str], Place]]:
+def _from(file: BufferedIOBase, position: Position) -> Iterator[tuple[list[str], Position]]:
     # Going back in a compressed file would unpack it again, so this only reads forwards.
-    start = file.seek(max(place.offset - FINGERPRINT, 0))
-    before, chunk = file.read(place.offset - start), b""
+    start = file.seek(max(position.offset - FINGERPRINT, 0))
+    before, chunk = file.read(position.offset - start), b""
     while True:
         chunk += file.read(lines.CHUNK - len(chunk))
-        taken = lines.take(chunk, place.cut)
+        taken = lines.take(chunk, position.cut)
         if not taken.size:
             return
         before, chunk = (before + chunk[: taken.size])[-FINGERPRINT:], chunk[taken.size :]
-        place = Place(place.offset + taken.size, _digest(before), taken.cut)
-        yield taken.lines, place
+        position = Position(position.offset + taken.size, _digest(before), taken.cut)
+        yield taken.lines, position
 
 
 def _digest(before: bytes) -> str:
@@ -188,4 +188,4 @@ def _opened(spot: Spot) -> Iterator[BufferedIOBase | None]:
             yield file
     else:
         os.close(descriptor)
-        raise Broken(f"{spot.shown} is not a plain file. Name the file that the lines go to.")
+        raise ProbeFailed(f"{spot.shown} is not a plain file. Name the file that the lines go to.")

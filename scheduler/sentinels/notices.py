@@ -14,30 +14,30 @@ from scheduler.sentinels.registry import Sentinel
 _CUT = "\n[cut at the limit on a message's body]"
 
 
-class Ending(NamedTuple):
+class SentinelEnd(NamedTuple):
     state: str
     evidence: Evidence
 
 
-def matched(evidence: Evidence) -> Ending:
-    return Ending(registry.MATCHED, evidence)
+def matched(evidence: Evidence) -> SentinelEnd:
+    return SentinelEnd(registry.MATCHED, evidence)
 
 
-def killed(sentinel: Sentinel, reason: str) -> Ending:
+def killed(sentinel: Sentinel, reason: str) -> SentinelEnd:
     summary = f"No longer waiting for {sentinel.waiting_for}: {reason}"
-    return Ending(registry.KILLED, Evidence(summary, {"reason": reason}))
+    return SentinelEnd(registry.KILLED, Evidence(summary, {"reason": reason}))
 
 
-def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> Ending:
-    terms = sentinel.terms
-    lines = [f"Waited {show_duration(terms.lifetime)} for {sentinel.waiting_for}, in vain."]
+def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> SentinelEnd:
+    spec = sentinel.terms
+    lines = [f"Waited {show_duration(spec.lifetime)} for {sentinel.waiting_for}, in vain."]
     if seen:
         lines.append(f"Last seen: {seen}")
     facts: dict[str, Any] = {"lastSeen": seen}
     if not sentinel.task:
         facts["rearm"] = command = _command(sentinel, words)
-        lines.append("It is armed again." if terms.rearm else f"To wait again: {command}")
-    return Ending(registry.EXHAUSTED, Evidence("\n".join(lines), facts))
+        lines.append("It is armed again." if spec.rearm else f"To wait again: {command}")
+    return SentinelEnd(registry.EXHAUSTED, Evidence("\n".join(lines), facts))
 
 
 def body(evidence: Evidence, limit: int) -> str:
@@ -62,14 +62,14 @@ def data(sentinel: Sentinel, evidence: Evidence, **more: Any) -> str | None:
 
 
 def _command(sentinel: Sentinel, words: list[str]) -> str:
-    terms = sentinel.terms
+    spec = sentinel.terms
     options = {
-        "--for": exact_duration(terms.lifetime),
-        "--notify": terms.notify,
-        "-p": terms.priority != Priority.P2 and f"P{terms.priority}",
-        "--every": terms.every and exact_duration(terms.every),
-        "--and-file": terms.and_file,
+        "--for": exact_duration(spec.lifetime),
+        "--notify": spec.notify,
+        "-p": spec.priority != Priority.P2 and f"P{spec.priority}",
+        "--every": spec.every and exact_duration(spec.every),
+        "--and-file": spec.and_file,
     }
     given = [word for name, value in options.items() if value for word in (name, str(value))]
     split = words.index("--") if "--" in words else len(words)
-    return shlex.join(["meshpost", "watch", terms.kind, *words[:split], *given, *words[split:]])
+    return shlex.join(["meshpost", "watch", spec.kind, *words[:split], *given, *words[split:]])

@@ -11,7 +11,7 @@ import trio
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 
 MAX_PATTERN = 2_000  # Characters.
 MAX_UNROLLED = 100_000  # Compiling writes out each counted repeat, and cannot be interrupted.
@@ -60,7 +60,7 @@ class Pattern:
                 if (left := end - time.thread_time()) <= 0:
                     raise TimeoutError
         except (TimeoutError, MemoryError):
-            raise Broken(
+            raise ProbeFailed(
                 f"the pattern {quoted(self.typed)} is too costly. "
                 "Simplify it: avoid a repeat inside a repeat, and a leading `.*`."
             ) from None

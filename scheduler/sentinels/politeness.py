@@ -1,4 +1,4 @@
-"""How often it is polite to ask another machine. No I/O."""
+"""Warnings for a sentinel that would poll another machine too often. No I/O."""
 
 import ipaddress
 import re

@@ -1,4 +1,4 @@
-"""Owns the wait of every armed sentinel. The database says which those are."""
+"""Runs a `Watch` for every armed sentinel. The database says which those are."""
 
 import logging
 import os
@@ -20,8 +20,8 @@ from meshpost.protocol.ids import new_id
 from scheduler.config import stored
 from scheduler.ports import Mailer
 from scheduler.sentinels import ending, kinds, notices, registry
-from scheduler.sentinels.notices import Ending
-from scheduler.sentinels.probe import FileEvents, Probe, Surroundings
+from scheduler.sentinels.notices import SentinelEnd
+from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext
 from scheduler.sentinels.reach import Reach
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.sentinels.watch import Watch
@@ -49,31 +49,31 @@ class SentinelPool:
         async with trio.open_nursery() as waits:
             while True:
                 for sentinel in await self._store.until([registry.CHANGED], newly_armed):
-                    waits.start_soon(self._keep, sentinel)
+                    waits.start_soon(self._follow, sentinel)
                     last = sentinel.number
 
     async def prepare(
-        self, owner: str, terms: SentinelSpec
+        self, owner: str, spec: SentinelSpec
     ) -> tuple[Callable[[Transaction], Sentinel], list[str]]:
-        """Check the terms, and note where things stand. Returns the work that arms it; warnings."""
-        probe = self._probe(owner, terms, {})
-        if terms.and_file is not None:
-            confirmation = probe.around.reach.spot(terms.and_file)
+        """Check the spec, and note the starting state. Returns the work that arms it; warnings."""
+        probe = self._probe(owner, spec, {})
+        if spec.and_file is not None:
+            confirmation = probe.context.reach.spot(spec.and_file)
             try:
                 confirmation.stat()
             except OSError as error:
                 raise BadInput(f"Cannot look at {confirmation.shown}: {error.strerror}.") from None
             # Whole, so that the command to wait again works from any folder.
-            terms = terms._replace(and_file=confirmation.shown)
+            spec = spec._replace(and_file=confirmation.shown)
         try:
-            warnings = await probe.arm(terms.every or probe.every)
+            warnings = await probe.arm(spec.every or probe.every)
         except OSError as error:
             raise BadInput(f"Cannot wait for {probe.describe()}: {error.strerror}.") from None
 
         def arm(tx: Transaction) -> Sentinel:
             if registry.count_armed(tx.db) >= (most := self._mailer.limits.sentinels):
                 raise Refused(f"{most:,} sentinels are armed already. Cancel some first.")
-            return registry.add(tx, new_id(), owner, terms, probe.describe(), probe.memory)
+            return registry.add(tx, new_id(), owner, spec, probe.describe(), probe.memory)
 
         return arm, warnings
 
@@ -82,7 +82,7 @@ class SentinelPool:
         probe = self._probes.get(sentinel.id)
         return probe.seen if probe else sentinel.seen
 
-    async def _keep(self, sentinel: Sentinel) -> None:
+    async def _follow(self, sentinel: Sentinel) -> None:
         def is_over(tx: Transaction) -> bool | None:
             return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
 
@@ -100,11 +100,11 @@ class SentinelPool:
         finally:
             self._probes.pop(sentinel.id, None)
 
-    async def _wait(self, sentinel: Sentinel) -> Ending:
+    async def _wait(self, sentinel: Sentinel) -> SentinelEnd:
         try:
             probe = self._probe(sentinel.owner, _as_understood(sentinel), sentinel.memory)
             self._probes[sentinel.id] = probe
-            return await Watch(sentinel, probe, self._clock).keep()
+            return await Watch(sentinel, probe, self._clock).run()
         except Exception as error:
             cause = first_cause(error)
             if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.
@@ -114,32 +114,32 @@ class SentinelPool:
             log.exception("sentinel %s failed", sentinel.id)
             return notices.killed(sentinel, "a fault in meshpost. See node.log.")
 
-    def _probe(self, owner: str, terms: SentinelSpec, memory: dict[str, Any]) -> Probe[Any]:
-        kind, mounts = kinds.named(terms.kind), self._mounts_of(self._store.db, owner)
+    def _probe(self, owner: str, spec: SentinelSpec, memory: dict[str, Any]) -> Probe[Any]:
+        kind, mounts = kinds.named(spec.kind), self._mounts_of(self._store.db, owner)
         if mounts is not None and not kind.is_confined:
             raise Refused(
-                f"A {terms.kind} sentinel reaches the whole machine, and {owner} does not. "
+                f"A {spec.kind} sentinel reaches the whole machine, and {owner} does not. "
                 "Watch a file in its own folders instead."
             )
         try:
-            params = kind.params_type.model_validate(terms.params)
+            params = kind.params_type.model_validate(spec.params)
         except ValidationError as error:
             fault = error.errors()[0]
             name, what = (
                 ".".join(map(str, fault["loc"])),
                 fault["msg"].removeprefix("Value error, "),
             )
-            raise BadInput(f"watch {terms.kind}, {name}: {what.rstrip('.')}.") from None
-        around = Surroundings(
-            Reach(terms.cwd, mounts),
-            ChainMap(terms.env or {}, os.environ),
+            raise BadInput(f"watch {spec.kind}, {name}: {what.rstrip('.')}.") from None
+        context = ProbeContext(
+            Reach(spec.cwd, mounts),
+            ChainMap(spec.env or {}, os.environ),
             self._store,
             self._files,
             self._mailer.limits.body,
             partial(self._status_of, split_local_part(owner)[0]),
             lambda: self._mailer.instructions(self._store.db),
         )
-        return kind(params, around, memory)
+        return kind(params, context, memory)
 
     def _status_of(self, project: str, typed: str) -> AgentStatus | None:
         address, db = Address.parse(typed), self._store.db

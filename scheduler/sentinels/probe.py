@@ -13,10 +13,10 @@ from scheduler.config.section import Section
 from scheduler.sentinels.reach import Reach, Spot
 
 Params = TypeVar("Params", bound=Section)
-Ring = Callable[[], None]
+Trigger = Callable[[], None]
 
 
-class Broken(MeshpostError):
+class ProbeFailed(MeshpostError):
     """The probe cannot go on. Its sentinel ends as killed, with this as the reason."""
 
 
@@ -27,11 +27,11 @@ class Evidence(NamedTuple):
 
 
 class FileEvents(Protocol):
-    async def follow(self, spot: Spot, ring: Ring) -> None:
-        """For ever: ring once it is listening, and whenever what is at `spot` may have changed."""
+    async def follow(self, spot: Spot, trigger: Trigger) -> None:
+        """For ever: call `trigger` once it listens, and whenever `spot` may have changed."""
 
 
-class Surroundings(NamedTuple):
+class ProbeContext(NamedTuple):
     reach: Reach  # Every path goes through `reach.spot`.
     env: Mapping[str, str]  # For commands: the node's, with the owner's PATH and tmux socket.
     store: Store
@@ -45,15 +45,15 @@ class Probe(ABC, Generic[Params]):
     """Made afresh at arming and after each restart, so all that it must keep goes in `memory`."""
 
     params_type: ClassVar[type[Section]]
-    every: ClassVar[float]  # Seconds between looks, when nothing rings.
+    every: ClassVar[float]  # Seconds between looks, when nothing triggers one.
     # Whether a match is an event, such as a line, that stays true while `--and-file` is awaited.
     # If not it is a state, which must still hold when the file is there.
     is_event: ClassVar[bool] = False
     # Whether it can be kept to the folders that its owner has, and so is open to a container.
     is_confined: ClassVar[bool] = False
 
-    def __init__(self, params: Params, around: Surroundings, memory: dict[str, Any]) -> None:
-        self.params, self.around, self.memory = params, around, memory
+    def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
+        self.params, self.context, self.memory = params, context, memory
         self.seen: str | None = None  # The last thing that it saw, for when time runs out.
 
     @abstractmethod
@@ -65,13 +65,13 @@ class Probe(ABC, Generic[Params]):
         """What it waits for, to follow "waiting for": `/tmp/x to exist`."""
 
     async def arm(self, every: float) -> list[str]:
-        """Note where things stand, in `memory`. Returns warnings; raises BadInput to refuse."""
+        """Note the starting state in `memory`. Returns warnings; raises BadInput to refuse."""
         return []
 
     @abstractmethod
     async def look(self) -> Evidence | None:
         """Never overlaps with itself, must not block the node, and may be cancelled."""
 
-    async def listen(self, ring: Ring) -> None:
-        """Ring whenever a look is worthwhile, and once at the start if events can be missed."""
+    async def listen(self, trigger: Trigger) -> None:
+        """Call `trigger` when a look is worthwhile, and at the start if events can be missed."""
         await trio.sleep_forever()

@@ -1,4 +1,4 @@
-"""A sentinel has no more reach than its owner: which paths it may read, and how to open them."""
+"""Which paths a sentinel may read, which are no more than its owner's, and how to open them."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted
 
 MAX_PATH = 4_000
-TICK = 0.01  # Seconds. Two writes within one tick of the kernel's clock get the same time.
+MTIME_STEP = 0.01  # Seconds. Two writes within one tick of the kernel's clock get the same time.
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # A pipe or a terminal must not hold the node.
 
 

@@ -1,4 +1,4 @@
-"""The record of each sentinel: its terms, its state, and what it has seen."""
+"""The record of each sentinel: its spec, its state, and what it has seen."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -75,15 +75,15 @@ def add(
     tx: Transaction,
     sentinel_id: str,
     owner: str,
-    terms: SentinelSpec,
+    spec: SentinelSpec,
     waiting_for: str,
     memory: dict[str, Any],
     task: int | None = None,
 ) -> Sentinel:
-    heading = (sentinel_id, owner, ARMED, tx.now, tx.now + terms.lifetime, task)
+    heading = (sentinel_id, owner, ARMED, tx.now, tx.now + spec.lifetime, task)
     tx.db.execute(
         "INSERT INTO sentinels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)",
-        (*heading, json.dumps(terms._asdict()), waiting_for, json.dumps(memory)),
+        (*heading, json.dumps(spec._asdict()), waiting_for, json.dumps(memory)),
     )
     tx.log("sentinel.armed", subject=owner, sentinel=sentinel_id, waitingFor=waiting_for)
     tx.touch(CHANGED)
@@ -113,7 +113,7 @@ def get(db: Connection, sentinel_id: str) -> Sentinel:
 
 
 def latest(db: Connection, sentinel_id: str) -> Sentinel:
-    """The last in the line that `--rearm` has made of this one."""
+    """Its newest successor by `--rearm`, or itself."""
     clause = """WHERE id IN (
                     WITH RECURSIVE line (id) AS (
                         SELECT ? UNION ALL SELECT successor FROM sentinels JOIN line USING (id)

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 
 from meshpost.errors import BadInput
 from scheduler.sentinels import short_command
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 from scheduler.sentinels.reach import Spot
-from scheduler.sentinels.short_command import Outcome
+from scheduler.sentinels.short_command import CommandResult
 
 # A node that was started from a git hook has these, and they would override the folder.
 _ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
@@ -21,21 +21,21 @@ class Repository:
     async def check(self) -> None:
         try:
             await self.ask("rev-parse", "--git-dir")
-        except Broken as error:
+        except ProbeFailed as error:
             raise BadInput(f"{error} Name the folder of a git repository.") from None
 
-    async def run(self, *words: str) -> Outcome:
+    async def run(self, *words: str) -> CommandResult:
         try:
             return await short_command.run(["git", "-C", self._path, *words], self._env)
         except FileNotFoundError:
-            raise Broken("git is not installed, or is not on PATH.") from None
+            raise ProbeFailed("git is not installed, or is not on PATH.") from None
 
     async def ask(self, *words: str) -> str:
         """Its answer, which is empty for git's "no such thing", exit status 1."""
-        outcome = await self.run(*words)
-        if outcome.status not in (0, 1):
-            raise Broken(f"git cannot read {self.shown}: {outcome.complaint}.")
-        return outcome.output.strip()
+        result = await self.run(*words)
+        if result.status not in (0, 1):
+            raise ProbeFailed(f"git cannot read {self.shown}: {result.complaint}.")
+        return result.output.strip()
 
     async def commits(self, hashes: Collection[str]) -> dict[str, str]:
         """From each of these lower-case hashes that names a commit, to its full form."""

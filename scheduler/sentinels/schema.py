@@ -1,4 +1,4 @@
-"""The tables of sentinels and timers, as the first migration makes them."""
+"""The table of sentinels, as the first migration makes it."""
 
 TABLES = """
 -- The keeper finds new ones by their number, so none may be used twice.
@@ -20,23 +20,4 @@ CREATE TABLE sentinels (
 );
 CREATE INDEX sentinels_armed ON sentinels (owner) WHERE state = 'armed';
 CREATE INDEX sentinels_by_task ON sentinels (task) WHERE task IS NOT NULL;
-
-CREATE TABLE timers (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    owner TEXT NOT NULL,
-    recipient TEXT NOT NULL,
-    priority INTEGER NOT NULL,
-    next_at REAL NOT NULL,
-    interval REAL,
-    cron TEXT,
-    zone TEXT,
-    task INTEGER,
-    last_beat TEXT,
-    beats INTEGER NOT NULL,
-    bounced INTEGER,
-    body TEXT NOT NULL
-);
-CREATE INDEX timers_by_time ON timers (next_at);
-CREATE INDEX timers_by_task ON timers (task) WHERE task IS NOT NULL;
 """

@@ -14,7 +14,7 @@ MAX_OUTPUT = 32 * 1024 * 1024
 _DRAIN = 1  # Seconds. Only a process that has left the group can hold a pipe open for longer.
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     status: int | None  # None if its time ran out.
     output: str
     errors: str
@@ -34,7 +34,7 @@ async def run(
     seconds: float = TIMEOUT,
     keep: int = MAX_OUTPUT,
     stdin: IO[bytes] | int = subprocess.DEVNULL,
-) -> Outcome:
+) -> CommandResult:
     """Keeps the last `keep` bytes of each stream. Raises OSError if it cannot be started."""
     output, errors = bytearray(), bytearray()
 
@@ -57,12 +57,12 @@ async def run(
     async with trio.open_nursery() as readers:
         readers.start_soon(collect, process.stdout, output)
         readers.start_soon(collect, process.stderr, errors)
-        status = await _see_out(process, seconds)
+        status = await _wait_then_kill(process, seconds)
         readers.cancel_scope.deadline = trio.current_time() + _DRAIN
-    return Outcome(status, output.decode(errors="replace"), errors.decode(errors="replace"))
+    return CommandResult(status, output.decode(errors="replace"), errors.decode(errors="replace"))
 
 
-async def _see_out(process: trio.Process, seconds: float) -> int | None:
+async def _wait_then_kill(process: trio.Process, seconds: float) -> int | None:
     try:
         with trio.move_on_after(seconds):
             return await process.wait()

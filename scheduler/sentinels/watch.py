@@ -8,14 +8,14 @@ import trio
 
 from envelope.ports import Clock
 from scheduler.sentinels import notices, registry
-from scheduler.sentinels.notices import Ending
+from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.probe import Evidence, Probe
 from scheduler.sentinels.registry import Sentinel
 
 JITTER = 0.1
 LATE_LOOK = 20  # Seconds for the one look of a sentinel whose time ran out while the node was down.
 SAVE_EVERY = 5  # Seconds. After a crash it sees again what it saw since, which is harmless.
-REST = 0.02  # Seconds between looks at least, however often the bell rings.
+SHORTEST_PAUSE = 0.02  # Seconds between looks at least, however often one is triggered.
 
 _MATCH = "match"  # In memory: an event that still awaits its `--and-file`.
 
@@ -23,18 +23,18 @@ _MATCH = "match"  # In memory: an event that still awaits its `--and-file`.
 class Watch:
     def __init__(self, sentinel: Sentinel, probe: Probe[Any], clock: Clock) -> None:
         self._sentinel, self._probe, self._clock = sentinel, probe, clock
-        self._bell = trio.Event()
+        self._triggered = trio.Event()
         self._saved, self._next_save = (json.dumps(probe.memory), sentinel.seen), 0.0
         typed = sentinel.terms.and_file
-        self._confirmation = probe.around.reach.spot(typed) if typed else None
+        self._confirmation = probe.context.reach.spot(typed) if typed else None
         probe.seen = sentinel.seen
 
-    async def keep(self) -> Ending:
+    async def run(self) -> SentinelEnd:
         async with trio.open_nursery() as listeners:
-            listeners.start_soon(self._probe.listen, self._ring)
+            listeners.start_soon(self._probe.listen, self._trigger)
             if self._confirmation:
                 listeners.start_soon(
-                    self._probe.around.files.follow, self._confirmation, self._ring
+                    self._probe.context.files.follow, self._confirmation, self._trigger
                 )
             evidence = await self._wait()
             listeners.cancel_scope.cancel()
@@ -49,7 +49,7 @@ class Watch:
         while True:
             # The look after a restart or a sleep counts, even when the time has run out.
             late = clock.now() - deadline > 1
-            self._bell = trio.Event()
+            self._triggered = trio.Event()
             with clock.timeout_at(clock.now() + LATE_LOOK if late else deadline + 1):
                 if evidence := await self._look():
                     return evidence
@@ -57,10 +57,10 @@ class Watch:
                 return None
             if trio.current_time() >= self._next_save:
                 await self._save()
-            await trio.sleep(min(REST, every))
+            await trio.sleep(min(SHORTEST_PAUSE, every))
             pause = every * random.uniform(1 - JITTER, 1 + JITTER)
             with clock.timeout_after(min(pause, deadline - clock.now())):
-                await self._bell.wait()
+                await self._triggered.wait()
 
     async def _look(self) -> Evidence | None:
         probe = self._probe
@@ -79,9 +79,9 @@ class Watch:
     async def _save(self) -> None:
         state = (json.dumps(self._probe.memory), self._probe.seen)
         if state != self._saved:
-            store = self._probe.around.store
+            store = self._probe.context.store
             await store.insist(lambda tx: registry.save(tx, self._sentinel.id, *state))
             self._saved, self._next_save = state, trio.current_time() + SAVE_EVERY
 
-    def _ring(self) -> None:
-        self._bell.set()
+    def _trigger(self) -> None:
+        self._triggered.set()

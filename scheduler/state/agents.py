@@ -147,7 +147,7 @@ def put(tx: Transaction, address: str, role: str | None, runner: str, declared: 
 
 
 def move(tx: Transaction, agent: Agent, state: str, error: str | None = None) -> Agent:
-    """Begin a new spell, even in the same state. Any alarm is off."""
+    """`since` starts again, even in the same state. Any alarm is cleared."""
     assert state == agent.state or state in MOVES[agent.state], (agent.state, state)
     tx.db.execute(
         f"""UPDATE agents

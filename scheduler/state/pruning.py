@@ -13,7 +13,7 @@ _GIVEN = "(SELECT value FROM json_each(?))"
 
 
 class Ended(NamedTuple):
-    """An activation or a sentinel that has had its time."""
+    """An activation or a sentinel that is old enough to remove."""
 
     number: int
     id: str

@@ -9,7 +9,7 @@ from sqlite3 import Connection
 
 from envelope.address import split_local_part
 from scheduler.config.agent_spec import TASKS
-from scheduler.runners.docker.places import own_places
+from scheduler.runners.docker.places import own_mounts
 from scheduler.sentinels import registry
 
 
@@ -23,5 +23,5 @@ def resume(db: Connection) -> None:
 def task_folders(db: Connection, home: Path) -> Iterator[Path]:
     """Where the open tasks' workers are to write their DONE."""
     for run in registry.open_tasks(db):
-        places = own_places(home, *split_local_part(run.owner))
-        yield next(place.host for place in places if place.container == TASKS) / run.id
+        binds = own_mounts(home, *split_local_part(run.owner))
+        yield next(bind.host for bind in binds if bind.container == TASKS) / run.id

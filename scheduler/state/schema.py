@@ -1,6 +1,7 @@
 """The tables of `scheduler`, as the first migration makes them."""
 
-from scheduler.sentinels import schema
+import scheduler.sentinels.schema
+import scheduler.timers.schema
 
 _OWN = """
 CREATE TABLE projects (
@@ -126,4 +127,4 @@ CREATE TABLE monitor_sends (
 ) WITHOUT ROWID;
 """
 
-TABLES = _OWN + schema.TABLES
+TABLES = _OWN + scheduler.sentinels.schema.TABLES + scheduler.timers.schema.TABLES

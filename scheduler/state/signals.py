@@ -11,7 +11,6 @@ from typing import NamedTuple
 import ulid
 
 from envelope.address import DEFAULT_PROJECT
-from envelope.message import Chain
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from scheduler.state import agents
@@ -20,7 +19,7 @@ MESSAGE = "message.created"
 
 # A signal's stage is finer than the status that users see.
 PENDING = "pending"
-DEFERRED = "riding"  # Its activation failed. It joins the next, but does not start one.
+DEFERRED = "riding"  # As stored. Its activation failed: it joins the next, but starts none.
 OUT = "out"  # With an activation, or leased to a reader.
 DONE = "done"
 CLOSED = "closed"  # It had no target, or was given up.
@@ -75,10 +74,6 @@ class Signal(NamedTuple):
         """Made on demand: most signals are never shown, and a stored id would need an index."""
         return ulid.from_int(int(self.created_at * 1000) << 80 | self.number).str
 
-    @property
-    def chain(self) -> Chain | None:
-        return Chain(self.chain_root, self.chain_depth or 0) if self.chain_root else None
-
 
 _SELECT = f"SELECT {', '.join(Signal._fields)} FROM signals"
 _INTO = f"signals ({', '.join(NewSignal._fields)}, stage, created_at)"
@@ -93,6 +88,10 @@ def topic(agent: str) -> str:
 def weight(json_text: str | None) -> int:
     """What structured data adds to a signal's size: a frame limits maps and arrays, too."""
     return 4 * len(json_text or "")
+
+
+def messages_of(some: Sequence[Signal]) -> list[int]:
+    return [each.message for each in some if each.message]
 
 
 def add(tx: Transaction, signals: Sequence[NewSignal]) -> None:
@@ -122,7 +121,7 @@ def hand_out(
 
 
 def in_stage(db: Connection, agent: str, stage: str, after: Sequence[int] = ()) -> Iterator[Signal]:
-    """An agent's pending or riding signals, by priority and then age. Read as they are taken."""
+    """An agent's pending or deferred signals, by priority and then age. Read as they are taken."""
     clause = f"""WHERE {_WAITING} AND target = ? AND stage = ? AND (priority, number) > (?, ?)
                  ORDER BY priority, number"""
     return _select(db, clause, agent, stage, *(after or (-1, 0)))

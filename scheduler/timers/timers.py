@@ -177,9 +177,9 @@ def _beat(tx: Transaction, mailer: Mailer, timer: Timer) -> Draft:
     if timer.task:
         task, agent = mailer.load(tx.db, [timer.task])[timer.task], agents.get(tx.db, timer.owner)
         status = agent.status.status if agent else "the operator"
-        spell = f", for {show_duration(tx.now - agent.since)} now" if agent else ""
+        duration = f", for {show_duration(tx.now - agent.since)} now" if agent else ""
         facts |= {"task": task.id, "worker": task.destination, "workerStatus": status}
-        body = f"The task {task.id} is not finished. {task.destination} is {status}{spell}."
+        body = f"The task {task.id} is not finished. {task.destination} is {status}{duration}."
         draft = draft._replace(body=body, answers=task)
     return draft._replace(data=json.dumps(facts))
 

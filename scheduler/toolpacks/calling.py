@@ -29,17 +29,17 @@ async def call(
     function: str,
     arguments: Mapping[str, Any],
 ) -> Any:
-    name, text = f"{pack.source.name}.{function}", _as_text(arguments)
+    name, text = f"{pack.file.name}.{function}", _as_text(arguments)
     await pack.settled.wait()
     if function not in pack.contents.tools:
         raise MeshpostError(pack.error) if pack.error else no_such_tool(name)
 
     async def settle(answer: Answer) -> None:
         if answer.fault == "raised":
-            log.warning("%s: %s failed: %s", pack.source.label, function, answer.error)
+            log.warning("%s: %s failed: %s", pack.file.label, function, answer.error)
         hooks.refresh()
         try:
-            await store(pack.source.project, actor, answer)
+            await store(pack.file.project, actor, answer)
         except MeshpostError as error:
             raise MeshpostError(f"{name} ran, but its signals were refused. {error}") from None
 

@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 class Hooks:
     def __init__(self) -> None:
         self._paces: dict[str, Pace] = {}
-        self._bell = trio.Event()
+        self._changed = trio.Event()
 
     def ticked(self) -> None:
         for pace in self._paces.values():
             pace.ticked = True
-        self._bell.set()
+        self._changed.set()
 
     def refresh(self) -> None:
         """The pack itself may have changed, so call each hook even if no agent has."""
@@ -33,21 +33,23 @@ class Hooks:
             pace.seen = None
         self.ticked()
 
-    def forgive(self) -> None:
+    def reset(self) -> None:
         self._paces = {}
 
-    async def run(self, pack: Pack, clock: Clock, look: Callable[[], View], settle: Settle) -> None:
+    async def run(
+        self, pack: Pack, clock: Clock, view_of: Callable[[], View], settle: Settle
+    ) -> None:
         while True:
-            self._bell = trio.Event()
+            self._changed = trio.Event()
             self._paces = {name: self._paces.get(name) or Pace() for name in pack.contents.hooks}
             for name, pace in self._paces.items():
                 if pace.due > trio.current_time():
                     continue
-                if pace.wants(view := look(), trio.current_time()) and view:
+                if pace.wants(view := view_of(), trio.current_time()) and view:
                     request = Request(function=name, now=clock.now(), agents=view[1])
                     await _call(pack, request, pace, settle)
             with trio.move_on_at(min((pace.due for pace in self._paces.values()), default=NEVER)):
-                await self._bell.wait()
+                await self._changed.wait()
 
 
 async def _call(pack: Pack, request: Request, pace: Pace, settle: Settle) -> None:
@@ -57,6 +59,6 @@ async def _call(pack: Pack, request: Request, pace: Pace, settle: Settle) -> Non
             raise MeshpostError(answer.error)
     except MeshpostError as error:
         pace.failed(trio.current_time())
-        log.warning("%s: the hook %s failed: %s", pack.source.label, request.function, error)
+        log.warning("%s: the hook %s failed: %s", pack.file.label, request.function, error)
     else:
         pace.returned(trio.current_time(), bool(answer.signals), answer.again)

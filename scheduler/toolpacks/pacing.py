@@ -7,7 +7,7 @@ from envelope.ports import NEVER
 
 GAP = 0.1  # Seconds between two calls of a hook. Ticks within it are merged.
 SOONEST_AGAIN = 1
-# A signal wakes an agent, which is a change, which calls the hook: so those calls are rationed.
+# A signal wakes an agent, which is a change, which calls the hook: so those calls are rate-limited.
 SIGNAL_BURST, SIGNAL_EVERY = 10, 5
 RETRY = Backoff(first=1, factor=2, cap=300)
 

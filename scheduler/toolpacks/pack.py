@@ -9,7 +9,7 @@ import trio
 
 from envelope.backoff import Backoff
 from meshpost.errors import MeshpostError, Refused
-from scheduler.toolpacks.process import Broken, Printout, Process, Source
+from scheduler.toolpacks.process import PackFile, Printout, Process, WorkerFailed
 from scheduler.toolpacks.wire import Answer, Contents, Request
 
 LOAD_TIMEOUT = 20
@@ -36,15 +36,15 @@ class _Job:
 
 
 class Pack:
-    def __init__(self, source: Source, on_load: Callable[[], None]) -> None:
-        self.source, self._on_load = source, on_load
+    def __init__(self, file: PackFile, on_load: Callable[[], None]) -> None:
+        self.file, self._on_load = file, on_load
         self.contents = Contents()
         self.error: str | None = None  # Why it takes no calls now.
         self.settled = trio.Event()  # Its file has been loaded, or has failed to.
         self._jobs: deque[_Job] = deque()
         self._current: _Job | None = None
-        self._printout = Printout(source.label)
-        self._bell = trio.Event()
+        self._printout = Printout(file.label)
+        self._changed = trio.Event()
         self._loading = trio.CancelScope()
         self._stale, self._failures = False, 0
 
@@ -52,9 +52,9 @@ class Pack:
         if self.error:
             raise MeshpostError(self.error)
         if len(self._jobs) >= MAX_WAITING:
-            raise Refused(f"{MAX_WAITING} calls are waiting for {self.source.name}. Try later.")
+            raise Refused(f"{MAX_WAITING} calls are waiting for {self.file.name}. Try later.")
         self._jobs.append(job := _Job(request, settle))
-        self._ring()
+        self._note_change()
         try:
             await job.done.wait()
         finally:
@@ -70,50 +70,50 @@ class Pack:
         if self.settled.is_set():
             self.settled = trio.Event()
         self._loading.cancel()
-        self._ring()
+        self._note_change()
 
     async def run(self) -> None:
         try:
             while True:
                 self._stale = False
-                if why := await self._live():
+                if why := await self._run_process():
                     await self._pause(why)
         finally:
-            self._close(f"The toolpack {self.source.name} was removed.")
+            self._close(f"The toolpack {self.file.name} was removed.")
 
-    async def _live(self) -> str | None:
+    async def _run_process(self) -> str | None:
         """One process, from start to end. Returns what went wrong."""
-        process, why, born = Process(self.source, self._printout, self._ring), None, None
+        process, why, loaded_at = Process(self.file, self._printout, self._note_change), None, None
         async with trio.open_nursery() as tasks:
             try:
                 with trio.CancelScope() as self._loading:
                     await self._load(process, tasks)
-                born = trio.current_time()
+                loaded_at = trio.current_time()
                 await self._serve(process)
-            except Broken as error:
+            except WorkerFailed as error:
                 why = str(error)
             except Exception:
-                log.exception("%s met a fault in meshpost", self.source.label)
+                log.exception("%s met a fault in meshpost", self.file.label)
                 why = "met a fault in meshpost. See node.log."
             finally:
                 await process.end()
                 tasks.cancel_scope.cancel()
-        if born is None:
+        if loaded_at is None:
             self.contents = Contents()
-        elif trio.current_time() - born > STEADY:
+        elif trio.current_time() - loaded_at > STEADY:
             self._failures = 0
         return why
 
     async def _load(self, process: Process, tasks: trio.Nursery) -> None:
         try:
-            if not self.source.path.is_file():
-                raise Broken("is not a file. Check its path under toolpacks.")
+            if not self.file.path.is_file():
+                raise WorkerFailed("is not a file. Check its path under toolpacks.")
             await process.start(tasks)
             answer = await process.ask(None, LOAD_TIMEOUT)
         except OSError as error:
-            raise Broken(f"cannot be read: {error.strerror}.") from None
+            raise WorkerFailed(f"cannot be read: {error.strerror}.") from None
         if answer.fault:
-            raise Broken(f"cannot be loaded. {answer.error}")
+            raise WorkerFailed(f"cannot be loaded. {answer.error}")
         if not self._stale:
             self.contents, self.error = answer.contents, None
             self.settled.set()
@@ -123,11 +123,11 @@ class Pack:
         while not self._stale:
             process.check()
             if not self._jobs:
-                self._bell = trio.Event()
-                await self._bell.wait()
+                self._changed = trio.Event()
+                await self._changed.wait()
                 continue
             job = self._current = self._jobs.popleft()
-            name = f"{self.source.name}.{job.request.function}"
+            name = f"{self.file.name}.{job.request.function}"
             tool = self.contents.tools.get(job.request.function)
             is_call = bool(job.request.agent)
             hook_timeout = self.contents.hooks.get(job.request.function)
@@ -140,14 +140,14 @@ class Pack:
                     self._failures = 0
                 await job.settle(answer)
                 job.finish(answer)
-            except Broken as error:
+            except WorkerFailed as error:
                 job.finish(MeshpostError(f"{name} {error} Its toolpack will be started again."))
-                raise Broken(f"was in {job.request.function}, and {error}") from None
+                raise WorkerFailed(f"was in {job.request.function}, and {error}") from None
             except MeshpostError as error:
                 job.finish(error)
 
     async def _pause(self, why: str) -> None:
-        error = f"The toolpack {self.source.path} {why}"
+        error = f"The toolpack {self.file.path} {why}"
         if error != self.error:
             log.warning("%s", error)
         self._abandon_current(error)
@@ -161,8 +161,8 @@ class Pack:
             self._close(error)
         with trio.move_on_after(pause):
             while not self._stale:
-                self._bell = trio.Event()
-                await self._bell.wait()
+                self._changed = trio.Event()
+                await self._changed.wait()
 
     def _close(self, error: str) -> None:
         self.error = error
@@ -176,5 +176,5 @@ class Pack:
             self._current.finish(MeshpostError(error))
         self._current = None
 
-    def _ring(self) -> None:
-        self._bell.set()
+    def _note_change(self) -> None:
+        self._changed.set()

@@ -1,4 +1,4 @@
-"""All of a node's toolpacks, kept in line with its projects."""
+"""Starts and ends a node's toolpacks as its projects change, and routes calls to them."""
 
 import logging
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from scheduler.toolpacks import calling, naming
 from scheduler.toolpacks.authoring import Agent
 from scheduler.toolpacks.hooks import Hooks, View
 from scheduler.toolpacks.pack import Pack
-from scheduler.toolpacks.process import Source
+from scheduler.toolpacks.process import PackFile
 from scheduler.toolpacks.wire import Answer, Tool
 
 MAX_PACKS = 100  # On a node. Each is a process.
@@ -29,13 +29,13 @@ LOAD_TIMEOUT = 10  # Seconds for which a listing waits for packs that are loadin
 log = logging.getLogger(__name__)
 
 
-class Standing(NamedTuple):
+class PackStatus(NamedTuple):
     project: str
     path: Path
     error: str | None
 
 
-class _Entry(NamedTuple):
+class _RunningPack(NamedTuple):
     pack: Pack
     hooks: Hooks
     scope: trio.CancelScope
@@ -47,16 +47,16 @@ class ToolpackPool:
     ) -> None:
         self._store, self._clock, self._context = store, clock, context
         self._supervisor, self._home = supervisor, home.absolute()
-        self._entries: dict[str, dict[Path, _Entry]] = {}
-        self._unfit: list[Standing] = []
+        self._entries: dict[str, dict[Path, _RunningPack]] = {}
+        self._rejected: list[PackStatus] = []
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         def follow(tx: Transaction) -> float:
-            tx.after_commit(self._arrange)
+            tx.after_commit(self._reconcile)
             return NEVER
 
         async with trio.open_nursery() as self._tasks:
-            self._arrange()
+            self._reconcile()
             task_status.started()
             await self._store.tend([projects.CHANGED], follow)
 
@@ -66,22 +66,22 @@ class ToolpackPool:
 
     def reload(self, project: str | None = None) -> None:
         for entry in self._of(project):
-            entry.hooks.forgive()
+            entry.hooks.reset()
             entry.pack.reload()
 
-    async def standings(self, project: str | None = None) -> list[Standing]:
+    async def standings(self, project: str | None = None) -> list[PackStatus]:
         await self._loaded(project)
-        found = [each for each in self._unfit if project in (None, each.project)]
+        found = [each for each in self._rejected if project in (None, each.project)]
         for pack, _, _ in self._of(project):
-            slow = f"The toolpack {pack.source.path} is still loading."
+            slow = f"The toolpack {pack.file.path} is still loading."
             error = pack.error if pack.settled.is_set() else slow
-            found.append(Standing(pack.source.project, pack.source.path, error))
+            found.append(PackStatus(pack.file.project, pack.file.path, error))
         return sorted(found)
 
     async def tools(self, project: str) -> dict[str, Tool]:
         await self._loaded(project)
         return {
-            f"{pack.source.name}.{name}": tool
+            f"{pack.file.name}.{name}": tool
             for pack, _, _ in self._of(project)
             for name, tool in pack.contents.tools.items()
         }
@@ -91,15 +91,15 @@ class ToolpackPool:
     ) -> Any:
         """The allow-list is for the caller to check."""
         pack_name, _, function = name.partition(".")
-        entry = next((e for e in self._of(project) if e.pack.source.name == pack_name), None)
+        entry = next((e for e in self._of(project) if e.pack.file.name == pack_name), None)
         if entry is None:
-            for each in self._unfit:
+            for each in self._rejected:
                 if (each.project, each.path.stem.lower()) == (project, pack_name):
                     raise MeshpostError(each.error)
             raise calling.no_such_tool(name)
         return await calling.call(entry.pack, entry.hooks, self._record, actor, function, arguments)
 
-    def _of(self, project: str | None) -> list[_Entry]:
+    def _of(self, project: str | None) -> list[_RunningPack]:
         names = self._entries if project is None else [project]
         return [entry for name in names for entry in self._entries.get(name, {}).values()]
 
@@ -112,7 +112,7 @@ class ToolpackPool:
             for entry in self._of(project):
                 await entry.pack.settled.wait()
 
-    def _arrange(self) -> None:
+    def _reconcile(self) -> None:
         db = self._store.db
         wanted = {
             (project.name, path): fault
@@ -126,35 +126,35 @@ class ToolpackPool:
                 entries.pop(path).scope.cancel()
             if not entries:
                 del self._entries[name]
-        known, self._unfit, room = set(self._unfit), [], MAX_PACKS - len(self._of(None))
+        known, self._rejected, room = set(self._rejected), [], MAX_PACKS - len(self._of(None))
         for (name, path), fault in wanted.items():
             if path in self._entries.get(name, ()):
                 continue
             if fault or room <= 0:
                 full = f"The toolpack {path} is past the {MAX_PACKS} that a node runs. Join some."
-                self._unfit.append(Standing(name, path, fault or full))
-                if self._unfit[-1] not in known:
+                self._rejected.append(PackStatus(name, path, fault or full))
+                if self._rejected[-1] not in known:
                     log.warning("%s", fault or full)
                 continue
             hooks, room = Hooks(), room - 1
-            pack = Pack(Source(name, path, self._home), hooks.refresh)
-            entry = _Entry(pack, hooks, trio.CancelScope())
+            pack = Pack(PackFile(name, path, self._home), hooks.refresh)
+            entry = _RunningPack(pack, hooks, trio.CancelScope())
             self._entries.setdefault(name, {})[path] = entry
-            self._tasks.start_soon(self._keep, entry)
+            self._tasks.start_soon(self._run_pack, entry)
 
-    async def _keep(self, entry: _Entry) -> None:
-        source = entry.pack.source
-        settle = partial(self._record, source.project, Actor(f"toolpack:{source.name}"))
-        look = partial(self._look, source.project)
+    async def _run_pack(self, entry: _RunningPack) -> None:
+        file = entry.pack.file
+        settle = partial(self._record, file.project, Actor(f"toolpack:{file.name}"))
+        view_of = partial(self._view, file.project)
         try:
             with entry.scope:
                 async with trio.open_nursery() as tasks:
                     tasks.start_soon(entry.pack.run)
-                    await entry.hooks.run(entry.pack, self._clock, look, settle)
+                    await entry.hooks.run(entry.pack, self._clock, view_of, settle)
         except Exception:
-            log.exception("%s met a fault in meshpost", source.label)
+            log.exception("%s met a fault in meshpost", file.label)
 
-    def _look(self, name: str) -> View:
+    def _view(self, name: str) -> View:
         project = projects.get(self._store.db, name)
         if project is None or project.state != projects.RUNNING:
             return None

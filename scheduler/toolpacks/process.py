@@ -30,11 +30,11 @@ _WORKER = (sys.executable, "-P", "-B", "-u", "-m", "scheduler.toolpacks.worker")
 log = logging.getLogger(__name__)
 
 
-class Broken(MeshpostError):
+class WorkerFailed(MeshpostError):
     """The process is of no more use. The text ends a sentence that starts with its name."""
 
 
-class Source(NamedTuple):
+class PackFile(NamedTuple):
     project: str
     path: Path
     home: Path
@@ -73,15 +73,15 @@ class Printout:
 class Process:
     """It must be ended, even if it did not start."""
 
-    def __init__(self, source: Source, printout: Printout, on_exit: Callable[[], None]) -> None:
-        self._source, self._printout, self._on_exit = source, printout, on_exit
+    def __init__(self, file: PackFile, printout: Printout, on_exit: Callable[[], None]) -> None:
+        self._file, self._printout, self._on_exit = file, printout, on_exit
         self._process: trio.Process | None = None
         self._reader = FrameReader()
         self._killed = False
 
     async def start(self, tasks: trio.Nursery) -> None:
-        project, path, home = self._source
-        folder = home / "toolpacks" / project / self._source.name
+        project, path, home = self._file
+        folder = home / "toolpacks" / project / self._file.name
         try:
             ours, theirs = socket.socketpair()
             with ours, theirs:
@@ -94,9 +94,9 @@ class Process:
                     env=inherited() | {"MESHPOST_HOME": str(home)},
                     start_new_session=True,
                 )
-                self._line = trio.SocketStream(trio.socket.socket(fileno=ours.detach()))
+                self._socket = trio.SocketStream(trio.socket.socket(fileno=ours.detach()))
         except (OSError, ValueError) as error:
-            raise Broken(f"could not start: {error}.") from None
+            raise WorkerFailed(f"could not start: {error}.") from None
         tasks.start_soon(self._drain, self._process)
         tasks.start_soon(self._watch, self._process)
 
@@ -105,29 +105,29 @@ class Process:
         with trio.move_on_after(seconds):
             try:
                 if request:
-                    await self._line.send_all(packed(request))
+                    await self._socket.send_all(packed(request))
                 while (fields := self._reader.pop()) is None:
-                    if not (data := await self._line.receive_some()):
+                    if not (data := await self._socket.receive_some()):
                         raise trio.BrokenResourceError
                     self._reader.feed(data)
                 return Answer.model_validate_json(fields.need("json", str))
             except (BadInput, ValidationError):
-                raise Broken("gave an answer that the node cannot read.") from None
+                raise WorkerFailed("gave an answer that the node cannot read.") from None
             except trio.BrokenResourceError:
                 await self._process.wait()
                 self.check()
-        raise Broken(f"timed out after {show_duration(seconds)}.")
+        raise WorkerFailed(f"timed out after {show_duration(seconds)}.")
 
     def check(self) -> None:
         if self._process and (status := self._process.returncode) is not None:
             how = f"exited with status {status}" if status >= 0 else f"died of signal {-status}"
-            raise Broken(f"{how}.")
+            raise WorkerFailed(f"{how}.")
 
     async def end(self) -> None:
         if process := self._process:
             self._kill(process)
             with trio.move_on_after(REAP_WAIT, shield=True):
-                for stream in (self._line, process.stdin, process.stdout):
+                for stream in (self._socket, process.stdin, process.stdout):
                     assert stream
                     await stream.aclose()
                 await process.wait()

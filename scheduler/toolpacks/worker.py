@@ -15,36 +15,36 @@ from scheduler.toolpacks.wire import Answer, Request, packed
 _READ_SIZE = 65_536
 
 
-def serve(line: socket.socket, path: Path, project: str, folder: Path) -> None:
-    line.set_inheritable(False)
-    _end_with_the_node(line)
+def serve(connection: socket.socket, path: Path, project: str, folder: Path) -> None:
+    connection.set_inheritable(False)
+    _end_with_the_node(connection)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         functions = Functions(vars(_load(path)), path, project, folder)
-        line.sendall(packed(Answer(contents=functions.contents)))
+        connection.sendall(packed(Answer(contents=functions.contents)))
     except Exception as error:
-        line.sendall(packed(failure(error, path)))
-        line.recv(1)  # The node ends this process, once it has read why.
+        connection.sendall(packed(failure(error, path)))
+        connection.recv(1)  # The node ends this process, once it has read why.
         return
     reader = FrameReader()
-    while data := line.recv(_READ_SIZE):
+    while data := connection.recv(_READ_SIZE):
         reader.feed(data)
         while (fields := reader.pop()) is not None:
             answer = functions.answer(Request.model_validate_json(fields.need("json", str)))
             try:
-                line.sendall(packed(answer))
+                connection.sendall(packed(answer))
             except (BadInput, ValueError) as error:
-                line.sendall(packed(failure(error, path)))
+                connection.sendall(packed(failure(error, path)))
 
 
-def _end_with_the_node(line: socket.socket) -> None:
+def _end_with_the_node(connection: socket.socket) -> None:
     """Stdin is a pipe that only the node holds, so it ends however the node does.
 
     A process watches it: a thread would never run while the pack is stuck in C code.
     """
     if os.fork() == 0:
         try:
-            line.close()
+            connection.close()
             os.read(0, 1)
         finally:
             os.killpg(0, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""The end of an activation: what becomes of its signals, its output and its agent."""
+"""The end of an activation or a signal: what becomes of the mail, the output and the agent."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from scheduler.runners.runner import Outcome
 from scheduler.state import activations, agents, history, projects, signals
 from scheduler.state.activations import CANCELLED, COMPLETED, FAILED, Activation
 from scheduler.state.signals import Signal
-from scheduler.waking import nudges, settling
+from scheduler.waking import nudges
 
 MAX_FAILURES = 3  # Of one signal, before it is given up.
 
@@ -40,13 +40,13 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
         history.append(tx, activation.agent, activation.id, history.ERROR, error)
         _keep_for_next_time(tx, mailer, activation.agent, had, error)
     elif state == COMPLETED:
-        settling.finish(tx, mailer, had)
+        settle(tx, mailer, had)
         deferred = list(signals.in_stage(tx.db, activation.agent, signals.DEFERRED))
         signals.move(tx, deferred, signals.PENDING)
         if outcome and outcome.stdout.strip():
             useful |= _reply(tx, mailer, activation, had, outcome.stdout)
     elif activation.ending == activations.INTERRUPTED and activation.handle is not None:
-        settling.finish(tx, mailer, had)
+        settle(tx, mailer, had)
     elif activation.ending == activations.INTERRUPTED:
         # Its runner had yet to start, so the agent has seen none of it (G3).
         signals.move(tx, had, signals.PENDING)
@@ -74,20 +74,38 @@ def _keep_for_next_time(
     for failures in range(1, MAX_FAILURES + 1):
         some = [e for e in had if e.failures + 1 == failures and e.kind not in nudges.KINDS]
         if failures == MAX_FAILURES:
-            settling.give_up(tx, mailer, some, f"{agent} failed on it {failures} times. {error}")
+            give_up(tx, mailer, some, f"{agent} failed on it {failures} times. {error}")
         else:
             signals.move(tx, some, signals.DEFERRED, failed=True)
             reason = f"{agent} failed on it (attempt {failures} of {MAX_FAILURES}). {error}"
-            mailer.tell_of_attempt(tx, settling.messages_of(some), reason)
+            mailer.tell_of_attempt(tx, signals.messages_of(some), reason)
 
 
 def _reply(
     tx: Transaction, mailer: Mailer, activation: Activation, had: Sequence[Signal], stdout: str
 ) -> bool:
     history.append(tx, activation.agent, activation.id, history.REPLY, stdout)
-    messages = mailer.load(tx.db, settling.messages_of(had)).values()
+    messages = mailer.load(tx.db, signals.messages_of(had)).values()
     asked = [each for each in messages if each.kind == MESSAGE and not each.automatic]
     for message in asked:
         draft = Draft(activation.agent, None, stdout, answers=message, automatic=True)
         mailer.notify(tx, draft._replace(chain=activation.chain, activation=activation.id))
     return bool(asked)
+
+
+def settle(
+    tx: Transaction, mailer: Mailer, had: Sequence[Signal], stage: str = signals.DONE
+) -> None:
+    """A post to a channel is read once no member is still to have it."""
+    signals.move(tx, had, stage)
+    posts = [each.message for each in had if each.message and each.channel]
+    open_posts = {each.message for each in signals.unfinished(tx.db, posts)} if posts else set()
+    mailer.mark_read(
+        tx, [number for number in signals.messages_of(had) if number not in open_posts]
+    )
+    tx.touch(TICK)
+
+
+def give_up(tx: Transaction, mailer: Mailer, lost: Sequence[Signal], reason: str) -> None:
+    signals.move(tx, lost, signals.CLOSED)
+    mailer.mark_failed(tx, signals.messages_of(lost), reason)

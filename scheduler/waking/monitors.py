@@ -18,25 +18,25 @@ _WATCHES = {QUIET: status.IDLE, FAILED: status.FAILED}
 
 
 class LastSend(NamedTuple):
-    spell: float
+    since: float  # When the agent entered the state that it was about.
     sends: int
     at: float
 
 
 def next_send(rule: MonitorRule, seen: Sighting, last: LastSend | None) -> float:
-    if last and last.spell == seen.status.since:
+    if last and last.since == seen.status.since:
         return last.at + rule.repeat_delay_ms / 1000
     return seen.status.since - seen.skew + rule.initial_delay_ms / 1000
 
 
-def run(tx: Transaction, mailer: Mailer, project: str, monitor: Monitor, spell: str) -> float:
+def run(tx: Transaction, mailer: Mailer, project: str, monitor: Monitor, state: str) -> float:
     """Send what is due. Returns when the next message will be."""
     rules = [rule for rule in monitor.rules if rule.enabled] if monitor.enabled else []
-    return min((_run_rule(tx, mailer, project, rule, spell) for rule in rules), default=NEVER)
+    return min((_run_rule(tx, mailer, project, rule, state) for rule in rules), default=NEVER)
 
 
 def _run_rule(
-    tx: Transaction, mailer: Mailer, project: str, rule: MonitorRule, spell: str
+    tx: Transaction, mailer: Mailer, project: str, rule: MonitorRule, state: str
 ) -> float:
     address = Address.parse(rule.agent)
     local, facts = address.local_part(project), {}
@@ -46,16 +46,16 @@ def _run_rule(
         seen, facts = Sighting(agent.status, 0), nudges.values(agent, tx.now)
     else:
         seen = None
-    if seen is None or seen.status.status != _WATCHES[spell]:
+    if seen is None or seen.status.status != _WATCHES[state]:
         return NEVER
-    key = f"{project} {spell} {rule.agent} {rule.id}"
+    key = f"{project} {state} {rule.agent} {rule.id}"
     last = _last_send(tx.db, key)
     if (due := next_send(rule, seen, last)) > tx.now:
         return due
 
     started = seen.status.since
-    attempt = last.sends + 1 if last and last.spell == started else 1
-    facts |= nudges.spell_values(spell, started - seen.skew, tx.now) | {
+    attempt = last.sends + 1 if last and last.since == started else 1
+    facts |= nudges.duration_values(state, started - seen.skew, tx.now) | {
         "project": project,
         "agent": rule.agent,
         "recipient": rule.recipient,
@@ -70,8 +70,8 @@ def _run_rule(
     tx.db.execute(
         "INSERT OR REPLACE INTO monitor_sends VALUES (?, ?, ?, ?)", (key, started, attempt, tx.now)
     )
-    since = facts[f"{spell}Since"]
-    tx.log(f"monitor.{spell}", subject=rule.agent, rule=rule.id, since=since, attempt=attempt)
+    since = facts[f"{state}Since"]
+    tx.log(f"monitor.{state}", subject=rule.agent, rule=rule.id, since=since, attempt=attempt)
     return tx.now + rule.repeat_delay_ms / 1000
 
 

@@ -63,8 +63,10 @@ def signal(kind: str, agent: Agent, priority: int, text: str, **facts: Any) -> N
 
 def values(agent: Agent, now: float) -> dict[str, object]:
     """What a template can say about an agent on this node."""
-    spell = spell_values("failed" if agent.state == agents.FAILED else "quiet", agent.since, now)
-    return spell | {
+    durations = duration_values(
+        "failed" if agent.state == agents.FAILED else "quiet", agent.since, now
+    )
+    return durations | {
         "project": agent.project,
         "agent": agent.name,
         "recipient": agent.name,
@@ -74,13 +76,13 @@ def values(agent: Agent, now: float) -> dict[str, object]:
     }
 
 
-def spell_values(spell: str, since: float, now: float) -> dict[str, object]:
+def duration_values(state: str, since: float, now: float) -> dict[str, object]:
     milliseconds = round(max(now - since, 0) * 1000)
     return {
         "now": show_time(now),
-        f"{spell}Ms": milliseconds,
-        f"{spell}Minutes": milliseconds // (MINUTE * 1000),
-        f"{spell}Since": show_time(since),
+        f"{state}Ms": milliseconds,
+        f"{state}Minutes": milliseconds // (MINUTE * 1000),
+        f"{state}Since": show_time(since),
     }
 
 

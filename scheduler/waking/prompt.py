@@ -46,7 +46,7 @@ _TOOLS = (
 )
 
 
-class Setting(NamedTuple):
+class AgentFacts(NamedTuple):
     node: str
     project: str
     name: str
@@ -56,26 +56,26 @@ class Setting(NamedTuple):
     has_toolpacks: bool = False
 
 
-def render(setting: Setting, signals: Sequence[Record], interrupted: Sequence[Record]) -> str:
-    spec = setting.spec
+def render(facts: AgentFacts, signals: Sequence[Record], interrupted: Sequence[Record]) -> str:
+    spec = facts.spec
     role = f", in the role {spec.role}" if spec.role else ""
     parts = [
-        f"You are {setting.name}{role}: an agent of the project {setting.project} on the "
-        f"meshpost node {setting.node}.",
+        f"You are {facts.name}{role}: an agent of the project {facts.project} on the "
+        f"meshpost node {facts.node}.",
         spec.prompt.strip(),
-        setting.task and f"The project's task: {setting.task.strip()}",
-        _colleagues(setting),
+        facts.task and f"The project's task: {facts.task.strip()}",
+        _colleagues(facts),
         "# What woke you",
-        fenced(setting.node, signals),
+        fenced(facts.node, signals),
     ]
     if interrupted:
         parts += [
             "# What was interrupted",
             "A P0 signal cut your last turn short. You were working on the following, which will "
             "not be delivered again. Go back to it only if the P0 allows.",
-            fenced(setting.node, interrupted),
+            fenced(facts.node, interrupted),
         ]
-    return "\n\n".join(filter(None, [*parts, "# How to act", _contract(setting)])) + "\n"
+    return "\n\n".join(filter(None, [*parts, "# How to act", _contract(facts)])) + "\n"
 
 
 def fenced(node: str, signals: Sequence[Record]) -> str:
@@ -126,26 +126,26 @@ def text_of(signal: Record) -> str:
     return json.dumps(payload, ensure_ascii=False)
 
 
-def _colleagues(setting: Setting) -> str | None:
+def _colleagues(facts: AgentFacts) -> str | None:
     names: list[str] = []
-    for name, spec in setting.roster.items():
+    for name, spec in facts.roster.items():
         if len(names) == MAX_COLLEAGUES:
             names.append("and more")
             break
-        if name != setting.name:
+        if name != facts.name:
             names.append(f"{name} ({spec.role})" if spec.role else name)
     return f"With you here: {', '.join(names)}." if names else None
 
 
-def _contract(setting: Setting) -> str:
-    spec = setting.spec
+def _contract(facts: AgentFacts) -> str:
+    spec = facts.spec
     commands = [
         f"- {line}"
         for tool, lines in _COMMANDS.items()
         if tools.allows(spec.tools, tool)
         for line in lines
     ]
-    if setting.has_toolpacks:
+    if facts.has_toolpacks:
         commands.append("- `meshpost tool` lists your project's own tools, and how to call them.")
     lead = "Use these shell commands:"
     if spec.model or spec.client:

@@ -15,7 +15,7 @@ class Claim(NamedTuple):
 
 
 def in_order(claims: Iterable[Claim]) -> list[Claim]:
-    """Newcomers join further back each time, so whoever waits reaches the front."""
+    """`joined` grows for each newcomer, so an agent that waits long enough goes first."""
     return sorted(
         claims, key=lambda c: (not c.interrupted, c.joined + c.priority * AGEING, c.signal)
     )

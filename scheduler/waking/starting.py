@@ -14,11 +14,11 @@ from meshpost.protocol.ids import new_id
 from scheduler import records
 from scheduler.config.stored import Plan
 from scheduler.context import Context
-from scheduler.ports import Mailer, Order
+from scheduler.ports import LaunchRequest, Mailer
 from scheduler.state import activations, agents, history, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
-from scheduler.waking import nudges, prompt, settling
+from scheduler.waking import nudges, prompt
 
 
 def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
@@ -40,7 +40,7 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
         agent = agent._replace(no_effect_nudges=0, failed_nudges=0)
     given = records.as_records(tx.db, mailer, signals.hand_out(tx, chosen, activation))
     interrupted = records.as_records(tx.db, mailer, cut_short or [])
-    setting = prompt.Setting(
+    facts = prompt.AgentFacts(
         mailer.name,
         agent.project,
         agent.name,
@@ -49,7 +49,7 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
         plan.roster,
         bool(plan.spec.toolpacks),
     )
-    text = prompt.render(setting, given, interrupted)
+    text = prompt.render(facts, given, interrupted)
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text
     history.append(tx, agent.address, activation, history.PROMPT, stdin)
     chain, last_signal = _chain(tx.db, mailer, chosen), signals.last_number(tx.db)
@@ -65,8 +65,8 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
         "signals": given,
         "interrupted": interrupted,
     }
-    order = Order(activation, agent.project, agent.address, spec, token, stdin, document)
-    tx.after_commit(partial(context.launcher.launch, order))
+    request = LaunchRequest(activation, agent.project, agent.address, spec, token, stdin, document)
+    tx.after_commit(partial(context.launcher.launch, request))
     return True
 
 
@@ -79,7 +79,7 @@ def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
 
 
 def _chain(db: Connection, mailer: Mailer, causes: Sequence[Signal]) -> Chain | None:
-    """The shortest chain among its causes: one word from a person gives it a fresh start."""
-    chains = [each.next_in_chain for each in mailer.load(db, settling.messages_of(causes)).values()]
-    chains += [each.chain for each in causes if each.chain]
+    """The shortest chain among its causes: a message from a person starts a new one."""
+    chains = [each.next_in_chain for each in mailer.load(db, signals.messages_of(causes)).values()]
+    chains += [Chain(each.chain_root, each.chain_depth or 0) for each in causes if each.chain_root]
     return min(chains, key=lambda chain: chain.depth, default=None)

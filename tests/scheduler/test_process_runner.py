@@ -16,9 +16,9 @@ from meshpost.protocol.ids import new_id
 from meshpost.units import KIB, MIB
 from scheduler.config.spec import AgentSpec
 from scheduler.runners import process
-from scheduler.runners.family import MARKER, handle_of
 from scheduler.runners.output import STDERR_TAIL
 from scheduler.runners.process import ProcessRunner
+from scheduler.runners.process_tree import MARKER, handle_of
 from scheduler.runners.runner import INPUT, LOG, STDIN, Launch
 
 # Each of these writes its pid to the file `child` once it is in place, and then stays.

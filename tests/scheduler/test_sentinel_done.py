@@ -22,8 +22,8 @@ async def node(world):
     return await world.add("alpha")
 
 
-async def watch(node, folder, **terms):
-    armed = await node.call("watch", kind="done", params={"dir": str(folder)}, **terms)
+async def watch(node, folder, **options):
+    armed = await node.call("watch", kind="done", params={"dir": str(folder)}, **options)
     await elapse(0.1)
     return armed
 

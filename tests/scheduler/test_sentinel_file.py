@@ -12,8 +12,8 @@ async def node(world):
     return await world.add("alpha")
 
 
-async def watch(node, path, changed=None, **terms):
-    await node.call("watch", kind="file", params={"path": str(path), "changed": changed}, **terms)
+async def watch(node, path, changed=None, **options):
+    await node.call("watch", kind="file", params={"path": str(path), "changed": changed}, **options)
 
 
 async def heard(node, after=0.2):

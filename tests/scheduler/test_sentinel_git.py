@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from meshpost.errors import BadInput
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 from tests.scheduler.probing import Git, armed
 
 
@@ -69,7 +69,7 @@ async def test_what_is_no_repository_or_no_ref_is_refused(git):
             await armed("git", git.path, repo=".", ref=ref)
     probe = await armed("git", git.path, repo=".")
     shutil.rmtree(git.path)
-    with pytest.raises(Broken, match="cannot read"):
+    with pytest.raises(ProbeFailed, match="cannot read"):
         await probe.look()
     with pytest.raises(BadInput, match="git repository"):
         await armed("git", git.path, repo=".")

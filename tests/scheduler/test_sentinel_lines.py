@@ -8,7 +8,7 @@ import trio
 from meshpost.errors import BadInput
 from scheduler.sentinels import pattern
 from scheduler.sentinels.pattern import Pattern
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 from tests.scheduler.probing import SIGNAL, append, armed
 
 TASKS = [
@@ -79,6 +79,6 @@ async def test_a_costly_pattern_is_given_up_and_other_tasks_run_meanwhile(monkey
             turns.append(await trio.sleep(0.001))
 
     nursery.start_soon(take_turns)
-    with pytest.raises(Broken, match="too costly"):
+    with pytest.raises(ProbeFailed, match="too costly"):
         await Pattern("(a|aa)+$").search(["a" * 80 + "!"])
     assert len(turns) > 5

@@ -55,7 +55,7 @@ async def test_an_end_while_the_node_was_down_matches(node, autojump_clock, job)
 async def test_another_process_with_the_same_number_is_not_waited_for(node, autojump_clock, job):
     await watch(node, job.pid)
     await node.crash()
-    earlier = pid.sight(os.getpid()).start
+    earlier = pid.process_info(os.getpid()).start
     node.db.execute("UPDATE sentinels SET memory = json_set(memory, '$.start', ?)", [earlier])
     await node.start()
     assert await heard(node) == [("sentinel.matched", job.pid)]
@@ -77,4 +77,4 @@ def test_a_name_cannot_pass_for_a_state(tmp_path):
         process.stdin.write(b"echo\n")
         process.stdin.flush()
         process.stdout.readline()
-        assert pid.sight(process.pid)[1:] == ("a) Z (b", False)
+        assert pid.process_info(process.pid)[1:] == ("a) Z (b", False)

@@ -3,7 +3,7 @@
 import pytest
 
 from meshpost.errors import BadInput
-from scheduler.sentinels.probe import Broken
+from scheduler.sentinels.probe import ProbeFailed
 from tests.scheduler.probing import SIGNAL, armed, restarted, tmux_server
 from tests.system.harness import eventually
 
@@ -81,7 +81,7 @@ async def test_it_keeps_to_its_pane_and_ends_when_that_goes_away(tmux):
     eventually(lambda: "DONE" in tmux("capture-pane", "-p", "-t", "work"))
     assert await probe.look() is None
     tmux("kill-pane", "-t", "work:0.0")
-    with pytest.raises(Broken, match="not there"):
+    with pytest.raises(ProbeFailed, match="not there"):
         await probe.look()
 
 
@@ -92,7 +92,7 @@ async def test_a_pane_whose_program_has_ended_gets_a_last_look(tmux):
     tmux("send-keys", "-t", "work", "C-d")
     eventually(lambda: tmux("display", "-p", "-t", "work", "#{pane_dead}").strip() == "1")
     assert await probe.look()
-    with pytest.raises(Broken, match="has ended"):
+    with pytest.raises(ProbeFailed, match="has ended"):
         await in_vain.look()
 
 

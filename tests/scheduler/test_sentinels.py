@@ -1,4 +1,4 @@
-"""The keeping of sentinels, whatever their kind."""
+"""What all sentinels do, whatever their kind."""
 
 import shlex
 

@@ -7,13 +7,13 @@ import pytest
 from meshpost.errors import MeshpostError, Refused
 from scheduler.config.spec import AgentSpec, DockerSpec
 from scheduler.runners.docker.mounting import prepare
-from scheduler.runners.docker.places import places_of
+from scheduler.runners.docker.places import bind_mounts_of
 from scheduler.runners.docker.progress import pull_lines
 from scheduler.runners.runner import Launch
 from scheduler.sentinels.reach import Reach
 
 MOUNTS = {"image": "i", "mounts": ["/srv/code:/workspace/code"]}
-PLACES = places_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
+PLACES = bind_mounts_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
 REACH = Reach("/workspace", {place.container: place.host for place in PLACES})
 
 

@@ -22,8 +22,8 @@ def test_g8_every_sentinel_ends_with_exactly_one_notice_under_sigkill(make_node,
     pair(alpha, beta)
     chance, expected, pm = random.Random(8), {}, alpha.client("pm")
 
-    def arm(end, kind, params, **terms):
-        armed = beta.call("watch", kind=kind, params=params, notify="pm@alpha", **terms)
+    def arm(end, kind, params, **options):
+        armed = beta.call("watch", kind=kind, params=params, notify="pm@alpha", **options)
         expected[armed["id"]] = f"sentinel.{end}"
 
     def arm_one_of_each(folder, jobs):

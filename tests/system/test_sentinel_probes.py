@@ -33,8 +33,8 @@ def pm(alpha, new_agent):
     return alpha.client(new_agent(alpha))
 
 
-def watch(client, kind, terms=None, **params):
-    return client.call("watch", kind=kind, params=params, **(terms or {}))["id"]
+def watch(client, kind, options=None, **params):
+    return client.call("watch", kind=kind, params=params, **(options or {}))["id"]
 
 
 def notice(client):
@@ -54,10 +54,10 @@ def test_what_happened_while_the_node_was_down_is_not_missed(make_node, tmp_path
     log.write_text(f"DONE {old}\n")
     with tmux_server() as tmux:
         tmux.show(f"DONE {old}\n")
-        user, terms = node.client(), {"cwd": str(tmp_path), "env": tmux.env}
-        watch(user, "log", terms, path="app.log", pattern=SIGNAL, repo="repo")
-        watch(user, "tmux", terms, target="work", pattern=SIGNAL, repo="repo")
-        watch(user, "git", terms, repo="repo")
+        user, options = node.client(), {"cwd": str(tmp_path), "env": tmux.env}
+        watch(user, "log", options, path="app.log", pattern=SIGNAL, repo="repo")
+        watch(user, "tmux", options, target="work", pattern=SIGNAL, repo="repo")
+        watch(user, "git", options, repo="repo")
         node.kill()
         new = git.commit("New")
         append(log, f"DONE 1234567\nDONE {new}\n")
@@ -83,9 +83,9 @@ def test_http_and_cmd_look_at_once_and_then_poll(alpha, pm, tmp_path):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/ready"
-        terms = {"cwd": str(tmp_path), "every": 0.1}
-        page = watch(pm, "http", terms, url=url)
-        command = watch(pm, "cmd", terms, command=["test", "-e", "ready"])
+        options = {"cwd": str(tmp_path), "every": 0.1}
+        page = watch(pm, "http", options, url=url)
+        command = watch(pm, "cmd", options, command=["test", "-e", "ready"])
         eventually(lambda: "404" in last_seen(alpha, page))
         eventually(lambda: "status 1" in last_seen(alpha, command))
         (tmp_path / "ready").touch()

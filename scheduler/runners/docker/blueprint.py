@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler.config.agent_spec import ACTIVATION, SOCKET_FOLDER, WORKSPACE
-from scheduler.runners.docker.places import Place
+from scheduler.runners.docker.places import BindMount
 from scheduler.runners.runner import INPUT, Launch
 
 NODE_LABEL, AGENT_LABEL = "meshpost.node", "meshpost.agent"
@@ -22,8 +22,8 @@ def container_name(node: str, agent: str) -> str:
     return f"meshpost-{agent.replace('/', '-')}-{fingerprint(node.encode(), agent.encode())}"
 
 
-def blueprint(
-    launch: Launch, node: str, places: Iterable[Place], socket_name: str, own_user: str
+def container_config(
+    launch: Launch, node: str, binds: Iterable[BindMount], socket_name: str, own_user: str
 ) -> dict[str, Any]:
     """The body of the engine's `POST /containers/create`."""
     spec, docker = launch.spec, launch.spec.docker
@@ -41,7 +41,7 @@ def blueprint(
     }
     mounts = [
         {"Type": "bind", "Source": str(host), "Target": target, "ReadOnly": readonly}
-        for host, target, readonly in places
+        for host, target, readonly in binds
     ]
     return {
         "Image": docker.image,

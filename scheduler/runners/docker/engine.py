@@ -1,8 +1,9 @@
 """The Docker engine, through its SDK. Every call blocks, and fails with a `MeshpostError`."""
 
 import os
+import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
@@ -10,10 +11,11 @@ import docker
 import requests
 import urllib3
 from docker.errors import APIError, DockerException, NotFound
+from docker.utils.socket import STDERR, SocketError, frames_iter
 
 from meshpost.errors import MeshpostError
 from meshpost.text import quoted
-from scheduler.runners.docker.attachment import Attachment
+from scheduler.runners.output import FLOOD_PAUSE, Output
 
 CALL_TIMEOUT = 60  # Seconds, for a call that waits for no container and no registry.
 LONGEST_REASON = 500
@@ -25,11 +27,47 @@ class NameTaken(MeshpostError):
     """Another container has that name."""
 
 
+class Attachment:
+    """A connection to a container's stdin, or to its stdout and stderr."""
+
+    def __init__(self, attached: Any) -> None:
+        self._attached = attached
+        # The SDK returns the socket itself with TLS, and otherwise a file that only reads it.
+        self._socket: socket.socket = getattr(attached, "_sock", attached)
+        self._socket.settimeout(None)
+
+    def feed(self, data: bytes) -> None:
+        """Send all of stdin, and its end. The container need not read it."""
+        with suppress(OSError):
+            self._socket.sendall(data)
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def drain(self, output: Output, at_long_reply: Callable[[], None]) -> None:
+        with suppress(OSError, SocketError):
+            for stream, data in frames_iter(self._socket, tty=False):
+                was_too_long = output.reply_is_too_long
+                (output.add_stderr if stream == STDERR else output.add_stdout)(data)
+                if output.reply_is_too_long and not was_too_long:
+                    at_long_reply()
+                if output.log_is_full:
+                    time.sleep(FLOOD_PAUSE)
+
+    def hang_up(self) -> None:
+        """Makes `feed` and `drain` return."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if response := getattr(self._attached, "_response", None):
+            response.close()
+        self._socket.close()
+
+
 class Engine:
     """`address` is a value of DOCKER_HOST; an empty one means the usual socket."""
 
     def __init__(self, address: str) -> None:
-        self._place = address or "its usual socket"
+        self._where = address or "its usual socket"
         self._pulls: list[requests.Response] = []
         self._closed = False
         with self.trying("connect"):
@@ -59,7 +97,7 @@ class Engine:
                 raise refusal(what, str(cause), advice) from None
             why = str(getattr(cause, "strerror", None) or cause)[:LONGEST_REASON].rstrip(".")
             raise MeshpostError(
-                f"No Docker engine answers at {self._place}: {why}. Start Docker, and check "
+                f"No Docker engine answers at {self._where}: {why}. Start Docker, and check "
                 "DOCKER_HOST and that this user may use it."
             ) from None
 
@@ -95,10 +133,10 @@ class Engine:
             found = self.api.containers(all=True, filters={"label": f"{label}={value}"})
         return {each["Id"]: each["Labels"] for each in found}
 
-    def create(self, name: str, blueprint: dict[str, Any]) -> str:
+    def create(self, name: str, config: dict[str, Any]) -> str:
         with self.trying("make the container", "Check the agent's command and docker settings."):
             try:
-                return str(self.api.create_container_from_config(blueprint, name)["Id"])
+                return str(self.api.create_container_from_config(config, name)["Id"])
             except APIError as error:
                 if error.status_code == _CONFLICT:
                     raise NameTaken(f"A container is named {name}. Remove it.") from None

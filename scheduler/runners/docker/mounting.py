@@ -6,23 +6,23 @@ from pathlib import Path
 from envelope.address import split_local_part
 from meshpost.errors import MeshpostError
 from scheduler.config.agent_spec import ACTIVATION, SOCKET_FOLDER
-from scheduler.runners.docker.places import Place, own_places
+from scheduler.runners.docker.places import BindMount, own_mounts
 from scheduler.runners.runner import INPUT, Launch
 
 _USUAL_ENGINE = Path("/var/run/docker.sock")
 
 
-def prepare(launch: Launch, home: Path, guest_socket: Path, engine: str) -> list[Place]:
+def prepare(launch: Launch, home: Path, guest_socket: Path, engine: str) -> list[BindMount]:
     """Everything to mount for this activation. `engine` is the value of DOCKER_HOST."""
     assert launch.spec.docker
-    places = own_places(home, launch.project, split_local_part(launch.agent)[1])
-    shared = [home / each.host.relative_to(home).parts[0] for each in places]
+    binds = own_mounts(home, launch.project, split_local_part(launch.agent)[1])
+    shared = [home / each.host.relative_to(home).parts[0] for each in binds]
     sockets = [_USUAL_ENGINE, Path(engine.removeprefix("unix://") or _USUAL_ENGINE)]
     try:
-        for place in places:
-            place.host.mkdir(parents=True, exist_ok=True)
+        for bind in binds:
+            bind.host.mkdir(parents=True, exist_ok=True)
             # For any `user`. On the host, the home's own mode keeps others out.
-            place.host.chmod(0o777)
+            bind.host.chmod(0o777)
         for mount in launch.spec.docker.mounts:
             mount.source.stat()
             source = mount.source.resolve()
@@ -30,16 +30,16 @@ def prepare(launch: Launch, home: Path, guest_socket: Path, engine: str) -> list
                 raise MeshpostError(
                     f"The mount {str(mount.source)!r} {danger}. Mount only what the agent needs."
                 )
-            places.append(Place(source, mount.target, mount.readonly))
+            binds.append(BindMount(source, mount.target, mount.readonly))
     except OSError as error:
         raise MeshpostError(
             f"Cannot mount {str(error.filename)!r}: {error.strerror}. Make it, or check the "
             "agent's docker.mounts."
         ) from None
     return [
-        *places,
-        Place((launch.folder / INPUT).parent.absolute(), ACTIVATION, readonly=True),
-        Place(guest_socket.parent, SOCKET_FOLDER, readonly=True),
+        *binds,
+        BindMount((launch.folder / INPUT).parent.absolute(), ACTIVATION, readonly=True),
+        BindMount(guest_socket.parent, SOCKET_FOLDER, readonly=True),
     ]
 
 

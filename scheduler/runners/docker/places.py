@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scheduler.config.agent_spec import ARTIFACTS, TASKS, WORKSPACE, DockerSpec
 
 
-class Place(NamedTuple):
+class BindMount(NamedTuple):
     host: Path
     container: str
     readonly: bool = False
@@ -16,16 +16,16 @@ def workspace_of(home: Path, project: str, name: str) -> Path:
     return home / "workspaces" / project / name
 
 
-def own_places(home: Path, project: str, name: str) -> list[Place]:
+def own_mounts(home: Path, project: str, name: str) -> list[BindMount]:
     """The folders that the node keeps for an agent. `name` is without its project."""
     return [
-        Place(workspace_of(home, project, name), WORKSPACE),
-        Place(home / "artifacts" / project, ARTIFACTS),
-        Place(home / "tasks" / project / name, TASKS),
+        BindMount(workspace_of(home, project, name), WORKSPACE),
+        BindMount(home / "artifacts" / project, ARTIFACTS),
+        BindMount(home / "tasks" / project / name, TASKS),
     ]
 
 
-def places_of(home: Path, project: str, name: str, docker: DockerSpec) -> list[Place]:
+def bind_mounts_of(home: Path, project: str, name: str, docker: DockerSpec) -> list[BindMount]:
     """All that outlasts an activation: the agent's own folders, and its mounts."""
-    mounts = [Place(each.source, each.target, each.readonly) for each in docker.mounts]
-    return own_places(home, project, name) + mounts
+    mounts = [BindMount(each.source, each.target, each.readonly) for each in docker.mounts]
+    return own_mounts(home, project, name) + mounts

@@ -14,12 +14,11 @@ from scheduler.runners.docker import container, mounting
 from scheduler.runners.docker.blueprint import (
     ACTIVATION_LABEL,
     NODE_LABEL,
-    blueprint,
+    container_config,
     container_name,
     fingerprint,
 )
 from scheduler.runners.docker.container import on_thread
-from scheduler.runners.docker.progress import pull_lines
 from scheduler.runners.output import Output
 from scheduler.runners.process import LEFTOVER_GRACE
 from scheduler.runners.runner import Launch, Outcome, Remember
@@ -71,16 +70,16 @@ class DockerRunner:
         self, engine: "Engine", launch: Launch, remember: Remember, output: Output
     ) -> str | None:
         assert launch.spec.docker
-        places = mounting.prepare(launch, self._home, self._guest_socket, self._address)
+        binds = mounting.prepare(launch, self._home, self._guest_socket, self._address)
         with suppress(MeshpostError):  # One that is stuck holds up its own agent alone, by name.
             await self._end_strays(engine)
         await _fetch(engine, launch.spec.docker.image, output)
         user = await on_thread(engine.own_user, abandon=True)
-        plan = blueprint(launch, self.label, places, self._guest_socket.name, user)
+        config = container_config(launch, self.label, binds, self._guest_socket.name, user)
         name = container_name(self.label, launch.agent)
         await remember(self._address)
         try:
-            made = await on_thread(_create, engine, name, plan)
+            made = await on_thread(_create, engine, name, config)
             return await container.run(engine, made, launch, output)
         except BaseException:
             # By name, since a call that failed may have made it all the same.
@@ -117,6 +116,8 @@ async def _connect(address: str) -> "Engine":
 
 
 async def _fetch(engine: "Engine", image: str, output: Output) -> None:
+    from scheduler.runners.docker.progress import pull_lines
+
     def pull() -> None:
         for line in pull_lines(engine.pull(image)):
             with suppress(trio.Cancelled, trio.RunFinishedError):  # Closing the engine ends it.
@@ -127,11 +128,11 @@ async def _fetch(engine: "Engine", image: str, output: Output) -> None:
         await on_thread(pull, abandon=True)
 
 
-def _create(engine: "Engine", name: str, plan: dict[str, Any]) -> str:
+def _create(engine: "Engine", name: str, config: dict[str, Any]) -> str:
     from scheduler.runners.docker.engine import NameTaken
 
     try:
-        return engine.create(name, plan)
+        return engine.create(name, config)
     except NameTaken:  # A killed node's last request, which the engine finished late.
         engine.remove(name)
-        return engine.create(name, plan)
+        return engine.create(name, config)

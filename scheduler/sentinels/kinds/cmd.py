@@ -9,7 +9,7 @@ from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
 from scheduler.sentinels import lines, politeness, short_command
-from scheduler.sentinels.probe import Broken, Evidence, Probe
+from scheduler.sentinels.probe import Evidence, Probe, ProbeFailed
 
 TIMEOUT = 60  # Seconds.
 MAX_OUTPUT = 4 * 1024  # The last bytes of each of its two streams.
@@ -30,12 +30,12 @@ class CmdProbe(Probe[CmdParams]):
         return f"{self._shown} to succeed"
 
     async def arm(self, every: float) -> list[str]:
-        words, cwd = self.params.command, self.around.reach.cwd
+        words, cwd = self.params.command, self.context.reach.cwd
         if not words or any("\0" in word for word in words):
             raise BadInput("Give a command after `--`, with no NUL character in it.")
         if not Path(cwd).is_dir():
             raise BadInput(f"Cannot run a command in {cwd}: there is no such folder.")
-        folders = [""] if "/" in words[0] else os.get_exec_path(self.around.env)
+        folders = [""] if "/" in words[0] else os.get_exec_path(self.context.env)
         if not any(shutil.which(Path(cwd, folder, words[0])) for folder in folders):
             raise BadInput(
                 f"{quoted(words[0])} is not a program that can be run. Check its name and its "
@@ -44,12 +44,14 @@ class CmdProbe(Probe[CmdParams]):
         return politeness.for_command(words, every)
 
     async def look(self) -> Evidence | None:
-        words, around = self.params.command, self.around
+        words, context = self.params.command, self.context
         self.seen = self.seen or "Its first run has not ended."
         try:
-            ran = await short_command.run(words, around.env, around.reach.cwd, TIMEOUT, MAX_OUTPUT)
+            ran = await short_command.run(
+                words, context.env, context.reach.cwd, TIMEOUT, MAX_OUTPUT
+            )
         except OSError as error:
-            raise Broken(f"it cannot be run: {error.strerror} ({error.filename}).") from None
+            raise ProbeFailed(f"it cannot be run: {error.strerror} ({error.filename}).") from None
         said = lines.split(f"{ran.output}\n{ran.errors}")
         if ran.status == 0:
             output = "\n".join(said)

@@ -11,8 +11,8 @@ from meshpost.errors import BadInput
 from meshpost.units import MINUTE, show_size
 from scheduler.config.section import Section
 from scheduler.sentinels.done_fields import MAX_DONE, Unfinished, fields_of, summary_of
-from scheduler.sentinels.probe import Broken, Evidence, Probe, Ring, Surroundings
-from scheduler.sentinels.reach import TICK, version_of
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed, Trigger
+from scheduler.sentinels.reach import MTIME_STEP, version_of
 
 GRACE = 3  # Seconds that a DONE may stay unreadable and unchanged.
 RETRY = 0.05
@@ -27,9 +27,9 @@ class Done(Probe[Params]):
     every = 5 * MINUTE  # File events have a slow check of their own.
     is_confined = True
 
-    def __init__(self, params: Params, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
-        self._folder = around.reach.spot(params.dir)
+    def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
+        self._folder = context.reach.spot(params.dir)
         self._done = self._folder.child(DONE)
 
     def words(self) -> list[str]:
@@ -44,11 +44,11 @@ class Done(Probe[Params]):
         if (old := self._version()) is None:
             return []
         self.memory["old"] = old
-        await trio.sleep(TICK)
+        await trio.sleep(MTIME_STEP)
         return [f"{self._done.shown} is there already, and does not count. Only a new one will."]
 
-    async def listen(self, ring: Ring) -> None:
-        await self.around.files.follow(self._done, ring)
+    async def listen(self, trigger: Trigger) -> None:
+        await self.context.files.follow(self._done, trigger)
 
     async def look(self) -> Evidence | None:
         tried, since = None, 0.0
@@ -60,7 +60,7 @@ class Done(Probe[Params]):
             except BadInput as error:
                 self.seen = f"{self._done.shown} {error}"
                 if not isinstance(error, Unfinished) or trio.current_time() - since >= GRACE:
-                    raise Broken(self.seen) from None
+                    raise ProbeFailed(self.seen) from None
                 await trio.sleep(RETRY)
             else:
                 return Evidence(summary_of(self._folder.shown, fields), fields, self._report())
@@ -78,7 +78,7 @@ class Done(Probe[Params]):
 
     def _report(self) -> str:
         try:
-            return self._read(REPORT, self.around.body_limit).decode("utf-8-sig", "replace")
+            return self._read(REPORT, self.context.body_limit).decode("utf-8-sig", "replace")
         except BadInput:  # The work has ended all the same.
             return ""
 

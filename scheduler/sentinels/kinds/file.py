@@ -6,8 +6,8 @@ import trio
 
 from meshpost.units import MINUTE, show_time
 from scheduler.config.section import Section
-from scheduler.sentinels.probe import Evidence, Probe, Ring, Surroundings
-from scheduler.sentinels.reach import TICK, version_of
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, Trigger
+from scheduler.sentinels.reach import MTIME_STEP, version_of
 
 LAST_TIME = 253_402_300_799  # The end of the year 9999. A file can claim any time.
 
@@ -22,9 +22,9 @@ class File(Probe[Params]):
     every = 5 * MINUTE  # File events have a slow check of their own.
     is_confined = True
 
-    def __init__(self, params: Params, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
-        self._spot = around.reach.spot(params.path)
+    def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
+        self._spot = context.reach.spot(params.path)
 
     def words(self) -> list[str]:
         return [self._spot.shown, *(["--changed"] if self.params.changed else [])]
@@ -36,11 +36,11 @@ class File(Probe[Params]):
         found = self._spot.stat()
         if found and self.params.changed:
             self.memory["was"] = version_of(found)
-            await trio.sleep(TICK)
+            await trio.sleep(MTIME_STEP)
         return []
 
-    async def listen(self, ring: Ring) -> None:
-        await self.around.files.follow(self._spot, ring)
+    async def listen(self, trigger: Trigger) -> None:
+        await self.context.files.follow(self._spot, trigger)
 
     async def look(self) -> Evidence | None:
         found, was, path = self._spot.stat(), self.memory.get("was"), self._spot.shown

@@ -6,7 +6,7 @@ from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
 from scheduler.sentinels.lines import excerpt
-from scheduler.sentinels.probe import Evidence, Probe, Surroundings
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
 from scheduler.sentinels.repository import Repository
 
 MAX_TIPS = 500  # The newest, whose ancestors are the commits known to be old.
@@ -22,9 +22,9 @@ class GitProbe(Probe[GitParams]):
     every = 1
     is_event = True
 
-    def __init__(self, params: GitParams, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
-        self._git = Repository(around.reach.spot(params.repo), around.env)
+    def __init__(self, params: GitParams, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
+        self._git = Repository(context.reach.spot(params.repo), context.env)
         self._ref = (params.ref or "").strip() or "HEAD"
         self._judged: str | None = None
 

@@ -14,7 +14,7 @@ from scheduler.config.section import Section
 from scheduler.sentinels import politeness
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import Pattern
-from scheduler.sentinels.probe import Broken, Evidence, Probe, Surroundings
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed
 
 TIMEOUT = 10  # Seconds for all of one look.
 MAX_BODY = 1024 * 1024
@@ -32,8 +32,8 @@ class HttpProbe(Probe[HttpParams]):
     params_type = HttpParams
     every = politeness.EVERY
 
-    def __init__(self, params: HttpParams, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
+    def __init__(self, params: HttpParams, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
         url = _parse(params.url)
         # The password travels apart from the URL, which errors and the log quote.
         self._url = url.copy_with(userinfo=b"")
@@ -90,7 +90,9 @@ class HttpProbe(Probe[HttpParams]):
                 auth=self._login, headers=_HEADERS, verify=trust, trust_env=may_use_proxy
             )
         except (ImportError, ValueError):
-            raise Broken("the node's proxy settings cannot be used. Set an HTTP proxy.") from None
+            raise ProbeFailed(
+                "the node's proxy settings cannot be used. Set an HTTP proxy."
+            ) from None
         async with client:
             url = self._url
             for _ in range(MAX_REDIRECTS + 1):

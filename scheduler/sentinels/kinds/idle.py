@@ -5,10 +5,10 @@ import trio
 from envelope.status import IDLE, OFFLINE, OWN_STATUS, PEER_STATUS, AgentStatus
 from meshpost.units import show_time
 from scheduler.config.section import Section
-from scheduler.sentinels.probe import Evidence, Probe, Ring
+from scheduler.sentinels.probe import Evidence, Probe, Trigger
 from scheduler.state import agents, signals
 
-# Seconds. Another node's mail cannot be seen, but an agent that has some is idle only for a moment.
+# Seconds. A remote agent must stay idle this long, since we cannot see whether it has mail.
 SETTLE = 0.25
 
 
@@ -34,7 +34,7 @@ class IdleProbe(Probe[IdleParams]):
         return []
 
     async def look(self) -> Evidence | None:
-        address, db, status = self.params.address, self.around.store.db, self._status()
+        address, db, status = self.params.address, self.context.store.db, self._status()
         if status is None or status.status != IDLE:
             self.seen = f"{address} is {status.status if status else OFFLINE}."
             return None
@@ -49,14 +49,14 @@ class IdleProbe(Probe[IdleParams]):
         facts = {"address": address, "since": show_time(status.since)}
         return Evidence(f"{address} is idle.", facts)
 
-    async def listen(self, ring: Ring) -> None:
-        await self.around.store.until([OWN_STATUS, PEER_STATUS], lambda tx: ring())
+    async def listen(self, trigger: Trigger) -> None:
+        await self.context.store.until([OWN_STATUS, PEER_STATUS], lambda tx: trigger())
 
     def _status(self) -> AgentStatus | None:
-        return self.around.status_of(self.params.address)
+        return self.context.status_of(self.params.address)
 
     def _is_about_to_wake(self, agent: agents.Agent) -> bool:
-        pending = signals.in_stage(self.around.store.db, agent.address, signals.PENDING)
+        pending = signals.in_stage(self.context.store.db, agent.address, signals.PENDING)
         return agent.runner != agents.ATTACHED and bool(agent.due) and any(pending)
 
 

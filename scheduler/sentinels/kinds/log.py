@@ -10,7 +10,7 @@ from meshpost.text import quoted
 from scheduler.sentinels import lines
 from scheduler.sentinels.line_probe import LineParams, LineProbe
 from scheduler.sentinels.log_tail import LogTail
-from scheduler.sentinels.probe import Broken, Evidence, Ring, Surroundings
+from scheduler.sentinels.probe import Evidence, ProbeContext, ProbeFailed, Trigger
 
 
 class LogParams(LineParams):
@@ -22,9 +22,9 @@ class LogProbe(LineProbe[LogParams]):
     every = 2
     is_confined = True
 
-    def __init__(self, params: LogParams, around: Surroundings, memory: dict[str, Any]) -> None:
-        super().__init__(params, around, memory)
-        self._spot = around.reach.spot(params.path)
+    def __init__(self, params: LogParams, context: ProbeContext, memory: dict[str, Any]) -> None:
+        super().__init__(params, context, memory)
+        self._spot = context.reach.spot(params.path)
         self._tail = LogTail(self._spot, memory)
 
     def words(self) -> list[str]:
@@ -36,7 +36,7 @@ class LogProbe(LineProbe[LogParams]):
     async def arm(self, every: float) -> list[str]:
         try:
             end, unfinished = self._tail.begin()
-        except Broken as error:
+        except ProbeFailed as error:
             raise BadInput(str(error)) from None
         # A half-written line is read whole later, unless its old half is a match already.
         if await self.pattern.search(lines.split(unfinished.decode(errors="replace"))):
@@ -57,8 +57,8 @@ class LogProbe(LineProbe[LogParams]):
             self.seen = f"No new line in {shown}."
         return None
 
-    async def listen(self, ring: Ring) -> None:
-        await self.around.files.follow(self._spot, ring)
+    async def listen(self, trigger: Trigger) -> None:
+        await self.context.files.follow(self._spot, trigger)
 
     async def _examine(self, batch: list[str]) -> Evidence | None:
         if not batch:

@@ -13,7 +13,7 @@ from pydantic import Field
 from meshpost.errors import BadInput
 from meshpost.units import MINUTE
 from scheduler.config.section import Section
-from scheduler.sentinels.probe import Evidence, Probe, Ring
+from scheduler.sentinels.probe import Evidence, Probe, Trigger
 
 POLL = 0.25  # Seconds between looks, where the kernel will not tell.
 MAX_PIDFDS = 256  # More are polled: links and runners need descriptors too.
@@ -25,7 +25,7 @@ class Params(Section):
     pid: int = Field(gt=0, lt=2**31)
 
 
-class Sighting(NamedTuple):
+class ProcessInfo(NamedTuple):
     start: str  # With the pid, names one process for ever.
     name: str
     is_zombie: bool
@@ -42,7 +42,7 @@ class Pid(Probe[Params]):
         return f"{self._title()} to end"
 
     async def arm(self, every: float) -> list[str]:
-        if (process := sight(self.params.pid)) is None:
+        if (process := process_info(self.params.pid)) is None:
             raise BadInput(
                 f"No process here has the pid {self.params.pid}. It may have ended already; "
                 "check with `ps`."
@@ -50,22 +50,22 @@ class Pid(Probe[Params]):
         self.memory.update(start=process.start, name=process.name)
         return []
 
-    async def listen(self, ring: Ring) -> None:
+    async def listen(self, trigger: Trigger) -> None:
         if sys.platform == "linux" and len(_pidfds) < MAX_PIDFDS:
             with suppress(OSError, AttributeError):  # Not every kernel and Python has pidfds.
                 _pidfds.add(pidfd := os.pidfd_open(self.params.pid))
                 try:
-                    ring()  # The number may have passed to another process before the open.
+                    trigger()  # The number may have passed to another process before the open.
                     await trio.lowlevel.wait_readable(pidfd)
                 finally:
                     _pidfds.remove(pidfd)
                     os.close(pidfd)
         while True:
-            ring()
+            trigger()
             await trio.sleep(POLL)
 
     async def look(self) -> Evidence | None:
-        process = sight(self.params.pid)
+        process = process_info(self.params.pid)
         if process and process.start == self.memory["start"] and not process.is_zombie:
             self.seen = "It is still running."
             return None
@@ -77,7 +77,7 @@ class Pid(Probe[Params]):
         return f"process {self.params.pid}" + (f" ({name})" if name else "")
 
 
-def sight(pid: int) -> Sighting | None:
+def process_info(pid: int) -> ProcessInfo | None:
     if sys.platform == "linux":
         # Not psutil's start time, which moves here whenever the clock is set: a false alarm.
         try:
@@ -88,13 +88,13 @@ def sight(pid: int) -> Sighting | None:
         state, threads, ticks = (rest.split()[index] for index in (0, 17, 19))
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         # A process whose first thread has ended shows as a zombie while the others work on.
-        return Sighting(f"{boot} {ticks}", name, state in "ZX" and int(threads) <= 1)
+        return ProcessInfo(f"{boot} {ticks}", name, state in "ZX" and int(threads) <= 1)
     try:
         process = psutil.Process(pid)
         is_zombie = process.status() == psutil.STATUS_ZOMBIE
-        return Sighting(f"{process.create_time():.2f}", process.name(), is_zombie)
+        return ProcessInfo(f"{process.create_time():.2f}", process.name(), is_zombie)
     except psutil.ZombieProcess:
-        return Sighting("", "", True)
+        return ProcessInfo("", "", True)
     except psutil.NoSuchProcess:
         return None
     except psutil.AccessDenied:

@@ -8,7 +8,7 @@ from scheduler.sentinels import screen, short_command
 from scheduler.sentinels.line_probe import Hit, LineParams, LineProbe
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import aside
-from scheduler.sentinels.probe import Broken, Evidence
+from scheduler.sentinels.probe import Evidence, ProbeFailed
 from scheduler.sentinels.screen import Screen
 
 MAX_HISTORY = 50_000  # Lines.
@@ -51,11 +51,11 @@ class TmuxProbe(LineProbe[TmuxParams]):
         try:
             # tmux takes a last `;` as the end of a command, and no name, or `-…`, as any pane.
             if target.strip()[:1] in ("", "-") or target.endswith(";") or "\0" in target:
-                raise Broken("that is not the name of one.")
+                raise ProbeFailed("that is not the name of one.")
             capture = await self._capture(target)
             if capture is None or capture.is_dead:
-                raise Broken("its program has ended." if capture else "tmux does not answer.")
-        except Broken as error:
+                raise ProbeFailed("its program has ended." if capture else "tmux does not answer.")
+        except ProbeFailed as error:
             raise BadInput(
                 f"Cannot watch the tmux pane {quoted(target)}: {error} See `tmux list-panes -a`."
             ) from None
@@ -72,12 +72,12 @@ class TmuxProbe(LineProbe[TmuxParams]):
         if (capture := await self._capture(pane)) is None:
             return None
         if capture.server != self.memory["server"]:
-            raise Broken("its tmux server has ended.")
+            raise ProbeFailed("its tmux server has ended.")
         lines, hits, known = await self._sift(capture)
         self.seen = excerpt(lines[-1]) if lines else "The pane is empty."
         evidence = await self.judge(lines, hits, f"the tmux pane {self.params.target}", pane=pane)
         if capture.is_dead and not evidence:
-            raise Broken("the pane's program has ended.")
+            raise ProbeFailed("the pane's program has ended.")
         self.memory.update(known)
         self._glance = capture.glance
         return evidence
@@ -99,17 +99,17 @@ class TmuxProbe(LineProbe[TmuxParams]):
         if with_history:
             words += [";", "capture-pane", "-p", "-J", "-S", f"-{MAX_HISTORY}", "-t", target]
         try:
-            outcome = await short_command.run(words, self.around.env)
+            result = await short_command.run(words, self.context.env)
         except FileNotFoundError:
-            raise Broken("tmux is not installed, or is not on PATH.") from None
-        if outcome.status is None:
+            raise ProbeFailed("tmux is not installed, or is not on PATH.") from None
+        if result.status is None:
             self.seen = "tmux does not answer."
             return None
-        if outcome.status:
-            raise Broken(f"the pane is not there ({outcome.complaint}).")
-        if not outcome.output.startswith("%"):
-            raise Broken("its history is too big to read. Watch a log file instead.")
-        state, _, text = outcome.output.partition("\n")
+        if result.status:
+            raise ProbeFailed(f"the pane is not there ({result.complaint}).")
+        if not result.output.startswith("%"):
+            raise ProbeFailed("its history is too big to read. Watch a log file instead.")
+        state, _, text = result.output.partition("\n")
         pane, server, dead, height, x, y, size, limit, _, socket = state.split(" ", 9)
         *rows, joined = text.split("\n", int(height))
         is_full = int(size) > 0 and int(size) >= min(0.9 * int(limit), MAX_HISTORY)

@@ -32,24 +32,24 @@ def pid_of(handle: str) -> int | None:
     return int(pid) if pid.isdecimal() and handle_of(int(pid)) == handle else None
 
 
-class Family:
+class ProcessTree:
     """The processes in some sessions, and any with one of `activations` in its environment.
 
     One that both leaves its session and clears its environment cannot be found.
-    `strangers` are pids that need no look.
+    `unrelated` are pids that are known to be none of them.
     """
 
     def __init__(
-        self, activations: Iterable[str], sessions: Iterable[int], strangers: Iterable[int] = ()
+        self, activations: Iterable[str], sessions: Iterable[int], unrelated: Iterable[int] = ()
     ) -> None:
         self._activations = set(activations)
         self._sessions = set(sessions)
         # A node that one of its own agents restarted carries that agent's marker.
-        self._strangers = {*strangers, os.getpid()}
+        self._unrelated = {*unrelated, os.getpid()}
 
     async def end(self, grace: float) -> None:
         """TERM, up to `grace` seconds, then KILL. It cannot be cancelled."""
-        if self._strangers.issuperset(psutil.pids()):
+        if self._unrelated.issuperset(psutil.pids()):
             return  # The usual end. A reply is waiting, so spare it the trip to a thread.
         with trio.CancelScope(shield=True):
             if not await self._signal_until_gone(signal.SIGTERM, grace):
@@ -75,7 +75,7 @@ class Family:
         seen: set[int] = set()
         # A process may fork and exit between the listing and the look at it, so list again.
         for _ in range(_MOST_LISTINGS):
-            pids = set(psutil.pids()) - self._strangers - seen
+            pids = set(psutil.pids()) - self._unrelated - seen
             if not pids:
                 break
             if targets := self._targets_among(pids):
@@ -105,7 +105,7 @@ class Family:
             elif ours:
                 targets.add(pid)
             else:
-                self._strangers.add(pid)
+                self._unrelated.add(pid)
         return targets
 
 

@@ -9,22 +9,22 @@ from scheduler.sentinels.reach import Spot
 
 MAX_LINKS = 40  # Where Linux gives up too.
 
-# What matters at a stop, if not one entry of a folder. No entry can have these names.
+# What matters at a point, if not one entry of a folder. No entry can have these names.
 ITSELF = ""  # Only its own move or removal: what else goes on in /tmp must cost nothing.
 CONTENT = "/"  # Anything in it.
 
 
-class Stop(NamedTuple):
+class WatchPoint(NamedTuple):
     path: str  # With no link in it.
     interest: str
 
 
-def route_to(spot: Spot) -> list[Stop]:
+def watch_points(spot: Spot) -> list[WatchPoint]:
     """From the top down, as far as it exists."""
     ahead = list(reversed(spot.path.parts[1:]))
     confined = len(spot.path.relative_to(spot.root).parts) if spot.root else 0
     here, links, end = "/", 0, []
-    steps: list[tuple[Stop, bool]] = []  # And whether it is a link.
+    steps: list[tuple[WatchPoint, bool]] = []  # And whether it is a link.
     while ahead:
         name = ahead.pop()
         if name == "..":
@@ -36,7 +36,7 @@ def route_to(spot: Spot) -> list[Stop]:
             target = Path(there).readlink() if S_ISLNK(mode) else None
         except OSError:
             mode, target = 0, None
-        steps.append((Stop(here, name), target is not None))
+        steps.append((WatchPoint(here, name), target is not None))
         if target and len(ahead) >= confined and links < MAX_LINKS:
             ahead += reversed(target.parts[target.is_absolute() :])
             here, links = "/" if target.is_absolute() else here, links + 1
@@ -45,10 +45,10 @@ def route_to(spot: Spot) -> list[Stop]:
         else:
             break
     else:
-        end = [Stop(here, CONTENT)]
+        end = [WatchPoint(here, CONTENT)]
     # The last folder's entry counts too: its own removal is not told while a process is in it.
     near = len(steps) - 2
     return [
-        stop if is_link or index >= near else Stop(stop.path, ITSELF)
-        for index, (stop, is_link) in enumerate(steps)
+        point if is_link or index >= near else WatchPoint(point.path, ITSELF)
+        for index, (point, is_link) in enumerate(steps)
     ] + end
