@@ -1,1 +1,1 @@
-"""What travels: ids, addresses, priorities, the codec, framing, keys and sealing. No I/O."""
+"""What travels: messages, frames, envelopes, statements, and their keys and seals. No I/O."""

@@ -13,8 +13,12 @@ from meshpost.errors import BadInput, Malformed
 from meshpost.protocol.codec import Fields, decode, encode
 from meshpost.protocol.features import FIRST_RELEASE
 
+CARD = "card"  # Its kind of statement.
+
+# With these three, the largest card still fits in an introduction, which is a statement too.
 MAX_ADDRESSES = 8
 MAX_FEATURES = 64
+MAX_FEATURE_NAME = 20  # Bytes.
 MAX_STATEMENT = 4096
 
 
@@ -37,19 +41,22 @@ class Card(NamedTuple):
         issued: float,
         features: Iterable[str] = FIRST_RELEASE,
     ) -> "Card":
+        listed = sorted(features)
+        if any(len(each.encode()) > MAX_FEATURE_NAME for each in listed):
+            raise ValueError(f"a feature's name is at most {MAX_FEATURE_NAME} bytes long")
         fields = {
             "name": name,
             "linkKey": bytes(keys.link.public_key),
             "sealKey": bytes(keys.seal.public_key),
             "addresses": [str(address) for address in addresses[:MAX_ADDRESSES]],
             "issued": issued,
-            "features": sorted(features),
+            "features": listed,
         }
-        return cls.verify(sign(keys, "card", fields))
+        return cls.verify(sign(keys, CARD, fields))
 
     @classmethod
     def verify(cls, signed: bytes) -> "Card":
-        key, fields = verify("card", signed)
+        key, fields = verify(CARD, signed)
         try:
             name = parse_name(fields.need("name", str), "a node")
             addresses = tuple(map(Endpoint.parse, fields.each("addresses", str, MAX_ADDRESSES)))
@@ -67,15 +74,16 @@ def sign(keys: Keys, kind: str, fields: Mapping[str, Any]) -> bytes:
     return keys.public + bytes(keys.identity.sign(encode({"type": kind, **fields})))
 
 
-def verify(kind: str, signed: bytes) -> tuple[bytes, Fields]:
-    """Who signed a statement of this kind, and what it says."""
+def verify(kind: str | None, signed: bytes) -> tuple[bytes, Fields]:
+    """Who signed a statement of this kind (with None, of any), and what it says."""
+    what = kind or "statement"
     if len(signed) > MAX_STATEMENT:
-        raise Malformed(f"A {kind} may be at most {MAX_STATEMENT} bytes long.")
+        raise Malformed(f"A {what} may be at most {MAX_STATEMENT} bytes long.")
     key = signed[:32]
     try:
         fields = decode(VerifyKey(key).verify(signed[32:]))
     except (BadSignatureError, ValueError):
-        raise Malformed(f"A {kind} has a bad signature.") from None
-    if fields.get("type", str) != kind:
+        raise Malformed(f"A {what} has a bad signature.") from None
+    if kind and fields.get("type", str) != kind:
         raise Malformed(f"Expected a {kind}.")
     return key, fields

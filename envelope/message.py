@@ -1,7 +1,7 @@
 """A message, as it is stored, as it travels, and as agents see it."""
 
 import re
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from envelope.address import is_channel, is_local_part, is_whole
 from envelope.priority import PRIORITIES, Priority
@@ -17,6 +17,12 @@ TASK = "task"
 TIMER = "timer"
 JOIN, LEAVE, DROPPED = "channel.join", "channel.leave", "channel.dropped"
 MEMBERSHIP = frozenset({JOIN, LEAVE, DROPPED})
+
+# All that `to_wire` writes and `from_wire` reads. A letter's other fields are reported as ignored.
+WIRE_FIELDS = frozenset(
+    {"id", "from", "to", "priority", "createdAt", "ttl", "body", "data", "kind"}
+    | {"replyTo", "thread", "chain", "depth", "automatic", "author"}
+)
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
 _MAX_DEPTH = 2**31
@@ -139,9 +145,12 @@ class Message(NamedTuple):
             if not is_whole(author):
                 raise Malformed("A post has a bad author.")
             message = message._replace(author=author)
-        ids = {message_id, message.thread, message.reply_to, message.chain_root} - {None}
+        reply_to, chain_root = message.reply_to, message.chain_root
         if not (
-            all(map(is_id, cast("set[str]", ids)))
+            is_id(message_id)
+            and (message.thread == message_id or is_id(message.thread))
+            and (reply_to is None or is_id(reply_to))
+            and (chain_root is None or is_id(chain_root))
             and is_local_part(message.sender)
             and is_local_part(message.recipient)
             and 0 <= message.priority < len(PRIORITIES)

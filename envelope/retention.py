@@ -1,4 +1,4 @@
-"""The terms of pruning, which every package applies to its own tables."""
+"""The rules of pruning, which every package applies to its own tables."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -18,7 +18,7 @@ class AgentStatus(NamedTuple):
     agent: str
     role: str | None
     status: str
-    since: float  # By the agent's own node's clock. It also names this spell of the status.
+    since: float  # By the agent's own node's clock. It also tells one busy period from the next.
     # Told only of an agent with a role, for those who choose among them.
     load: int = 0  # Its unread messages.
     paused: bool = False  # Its project is not running.

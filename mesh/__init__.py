@@ -1,1 +1,1 @@
-"""How mail travels: links, pairing, peers, the outbox and its courier, and presence."""
+"""How mail travels: links, pairing, peers, the outbox, carriers and presence."""

@@ -11,14 +11,15 @@ from envelope.backoff import Backoff
 from envelope.card import Card
 from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
-from mesh.carriers.carrier import Addressee
 from mesh.carriers.relay_server import Relay
-from mesh.carriers.route import Detour
+from mesh.carriers.route import CarrierRoute
+from mesh.delivery import introductions
 from mesh.exchange import exchange
 from mesh.link.dialling import LINK_ERRORS, Connect, dial, explain
 from mesh.link.greeting import Greeted, Greeter
-from mesh.peers import introductions, peers
+from mesh.peers import peers
 from mesh.peers.peers import NOTE_SEEN_EVERY, Peer
+from mesh.ports import Inbound
 from mesh.this_node import ThisNode
 from meshpost.errors import CannotStore, MeshpostError, Refused
 
@@ -32,16 +33,9 @@ LOGGED_FLAPS = 3  # After this many such links in a row, the log waits for one t
 log = logging.getLogger(__name__)
 
 
-class Means(NamedTuple):
-    """What all of a node's contacts share."""
-
-    greeter: Greeter
-    connect: Connect
-    relay: Relay | None
-    addressee: Addressee
-
-
 class Route(NamedTuple):
+    """How a peer is reached now."""
+
     via: str | None  # The carrier's name; None for a link.
     heard_at: float | None  # None while the peer is not at the other end.
     skew: float  # Its clock less ours.
@@ -57,27 +51,36 @@ def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool
     return not crossed or new.dialled == (own_key < new.card.key)
 
 
-class Contact:
+class Connector:
     """Owns every link to its peer, from the greeting until it is closed."""
 
-    def __init__(self, this_node: ThisNode, means: Means, peer: Peer) -> None:
-        self._this_node, self._means = this_node, means
-        self._number, self._name, self._card = peer.number, peer.name, peer.card
+    def __init__(
+        self,
+        this_node: ThisNode,
+        peer: Peer,
+        greeter: Greeter,
+        connect: Connect,
+        relay: Relay | None,
+        inbound: Inbound,
+    ) -> None:
+        self._this_node, self._greeter, self._connect = this_node, greeter, connect
+        self._relay, self._inbound = relay, inbound
+        self._number, self.name, self._card = peer.number, peer.name, peer.card
         self._linked_at = 0.0
         self._failures = self._flaps = 0
         self._last_error: str | None = None
         self._changed = trio.Event()
         self._scope = trio.CancelScope()
-        self._detouring = trio.CancelScope()
+        self._using_carriers = trio.CancelScope()
         self.current: Greeted | None = None
-        self.detour = Detour(this_node, peer)
+        self.carrier_route = CarrierRoute(this_node, peer)
 
     @property
     def route(self) -> Route | None:
         if self.current:
             return Route(None, self.current.link.heard_at, self.current.skew)
-        carrier, pulse = self.detour.carrier, self.detour.pulse
-        return Route(carrier.name, pulse.heard_at, pulse.skew) if carrier else None
+        carrier, liveness = self.carrier_route.carrier, self.carrier_route.liveness
+        return Route(carrier.name, liveness.heard_at, liveness.skew) if carrier else None
 
     def update(self, signed_card: bytes) -> None:
         """New addresses are tried at once."""
@@ -90,14 +93,14 @@ class Contact:
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         with self._scope:
             async with trio.open_nursery() as self._links:
-                self._links.start_soon(self._go_round)
+                self._links.start_soon(self._use_carriers)
                 task_status.started()
                 while True:
                     await self._keep_linked()
 
     def stop(self) -> None:
         self._scope.cancel()
-        self.detour.pulse.stop()
+        self.carrier_route.liveness.reset()
         self._this_node.presence.forget(self._number)
 
     def adopt(self, greeted: Greeted) -> None:
@@ -108,10 +111,10 @@ class Contact:
         if old:
             old.link.drop("a newer link took its place")
         elif self._flaps < LOGGED_FLAPS:
-            log.info("%s is online", self._name)
+            log.info("%s is online", self.name)
         self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
         self._last_error = None
-        self._detouring.cancel()
+        self._using_carriers.cancel()
         self._announce_change()
         self._links.start_soon(self._use, greeted)
 
@@ -121,10 +124,8 @@ class Contact:
             await changed.wait()
             return
         if self._failures:
-            clock, pause = (
-                self._this_node.clock,
-                DIAL_BACKOFF.delay(self._failures, random.random()),
-            )
+            clock = self._this_node.clock
+            pause = DIAL_BACKOFF.delay(self._failures, random.random())
             due = clock.now() + pause
             with clock.timeout_after(pause):
                 await changed.wait()
@@ -139,9 +140,7 @@ class Contact:
 
     async def _dial(self) -> Greeted:
         card = self._card
-        greeted = await dial(
-            self._means.greeter, self._means.connect, card.addresses, card.link_key
-        )
+        greeted = await dial(self._greeter, self._connect, card.addresses, card.link_key)
         if greeted.card.key != card.key:
             await greeted.link.aclose()
             raise Refused("another node answers there")
@@ -150,7 +149,7 @@ class Contact:
     async def _note_failure(self, error: str) -> None:
         self._failures += 1
         if error != self._last_error:  # Days of the same failure are one line.
-            log.info("cannot reach %s: %s", self._name, error)
+            log.info("cannot reach %s: %s", self.name, error)
             self._last_error = error
         with suppress(CannotStore):
             await self._this_node.store.run(
@@ -161,16 +160,16 @@ class Contact:
         reason = "this node is stopping"
         try:
             await self._note_seen(greeted)
-            await self._converse(greeted)
+            await self._exchange(greeted)
         except* LINK_ERRORS as errors:
             reason = explain(errors)
         except* Exception:
             reason = "a fault in meshpost"
-            log.exception("the link to %s failed", self._name)
+            log.exception("the link to %s failed", self.name)
         finally:
             if self.current is greeted:
                 if self._flaps < LOGGED_FLAPS:
-                    log.info("%s is offline: %s", self._name, reason)
+                    log.info("%s is offline: %s", self.name, reason)
                 healthy = trio.current_time() - self._linked_at >= HEALTHY_AGE
                 self._flaps = 0 if healthy else self._flaps + 1
                 self.current, self._failures = None, 1 if healthy else self._failures + 1
@@ -180,31 +179,30 @@ class Contact:
         if self.current is None:
             await self._note_seen(greeted)
 
-    async def _converse(self, greeted: Greeted) -> None:
-        this_node, means = self._this_node, self._means
+    async def _exchange(self, greeted: Greeted) -> None:
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(self._note_lasting, greeted)
+            tasks.start_soon(self._note_healthy, greeted)
             await exchange(
-                this_node, self._number, self._name, greeted, means.relay, means.addressee
+                self._this_node, self._number, self.name, greeted, self._relay, self._inbound
             )
 
-    async def _go_round(self) -> None:
-        """A link is preferred, so the detour runs only while there is none."""
+    async def _use_carriers(self) -> None:
+        """A link is preferred, so carriers are used only while there is none."""
         while True:
             while self.current:
                 await self._changed.wait()
-            with trio.CancelScope() as self._detouring:
+            with trio.CancelScope() as self._using_carriers:
                 try:
-                    await self.detour.run()
+                    await self.carrier_route.run()
                 except Exception:
-                    log.exception("the detour to %s failed", self._name)
+                    log.exception("the route through carriers to %s failed", self.name)
                     self._this_node.presence.forget(self._number)
                     await trio.sleep(DIAL_BACKOFF.cap)
 
-    async def _note_lasting(self, greeted: Greeted) -> None:
+    async def _note_healthy(self, greeted: Greeted) -> None:
         await trio.sleep(HEALTHY_AGE)
         if self._flaps >= LOGGED_FLAPS:
-            log.info("%s is online, after %d links that broke at once", self._name, self._flaps)
+            log.info("%s is online, after %d links that broke at once", self.name, self._flaps)
         self._flaps = 0
         while True:
             await trio.sleep(NOTE_SEEN_EVERY)

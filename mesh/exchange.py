@@ -1,19 +1,20 @@
 """All that passes over one link: the peer's own envelopes, and parcels to and from others."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
 
 import trio
 
-from envelope.sealing import Seal
-from mesh.carriers.carrier import Addressee
+from envelope.envelopes import Envelope, EnvelopeCodec, Statuses
+from envelope.frames import Directory, FromRelay, Sealed, ToRelay
+from envelope.ports import Transaction
+from envelope.status import OWN_STATUS, StatusNews
 from mesh.carriers.relay_client import RelayCarrier
-from mesh.carriers.relay_server import Counter, Relay
+from mesh.carriers.relay_server import Relay, RelaySession
 from mesh.delivery import receiver
-from mesh.delivery.transmitter import Transmitter
+from mesh.delivery.transmitter import SendEnvelope, Transmitter
 from mesh.link.greeting import Greeted
-from mesh.peers.presence import announce
+from mesh.peers import presence
+from mesh.ports import Inbound
 from mesh.this_node import ThisNode
 
 
@@ -23,37 +24,47 @@ async def exchange(
     name: str,
     greeted: Greeted,
     relay: Relay | None,
-    addressee: Addressee,
+    inbound: Inbound,
 ) -> None:
     """Until the link ends, which raises."""
-    link, key, seal = greeted.link, greeted.card.key, Seal(this_node.keys, greeted.card)
+    link, key, clock = greeted.link, greeted.card.key, this_node.clock
+    codec = EnvelopeCodec(this_node.keys, this_node.card, greeted.card, name)
 
-    def post(contents: Mapping[str, Any]) -> None:
-        link.post({"type": "envelope", "sealed": seal.close(contents)})
+    def send(envelope: Envelope) -> None:
+        link.send(Sealed(codec.seal(envelope, clock.now())))
 
-    transmitter = Transmitter(this_node.store, this_node.local_mail, number, post)
-    counter = relay and Counter(relay, number, key, link)
-    carrier = None  # Until it says that it relays.
+    transmitter = Transmitter(this_node.store, this_node.local_mail, number, send)
+    session = relay and RelaySession(relay, number, key, link)
+    carrier = None  # Until the peer sends a directory, which shows that it relays.
     async with trio.open_nursery() as tasks:
         tasks.start_soon(link.run)
-        tasks.start_soon(announce, this_node.store, this_node.local_mail, key, post)
+        tasks.start_soon(_announce_agents, this_node, key, send)
         tasks.start_soon(transmitter.run)
-        if counter:
-            tasks.start_soon(counter.run)
+        if session:
+            tasks.start_soon(session.run)
         with ExitStack() as stack:
             while True:
-                envelopes, others = [], []
-                for each in await link.receive_all():
-                    if each.get("type", str) == "envelope":
-                        envelopes.append(seal.open(each.need("sealed", bytes)))
-                    else:
-                        others.append(each)
-                if envelopes:
-                    await receiver.receive(this_node, key, envelopes, transmitter, post)
-                if carrier is None and any(each.get("type", str) == "roll" for each in others):
-                    carrier = RelayCarrier(name, link, this_node.carriers, addressee)
+                frames = await link.receive_all()
+                opened = (codec.open(f.sealed, clock.now()) for f in frames if type(f) is Sealed)
+                if envelopes := [each for each in opened if each is not None]:
+                    await receiver.receive(this_node, key, envelopes, transmitter, send)
+                if carrier is None and any(isinstance(each, Directory) for each in frames):
+                    carrier = RelayCarrier(name, link, this_node.carriers, inbound)
                     stack.enter_context(this_node.carriers.connected(carrier))
-                if counter and others:
-                    await counter.receive(others)
-                if carrier and others:
-                    await carrier.receive(others)
+                if session:
+                    await session.receive([each for each in frames if isinstance(each, ToRelay)])
+                if carrier:
+                    await carrier.receive([each for each in frames if isinstance(each, FromRelay)])
+
+
+async def _announce_agents(this_node: ThisNode, key: bytes, send: SendEnvelope) -> None:
+    """All of them first, then each change."""
+    told: int | None = None
+
+    def look(tx: Transaction) -> StatusNews | None:
+        return presence.news_for(tx.db, this_node.local_mail.status_news, key, told)
+
+    while True:
+        news = await this_node.store.until([OWN_STATUS], look)
+        told = news.revision
+        send(Statuses(news.whole, news.agents))

@@ -1,23 +1,18 @@
-"""What the mesh needs from the node whose mail it carries."""
+"""The mesh's interfaces: to the node whose mail it carries, and to each carrier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+import trio
+
+from envelope.frames import Parcel
+from envelope.letter import Letter as Letter
 from envelope.message import Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from envelope.status import StatusNews
 from mesh.peers.peers import Peer
-
-
-class Letter(NamedTuple):
-    message: Message
-    # The message before it with the same sender, recipient and priority, if that was still
-    # unacked. It must be stored first: this keeps order through any loss, delay or `later`.
-    after: str | None = None
-    needs: Sequence[str] = ()  # Features without which it must be refused.
-    ignored: Sequence[str] = ()  # The names of its fields that this release does not know.
 
 
 class LocalMail(Protocol):
@@ -39,3 +34,41 @@ class LocalMail(Protocol):
 
     def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
         """What changed among our agents after a revision; everything when that is None."""
+
+
+# Told None once a carrier has stored a parcel, or else why it has not.
+OnStored = Callable[[str | None], None]
+
+
+class Carrier(Protocol):
+    """Takes sealed parcels to peers that have no link with us: a relay, or NATS.
+
+    None is trusted. It may drop, repeat, reorder or alter anything, and its ack is not delivery.
+    """
+
+    @property
+    def name(self) -> str:
+        """The route, as `peers` and `trace` show it."""
+
+    def reaches(self, key: bytes) -> bool: ...
+
+    def sees(self, key: bytes) -> bool | None:
+        """Whether that node is connected to it now; None if it cannot tell."""
+
+    def submit(self, parcel: Parcel, stored: OnStored | None = None) -> None:
+        """Parcels leave in order. `stored` is never called if the carrier goes away first."""
+
+    def send_keepalive(self, to: bytes, sealed: bytes) -> None:
+        """Pass this on if that node is connected, and store nothing."""
+
+
+class Inbound(Protocol):
+    """Where a carrier brings what it has for this node. `origin` is only the carrier's claim."""
+
+    async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
+        """Once this returns the carrier may forget it. CannotStore means: bring it again."""
+
+    async def take_keepalive(self, origin: bytes, sealed: bytes) -> None: ...
+
+    async def answer(self, transport: trio.abc.Stream, host: str) -> None:
+        """Take over a connection that another node has made."""

@@ -1,4 +1,4 @@
-"""All of a node's links: it answers callers, joins by ticket, and keeps a contact per peer."""
+"""All of a node's links: it answers callers, joins by ticket, and keeps a connector per peer."""
 
 import logging
 import secrets
@@ -10,15 +10,16 @@ import trio
 from envelope.card import Card
 from envelope.ports import Transaction
 from envelope.sealing import Seal
-from mesh.carriers.carrier import Carrier
 from mesh.carriers.relay_server import Relay
-from mesh.connector import Contact, Means, Route
+from mesh.connector import Connector, Route
+from mesh.delivery import introductions
 from mesh.link.dialling import LINK_ERRORS, Connect, Unreachable, dial, explain
-from mesh.link.greeting import Gate, Greeted, Greeter
-from mesh.peers import introductions, pairing, peers
+from mesh.link.greeting import Greeted, Greeter, Strangers
+from mesh.peers import pairing, peers
 from mesh.peers.pairing import Admission
 from mesh.peers.peers import Peer
 from mesh.peers.ticket import Ticket
+from mesh.ports import Carrier
 from mesh.this_node import ThisNode
 from meshpost.errors import MeshpostError, Refused
 
@@ -29,65 +30,66 @@ log = logging.getLogger(__name__)
 
 class Router:
     def __init__(self, this_node: ThisNode, connect: Connect, relay: Relay | None = None) -> None:
-        self._this_node, self._connect = this_node, connect
+        self._this_node, self._connect, self._relay = this_node, connect, relay
         self._greeter = Greeter(
             this_node.keys, this_node.card, secrets.token_bytes(8), this_node.clock
         )
-        self._means = Means(self._greeter, connect, relay, self)
-        self._gate = Gate()
-        self._contacts: dict[bytes, Contact] = {}
+        self._strangers = Strangers()
+        self._connectors: dict[bytes, Connector] = {}
         self._adding = trio.Lock()
         self._next_complaint = -float("inf")
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        """Keeps a contact for each peer in the database, and no other."""
+        """Keeps a connector for each peer in the database, and no other."""
         store = self._this_node.store
-        cards: dict[bytes, bytes] = {}
+        known: dict[bytes, tuple[str, bytes]] = {}
 
-        def read(db: Connection) -> dict[bytes, bytes]:
-            return {peer.key: peer.signed_card for peer in peers.everyone(db)}
+        def read(db: Connection) -> dict[bytes, tuple[str, bytes]]:
+            return {peer.key: (peer.name, peer.signed_card) for peer in peers.everyone(db)}
 
         def has_changed(tx: Transaction) -> bool | None:
-            return read(tx.db) != cards or bool(self._contacts.keys() - cards.keys()) or None
+            return read(tx.db) != known or bool(self._connectors.keys() - known.keys()) or None
 
         async with trio.open_nursery() as self._tasks:
             while True:
-                cards = read(store.db)
-                for key in self._contacts.keys() - cards.keys():
-                    self._contacts.pop(key).stop()
-                for key, card in cards.items():
-                    if contact := self._contacts.get(key):
-                        contact.update(card)
+                known = read(store.db)
+                for key in list(self._connectors):
+                    # A connector names the origin of mail, so pairing under a new name ends it.
+                    if key not in known or known[key][0] != self._connectors[key].name:
+                        self._connectors.pop(key).stop()
+                for key, (_, card) in known.items():
+                    if connector := self._connectors.get(key):
+                        connector.update(card)
                     else:
                         with suppress(MeshpostError):
-                            await self._contact(key)
+                            await self._connector(key)
                 task_status.started()
                 task_status = trio.TASK_STATUS_IGNORED
                 await store.until([peers.CHANGED], has_changed)
 
     def link(self, peer: Peer) -> Greeted | None:
-        contact = self._contacts.get(peer.key)
-        return contact.current if contact else None
+        connector = self._connectors.get(peer.key)
+        return connector.current if connector else None
 
     def route(self, peer: Peer) -> Route | None:
-        contact = self._contacts.get(peer.key)
-        return contact.route if contact else None
+        connector = self._connectors.get(peer.key)
+        return connector.route if connector else None
 
     async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
         """One from a node that we do not know is dropped. If it is introduced, it sends again."""
         if peers.by_key(self._this_node.store.db, origin):
             with suppress(Refused):
-                await (await self._contact(origin)).detour.take_parcel(via, sealed, age)
+                await (await self._connector(origin)).carrier_route.take_parcel(via, sealed, age)
 
-    async def take_whisper(self, via: Carrier, origin: bytes, sealed: bytes) -> None:
-        if contact := self._contacts.get(origin):
-            await contact.detour.heartbeat.take(sealed)
+    async def take_keepalive(self, origin: bytes, sealed: bytes) -> None:
+        if connector := self._connectors.get(origin):
+            await connector.carrier_route.keepalives.take(sealed)
 
     async def answer(self, transport: trio.abc.Stream, host: str) -> None:
         """Take over an incoming connection. Nothing that it sends can raise from here."""
         adopted = False
         try:
-            with self._gate.stranger(host):
+            with self._strangers.greeting(host):
                 await self._adopt(await self._greeter.answer(transport, self._admit))
                 adopted = True
         except LINK_ERRORS as error:
@@ -147,17 +149,19 @@ class Router:
         return await this_node.store.run(work)
 
     async def _adopt(self, greeted: Greeted) -> None:
-        (await self._contact(greeted.card.key)).adopt(greeted)
+        (await self._connector(greeted.card.key)).adopt(greeted)
 
-    async def _contact(self, key: bytes) -> Contact:
-        # Shielded, so that a peer which is on disk always gets its contact.
+    async def _connector(self, key: bytes) -> Connector:
+        # Shielded, so that a peer which is on disk always gets its connector.
         with trio.CancelScope(shield=True):
             async with self._adding:
                 peer = peers.by_key(self._this_node.store.db, key)
-                if peer and key not in self._contacts:
-                    contact = Contact(self._this_node, self._means, peer)
-                    self._contacts[key] = contact
-                    await self._tasks.start(contact.run)
-        if key not in self._contacts:
+                if peer and key not in self._connectors:
+                    connector = Connector(
+                        self._this_node, peer, self._greeter, self._connect, self._relay, self
+                    )
+                    self._connectors[key] = connector
+                    await self._tasks.start(connector.run)
+        if key not in self._connectors:
             raise Refused("It was unpaired meanwhile.")
-        return self._contacts[key]
+        return self._connectors[key]

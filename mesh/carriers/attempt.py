@@ -1,79 +1,100 @@
-"""One round of a detour: all that a peer is owed goes to one carrier, until something stalls."""
+"""One attempt at delivery through a carrier: it gets all that a peer is owed, until a stall."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import trio
 
-from envelope.ports import NEVER, Timeout
+from envelope.envelopes import Envelope, EnvelopeCodec, Mail
+from envelope.frames import Parcel
+from envelope.ports import NEVER, Timeout, Work
 from envelope.receipt import LATER, Receipt
-from mesh.carriers.carrier import Carrier, Parcel
 from mesh.carriers.spool import RECEIPTS_SLOT
 from mesh.delivery import outbox
 from mesh.delivery.transmitter import Transmitter
-from mesh.delivery.window import DETOUR_WINDOW, Window
+from mesh.delivery.window import CARRIER_WINDOW, Window
+from mesh.ports import Carrier
 from mesh.this_node import ThisNode
 from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, KIB
 
-UNSTORED = 2  # Parcels that the carrier has yet to answer for.
+MAX_UNANSWERED = 2  # Parcels that the carrier has yet to answer for.
 CARRIER_TIMEOUT = 60  # Seconds for that answer.
 SLOW_LINK = 64 * KIB  # Bytes a second. A large parcel is given the time to pass at this speed.
-KEEP_NEWS = 30 * DAY  # How long a carrier should keep receipts and verdicts.
+KEEP_RECEIPTS = 30 * DAY  # How long a carrier should keep receipts and verdicts.
 
 
-class Round:
+class Attempt:
     def __init__(
         self,
         this_node: ThisNode,
         peer: int,
         key: bytes,
         carrier: Carrier,
-        seal: Callable[[Any], bytes],
+        codec: EnvelopeCodec,
         is_away: Callable[[], bool],
     ) -> None:
-        self._this_node, self._peer, self._key, self._seal = this_node, peer, key, seal
+        self._this_node, self._peer, self._key, self._codec = this_node, peer, key, codec
         self.carrier = carrier
         self.refused = False  # The carrier answered `later`.
         self.has_progressed = False
         self._slots = itertools.count()
-        self._unstored = self._stored_count = self._largest = 0
+        self._unanswered = self._answered = self._largest = 0
         self._due = NEVER
         self._wait: Timeout | None = None
-        self._news: list[tuple[int, Receipt]] = []
-        self._stirred = trio.Event()
-        window = Window(*DETOUR_WINDOW)
+        self._carrier_answers: list[tuple[int, Receipt]] = []
+        self._unrecorded: dict[str, int] = {}  # Submitted, and not yet recorded as `relayed`.
+        self._changed = trio.Event()
+        window = Window(*CARRIER_WINDOW)
         self.transmitter = Transmitter(
-            this_node.store, this_node.local_mail, peer, self._post, window, self._room, is_away
+            this_node.store,
+            this_node.local_mail,
+            peer,
+            self._submit,
+            window,
+            self._wait_for_room,
+            is_away,
         )
 
     async def run(self) -> None:
         async with trio.open_nursery() as tasks:
             tasks.start_soon(self.transmitter.run)
             while True:
-                while not self._news:
-                    await self._stirred.wait()
-                news, self._news = self._news, []
-                record = partial(outbox.record, peer=self._peer, news=news, via=self.carrier.name)
-                await self._this_node.store.insist(record)
+                while not self._carrier_answers:
+                    await self._changed.wait()
+                news, self._carrier_answers = self._carrier_answers, []
+                await self._this_node.store.insist(self._recording(news, self.carrier))
+                self._forget([each for _, each in news if each.says != LATER])
 
-    async def stall(self, allowed: Callable[[], float]) -> None:
+    async def note_carried(self, via: Carrier, verdicts: Sequence[Receipt]) -> None:
+        """Record the route of mail whose verdicts came ahead of the carrier's own answer.
+
+        A verdict comes back by the carrier that took its letter, so it proves the route. Once it
+        is applied the message is past `relayed`, and the carrier's answer would be ignored.
+        """
+        news = [
+            (number, Receipt(each.id, State.RELAYED.value))
+            for each in verdicts
+            if (number := self._unrecorded.get(each.id))
+        ]
+        if news:
+            await self._this_node.store.run(self._recording(news, via))
+            self._forget(verdicts)
+
+    async def until_stalled(self, allowed: Callable[[], float]) -> None:
         """Returns once the carrier has failed us, or the peer for `allowed()` seconds."""
         while True:
-            while not (self.transmitter.oldest_unanswered() or self.refused or self._unstored):
-                await self._stirred.wait()
-            before, handed = (
-                self.transmitter.oldest_unanswered(),
-                self._stored_count + self._unstored,
-            )
-            with trio.move_on_after(CARRIER_TIMEOUT + self._transit) as silence:
-                while self._stored_count < handed:
-                    await self._stirred.wait()
+            while not (self.transmitter.oldest_unanswered() or self.refused or self._unanswered):
+                await self._changed.wait()
+            before = self.transmitter.oldest_unanswered()
+            submitted = self._answered + self._unanswered
+            with trio.move_on_after(CARRIER_TIMEOUT + self._transit_time) as silence:
+                while self._answered < submitted:
+                    await self._changed.wait()
             if silence.cancelled_caught:
                 return
-            clock, wait = self._this_node.clock, allowed() + self._transit
+            clock, wait = self._this_node.clock, allowed() + self._transit_time
             self._due = clock.now() + wait
             with clock.timeout_after(wait) as self._wait:
                 await trio.sleep_forever()
@@ -84,38 +105,49 @@ class Round:
             if self.refused:
                 return
 
-    def hurry(self, timeout: float) -> None:
-        """It can only shorten the wait, so no carrier can put a stall off for ever."""
+    def shorten_wait(self, timeout: float) -> None:
+        """It never lengthens the wait, so no carrier can put a stall off for ever."""
         if self._wait:
-            self._due = min(self._due, self._this_node.clock.now() + timeout + self._transit)
+            self._due = min(self._due, self._this_node.clock.now() + timeout + self._transit_time)
             self._wait.aim(self._due)
 
     @property
-    def _transit(self) -> float:
+    def _transit_time(self) -> float:
         return self._largest / SLOW_LINK
 
-    async def _room(self) -> None:
-        while self.refused or self._unstored >= UNSTORED:
-            await self._stirred.wait()
+    async def _wait_for_room(self) -> None:
+        while self.refused or self._unanswered >= MAX_UNANSWERED:
+            await self._changed.wait()
 
-    def _post(self, contents: Mapping[str, Any]) -> None:
-        letters = contents.get("letters", [])
-        slot = f"m{next(self._slots)}" if letters else RECEIPTS_SLOT
-        keep = max((letter["ttl"] for letter in letters), default=KEEP_NEWS)
-        self._unstored += 1
-        self._stir()
-        numbers = self.transmitter.numbers_in_flight(letter["id"] for letter in letters)
-        parcel = Parcel(self._key, slot, keep, self._seal(contents))
+    def _recording(self, news: list[tuple[int, Receipt]], via: Carrier) -> Work[object]:
+        return partial(outbox.record, peer=self._peer, news=news, via=via.name)
+
+    def _forget(self, receipts: Sequence[Receipt]) -> None:
+        for each in receipts:
+            self._unrecorded.pop(each.id, None)
+
+    def _submit(self, envelope: Envelope) -> None:
+        now = self._this_node.clock.now()
+        messages = [each.message for each in envelope.letters] if isinstance(envelope, Mail) else []
+        slot = f"m{next(self._slots)}" if messages else RECEIPTS_SLOT
+        keep = max((each.expires_at - now for each in messages), default=KEEP_RECEIPTS)
+        self._unanswered += 1
+        self._announce_change()
+        numbers = self.transmitter.numbers_in_flight(each.id for each in messages)
+        self._unrecorded |= numbers
+        parcel = Parcel(self._key, slot, keep, self._codec.seal_parcel(envelope, now))
         self._largest = max(self._largest, len(parcel.sealed))
-        self.carrier.hand(parcel, partial(self._stored, numbers))
+        self.carrier.submit(parcel, partial(self._stored, numbers))
 
     def _stored(self, numbers: Mapping[str, int], why_not: str | None) -> None:
-        self._unstored, self._stored_count = self._unstored - 1, self._stored_count + 1
+        self._unanswered, self._answered = self._unanswered - 1, self._answered + 1
         self.refused |= why_not is not None
         says = LATER if why_not else State.RELAYED.value
-        self._news += [(number, Receipt(each, says, why_not)) for each, number in numbers.items()]
-        self._stir()
+        self._carrier_answers += [
+            (number, Receipt(each, says, why_not)) for each, number in numbers.items()
+        ]
+        self._announce_change()
 
-    def _stir(self) -> None:
-        self._stirred.set()
-        self._stirred = trio.Event()
+    def _announce_change(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()

@@ -1,4 +1,4 @@
-"""Presence through carriers: our beats to one peer, and what its beats tell us."""
+"""Presence through carriers: our keepalives to one peer, and what its own tell us."""
 
 import logging
 from collections.abc import Callable
@@ -7,49 +7,46 @@ from functools import partial
 
 import trio
 
+from envelope.card import Card
+from envelope.envelopes import EnvelopeCodec, Keepalive, Statuses
 from envelope.ports import NEVER, Transaction
-from envelope.sealing import Seal
 from envelope.status import OWN_STATUS
-from mesh.carriers.carrier import Carrier
-from mesh.carriers.liveness import BEAT_EVERY, Pulse
-from mesh.peers import introductions, peers, presence
+from mesh.carriers.liveness import KEEPALIVE_EVERY, Liveness
+from mesh.delivery import introductions
+from mesh.peers import peers, presence
 from mesh.peers.peers import NOTE_SEEN_EVERY, Peer
+from mesh.ports import Carrier
 from mesh.this_node import ThisNode
 from meshpost.errors import CannotStore, Malformed
-from meshpost.protocol.codec import Fields
 
-BEAT_GAP = 0.05  # Seconds between beats at least.
+KEEPALIVE_GAP = 0.05  # Seconds between two at least.
 
 log = logging.getLogger(__name__)
 
 
-class Heartbeat:
-    def __init__(self, this_node: ThisNode, peer: Peer, seal: Seal, returned: Callable[[], None]):
-        """`returned` is called when the peer comes online."""
-        self._this_node, self._number, self._key, self._name = (
-            this_node,
-            peer.number,
-            peer.key,
-            peer.name,
-        )
-        self._seal, self._returned = seal, returned
-        self._topic = f"beat {peer.number}"
+class KeepaliveExchange:
+    def __init__(
+        self, this_node: ThisNode, peer: Peer, codec: EnvelopeCodec, on_online: Callable[[], None]
+    ) -> None:
+        self._this_node, self._codec, self._on_online = this_node, codec, on_online
+        self._number, self._key, self._name = peer.number, peer.key, peer.name
+        self._topic = f"keepalive {peer.number}"
         self._is_running = False
-        self.pulse = Pulse()
+        self.liveness = Liveness()
 
     async def run(self) -> None:
         """What it learnt of the peer's agents outlasts it, for the link that takes over."""
         self._is_running = True
         try:
             async with trio.open_nursery() as tasks:
-                tasks.start_soon(self._beat)
+                tasks.start_soon(self._send)
                 await self._watch()
         finally:
             self._is_running = False
-            self.pulse.stop()
+            self.liveness.reset()
 
-    def hopeful(self) -> list[Carrier]:
-        """The carriers that may have the peer connected."""
+    def likely_carriers(self) -> list[Carrier]:
+        """Those that may have the peer connected."""
         reaching = self._this_node.carriers.reaching(self._key)
         return [carrier for carrier in reaching if carrier.sees(self._key) is not False]
 
@@ -57,66 +54,67 @@ class Heartbeat:
         if not self._is_running:
             return
         with suppress(Malformed, CannotStore):
-            beat, was_alive = self._seal.open(sealed), self.pulse.is_alive
-            if beat.get("type", str) != "presence":
+            keepalive, was_alive = self._codec.open_keepalive(sealed), self.liveness.is_alive
+            if keepalive is None:
                 return
-            is_fresh = self.pulse.hear(beat, self._this_node.clock.now())
-            if self.pulse.owes_beat:
+            is_fresh = self.liveness.hear(keepalive.stamp, self._this_node.clock.now())
+            if self.liveness.owes_keepalive:
                 self._this_node.store.touch(self._topic)
             if is_fresh:
                 if not was_alive:
                     log.info("%s is online, through a carrier", self._name)
-                    self._returned()
-                await self._this_node.store.run(partial(self._hear, beat))
+                    self._on_online()
+                await self._this_node.store.run(partial(self._store, keepalive))
 
-    def _hear(self, beat: Fields, tx: Transaction) -> None:
-        if self.pulse.is_alive and (peer := peers.by_key(tx.db, self._key)):
-            self._this_node.presence.hear(tx, peer, beat)
+    def _store(self, keepalive: Keepalive, tx: Transaction) -> None:
+        if self.liveness.is_alive and (peer := peers.by_key(tx.db, self._key)):
+            self._this_node.presence.hear(tx, peer, keepalive.statuses)
             if abs(tx.now - (peer.last_seen or 0)) >= NOTE_SEEN_EVERY:
                 peers.note_seen(tx, self._number, tx.now)
-            if (card := beat.need("card", bytes)) != peer.signed_card:
-                introductions.hear_card(tx, card)
+            if keepalive.card != peer.signed_card:
+                introductions.hear_card(tx, Card.verify(keepalive.card))
 
-    async def _beat(self) -> None:
+    async def _send(self) -> None:
         """Each has all our agents and goes by every carrier, so that a lost one does no harm."""
         this_node, revision = self._this_node, None
+        own_news = this_node.local_mail.status_news
 
         def is_due(tx: Transaction) -> bool | None:
-            changed = presence.news_for(tx.db, this_node.local_mail, self._key, revision)
-            return True if changed or self.pulse.owes_beat else None
+            changed = presence.news_for(tx.db, own_news, self._key, revision)
+            return True if changed or self.liveness.owes_keepalive else None
 
         while True:
-            while not (carriers := self.hopeful()):
+            while not (carriers := self.likely_carriers()):
                 await this_node.carriers.changed.wait()
-            news = presence.news_for(this_node.store.db, this_node.local_mail, self._key, None)
+            news = presence.news_for(this_node.store.db, own_news, self._key, None)
             assert news is not None
-            revision = news.revision
-            beat = presence.to_wire(news) | self.pulse.beat(this_node.clock.now())
-            sealed = self._seal.close(beat | {"card": this_node.card.signed})
+            revision, stamp = news.revision, self.liveness.stamp(this_node.clock.now())
+            keepalive = Keepalive(Statuses(news.whole, news.agents), this_node.card.signed, stamp)
+            sealed = self._codec.seal_keepalive(keepalive)
             for carrier in carriers:
-                carrier.whisper(self._key, sealed)
-            await trio.sleep(BEAT_GAP)
-            with this_node.clock.timeout_after(BEAT_EVERY):
+                carrier.send_keepalive(self._key, sealed)
+            await trio.sleep(KEEPALIVE_GAP)
+            with this_node.clock.timeout_after(KEEPALIVE_EVERY):
                 await this_node.store.until([OWN_STATUS, self._topic], is_due)
 
     async def _watch(self) -> None:
-        this_node, before = self._this_node, self.hopeful()
+        this_node, before = self._this_node, self.likely_carriers()
         while True:
-            changed, hopeful = this_node.carriers.changed, self.hopeful()
-            if any(carrier not in before for carrier in hopeful):
-                self.pulse.owes_beat = True
+            changed, likely = this_node.carriers.changed, self.likely_carriers()
+            if any(carrier not in before for carrier in likely):
+                self.liveness.owes_keepalive = True
                 this_node.store.touch(self._topic)
-            before = hopeful
-            if not hopeful or self.pulse.time_left(this_node.clock.now()) <= BEAT_GAP:
-                await self._lose()
-            wait = self.pulse.time_left(this_node.clock.now()) if hopeful else NEVER
+            before = likely
+            if not likely or self.liveness.time_left(this_node.clock.now()) <= KEEPALIVE_GAP:
+                await self._note_offline()
+            wait = self.liveness.time_left(this_node.clock.now()) if likely else NEVER
             with this_node.clock.timeout_after(wait):
                 await changed.wait()
 
-    async def _lose(self) -> None:
-        if (heard_at := self.pulse.heard_at) is not None:
+    async def _note_offline(self) -> None:
+        if (heard_at := self.liveness.heard_at) is not None:
             log.info("%s is offline", self._name)
-            self.pulse.stop()
+            self.liveness.reset()
             self._this_node.presence.forget(self._number)
             with suppress(CannotStore):
                 await self._this_node.store.run(

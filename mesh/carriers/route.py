@@ -1,121 +1,137 @@
 """The way to one peer through carriers, for as long as it has no link with us."""
 
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import trio
 
 from envelope.backoff import Backoff
-from envelope.sealing import Seal
-from mesh.carriers.attempt import KEEP_NEWS, Round
-from mesh.carriers.carrier import Carrier, Parcel
-from mesh.carriers.keepalive import Heartbeat
-from mesh.delivery import receiver
+from envelope.card import Card
+from envelope.envelopes import Envelope, EnvelopeCodec, Statuses, Verdicts
+from envelope.frames import Parcel
+from mesh.carriers.attempt import KEEP_RECEIPTS, Attempt
+from mesh.carriers.keepalive import KeepaliveExchange
+from mesh.delivery import introductions, receiver
+from mesh.peers import peers
 from mesh.peers.peers import Peer
+from mesh.ports import Carrier
 from mesh.this_node import ThisNode
-from meshpost.errors import Malformed, Refused
+from meshpost.errors import CannotStore, Malformed, Refused
 from meshpost.units import HOUR, MINUTE
 
 # How long the peer may leave something unanswered before it is all sent again.
 WHILE_ONLINE = Backoff(first=2, factor=2, cap=MINUTE)
 WHILE_AWAY = Backoff(first=MINUTE, factor=4, cap=6 * HOUR)
-SHORTEST_ROUND = 0.25  # Seconds, so that a carrier that comes and goes cannot make us spin.
+SHORTEST_ATTEMPT = 0.25  # Seconds, so that a carrier that comes and goes cannot make us spin.
 
 
-class Detour:
+class CarrierRoute:
     def __init__(self, this_node: ThisNode, peer: Peer) -> None:
         self._this_node, self._number, self._key = this_node, peer.number, peer.key
-        self._box = Seal(this_node.keys, peer.card)
-        self._round: Round | None = None
+        self._codec = EnvelopeCodec(this_node.keys, this_node.card, peer.card, peer.name)
+        self._attempt: Attempt | None = None
+        self._latest: Attempt | None = None  # Kept when it ends, for verdicts that come late.
         self._stalls = 0
         self._tried: list[Carrier] = []  # Each stalled, and now the others have their turn.
-        self.heartbeat = Heartbeat(this_node, peer, self._box, self._hurry)
-        self.pulse = self.heartbeat.pulse
+        self.keepalives = KeepaliveExchange(this_node, peer, self._codec, self._expect_answer)
+        self.liveness = self.keepalives.liveness
 
     @property
     def carrier(self) -> Carrier | None:
-        return self._round.carrier if self._round else None
+        return self._attempt.carrier if self._attempt else None
 
     async def run(self) -> None:
         """Cancel it when there is a link."""
         self._stalls, self._tried = 0, []
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(self.heartbeat.run)
+            tasks.start_soon(self.keepalives.run)
             while True:
                 if carrier := self._choose():
                     await self._use(carrier)
                 else:
                     await self._this_node.carriers.changed.wait()
 
-    async def take_parcel(self, via: Carrier, sealed: bytes, age: float) -> None:
+    async def take_parcel(self, via: Carrier, sealed: bytes, claimed_age: float) -> None:
         """Also while there is a link: what set out before it must not be lost."""
+        this_node, clock = self._this_node, self._this_node.clock
 
-        def answer(contents: Mapping[str, Any]) -> None:
-            via.hand(Parcel(self._key, secrets.token_hex(8), KEEP_NEWS, self._seal(contents)))
+        def by_our_clock(sent_at: float) -> float:
+            now = clock.now()
+            return now - self.liveness.age(sent_at, claimed_age, now)
+
+        def answer(envelope: Envelope) -> None:
+            reply = self._codec.seal_parcel(envelope, clock.now())
+            via.submit(Parcel(self._key, secrets.token_hex(8), KEEP_RECEIPTS, reply))
 
         with suppress(Malformed, Refused):  # Altered on the way. Its sender will send it again.
-            envelope = self._box.open(sealed)
-            age = self.pulse.age(envelope.need("sentAt", float), age, self._this_node.clock.now())
-            transmitter = self._round.transmitter if self._round else None
-            if envelope.get("type", str) != "presence":
-                await receiver.receive(
-                    self._this_node, self._key, [envelope], transmitter, answer, age
-                )
+            envelope, card = self._codec.open_parcel(sealed, by_our_clock)
+            if card:
+                await self._hear_card(card)
+            if isinstance(envelope, Verdicts) and self._latest:
+                await self._latest.note_carried(via, envelope.receipts)
+            # Statuses count only in a keepalive, which is proved fresh.
+            if envelope is not None and not isinstance(envelope, Statuses):
+                transmitter = self._attempt.transmitter if self._attempt else None
+                await receiver.receive(this_node, self._key, [envelope], transmitter, answer)
+
+    async def _hear_card(self, signed: bytes) -> None:
+        store = self._this_node.store
+        if (peer := peers.by_key(store.db, self._key)) and signed != peer.signed_card:
+            with suppress(CannotStore):  # The next parcel brings it again.
+                await store.run(partial(introductions.hear_card, card=Card.verify(signed)))
 
     def _choose(self) -> Carrier | None:
         """First those that have the peer connected. That may be a lie, so all get a turn."""
-        hopeful, reaching = self.heartbeat.hopeful(), self._this_node.carriers.reaching(self._key)
-        choices = hopeful if hopeful and self.pulse.is_alive else hopeful + reaching
+        likely, reaching = (
+            self.keepalives.likely_carriers(),
+            self._this_node.carriers.reaching(self._key),
+        )
+        choices = likely if likely and self.liveness.is_alive else likely + reaching
         if all(carrier in self._tried for carrier in choices):
             self._tried = []
         return next((carrier for carrier in choices if carrier not in self._tried), None)
 
     async def _use(self, carrier: Carrier) -> None:
         is_away = partial(self._is_away, carrier)
-        current = Round(self._this_node, self._number, self._key, carrier, self._seal, is_away)
-        self._round = current
+        attempt = Attempt(self._this_node, self._number, self._key, carrier, self._codec, is_away)
+        self._attempt = self._latest = attempt
         try:
             async with trio.open_nursery() as tasks:
-                tasks.start_soon(current.run)
+                tasks.start_soon(attempt.run)
                 tasks.start_soon(self._follow_carriers, carrier, tasks.cancel_scope)
-                await current.stall(partial(self._timeout, current))
-                self._stalls = 1 if current.has_progressed else self._stalls + 1
+                await attempt.until_stalled(partial(self._timeout, attempt))
+                self._stalls = 1 if attempt.has_progressed else self._stalls + 1
                 self._tried.append(carrier)
                 tasks.cancel_scope.cancel()
         finally:
-            self._round = None
+            self._attempt = None
 
     def _is_away(self, carrier: Carrier) -> bool:
-        return not (self.pulse.is_alive or carrier.sees(self._key))
+        return not (self.liveness.is_alive or carrier.sees(self._key))
 
-    def _timeout(self, current: Round) -> float:
-        backoff = WHILE_AWAY if self._is_away(current.carrier) else WHILE_ONLINE
-        return backoff.delay(1 if current.has_progressed else self._stalls + 1)
+    def _timeout(self, attempt: Attempt) -> float:
+        backoff = WHILE_AWAY if self._is_away(attempt.carrier) else WHILE_ONLINE
+        return backoff.delay(1 if attempt.has_progressed else self._stalls + 1)
 
-    def _hurry(self) -> None:
+    def _expect_answer(self) -> None:
         """The peer is back, so an answer is due soon."""
         self._stalls = 0
-        if self._round:
-            self._round.hurry(self._timeout(self._round))
+        if self._attempt:
+            self._attempt.shorten_wait(self._timeout(self._attempt))
 
-    async def _follow_carriers(self, carrier: Carrier, this_round: trio.CancelScope) -> None:
-        """Ends the round when its carrier is gone, or the peer turns up at another."""
-        carriers, earliest = self._this_node.carriers, trio.current_time() + SHORTEST_ROUND
-        before, seen = self.heartbeat.hopeful(), carrier.sees(self._key)
+    async def _follow_carriers(self, carrier: Carrier, scope: trio.CancelScope) -> None:
+        """Ends the attempt when its carrier is gone, or the peer turns up at another."""
+        carriers, earliest = self._this_node.carriers, trio.current_time() + SHORTEST_ATTEMPT
+        before, seen = self.keepalives.likely_carriers(), carrier.sees(self._key)
         while carrier in carriers.reaching(self._key):
-            hopeful, sees = self.heartbeat.hopeful(), carrier.sees(self._key)
-            if hopeful and hopeful != before and carrier not in hopeful:
+            likely, sees = self.keepalives.likely_carriers(), carrier.sees(self._key)
+            if likely and likely != before and carrier not in likely:
                 break
             if sees and not seen:
-                self._hurry()
-            before, seen = hopeful, sees
+                self._expect_answer()
+            before, seen = likely, sees
             await carriers.changed.wait()
         await trio.sleep_until(earliest)
         self._stalls, self._tried = 0, []
-        this_round.cancel()
-
-    def _seal(self, contents: Mapping[str, Any]) -> bytes:
-        return self._box.close({**contents, "sentAt": self._this_node.clock.now()})
+        scope.cancel()

@@ -11,7 +11,7 @@ STORED = "parcels"  # Topic.
 RECEIPTS_SLOT = "receipts"  # Passed on first, so that a withdrawal overtakes its message.
 
 
-class Kept(NamedTuple):
+class SpooledParcel(NamedTuple):
     number: int
     origin: bytes
     stored_at: float
@@ -47,7 +47,9 @@ def totals(db: Connection) -> tuple[int, int]:
     return count, int(size)
 
 
-def waiting(db: Connection, destination: int, after: int, slot: str | None) -> Iterator[Kept]:
+def waiting(
+    db: Connection, destination: int, after: int, slot: str | None
+) -> Iterator[SpooledParcel]:
     """Those in one slot, or in any."""
     rows = db.execute(
         """SELECT parcels.number, key, stored_at, sealed
@@ -56,7 +58,7 @@ def waiting(db: Connection, destination: int, after: int, slot: str | None) -> I
            ORDER BY parcels.number""",
         (destination, after, slot),
     )
-    return map(Kept._make, rows)
+    return map(SpooledParcel._make, rows)
 
 
 def drop(tx: Transaction, destination: int, numbers: Sequence[int]) -> None:

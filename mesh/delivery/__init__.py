@@ -1,1 +1,1 @@
-"""Getting mail and receipts to a peer, in order, by whatever route there is."""
+"""Getting mail, receipts and statements to and from a peer, by whatever route there is."""

@@ -17,7 +17,7 @@ from meshpost.units import HOUR
 
 EXPIRY = "expiry"  # Topic: something with a deadline was stored.
 
-# The holder of a held message says when it expires. We wait this much longer for its word.
+# The node that holds a message reports its expiry. We wait this much longer for that receipt.
 HELD_GRACE = HOUR
 
 _UNACKED = "state IN ('queued', 'relayed')"
@@ -61,7 +61,7 @@ def add(tx: Transaction, peer: int, failed_dials: int, messages: Mapping[int, Me
         for n, m in messages.items()
     ]
     tx.insert_rows(_INTO, rows)
-    _tally(tx, peer, len(rows), sum(row[5] for row in rows))
+    _add_to_backlog(tx, peer, len(rows), sum(row[5] for row in rows))
     for number in messages:
         tx.log("message.queued", number)
     tx.touch(peer_topic(peer))
@@ -182,7 +182,7 @@ def record(
             tx.log(event, number)
     _set_states(tx, changed)
     if acked:
-        _tally(tx, peer, -acked, -acked_bytes)
+        _add_to_backlog(tx, peer, -acked, -acked_bytes)
     return moved
 
 
@@ -199,7 +199,7 @@ def _set_states(tx: Transaction, changed: Mapping[int, tuple[str, str | None]]) 
         )
 
 
-def _tally(tx: Transaction, peer: int, count: int, size: int) -> None:
+def _add_to_backlog(tx: Transaction, peer: int, count: int, size: int) -> None:
     tx.db.execute(
         """INSERT INTO backlog VALUES (?1, ?2, ?3)
            ON CONFLICT DO UPDATE SET count = count + ?2, bytes = bytes + ?3""",

@@ -1,4 +1,4 @@
-"""Removing the mesh's records once they have had their time."""
+"""Removing the mesh's records once their retention is over."""
 
 import json
 from collections.abc import Sequence

@@ -2,20 +2,13 @@
 
 from collections.abc import Iterable
 from sqlite3 import Connection
-from typing import NamedTuple
 
+from envelope.envelopes import MAX_ITEMS, Receipts
 from envelope.ports import Transaction
 from envelope.receipt import Receipt
 from mesh.delivery.outbox import peer_topic
 
-MAX_BATCH = 1_000
 MAX_UNCONFIRMED = 200_000  # Past this, a peer's withdrawals are no longer answered.
-
-
-class Batch(NamedTuple):
-    receipts: list[Receipt]
-    statements: list[bytes]
-    last: int
 
 
 def add(tx: Transaction, peer: int, receipts: Iterable[Receipt]) -> None:
@@ -28,14 +21,14 @@ def add_statement(tx: Transaction, peer: int, statement: bytes) -> None:
     tx.touch(peer_topic(peer))
 
 
-def oldest(db: Connection, peer: int, after: int = 0) -> Batch | None:
+def oldest(db: Connection, peer: int, after: int = 0) -> Receipts | None:
     rows = db.execute(
         """SELECT number, id, says, reason, statement FROM receipts WHERE peer = ? AND number > ?
            ORDER BY number LIMIT ?""",
-        (peer, after, MAX_BATCH),
+        (peer, after, MAX_ITEMS),
     ).fetchall()
     receipts = [Receipt(*row[1:4]) for row in rows if row[4] is None]
-    return Batch(receipts, [row[4] for row in rows if row[4]], rows[-1][0]) if rows else None
+    return Receipts(receipts, [row[4] for row in rows if row[4]], rows[-1][0]) if rows else None
 
 
 def is_piling_up(db: Connection, peer: int) -> bool:

@@ -1,21 +1,25 @@
-"""The courier takes what one peer is owed from the outbox, and posts it on the current route."""
+"""Taking what one peer is owed from the outbox, and sending it on the current route."""
 
 import random
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import trio
 
+from envelope.envelopes import Envelope, Mail, Receipts
+from envelope.letter import Letter
 from envelope.message import Message
 from envelope.ports import Store, Transaction
 from envelope.receipt import Receipt
 from mesh.delivery import outbox, receipts
 from mesh.delivery.window import Choice, Waiting, Window
+from mesh.peers import peers
 from mesh.ports import LocalMail
+from meshpost.protocol.features import FEATURES, why_too_old
+from meshpost.protocol.lifecycle import State
 
-# Seals an envelope's contents for the peer and sends them, without waiting.
-SendEnvelope = Callable[[Mapping[str, Any]], None]
+# Seals an envelope for the peer and sends it, without waiting.
+SendEnvelope = Callable[[Envelope], None]
 
 
 class Transmitter:
@@ -26,27 +30,27 @@ class Transmitter:
         store: Store,
         local_mail: LocalMail,
         peer: int,
-        post: SendEnvelope,
+        send: SendEnvelope,
         window: Window | None = None,
-        room: Callable[[], Awaitable[None]] | None = None,
+        wait_for_room: Callable[[], Awaitable[None]] | None = None,
         is_away: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`room` returns when the route can take another envelope.
+        """`wait_for_room` returns when the route can take another envelope.
 
-        A peer that `is_away` confirms nothing, so its receipts are posted again as they grow.
+        A peer that `is_away` confirms nothing, so its receipts are sent again as they grow.
         """
         self._is_away = is_away
-        self._store, self._local_mail, self._peer, self._post = store, local_mail, peer, post
+        self._store, self._local_mail, self._peer, self._send = store, local_mail, peer, send
         self._topic = outbox.peer_topic(peer)
-        self._window, self._room = window or Window(), room
+        self._window, self._wait_for_room = window or Window(), wait_for_room
         self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
         self._confirmed = 0  # A pick may run before the confirmed rows are deleted.
         self._wait = trio.CancelScope()
 
     async def run(self) -> None:
         while True:
-            if self._room:
-                await self._room()
+            if self._wait_for_room:
+                await self._wait_for_room()
             self._window.resume(trio.current_time())
             with trio.move_on_at(self._window.next_retry) as self._wait:
                 # This runs inside the transaction that queued the mail: one sync serves both.
@@ -65,7 +69,7 @@ class Transmitter:
             self._store.touch(self._topic)
 
     def oldest_unanswered(self) -> set[str | int]:
-        """Marks for the message and the batch of receipts that have waited longest."""
+        """The id of the message, and the number of the batch of receipts, that waited longest."""
         return {mark for mark in (self._window.oldest, self._unconfirmed) if mark}
 
     def numbers_in_flight(self, ids: Iterable[str]) -> dict[str, int]:
@@ -74,7 +78,7 @@ class Transmitter:
     def _pick(self, tx: Transaction) -> bool | None:
         batch = self._next_receipts(tx)
         if batch:
-            tx.after_commit(partial(self._post_receipts, batch))
+            tx.after_commit(partial(self._send_receipts, batch))
         found = outbox.priorities_waiting(tx.db, self._peer, self._window.cursors)
         if not any(found):
             return True if batch else None
@@ -88,27 +92,45 @@ class Transmitter:
             tx.after_commit(partial(self._window.sent, choice, []))
             return True if batch else None
         numbers = [each.number for each in choice.messages]
-        outbox.note_transmission(tx, numbers)
         loaded = self._local_mail.load(tx.db, numbers)
-        tx.after_commit(partial(self._post_mail, choice, [loaded[n] for n in numbers], tx.now))
+        messages = [loaded[number] for number in numbers]
+        needs = list(map(self._local_mail.needs, messages))
+        if not (any(needs) and self._refuse_for_old_peer(tx, messages, needs)):
+            outbox.note_transmission(tx, numbers)
+            tx.after_commit(partial(self._send_mail, choice, messages, needs))
         return True
 
-    def _next_receipts(self, tx: Transaction) -> receipts.Batch | None:
+    def _next_receipts(self, tx: Transaction) -> Receipts | None:
         if self._unconfirmed and not self._is_away():
             return None
         batch = receipts.oldest(tx.db, self._peer, self._confirmed)
         return batch if batch and batch.last != self._unconfirmed else None
 
-    def _post_mail(self, choice: Choice, messages: list[Message], now: float) -> None:
-        letters = [message.to_wire(now) for message in messages]
-        follows = self._window.sent(choice, [message.id for message in messages])
-        for letter, after in zip(letters, follows, strict=True):
-            if after:
-                letter["after"] = after
-        self._post({"type": "mail", "letters": letters})
+    def _refuse_for_old_peer(
+        self, tx: Transaction, messages: list[Message], needs: list[Sequence[str]]
+    ) -> bool:
+        """Whether any were refused. The next pick then takes the others.
 
-    def _post_receipts(self, batch: receipts.Batch) -> None:
+        The first release ignores `needs` and acks, and a peer may have gone back to it since the
+        mail was queued. Any later release refuses for itself.
+        """
+        peer = peers.by_number(tx.db, self._peer)
+        if peer is None or FEATURES in (supported := peer.card.features):
+            return False
+        refusals = [
+            Receipt(message.id, State.REFUSED.value, why)
+            for message, needed in zip(messages, needs, strict=True)
+            if (why := why_too_old(peer.name, needed, supported))
+        ]
+        self._local_mail.hear(tx, peer, refusals)
+        return bool(refusals)
+
+    def _send_mail(
+        self, choice: Choice, messages: list[Message], needs: list[Sequence[str]]
+    ) -> None:
+        follows = self._window.sent(choice, [message.id for message in messages])
+        self._send(Mail(list(map(Letter, messages, follows, needs))))
+
+    def _send_receipts(self, batch: Receipts) -> None:
         self._unconfirmed = batch.last
-        wire = [receipt.to_wire() for receipt in batch.receipts]
-        statements = {"statements": batch.statements} if batch.statements else {}
-        self._post({"type": "receipts", "receipts": wire, "last": batch.last, **statements})
+        self._send(batch)

@@ -13,7 +13,7 @@ from meshpost.units import MIB
 WINDOW_MESSAGES = 384
 WINDOW_BYTES = 4 * MIB
 # Through a carrier, this much can go before the two nodes must next hear from each other.
-DETOUR_WINDOW = (8_192, 64 * MIB)
+CARRIER_WINDOW = (8_192, 64 * MIB)
 # One envelope is closed once it has this much.
 ENVELOPE_MESSAGES = 128
 ENVELOPE_BYTES = MIB
@@ -51,21 +51,21 @@ class Window:
         # For each priority, the last message looked at, so that no look starts from the top.
         self.cursors = [0] * len(PRIORITIES)
         self._paused_until: dict[str, float] = {}
-        self._laters: dict[str, int] = {}
+        self._deferrals: dict[str, int] = {}
 
     def choose(self, waiting: Callable[[int, int], Iterable[Waiting]]) -> Choice:
         """The next envelope's messages. `waiting(priority, after)` lists the queue in order."""
         chosen: list[Waiting] = []
         size = 0
         cursors = list(self.cursors)
-        flying = self._numbers
+        in_flight = self._numbers
 
         def has_room(priority: int) -> bool:
             scale = 1 if priority else 2
             return (
                 len(chosen) < ENVELOPE_MESSAGES
                 and size < ENVELOPE_BYTES
-                and len(flying) + len(chosen) < self._most * scale
+                and len(in_flight) + len(chosen) < self._most * scale
                 and self._bytes + size < self._most_bytes * scale
             )
 
@@ -74,7 +74,7 @@ class Window:
                 break
             for each in waiting(priority, cursors[priority]):
                 cursors[priority] = each.number
-                if each.recipient not in self._paused_until and each.number not in flying:
+                if each.recipient not in self._paused_until and each.number not in in_flight:
                     chosen.append(each)
                     size += each.size
                     if not has_room(priority):
@@ -94,18 +94,18 @@ class Window:
         return follows
 
     def answered(self, verdict: Receipt, now: float, jitter: float) -> None:
-        message = self._land(verdict.id)
+        message = self._take_out(verdict.id)
         if message is None:
             return
         recipient = message.recipient
         if verdict.says != LATER:
-            self._laters.pop(recipient, None)
+            self._deferrals.pop(recipient, None)
             return
         # What follows it to the same recipient is held back, and nothing else.
-        self._laters[recipient] = laters = self._laters.get(recipient, 0) + 1
-        self._paused_until[recipient] = now + LATER_BACKOFF.delay(laters, jitter)
+        self._deferrals[recipient] = deferrals = self._deferrals.get(recipient, 0) + 1
+        self._paused_until[recipient] = now + LATER_BACKOFF.delay(deferrals, jitter)
         for other in [key for key, each in self._in_flight.items() if each.recipient == recipient]:
-            self._land(other)
+            self._take_out(other)
 
     @property
     def oldest(self) -> str | None:
@@ -124,7 +124,7 @@ class Window:
             self._paused_until = {to: at for to, at in self._paused_until.items() if at > now}
             self.cursors = [0] * len(PRIORITIES)
 
-    def _land(self, message_id: str) -> Waiting | None:
+    def _take_out(self, message_id: str) -> Waiting | None:
         message = self._in_flight.pop(message_id, None)
         if message is not None:
             self._numbers.discard(message.number)

@@ -1,10 +1,9 @@
 """A link: frames in both directions over one encrypted stream, with pings to find it dead."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import trio
 
+from envelope import frames
+from envelope.frames import Frame, Greeting, Ping
 from envelope.ports import Clock
 from meshpost.protocol.codec import Fields
 from meshpost.protocol.framing import MAX_FRAME, FrameReader, frame
@@ -25,7 +24,7 @@ class Link:
         self._stream, self._clock = stream, clock
         self._reader = FrameReader(MAX_GREETING)
         self._unsent = bytearray()
-        self._posted = trio.Event()
+        self._has_unsent = trio.Event()
         self._silent_pings = 0
         self._lost: str | None = None
         self._running = trio.CancelScope()
@@ -39,19 +38,22 @@ class Link:
         """The other end is a paired peer: let it send frames of full size."""
         self._reader.limit = MAX_FRAME
 
-    async def send(self, value: Mapping[str, Any]) -> None:
-        """For the greeting, before `run` has started."""
-        await self._stream.send_all(frame(value))
+    async def send_greeting(self, greeting: Greeting) -> None:
+        """Before `run` has started."""
+        await self._stream.send_all(frame(frames.to_wire(greeting)))
 
-    def post(self, value: Mapping[str, Any]) -> None:
+    async def receive_greeting(self) -> Greeting:
+        return frames.greeting_from_wire(await self._receive())
+
+    def send(self, record: Frame) -> None:
         """Send without waiting, so that reading never stalls on a peer that is also writing."""
         if len(self._unsent) > MAX_UNSENT:
             self.drop("it does not read what it is sent")
         else:
-            self._unsent += frame(value)
-            self._posted.set()
+            self._unsent += frame(frames.to_wire(record))
+            self._has_unsent.set()
 
-    async def receive(self) -> Fields:
+    async def _receive(self) -> Fields:
         while (received := self._reader.pop()) is None:
             data = await self._stream.receive_some()
             if not data:
@@ -60,9 +62,10 @@ class Link:
             self._reader.feed(data)
         return received
 
-    async def receive_all(self) -> list[Fields]:
-        """One frame, and every other that has already arrived."""
-        return [await self.receive(), *iter(self._reader.pop, None)]
+    async def receive_all(self) -> list[Frame]:
+        """Waits for one frame, and adds all that have arrived. Unknown types are left out."""
+        arrived = map(frames.from_wire, [await self._receive(), *iter(self._reader.pop, None)])
+        return [each for each in arrived if each is not None]
 
     def drop(self, reason: str) -> None:
         self._lost = self._lost or reason
@@ -81,8 +84,8 @@ class Link:
 
     async def _write(self) -> None:
         while True:
-            await self._posted.wait()
-            self._posted = trio.Event()
+            await self._has_unsent.wait()
+            self._has_unsent = trio.Event()
             data, self._unsent = self._unsent, bytearray()
             await self._stream.send_all(data)
 
@@ -96,4 +99,4 @@ class Link:
             silence = max((self._silent_pings - 1) * PING_EVERY, self._clock.now() - self.heard_at)
             if silence >= SILENCE_LIMIT:
                 self.drop(f"it was silent for {SILENCE_LIMIT} s")
-            self.post({"type": "ping"})
+            self.send(Ping())

@@ -1,1 +1,1 @@
-"""Who the other nodes are: pairing, cards, introductions and presence."""
+"""Who the other nodes are: tickets, pairing, standing and presence."""

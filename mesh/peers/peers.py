@@ -4,6 +4,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.card import Card
+from envelope.frames import MAX_PEERS
 from envelope.ports import Transaction
 from envelope.status import OWN_STATUS
 from meshpost.errors import NotFound, Refused
@@ -11,7 +12,6 @@ from meshpost.text import did_you_mean
 
 ACCEPT, HOLD, REFUSE = STANDINGS = ("accept", "hold", "refuse")
 SELF = 0  # This node's own number, wherever a peer's could stand.
-MAX_PEERS = 1_000
 NOTE_SEEN_EVERY = 300  # How stale "last seen" may be after this node is killed.
 CHANGED = "peers"  # Topic: one was added or removed, or has a new card or standing.
 _BY_OPERATOR, _BY_REVOCATION = 1, 2  # Values of `removed`.

@@ -1,16 +1,17 @@
 """Who is busy or idle on the other nodes. Names are stored; statuses last as long as a route."""
 
+from collections.abc import Callable
 from sqlite3 import Connection
-from typing import Any
 
+from envelope.envelopes import Statuses
 from envelope.ports import Store, Transaction
-from envelope.status import MAX_AGENTS, OFFLINE, OWN_STATUS, PEER_STATUS, AgentStatus, StatusNews
-from mesh.delivery.transmitter import SendEnvelope
+from envelope.status import MAX_AGENTS, OFFLINE, PEER_STATUS, AgentStatus, StatusNews
 from mesh.peers import peers
 from mesh.peers.peers import Peer
-from mesh.ports import LocalMail
 from meshpost.errors import Malformed
-from meshpost.protocol.codec import Fields
+
+# What changed among our own agents after a revision; everything when that is None.
+OwnNews = Callable[[Connection, int | None], StatusNews | None]
 
 _HIDDEN = StatusNews(revision=-1, whole=True, agents=[])
 
@@ -34,15 +35,14 @@ class Presence:
         )
         return [AgentStatus(agent, role, OFFLINE, peer.last_seen or 0) for agent, role in rows]
 
-    def hear(self, tx: Transaction, peer: Peer, contents: Fields) -> None:
-        heard = [AgentStatus.from_wire(each) for each in contents.maps("agents", MAX_AGENTS)]
+    def hear(self, tx: Transaction, peer: Peer, statuses: Statuses) -> None:
         before = self._live.get(peer.number)
         # A route's first news counts as whole, or names could pile up from one link to the next.
         if before is None:
             tx.db.execute("DELETE FROM peer_agents WHERE peer = ?", (peer.number,))
         known = before or {}
-        news = {each.agent: each for each in heard}
-        gone = known.keys() - news.keys() if contents.get("whole", bool) else set()
+        news = {each.agent: each for each in statuses.agents}
+        gone = known.keys() - news.keys() if statuses.whole else set()
         if len(known) - len(gone) + sum(agent not in known for agent in news) > MAX_AGENTS:
             raise Malformed(f"A node may have at most {MAX_AGENTS:,} agents.")
         changed = [each for each in news.values() if known.get(each.agent) != each]
@@ -83,29 +83,9 @@ def roles(db: Connection) -> list[str]:
     return [role for (role,) in db.execute(query)]
 
 
-def news_for(
-    db: Connection, local_mail: LocalMail, key: bytes, told: int | None
-) -> StatusNews | None:
+def news_for(db: Connection, own_news: OwnNews, key: bytes, told: int | None) -> StatusNews | None:
     """What one peer has yet to hear, after the revision `told`. A refused one sees no agents."""
     peer = peers.by_key(db, key)
     if peer is None or peer.standing == peers.REFUSE:
         return None if told == _HIDDEN.revision else _HIDDEN
-    return local_mail.status_news(db, None if told == _HIDDEN.revision else told)
-
-
-def to_wire(news: StatusNews) -> dict[str, Any]:
-    agents = [each.to_wire() for each in news.agents]
-    return {"type": "presence", "whole": news.whole, "agents": agents}
-
-
-async def announce(store: Store, local_mail: LocalMail, key: bytes, post: SendEnvelope) -> None:
-    """Tell a linked peer about our agents: all of them first, then each change."""
-    told: int | None = None
-
-    def look(tx: Transaction) -> StatusNews | None:
-        return news_for(tx.db, local_mail, key, told)
-
-    while True:
-        news = await store.until([OWN_STATUS], look)
-        told = news.revision
-        post(to_wire(news))
+    return own_news(db, None if told == _HIDDEN.revision else told)

@@ -47,7 +47,7 @@ class _Talk:
     def __init__(self, world, node, choose):
         self.world, self.node, self.choose = world, node, choose
         self.near, self.far, self.new = map(BarePeer, ("near", "far", "new"))
-        self.ids, self.beat, self.is_linked = [], {}, False
+        self.ids, self.keepalive, self.is_linked = [], {}, False
 
     async def link(self, peer, ticket=None, time=None):
         wire = await self.world.connect(peer, Endpoint(self.node.host, 7411))
@@ -66,7 +66,7 @@ class _Talk:
             while True:
                 heard = (await self.near.link.receive()).raw
                 if heard["type"] == "whisper" and heard["to"] == self.far.card.key:
-                    self.beat = self.far.seal.open(heard["sealed"]).raw
+                    self.keepalive = self.far.seal.open(heard["sealed"]).raw
         self.is_linked = False
 
     def frame(self):
@@ -81,7 +81,7 @@ class _Talk:
             more = {"roll": {"peers": [far.card.key], "online": []}, "taken": {"numbers": [1]}}
             more |= {"parcel": {"slot": "m0", "keep": 60.0}, "stored": {"later": "full"}}
             return choose.vary(about | more.get(kind, {}))
-        inside = self._envelope(far) if kind == "delivery" else self._beat()
+        inside = self._envelope(far) if kind == "delivery" else self._keepalive()
         sealed = far.seal.close(choose.vary(inside | {"sentAt": now}))
         outside = {"type": kind, "from": far.card.key, "sealed": sealed, "number": 1, "age": 1.0}
         return choose.vary(outside) if choose.one_in(3) else outside
@@ -132,8 +132,8 @@ class _Talk:
         agent |= {"since": choose.pick([self.node.now(), 1.0, 1e300]), "load": 1, "paused": False}
         return {"type": "presence", "agents": [choose.vary(agent)], "whole": choose.one_in(2)}
 
-    def _beat(self):
-        echo = {"echo": self.beat.get("nonce"), "echoAt": self.beat.get("sentAt", 0.0)}
+    def _keepalive(self):
+        echo = {"echo": self.keepalive.get("nonce"), "echoAt": self.keepalive.get("sentAt", 0.0)}
         return self._presence() | echo | {"nonce": bytes(8), "card": self._card(self.far)}
 
     def _card(self, peer):

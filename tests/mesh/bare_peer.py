@@ -7,17 +7,33 @@ import trio
 from envelope.card import Card
 from envelope.keys import Keys
 from envelope.sealing import Seal
-from mesh.link.link import Link, LinkLost
+from mesh.link.link import LinkLost
 from mesh.link.noise_stream import secure
 from mesh.peers.ticket import Ticket
-from meshpost.protocol.framing import frame
+from meshpost.protocol.framing import FrameReader, frame
 from meshpost.protocol.ids import new_id
-from node.daemon.clock import WallClock
 
 
 def letter(body="hello", **fields):
     heading = {"id": new_id(), "from": "user", "to": "user", "priority": 2}
     return {**heading, "createdAt": time.time(), "ttl": 3600, "body": body, **fields}
+
+
+class BareLink:
+    """Frames as they are on the wire, without the product's records."""
+
+    def __init__(self, stream):
+        self._stream, self._reader = stream, FrameReader()
+
+    async def receive(self):
+        while (received := self._reader.pop()) is None:
+            if not (data := await self._stream.receive_some()):
+                raise LinkLost("it closed the connection")
+            self._reader.feed(data)
+        return received
+
+    async def aclose(self):
+        await trio.aclose_forcefully(self._stream)
 
 
 class BarePeer:
@@ -27,8 +43,7 @@ class BarePeer:
 
     async def shake_hands(self, transport):
         self.stream = await secure(transport, self.keys.link, initiator=True)
-        self.link = Link(self.stream, WallClock())
-        self.link.trust()
+        self.link = BareLink(self.stream)
 
     async def greet(self, transport, ticket=None, **fields):
         """Returns the node's hello or refusal."""

@@ -17,7 +17,7 @@ class Broker:
         self.sees = None
         self.drops = False
         self.answer = lambda stored: stored(None)
-        self.handed, self.whispered = [], []
+        self.handed, self.keepalives = [], []
 
     async def connect(self, *nodes):
         for node in nodes:
@@ -39,7 +39,7 @@ class Broker:
         if happens():
             self.play(passage, self.delay)
         if happens():
-            self.play(self.random.choice(self.handed + self.whispered))
+            self.play(self.random.choice(self.handed + self.keepalives))
         if happens():  # Back to its author, as the other's.
             self.play((passage[0], passage[2], passage[1], passage[3]))
 
@@ -66,7 +66,7 @@ class End:
                 if is_parcel:
                     await router.take_parcel(self, origin, sealed, self.broker.claimed_age)
                 else:
-                    await router.take_whisper(self, origin, sealed)
+                    await router.take_keepalive(origin, sealed)
 
     def reaches(self, key):
         return key in self.broker.ends
@@ -74,12 +74,12 @@ class End:
     def sees(self, key):
         return self.broker.sees
 
-    def hand(self, parcel, stored=None):
+    def submit(self, parcel, stored=None):
         self.broker.handed.append(passage := (True, self.node.card.key, parcel.to, parcel.sealed))
         self.broker.carry(passage)
         if stored:
             self.broker.answer(stored)
 
-    def whisper(self, to, sealed):
-        self.broker.whispered.append(passage := (False, self.node.card.key, to, sealed))
+    def send_keepalive(self, to, sealed):
+        self.broker.keepalives.append(passage := (False, self.node.card.key, to, sealed))
         self.broker.carry(passage)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mesh.carriers.liveness import BEAT_EVERY, MAX_ANSWERS, SILENCE_LIMIT
+from mesh.carriers.liveness import KEEPALIVE_EVERY, MAX_ANSWERS, SILENCE_LIMIT
 from meshpost.units import DAY, HOUR, MINUTE
 from tests.mesh.broker import Broker
 from tests.mesh.shapes import bodies, known, numbered, route
@@ -39,7 +39,7 @@ async def test_a_faulty_carrier_loses_doubles_and_reorders_nothing(
     await elapse(10 * MINUTE)
     assert {await alpha.state(each) for each in sent} == {"read"}
     assert len(broker.handed) < 1000
-    assert len(broker.whispered) < 1000
+    assert len(broker.keepalives) < 1000
 
 
 async def test_playing_everything_again_changes_nothing(apart, broker, autojump_clock):
@@ -49,7 +49,7 @@ async def test_playing_everything_again_changes_nothing(apart, broker, autojump_
     await beta.call("agents.set", name="pm", status="busy")
     await elapse(1)
     trace = await alpha.call("trace", id=sent["id"])
-    for passage in reversed(broker.handed + broker.whispered):
+    for passage in reversed(broker.handed + broker.keepalives):
         broker.play(passage)
     await elapse(1)
     assert await bodies(beta, "pm") == []
@@ -57,27 +57,31 @@ async def test_playing_everything_again_changes_nothing(apart, broker, autojump_
     assert (await alpha.agent("pm@beta"))["status"] == "busy"
 
 
-async def test_old_beats_neither_keep_a_peer_online_nor_cause_a_flood(
+async def test_old_keepalives_neither_keep_a_peer_online_nor_cause_a_flood(
     apart, broker, autojump_clock
 ):
     alpha, beta = apart
     await elapse(MINUTE)
     await beta.crash()
-    old = [each for each in broker.whispered if each[1] == beta.keys.public]
-    before = len(broker.whispered)
+    old = [each for each in broker.keepalives if each[1] == beta.keys.public]
+    before = len(broker.keepalives)
     for step in range(10 * SILENCE_LIMIT * 2):
         broker.play(old[step % len(old)])
         await elapse(0.1)
         if step == 10 * SILENCE_LIMIT:
             assert await route(alpha, "beta") == ("broker", False)
     assert (await alpha.agent("pm@beta"))["status"] == "offline"
-    assert len(broker.whispered) - before <= (2 * SILENCE_LIMIT / BEAT_EVERY + 1) * MAX_ANSWERS
+    assert (
+        len(broker.keepalives) - before <= (2 * SILENCE_LIMIT / KEEPALIVE_EVERY + 1) * MAX_ANSWERS
+    )
 
 
-async def test_beats_that_are_held_back_ever_longer_stop_counting(apart, broker, autojump_clock):
+async def test_keepalives_that_are_held_back_ever_longer_stop_counting(
+    apart, broker, autojump_clock
+):
     alpha, _ = apart
     for broker.delay in range(0, 60, 5):
-        await elapse(BEAT_EVERY)
+        await elapse(KEEPALIVE_EVERY)
     assert await route(alpha, "beta") == ("broker", False)
     broker.delay = 0
     await elapse(2 * MINUTE)

@@ -1,11 +1,11 @@
-"""Cutting and joining parcels, and the roll of those who use NATS."""
+"""Cutting and joining parcels, and the directory of those who use NATS."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mesh.carriers.nats.directory import GONE, HERE, NatsDirectory
 from mesh.carriers.nats.pieces import MAX_PIECE, MAX_PIECES, MIN_PIECE, TIMEOUT, Joiner, cut
-from mesh.carriers.nats.roll import GONE, HERE, Roll
-from mesh.carriers.nats.stream import MAX_ROLL
+from mesh.carriers.nats.stream import MAX_DIRECTORY
 from mesh.carriers.nats.subjects import Subjects
 from meshpost.protocol.framing import MAX_FRAME
 
@@ -55,21 +55,21 @@ def test_incomplete_parcels_are_given_up_by_size_number_and_age():
     assert joiner.size == MAX_PIECES
 
 
-def test_a_node_that_said_goodbye_is_back_with_its_next_beat():
-    roll = Roll(lambda: None)
-    roll.hear(GONE + ALPHA)
-    assert not roll.has(ALPHA) and not roll.has_gone(ALPHA)
-    roll.hear(HERE + ALPHA)
-    roll.hear(GONE + ALPHA)
-    assert roll.has(ALPHA) and roll.has_gone(ALPHA)
-    roll.heard_from(ALPHA)
-    assert not roll.has_gone(ALPHA)
+def test_a_node_that_said_goodbye_is_back_with_its_next_keepalive():
+    directory = NatsDirectory(lambda: None)
+    directory.hear(GONE + ALPHA)
+    assert not directory.has(ALPHA) and not directory.has_gone(ALPHA)
+    directory.hear(HERE + ALPHA)
+    directory.hear(GONE + ALPHA)
+    assert directory.has(ALPHA) and directory.has_gone(ALPHA)
+    directory.heard_from(ALPHA)
+    assert not directory.has_gone(ALPHA)
 
 
-def test_a_flooded_roll_shuts_nobody_out():
-    roll = Roll(lambda: None)
-    roll.enter(number.to_bytes(32) for number in range(MAX_ROLL + 1))
-    assert roll.has(ALPHA)
+def test_a_flooded_directory_shuts_nobody_out():
+    directory = NatsDirectory(lambda: None)
+    directory.add(number.to_bytes(32) for number in range(MAX_DIRECTORY + 1))
+    assert directory.has(ALPHA)
 
 
 def test_a_node_answers_only_on_a_reply_subject():

@@ -3,6 +3,7 @@
 import pytest
 
 from envelope.endpoint import Endpoint
+from envelope.frames import Sealed
 from mesh.link.link import MAX_UNSENT, Link, LinkLost
 from node.daemon.clock import WallClock
 from tests.mesh.bare_peer import BarePeer, letter
@@ -84,6 +85,6 @@ async def test_a_stranger_is_told_nothing_but_that_it_is_not_paired(world, bare,
 async def test_a_link_that_is_never_read_is_dropped_rather_than_buffered(autojump_clock):
     link = Link(Wire("one", "other").streams[0], WallClock())
     for _ in range(9):
-        link.post({"filler": bytes(MAX_UNSENT // 8)})
+        link.send(Sealed(bytes(MAX_UNSENT // 8)))
     with pytest.raises(LinkLost, match="does not read"):
         await link.run()

@@ -98,7 +98,7 @@ async def test_a_relay_with_a_full_disk_says_later_and_recovers(world, autojump_
 
 
 async def test_a_backlog_above_the_window_arrives_in_order(world, monkeypatch, autojump_clock):
-    monkeypatch.setattr("mesh.carriers.attempt.DETOUR_WINDOW", (200, MIB))
+    monkeypatch.setattr("mesh.carriers.attempt.CARRIER_WINDOW", (200, MIB))
     hub, alpha, beta = await star(world)
     await beta.crash()
     await alpha.call("send.many", to="pm@beta", bodies=numbered(700))
@@ -123,7 +123,7 @@ async def test_the_largest_bodies_pass(world, autojump_clock):
 async def test_a_relay_that_answers_nothing_makes_nothing_pile_up(
     world, monkeypatch, autojump_clock
 ):
-    monkeypatch.setattr("mesh.carriers.relay_server.Counter._store", lambda *_: None)
+    monkeypatch.setattr("mesh.carriers.relay_server.RelaySession._store", lambda *_: None)
     monkeypatch.setattr("mesh.carriers.relay_client.WINDOW_PARCELS", 2)
     _, alpha, beta = await star(world)
     await alpha.send("pm@beta", wait=0)

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import trio
 from nacl.public import Box
 
+from envelope.envelopes import Mail
 from mesh.delivery import receiver, window
 from node.mail import delivery, intake, messages, policy
 from node.schema import open_database
@@ -20,20 +21,20 @@ def ack_before_commit():
     """The verdicts are worked out and sent, and only then is the mail stored."""
     receive = receiver.receive
 
-    async def answer_first(this_node, key, envelopes, transmitter, answer, age=0):
-        mail = [(each, []) for each in envelopes if each.get("type", str) == "mail"]
+    async def answer_first(this_node, key, envelopes, transmitter, answer):
+        mail = [each for each in envelopes if isinstance(each, Mail)]
         db = this_node.store.db.real
         rehearsal = OpenTransaction(db, this_node.clock.now(), {})
         db.execute("BEGIN")
         try:
-            receiver._store(this_node, key, mail, answer, age, rehearsal)
+            receiver._store(this_node, key, mail, answer, rehearsal)
         finally:
             db.rollback()
         for action in rehearsal.actions:
             if getattr(action, "func", None) is answer:
                 action()
                 await trio.sleep(0.001)
-        await receive(this_node, key, envelopes, transmitter, answer, age)
+        await receive(this_node, key, envelopes, transmitter, answer)
 
     return patch.object(receiver, "receive", answer_first)
 

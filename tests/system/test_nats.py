@@ -150,9 +150,9 @@ def test_garbage_on_every_subject_is_dropped(nodes, cluster, new_agent):
         for number, data in enumerate(junk):
             await client.request(subjects.mail(to, origin, "junk", number), data, timeout=20)
             await client.request(f"meshpost.mail.{to.hex()}.nobody{number}", data, timeout=20)
-            for subject in (subjects.beat(to, origin), f"meshpost.beat.{to.hex()}.x"):
+            for subject in (subjects.keepalive(to, origin), f"meshpost.beat.{to.hex()}.x"):
                 await client.publish(subject, data)
-            await client.publish(subjects.roll, data)
+            await client.publish(subjects.directory, data)
         await client.flush()
 
     lines = beta.log.count("NATS")

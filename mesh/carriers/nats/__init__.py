@@ -1,1 +1,1 @@
-"""NATS JetStream as a carrier. Only `client` needs nats-py, and only `broker` imports that."""
+"""NATS JetStream as a carrier. Only `client` needs nats-py, and only `connector` imports that."""

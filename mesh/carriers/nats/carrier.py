@@ -1,15 +1,16 @@
-"""One connection to NATS as a carrier: parcels go through the stream, and beats past it."""
+"""One connection to NATS as a carrier: parcels go through the stream, and keepalives past it."""
 
 from collections import deque
 
 import trio
 
-from mesh.carriers.carrier import Addressee, Parcel, Stored
+from envelope.frames import Parcel
 from mesh.carriers.nats import pieces
-from mesh.carriers.nats.connection import Heard, NatsConnection
-from mesh.carriers.nats.roll import HERE, Roll
+from mesh.carriers.nats.connection import NatsConnection, NatsMessage
+from mesh.carriers.nats.directory import HERE, NatsDirectory
 from mesh.carriers.nats.stream import Stream
 from mesh.carriers.nats.subjects import Subjects, origin_of
+from mesh.ports import Inbound, OnStored
 from meshpost.errors import CannotStore
 from meshpost.units import MIB
 
@@ -17,8 +18,8 @@ NAME = "nats"
 STORING_AT_ONCE = 16  # Parcels, each for another destination.
 MAX_QUEUED = 128 * MIB
 OVERHEAD = 4_096  # What a queued parcel counts for, beside its bytes.
-MAX_BEATS = 16 * MIB  # Unread, and again incomplete.
-READ_ROLL_EVERY = 300  # Seconds. It makes good a notice that was lost.
+MAX_KEEPALIVES = 16 * MIB  # The limit for those unread, and also for those incomplete.
+READ_DIRECTORY_EVERY = 300  # Seconds. In case an announcement was lost.
 DISK_PAUSE = 2  # Seconds between tries while this node cannot store.
 
 
@@ -31,13 +32,13 @@ class NatsCarrier:
         stream: Stream,
         subjects: Subjects,
         key: bytes,
-        roll: Roll,
-        addressee: Addressee,
+        directory: NatsDirectory,
+        inbound: Inbound,
     ) -> None:
         self._connection, self._stream, self._subjects = connection, stream, subjects
-        self._key, self._roll, self._addressee = key, roll, addressee
+        self._key, self._directory, self._inbound = key, directory, inbound
         self._piece = min(connection.max_payload, pieces.MAX_PIECE)
-        self._lanes: dict[bytes, deque[tuple[Parcel, Stored | None]]] = {}
+        self._queues: dict[bytes, deque[tuple[Parcel, OnStored | None]]] = {}
         self._queued = 0
         self._storing = trio.Semaphore(STORING_AT_ONCE)
         self._joiner = pieces.Joiner()
@@ -45,23 +46,23 @@ class NatsCarrier:
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Until the connection is of no more use, which raises."""
         async with trio.open_nursery() as self._tasks:
-            await self._tasks.start(self._hear_beats)
-            await self._tasks.start(self._hear_roll)
-            self._roll.enter(await self._stream.members())
-            self._connection.publish(self._subjects.roll, HERE + self._key)
+            await self._tasks.start(self._hear_keepalives)
+            await self._tasks.start(self._hear_directory)
+            self._directory.add(await self._stream.members())
+            self._connection.publish(self._subjects.directory, HERE + self._key)
             self._tasks.start_soon(self._stream.collect, self._take)
             task_status.started()
             while True:
-                await trio.sleep(READ_ROLL_EVERY)
-                self._roll.enter(await self._stream.members())
+                await trio.sleep(READ_DIRECTORY_EVERY)
+                self._directory.add(await self._stream.members())
 
     def reaches(self, key: bytes) -> bool:
-        return self._roll.has(key)
+        return self._directory.has(key)
 
     def sees(self, key: bytes) -> bool | None:
-        return False if self._roll.has_gone(key) else None
+        return False if self._directory.has_gone(key) else None
 
-    def hand(self, parcel: Parcel, stored: Stored | None = None) -> None:
+    def submit(self, parcel: Parcel, stored: OnStored | None = None) -> None:
         if self._tasks.cancel_scope.cancel_called:
             return
         if self._queued + len(parcel.sealed) > MAX_QUEUED:
@@ -69,25 +70,25 @@ class NatsCarrier:
                 stored("too much is waiting to go to NATS")
             return
         self._queued += len(parcel.sealed) + OVERHEAD
-        if parcel.to not in self._lanes:
-            self._lanes[parcel.to] = deque()
-            self._tasks.start_soon(self._empty_lane, parcel.to)
-        self._lanes[parcel.to].append((parcel, stored))
+        if parcel.to not in self._queues:
+            self._queues[parcel.to] = deque()
+            self._tasks.start_soon(self._empty_queue, parcel.to)
+        self._queues[parcel.to].append((parcel, stored))
 
-    def whisper(self, to: bytes, sealed: bytes) -> None:
+    def send_keepalive(self, to: bytes, sealed: bytes) -> None:
         for piece in pieces.cut(sealed, self._piece):
-            self._connection.publish(self._subjects.beat(to, self._key), piece)
+            self._connection.publish(self._subjects.keepalive(to, self._key), piece)
 
-    async def _empty_lane(self, to: bytes) -> None:
-        lane = self._lanes[to]
-        while lane:
-            parcel, stored = lane.popleft()
+    async def _empty_queue(self, to: bytes) -> None:
+        queue = self._queues[to]
+        while queue:
+            parcel, stored = queue.popleft()
             async with self._storing:
                 why_not = await self._store(parcel)
             self._queued -= len(parcel.sealed) + OVERHEAD
             if stored:
                 stored(why_not)
-        del self._lanes[to]
+        del self._queues[to]
 
     async def _store(self, parcel: Parcel) -> str | None:
         for index, piece in enumerate(pieces.cut(parcel.sealed, self._piece)):
@@ -96,13 +97,15 @@ class NatsCarrier:
                 return why_not
         return None
 
-    async def _take(self, heard: Heard, age: float) -> None:
-        origin = origin_of(heard.subject)
-        sealed, finished = self._joiner.add(origin, heard.data, trio.current_time(), heard.reply)
+    async def _take(self, message: NatsMessage, age: float) -> None:
+        origin = origin_of(message.subject)
+        sealed, finished = self._joiner.add(
+            origin, message.data, trio.current_time(), message.reply
+        )
         while origin and sealed:
             try:
-                self._roll.enter([origin])
-                await self._addressee.take_parcel(self, origin, sealed, age)
+                self._directory.add([origin])
+                await self._inbound.take_parcel(self, origin, sealed, age)
                 break
             except CannotStore:
                 await trio.sleep(DISK_PAUSE)
@@ -110,20 +113,22 @@ class NatsCarrier:
         for reply in finished:
             self._stream.ack(reply)
 
-    async def _hear_beats(self, task_status: trio.TaskStatus[None]) -> None:
-        joiner = pieces.Joiner(MAX_BEATS)
-        async with self._connection.subscribed(self._subjects.beat(self._key), MAX_BEATS) as inbox:
+    async def _hear_keepalives(self, task_status: trio.TaskStatus[None]) -> None:
+        joiner = pieces.Joiner(MAX_KEEPALIVES)
+        async with self._connection.subscribed(
+            self._subjects.keepalive(self._key), MAX_KEEPALIVES
+        ) as inbox:
             task_status.started()
             while True:
-                heard = await inbox.receive()
-                origin = origin_of(heard.subject)
-                sealed = joiner.add(origin, heard.data, trio.current_time()).sealed
+                message = await inbox.receive()
+                origin = origin_of(message.subject)
+                sealed = joiner.add(origin, message.data, trio.current_time()).sealed
                 if origin and sealed:
-                    self._roll.heard_from(origin)
-                    await self._addressee.take_whisper(self, origin, sealed)
+                    self._directory.heard_from(origin)
+                    await self._inbound.take_keepalive(origin, sealed)
 
-    async def _hear_roll(self, task_status: trio.TaskStatus[None]) -> None:
-        async with self._connection.subscribed(self._subjects.roll, MIB) as inbox:
+    async def _hear_directory(self, task_status: trio.TaskStatus[None]) -> None:
+        async with self._connection.subscribed(self._subjects.directory, MIB) as inbox:
             task_status.started()
             while True:
-                self._roll.hear((await inbox.receive()).data)
+                self._directory.hear((await inbox.receive()).data)

@@ -14,13 +14,13 @@ from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from mesh.carriers.nats.access import Login
 from mesh.carriers.nats.connection import (
     ANSWER_TIMEOUT,
-    BrokerLost,
-    Heard,
     Inbox,
+    Login,
     NatsConnection,
+    NatsLost,
+    NatsMessage,
     Unanswered,
 )
 from mesh.link.dialling import explain
@@ -29,7 +29,7 @@ from meshpost.units import KIB, MIB
 MAX_UNSENT = 16 * MIB
 OVERHEAD = KIB  # What a queued message counts for, beside its data.
 PING_EVERY = 5
-FAREWELL = 1  # Seconds for the last messages to leave.
+FLUSH_TIMEOUT = 1  # Seconds for the last messages to leave.
 
 T = TypeVar("T")
 
@@ -54,23 +54,23 @@ class _Gauge:
 class _Inbox:
     def __init__(self, room: int, to_trio: Callable[..., None]) -> None:
         self._gauge, self._to_trio = _Gauge(room), to_trio
-        self._in, self._out = trio.open_memory_channel[Heard](math.inf)
+        self._in, self._out = trio.open_memory_channel[NatsMessage](math.inf)
 
     async def put(self, message: Msg) -> None:
         if self._gauge.admits(message.data):
             status = None if message.data else (message.headers or {}).get("Status")
-            heard = Heard(message.subject, bytes(message.data), message.reply, status)
-            self._to_trio(self._in.send_nowait, heard)
+            received = NatsMessage(message.subject, bytes(message.data), message.reply, status)
+            self._to_trio(self._in.send_nowait, received)
 
-    async def receive(self) -> Heard:
-        heard = await self._out.receive()
-        self._gauge.release(heard.data)
-        return heard
+    async def receive(self) -> NatsMessage:
+        message = await self._out.receive()
+        self._gauge.release(message.data)
+        return message
 
 
 @asynccontextmanager
 async def connected(url: str, login: Login, replies: str) -> AsyncIterator[NatsConnection]:
-    """The block ends with BrokerLost, in a group, when the connection does."""
+    """The block ends with NatsLost, in a group, when the connection does."""
     thread = _Thread(url, login, replies)
     thread.start()
     try:
@@ -81,7 +81,7 @@ async def connected(url: str, login: Login, replies: str) -> AsyncIterator[NatsC
             tasks.cancel_scope.cancel()
     finally:
         thread.stop()
-        with trio.move_on_after(2 * FAREWELL, shield=True):
+        with trio.move_on_after(2 * FLUSH_TIMEOUT, shield=True):
             await thread.ended.wait()
 
 
@@ -124,7 +124,7 @@ class _Thread(threading.Thread):
 
     async def raise_when_lost(self) -> None:
         await self.ended.wait()
-        raise BrokerLost(self._why or "it closed the connection")
+        raise NatsLost(self._why or "it closed the connection")
 
     def stop(self) -> None:
         self._to_asyncio(self._stopping.set)
@@ -155,7 +155,7 @@ class _Thread(threading.Thread):
         except (errors.NoRespondersError, TimeoutError):
             raise Unanswered("there was no answer") from None
         except Exception as error:
-            raise BrokerLost(self._why or self._explain(error)) from None
+            raise NatsLost(self._why or self._explain(error)) from None
 
     def _to_asyncio(self, action: Callable[..., object], *args: object) -> None:
         with suppress(RuntimeError):  # The loop has ended.
@@ -169,7 +169,7 @@ class _Thread(threading.Thread):
         working = asyncio.create_task(self._work())
         await self._stopping.wait()
         with suppress(Exception):
-            async with asyncio.timeout(FAREWELL):
+            async with asyncio.timeout(FLUSH_TIMEOUT):
                 if self._client.is_connected and not self._why:
                     await self._unsent.join()
                 working.cancel()

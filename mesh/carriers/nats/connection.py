@@ -1,6 +1,8 @@
-"""One connection to one NATS server, as the rest of the carrier sees it from trio."""
+"""A connection to a NATS server: what it takes to make one, and what the carrier sees of it."""
 
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from ssl import SSLContext
 from typing import NamedTuple, Protocol
 
 from meshpost.errors import MeshpostError
@@ -8,15 +10,40 @@ from meshpost.errors import MeshpostError
 ANSWER_TIMEOUT = 5  # Seconds for a server to answer.
 
 
-class BrokerLost(MeshpostError):
+class NatsAccess(NamedTuple):
+    urls: tuple[str, ...]
+    name: str  # Of the stream, and the first word of every subject.
+    # These three are for a stream that does not exist yet.
+    replicas: int
+    size: int
+    keep: float
+
+
+@dataclass(frozen=True)
+class Login:
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    seed: str | None = field(default=None, repr=False)
+    jwt: str | None = field(default=None, repr=False)
+    tls: SSLContext | None = None
+
+    def hidden_in(self, text: str) -> str:
+        """A server's complaint may quote what it was sent."""
+        for secret in filter(None, (self.password, self.token, self.seed, self.jwt)):
+            text = text.replace(secret, "***")
+        return text
+
+
+class NatsLost(MeshpostError):
     """This connection is of no more use. The next one starts afresh."""
 
 
-class Unanswered(BrokerLost):
+class Unanswered(NatsLost):
     """Nobody listens on that subject, or nobody answered in time."""
 
 
-class Heard(NamedTuple):
+class NatsMessage(NamedTuple):
     subject: str
     data: bytes
     reply: str
@@ -24,7 +51,7 @@ class Heard(NamedTuple):
 
 
 class Inbox(Protocol):
-    async def receive(self) -> Heard: ...
+    async def receive(self) -> NatsMessage: ...
 
 
 class NatsConnection(Protocol):

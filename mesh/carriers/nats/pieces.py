@@ -1,7 +1,7 @@
 """Cutting what is sealed into messages that a server takes, and joining them again. No I/O.
 
-A piece is an 8-byte id that it shares with its fellows, its index and their number (2 bytes each,
-big-endian), and then its part. Nothing here is proof of anything: the seal is.
+A piece is its parcel's 8-byte id, its index and the number of pieces (2 bytes each, big-endian),
+and then its part. Nothing here is proof of anything: the seal is.
 """
 
 import secrets

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 import trio
 
 from envelope.ports import Clock
-from mesh.carriers.nats.access import NatsAccess
 from mesh.carriers.nats.connection import (
     ANSWER_TIMEOUT,
-    BrokerLost,
-    Heard,
+    NatsAccess,
     NatsConnection,
+    NatsLost,
+    NatsMessage,
     Unanswered,
 )
 from mesh.carriers.nats.pieces import MAX_PIECES
@@ -29,7 +29,7 @@ MAX_UNREAD = 32 * MIB
 PULL_LASTS = 5  # Seconds. A server that fails takes our request with it.
 ACK_TIMEOUT = 60  # Seconds after which the server brings a piece again.
 FORGET_AFTER = 90 * DAY  # The consumer of a node that never comes back.
-MAX_ROLL = 20_000
+MAX_DIRECTORY = 20_000
 
 _NANO = 10**9
 _NO_STREAM, _NO_CONSUMER, _UNAVAILABLE = 10059, 10014, 10008
@@ -38,7 +38,7 @@ _ACK = re.compile(r"\$JS\.ACK\.(?:[\w-]+\.){2,4}\d+\.\d+\.\d+\.(\d{1,20})\.\d+(?
 _RULES = {"retention": "workqueue", "max_msgs_per_subject": 1, "discard": "new"}
 
 
-class Declined(BrokerLost):
+class Declined(NatsLost):
     def __init__(self, error: Fields) -> None:
         super().__init__(f"JetStream says: {(error.get('description', str) or 'no')[:120]}")
         self.number = error.get("err_code", int)
@@ -46,10 +46,10 @@ class Declined(BrokerLost):
 
 class Stream:
     def __init__(
-        self, connection: NatsConnection, terms: NatsAccess, key: bytes, clock: Clock
+        self, connection: NatsConnection, access: NatsAccess, key: bytes, clock: Clock
     ) -> None:
-        self._connection, self._terms, self._key, self._clock = connection, terms, key, clock
-        self._subjects, self._consumer = Subjects(terms.name), f"{terms.name}.{key.hex()}"
+        self._connection, self._access, self._key, self._clock = connection, access, key, clock
+        self._subjects, self._consumer = Subjects(access.name), f"{access.name}.{key.hex()}"
         self._skew = 0.0  # The cluster's clock less ours.
 
     async def open(self) -> None:
@@ -67,7 +67,7 @@ class Stream:
             "max_ack_pending": 2 * MAX_PIECES,
             "inactive_threshold": int(FORGET_AFTER) * _NANO,
         }
-        request = {"stream_name": self._terms.name, "config": config}
+        request = {"stream_name": self._access.name, "config": config}
         made = await self._ask(f"CONSUMER.CREATE.{self._consumer}.{own}", request)
         try:
             created = datetime.fromisoformat(made.need("created", str)).timestamp()
@@ -78,8 +78,8 @@ class Stream:
     async def members(self) -> list[bytes]:
         """The nodes that collect from this stream, whether or not they are connected now."""
         names: list[str] = []
-        while len(names) < MAX_ROLL:
-            page = await self._ask(f"CONSUMER.NAMES.{self._terms.name}", {"offset": len(names)})
+        while len(names) < MAX_DIRECTORY:
+            page = await self._ask(f"CONSUMER.NAMES.{self._access.name}", {"offset": len(names)})
             names += (more := page.each("consumers", str))
             if not more or len(names) >= page.need("total", int):
                 break
@@ -95,7 +95,7 @@ class Stream:
             return f"the NATS stream has no room ({refusal})"
         return None
 
-    async def collect(self, take: Callable[[Heard, float], Awaitable[None]]) -> NoReturn:
+    async def collect(self, take: Callable[[NatsMessage, float], Awaitable[None]]) -> NoReturn:
         """Give `take` each piece and its age. It stays in the stream until `ack`."""
         replies = f"{self._subjects.replies}.{secrets.token_hex(12)}"
         subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}"
@@ -105,38 +105,38 @@ class Stream:
                 self._connection.publish(subject, pull, replies)
                 for _ in range(BATCH):
                     with trio.move_on_after(PULL_LASTS + ANSWER_TIMEOUT) as silence:
-                        heard = await inbox.receive()
+                        message = await inbox.receive()
                     if silence.cancelled_caught:
-                        raise BrokerLost("JetStream has stopped answering")
-                    if stamp := _ACK.fullmatch(heard.reply):
+                        raise NatsLost("JetStream has stopped answering")
+                    if stamp := _ACK.fullmatch(message.reply):
                         now = self._clock.now() + self._skew
-                        await take(heard, max(now - int(stamp[1]) / _NANO, 0))
-                    elif heard.status == "408":  # The request has run its time.
+                        await take(message, max(now - int(stamp[1]) / _NANO, 0))
+                    elif message.status == "408":  # The request has run its time.
                         break
-                    elif heard.status:
-                        raise BrokerLost("the stream has gone, or moved to another server")
+                    elif message.status:
+                        raise NatsLost("the stream has gone, or moved to another server")
 
     def ack(self, reply: str) -> None:
         self._connection.publish(reply, b"+ACK")
 
     async def _find_or_make(self) -> None:
-        terms = self._terms
+        access = self._access
         needed = {"subjects": [self._subjects.all_mail], **_RULES}
-        found = await self._ask_unless(_NO_STREAM, f"STREAM.INFO.{terms.name}")
+        found = await self._ask_unless(_NO_STREAM, f"STREAM.INFO.{access.name}")
         if found is None:
-            room = {"max_bytes": terms.size, "max_age": int(terms.keep * _NANO)}
-            config = {"name": terms.name, "storage": "file", "num_replicas": terms.replicas}
+            room = {"max_bytes": access.size, "max_age": int(access.keep * _NANO)}
+            config = {"name": access.name, "storage": "file", "num_replicas": access.replicas}
             try:
-                await self._ask(f"STREAM.CREATE.{terms.name}", config | room | needed)
+                await self._ask(f"STREAM.CREATE.{access.name}", config | room | needed)
             except Declined as refusal:
-                raise BrokerLost(
+                raise NatsLost(
                     f"the stream cannot be made ({refusal}); check node.nats.size and replicas"
                 ) from None
             return
         for name, value in needed.items():
             if found.need("config", dict).get(name) != value:
-                raise BrokerLost(
-                    f"the stream {terms.name} does not have {name}: {json.dumps(value)}; if it is "
+                raise NatsLost(
+                    f"the stream {access.name} does not have {name}: {json.dumps(value)}; if it is "
                     "not meshpost's, choose another node.nats.name"
                 )
 
@@ -156,7 +156,7 @@ class Stream:
         try:
             answer = Fields(json.loads(await self._connection.request(subject, data)))
         except Unanswered:
-            raise BrokerLost(
+            raise NatsLost(
                 "JetStream does not answer; check that it is on, and that most servers are up"
             ) from None
         except (ValueError, RecursionError):

@@ -24,11 +24,11 @@ class Subjects(NamedTuple):
     def all_mail(self) -> str:
         return f"{self.name}.mail.>"
 
-    def beat(self, to: bytes, origin: bytes | None = None) -> str:
+    def keepalive(self, to: bytes, origin: bytes | None = None) -> str:
         return f"{self.name}.beat.{to.hex()}.{origin.hex() if origin else '*'}"
 
     @property
-    def roll(self) -> str:
+    def directory(self) -> str:
         return f"{self.name}.roll"
 
     def call(self, address: Endpoint) -> str:
@@ -51,7 +51,7 @@ def key_in(word: str) -> bytes | None:
 
 
 def origin_of(subject: str) -> bytes | None:
-    """Whom a piece of mail or a beat claims to be from."""
+    """Whom a piece of mail or a keepalive claims to be from."""
     words = subject.split(".")
     return key_in(words[3]) if len(words) > 3 else None
 

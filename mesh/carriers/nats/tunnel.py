@@ -17,7 +17,7 @@ from mesh.link.greeting import DEADLINE
 from meshpost.errors import MeshpostError
 from meshpost.units import KIB
 
-MAX_TUNNELS = 32  # Made by this node, and again made to it.
+MAX_TUNNELS = 32  # In each direction.
 MAX_UNREAD = 128 * KIB
 LIFETIME = 2 * DEADLINE
 
@@ -94,7 +94,7 @@ class Tunnels:
     ) -> None:
         async def greet(tunnel: Tunnel) -> None:
             await answer(tunnel, "NATS")
-            tunnel.close()  # That ends the link, and the detour takes over.
+            tunnel.close()  # That ends the link, and the carrier takes over.
 
         async with self._connection.subscribed(self._subjects.call(own), MAX_UNREAD) as calls:
             task_status.started()

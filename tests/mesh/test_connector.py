@@ -8,7 +8,7 @@ import trio
 from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Gate
+from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Strangers
 from meshpost.units import HOUR
 from tests.simulation.world import are_linked, elapse, peer_of, settle
 
@@ -166,11 +166,11 @@ async def test_a_silent_caller_is_hung_up_on_at_the_deadline(world, linked, auto
     assert trio.current_time() - start == pytest.approx(DEADLINE)
 
 
-async def test_a_full_gate_evicts_the_oldest_of_the_busiest_host(nursery, autojump_clock):
-    gate, evicted = Gate(), []
+async def test_the_oldest_stranger_of_the_busiest_host_makes_room(nursery, autojump_clock):
+    strangers, evicted = Strangers(), []
 
     async def wait(number, host):
-        with gate.stranger(host):
+        with strangers.greeting(host):
             await trio.sleep_forever()
         evicted.append(number)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 
-from mesh.carriers.nats.stream import MAX_ROLL
+from mesh.carriers.nats.stream import MAX_DIRECTORY
 
-HERE, GONE = b"+", b"-"  # Followed by a key, on the roll's subject.
+HERE, GONE = b"+", b"-"  # Followed by a key, on the directory's subject.
 
 
-class Roll:
-    """All of it is hearsay, and at worst it makes a node try a route that leads nowhere."""
+class NatsDirectory:
+    """None of it is proved. At worst it makes a node try a route that leads nowhere."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
@@ -16,8 +16,8 @@ class Roll:
         self._gone: set[bytes] = set()
 
     def has(self, key: bytes) -> bool:
-        """A roll that was flooded must not shut out those who come later."""
-        return key in self._members or len(self._members) >= MAX_ROLL
+        """A directory that was flooded must not shut out those who come later."""
+        return key in self._members or len(self._members) >= MAX_DIRECTORY
 
     def has_gone(self, key: bytes) -> bool:
         return key in self._gone
@@ -26,20 +26,20 @@ class Roll:
         """Any of them may have come back meanwhile."""
         self._gone.clear()
 
-    def enter(self, keys: Iterable[bytes]) -> None:
+    def add(self, keys: Iterable[bytes]) -> None:
         before = len(self._members)
         self._members.update(key for key in keys if not self.has(key))
         if len(self._members) != before:
             self._on_change()
 
     def heard_from(self, key: bytes) -> None:
-        self.enter([key])
+        self.add([key])
         if key in self._gone:
             self._gone.remove(key)
             self._on_change()
 
-    def hear(self, notice: bytes) -> None:
-        says, key = notice[:1], notice[1:]
+    def hear(self, announcement: bytes) -> None:
+        says, key = announcement[:1], announcement[1:]
         if says == HERE and len(key) == 32:
             self.heard_from(key)
         elif says == GONE and key in self._members and key not in self._gone:

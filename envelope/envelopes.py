@@ -1,0 +1,150 @@
+"""The kinds of sealed envelope, each declared once. docs/internals/protocol.md has their rules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, assert_never
+
+from envelope.card import Card
+from envelope.keys import Keys
+from envelope.letter import Letter
+from envelope.receipt import Receipt
+from envelope.sealing import Seal
+from envelope.status import MAX_AGENTS, AgentStatus
+from meshpost.protocol.codec import Fields
+
+MAX_ITEMS = 1_000  # Letters, receipts or statements in one envelope.
+NONCE_SIZE = 8
+
+
+class Mail(NamedTuple):
+    letters: Sequence[Letter]
+
+
+class Verdicts(NamedTuple):
+    """The answer to `Mail`: one for each letter."""
+
+    receipts: Sequence[Receipt]
+
+
+class Receipts(NamedTuple):
+    """Later news of mail, and signed statements. They are sent again until they are confirmed."""
+
+    receipts: Sequence[Receipt]
+    statements: Sequence[bytes]
+    last: int  # The number of the last of them.
+
+
+class Confirm(NamedTuple):
+    """The answer to `Receipts`."""
+
+    last: int
+
+
+class Statuses(NamedTuple):
+    """Of the sender's agents."""
+
+    whole: bool  # They replace all that was known.
+    agents: Sequence[AgentStatus]
+
+
+Envelope = Mail | Verdicts | Receipts | Confirm | Statuses
+
+
+class Stamp(NamedTuple):
+    """What shows that a keepalive is fresh."""
+
+    sent_at: float
+    nonce: bytes
+    echo: bytes | None  # The nonce and the time of the last one that its sender heard.
+    echo_at: float
+
+
+class Keepalive(NamedTuple):
+    """`Statuses` as they go through a carrier, where no link shows that their sender is alive."""
+
+    statuses: Statuses
+    card: bytes
+    stamp: Stamp
+
+
+class OpenedParcel(NamedTuple):
+    envelope: Envelope | None
+    card: bytes | None  # Its sender's. The first release sends none.
+
+
+class EnvelopeCodec:
+    """Seals envelopes for one peer, and opens those from it. An unknown kind opens as None."""
+
+    def __init__(self, keys: Keys, own: Card, peer: Card, peer_name: str) -> None:
+        """`peer_name` is the one that it had at pairing, whatever its card says now."""
+        self._seal, self._own, self._peer_name = Seal(keys, peer), own, peer_name
+
+    def seal(self, envelope: Envelope, now: float) -> bytes:
+        return self._seal.close(_to_wire(envelope, now))
+
+    def open(self, sealed: bytes, now: float) -> Envelope | None:
+        return _from_wire(self._seal.open(sealed), self._peer_name, self._own.name, now)
+
+    def seal_parcel(self, envelope: Envelope, now: float) -> bytes:
+        """With our card, since two nodes that are never up together exchange no keepalives."""
+        extra = {"sentAt": now, "card": self._own.signed}
+        return self._seal.close(_to_wire(envelope, now) | extra)
+
+    def open_parcel(self, sealed: bytes, by_our_clock: Callable[[float], float]) -> OpenedParcel:
+        """`by_our_clock` turns the time of sending that it states into one of ours."""
+        wire = self._seal.open(sealed)
+        sent_at = by_our_clock(wire.need("sentAt", float))
+        envelope = _from_wire(wire, self._peer_name, self._own.name, sent_at)
+        return OpenedParcel(envelope, wire.get("card", bytes))
+
+    def seal_keepalive(self, keepalive: Keepalive) -> bytes:
+        statuses, card, (sent_at, nonce, echo, echo_at) = keepalive
+        stamp = {"sentAt": sent_at, "nonce": nonce, "echo": echo, "echoAt": echo_at}
+        return self._seal.close(_to_wire(statuses, sent_at) | stamp | {"card": card})
+
+    def open_keepalive(self, sealed: bytes) -> Keepalive | None:
+        wire = self._seal.open(sealed)
+        statuses = _from_wire(wire, self._peer_name, self._own.name, 0)
+        if not isinstance(statuses, Statuses):
+            return None
+        echo = wire.get("echo", bytes)
+        echo_at = wire.need("echoAt", float) if echo else 0
+        stamp = Stamp(wire.need("sentAt", float), wire.key("nonce", NONCE_SIZE), echo, echo_at)
+        return Keepalive(statuses, wire.need("card", bytes), stamp)
+
+
+def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
+    match envelope:
+        case Mail(letters):
+            return {"type": "mail", "letters": [each.to_wire(now) for each in letters]}
+        case Verdicts(receipts):
+            return {"type": "verdicts", "receipts": [each.to_wire() for each in receipts]}
+        case Receipts(receipts, statements, last):
+            wire = {"type": "receipts", "receipts": [r.to_wire() for r in receipts], "last": last}
+            return wire | {"statements": statements} if statements else wire
+        case Confirm(last):
+            return {"type": "confirm", "last": last}
+        case Statuses(whole, agents):
+            return {"type": "presence", "whole": whole, "agents": [a.to_wire() for a in agents]}
+    assert_never(envelope)
+
+
+def _from_wire(wire: Fields, origin: str, destination: str, sent_at: float) -> Envelope | None:
+    match wire.get("type", str):
+        case "mail":
+            letters = wire.maps("letters", MAX_ITEMS)
+            return Mail([Letter.from_wire(each, origin, destination, sent_at) for each in letters])
+        case "verdicts":
+            return Verdicts(_receipts(wire))
+        case "receipts":
+            statements = wire.each("statements", bytes, MAX_ITEMS)
+            return Receipts(_receipts(wire), statements, wire.need("last", int))
+        case "confirm":
+            return Confirm(wire.need("last", int))
+        case "presence":
+            agents = [AgentStatus.from_wire(each) for each in wire.maps("agents", MAX_AGENTS)]
+            return Statuses(bool(wire.get("whole", bool)), agents)
+    return None
+
+
+def _receipts(wire: Fields) -> list[Receipt]:
+    return [Receipt.from_wire(each) for each in wire.maps("receipts", MAX_ITEMS)]
