@@ -6,10 +6,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from meshpost.errors import MeshpostError
+from meshpost.errors import BadInput, MeshpostError
 
 DONE, DRAFT, REPORT = "DONE", "DONE.tmp", "report.md"
 MAX_FIELD = 8_000  # Characters of a DONE's notes or commit. More belongs in the report.
+
+
+def check_fields(fields: Mapping[str, str | None]) -> None:
+    if any(len(value or "") > MAX_FIELD for value in fields.values()):
+        raise BadInput(f"Notes have at most {MAX_FIELD:,} characters. Put the rest in the report.")
 
 
 def write_done(

@@ -20,6 +20,15 @@ settings.register_profile(
 settings.load_profile("meshpost")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::meshpost.IgnoredArgument")
+
+
+def pytest_itemcollected(item):
+    if item.path.parent.name == "fuzz":  # They name odd arguments on purpose.
+        item.add_marker(pytest.mark.filterwarnings("ignore::meshpost.IgnoredArgument"))
+
+
 @pytest.fixture(autouse=True)
 def no_real_node(monkeypatch, tmp_path_factory):
     """Whatever a test leaves out, it never reaches the node of the person who runs it."""

@@ -11,6 +11,7 @@ from meshpost.client.multiplexer import Multiplexer
 from meshpost.client.operations import Operations
 from meshpost.client.steps import Pause, Request, Steps
 from meshpost.errors import MeshpostError
+from meshpost.protocol.codec import Fields
 from meshpost.records import Json
 
 T = TypeVar("T")
@@ -69,11 +70,11 @@ class AsyncClient(Operations):
                     await anyio.sleep(step.seconds)
                     outcome = None
                 else:
-                    outcome = await self._request(step, closings)
+                    outcome = self._result(step, await self._request(step, closings))
             except MeshpostError as error:
                 outcome = error
 
-    async def _request(self, request: Request, closings: int) -> Any:
+    async def _request(self, request: Request, closings: int) -> Fields:
         with anyio.move_on_after(request.timeout, shield=request.shielded):
             while closings == self._closings:
                 try:

@@ -7,7 +7,7 @@ from _thread import allocate_lock  # threading.Lock, without the time to import 
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
-from meshpost.client.connection import BACKLOG_PAUSE, Connection, closed, result_of
+from meshpost.client.connection import BACKLOG_PAUSE, Connection, closed
 from meshpost.client.operations import Operations
 from meshpost.client.steps import Pause, Request, Steps
 from meshpost.errors import BadInput, MeshpostError
@@ -73,7 +73,7 @@ class Client(Operations):
                     time.sleep(step.seconds)
                     outcome = None
                 else:
-                    outcome = result_of(self._request(step, closings))
+                    outcome = self._result(step, self._request(step, closings))
             except MeshpostError as error:
                 outcome = error if closings == self._closings else closed()
 

@@ -12,6 +12,7 @@ from meshpost.home import Home, short_path
 from meshpost.protocol.codec import Fields
 from meshpost.protocol.framing import LOCAL_API_VERSION, FrameReader, frame
 from meshpost.records import Json
+from meshpost.text import quoted
 from meshpost.units import KIB
 
 READ_SIZE = 256 * KIB
@@ -126,6 +127,18 @@ def result_of(response: Fields) -> Any:
         return response.raw.get("result")
     fields = Fields(error)
     raise BY_CODE.get(fields.need("code", str), MeshpostError)(fields.need("message", str))
+
+
+def ignored_in(op: str, response: Fields) -> list[str]:
+    """A sentence for each argument that the node says it ignored."""
+    if "ignored" not in response.raw:
+        return []
+    hints = Fields(response.get("hints", dict) or {})
+    return [
+        f"The node ignored the argument {quoted(name)} of `{op}`. "
+        + (hints.get(name, str) or "Check its name, or upgrade meshpost and restart the node.")
+        for name in response.each("ignored", str)
+    ]
 
 
 def _connect(target: Target) -> socket.socket:

@@ -2,11 +2,14 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-from meshpost.client.connection import Target
-from meshpost.client.steps import Steps
+from meshpost.client.connection import Target, ignored_in, result_of
+from meshpost.client.steps import Request, Steps
+from meshpost.errors import IgnoredArgument
+from meshpost.protocol.codec import Fields
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,3 +48,17 @@ class ClientBase:
 
     def _run(self, steps: Steps[Any]) -> Any:
         raise NotImplementedError
+
+    def _result(self, request: Request, response: Fields) -> Any:
+        for sentence in ignored_in(request.op, response):
+            self._warn(sentence)
+        return result_of(response)
+
+    def _warn(self, sentence: str) -> None:
+        """The warning points at the nearest line that is not the client's own."""
+        import warnings
+
+        level, frame = 1, sys._getframe()
+        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+            level, frame = level + 1, frame.f_back
+        warnings.warn(sentence, IgnoredArgument, stacklevel=level)

@@ -7,11 +7,10 @@ cancellation cannot cut a frame.
 
 from collections.abc import Awaitable, Callable
 from socket import socket
-from typing import Any
 
 import anyio
 
-from meshpost.client.connection import Connection, Target, result_of
+from meshpost.client.connection import Connection, Target
 from meshpost.client.steps import Request
 from meshpost.errors import MeshpostError
 from meshpost.protocol.codec import Fields
@@ -45,7 +44,7 @@ class Multiplexer:
             self._exchange()  # Nobody was listening, so the node may have gone unnoticed.
         return self._ended is None
 
-    async def request(self, request: Request) -> Any:
+    async def request(self, request: Request) -> Fields:
         async with self._turns:
             if self._ended:
                 raise _copy(self._ended)
@@ -63,7 +62,7 @@ class Multiplexer:
                 self._hand_over()
         if isinstance(call.outcome, MeshpostError):
             raise _copy(call.outcome)
-        return result_of(call.outcome)
+        return call.outcome
 
     def end(self, error: MeshpostError) -> None:
         """Closes the connection, and fails its calls with `error`."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from meshpost.client import mail
+from meshpost.client import features, mail
 from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result
 from meshpost.client.wakeups import Wakeups
@@ -134,6 +134,16 @@ class Operations(Wakeups):
     def status(self) -> Steps[Json]:
         """The node's name, key, process and counts of mail."""
         return result("status")
+
+    @operation
+    def features(self, node: str | None = None) -> Steps[frozenset[str]]:
+        """What this node supports; or the peer `node`, as far as this one has heard."""
+        return features.supported(node)
+
+    @operation
+    def require(self, *needed: str, node: str | None = None) -> Steps[None]:
+        """Raises Refused if this node, or the peer `node`, lacks one of these features."""
+        return features.require(needed, node)
 
     @operation
     def peers(self) -> Steps[list[Json]]:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from meshpost.client.steps import Request, Steps, items
-from meshpost.errors import BadInput, NodeDown, NotFound
+from meshpost.errors import NodeDown, NotFound
 from meshpost.records import Json
 from meshpost.text import quoted
 from meshpost.units import show_time
@@ -46,10 +46,9 @@ def outstanding(ended_too: bool) -> Steps[list[Json]]:
 
 
 def _in_folder(folder: Path, blocked: bool, fields: Json, report: str | None) -> Json:
-    from meshpost.done_file import MAX_FIELD, write_done
+    from meshpost.done_file import check_fields, write_done
 
-    if any(len(value or "") > MAX_FIELD for value in fields.values()):
-        raise BadInput(f"Notes have at most {MAX_FIELD:,} characters. Put the rest in the report.")
+    check_fields(fields)
     if not os.path.isdir(folder):  # noqa: PTH112
         raise NotFound(f"There is no folder {quoted(str(folder))}. See `meshpost tasks`.")
     folder, status = folder.absolute(), "blocked" if blocked else "done"

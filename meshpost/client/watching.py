@@ -23,7 +23,9 @@ ARGUMENTS = {
     "cmd": ("command",),
     "idle": ("address",),
 }
-PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")  # So that it finds the caller's programs and panes.
+# Of the caller's environment, so that a sentinel finds its programs and panes. The node stores
+# these and no others, since the rest may be secret.
+PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")
 
 
 def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[Sentinel]:

@@ -1,1 +1,1 @@
-"""The local API. Each operation is written once, here, with its permission beside it."""
+"""The local API. Each operation is declared once, with its permission, arguments and result."""

@@ -1,4 +1,4 @@
-"""One call of the local API: who makes it, its arguments, and the table of operations."""
+"""One call of the local API, and the table of the operations that it may name."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -6,35 +6,22 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple, TypeVar
 
 from envelope.address import USER, Address, is_channel, parse_name, split_local_part
-from envelope.endpoint import Endpoint
-from envelope.ports import Transaction, Work
-from envelope.priority import Priority
+from envelope.ports import Clock, Transaction, Work
 from meshpost.errors import BadInput, Refused
-from meshpost.home import Home
-from meshpost.protocol.codec import Fields
-from meshpost.text import quoted
-from meshpost.units import MAX_DURATION, parse_duration, show_duration
-from node.config.settings import NodeSettings
-from node.daemon.assembly import Node
+from meshpost.text import flattened, quoted
+from node.api.arguments import Arguments
+from node.store.writer import Writer
 from scheduler.attached.leases import Lessee
 from scheduler.config import tools
 from scheduler.effects import Actor
 from scheduler.state import activations
 from scheduler.state.activations import Activation
+from scheduler.state.projects import Plans
 
-AT_ONCE = 0.005  # Seconds. A shorter wait could end before its first look.
+AT_ONCE = 0.005  # Seconds. A shorter wait could end before its work has run once.
 
 T = TypeVar("T")
-Json = dict[str, Any]
-
-
-class Host(NamedTuple):
-    """The process that the node runs in."""
-
-    home: Home
-    settings: NodeSettings  # As they were at its start.
-    listen: Endpoint | None
-    stop: Callable[[float], None]  # After this many seconds.
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 
 class Caller(NamedTuple):
@@ -45,30 +32,43 @@ class Caller(NamedTuple):
     def is_operator(self) -> bool:
         return self.agent == USER and self.activation is None
 
+    @property
+    def own_only(self) -> str | None:
+        """The agent whose records it may see, or None for everyone's."""
+        return None if self.is_operator else self.agent
+
 
 class Call(NamedTuple):
-    node: Node
-    host: Host
+    """What every handler gets: who calls, and the store as that caller may use it."""
+
     caller: Caller
-    args: Fields
     lessee: Lessee
+    node_name: str
+    store: Writer
+    clock: Clock
+    plans: Plans  # Where the caller's allow-list is.
 
     @property
     def db(self) -> Connection:
-        return self.node.store.db
+        return self.store.db
+
+    @property
+    def address(self) -> str:
+        """The caller's, with its node."""
+        return f"{self.caller.agent}@{self.node_name}"
 
     async def run(self, work: Work[T]) -> T:
-        return await self.node.store.run(partial(self._checked, work))
+        return await self.store.run(partial(self._checked, work))
 
     async def wait(
         self, seconds: float, topics: Iterable[str], work: Work[T | None], first: bool = False
     ) -> T | None:
         """The first result of `work`, or None if it has none in time."""
-        node, checked = self.node, partial(self._checked, work)
+        checked = partial(self._checked, work)
         if seconds <= AT_ONCE:
-            return await node.store.run(checked)
-        with node.clock.timeout_after(seconds):
-            return await node.store.until(topics, checked, first)
+            return await self.store.run(checked)
+        with self.clock.timeout_after(seconds):
+            return await self.store.until(topics, checked, first)
         return None
 
     def activation(self) -> Activation | None:
@@ -84,55 +84,67 @@ class Call(NamedTuple):
         return Actor(self.caller.agent, self.activation())
 
     def check_tool(self, tool: str) -> None:
-        spec = self.node.mail.plans.agent(self.db, self.caller.agent)
+        spec = self.plans.agent(self.db, self.caller.agent)
         if spec and not tools.allows(spec.tools, tool):
             raise Refused(
                 f"{self.caller.agent} may not use {tool}. The operator can add it to its `tools`."
             )
 
-    def duration(self, name: str) -> float | None:
-        if isinstance(typed := self.args.raw.get(name), str):
-            return parse_duration(typed)
-        seconds = self.args.get(name, float)
-        if seconds is not None and not 0 <= seconds <= MAX_DURATION:
-            raise BadInput(f"Give {name} in seconds, from 0 up to {show_duration(MAX_DURATION)}.")
-        return seconds
-
-    def priority(self, default: Priority = Priority.P3) -> Priority:
-        typed = self.args.get("priority", str)
-        return default if typed is None else Priority.parse(typed)
-
     def local_agent(self, typed: str) -> str:
-        return local_agent(typed, self.node.name, split_local_part(self.caller.agent)[0])
+        return local_agent(typed, self.node_name, split_local_part(self.caller.agent)[0])
 
     def _checked(self, work: Work[T], tx: Transaction) -> T:
         self.activation()
         return work(tx)
 
 
-Handler = Callable[[Call], Awaitable[Any]]
-OPERATIONS: dict[str, Handler] = {}
+class Operation(NamedTuple):
+    name: str
+    operator: bool  # Nobody else may.
+    tool: str | None  # Its name in an agent's allow-list.
+    arguments: type[Arguments]
+    result: Any  # The type.
+    handler: Callable[..., Awaitable[Any]]
+    parts: dict[str, Any]  # The handler's other parameters, with their types.
+
+    @classmethod
+    def of(
+        cls, name: str, handler: Handler, operator: bool = False, tool: str | None = None
+    ) -> "Operation":
+        hints = dict(handler.__annotations__)
+        hints.pop("call", None)
+        arguments, result = hints.pop("args", Arguments), hints.pop("return")
+        return cls(name, operator, tool, arguments, result, handler, hints)
+
+    @property
+    def summary(self) -> str:
+        return flattened(self.handler.__doc__)
+
+    def check_permission(self, call: Call) -> None:
+        caller = call.caller
+        if self.operator and not caller.is_operator:
+            advice = "Ask `user`" if caller.activation else "Leave out --as and MESHPOST_AGENT"
+            raise Refused(f"Only the operator may do that, and this is {caller.agent}. {advice}.")
+        call.activation()
+        if self.tool and not caller.is_operator:
+            call.check_tool(self.tool)
+
+
+OPERATIONS: dict[str, Operation] = {}
 
 
 def operation(
     name: str, *, operator: bool = False, tool: str | None = None
 ) -> Callable[[Handler], Handler]:
-    """`operator`: nobody else may. `tool`: its name in an agent's allow-list."""
+    """Enter a handler in the table. Its signature and its docstring are the declaration.
+
+    It takes `call`; then `args`, if it has arguments; then the parts of the node that it needs,
+    which are found by their types. The manual's entry is made from the docstring.
+    """
 
     def register(handler: Handler) -> Handler:
-        async def permitted(call: Call) -> Any:
-            caller = call.caller
-            if operator and not caller.is_operator:
-                advice = "Ask `user`" if caller.activation else "Leave out --as and MESHPOST_AGENT"
-                raise Refused(
-                    f"Only the operator may do that, and this is {caller.agent}. {advice}."
-                )
-            call.activation()
-            if tool and not caller.is_operator:
-                call.check_tool(tool)
-            return await handler(call)
-
-        OPERATIONS[name] = permitted
+        assert name not in OPERATIONS, f"two operations are called {name}"
+        OPERATIONS[name] = Operation.of(name, handler, operator, tool)
         return handler
 
     return register

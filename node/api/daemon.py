@@ -1,37 +1,98 @@
-"""Operations on the node itself."""
+"""Operations on the node itself: its state, its configuration and its end."""
 
 import logging
 import os
+from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple, TypedDict
 
 import trio
+from pydantic.alias_generators import to_camel
 
-from mesh.carriers.nats.broker import Broker, broker_behind
+from envelope.card import Card
+from envelope.endpoint import Endpoint
+from mesh.carriers.nats.broker import Broker
 from mesh.delivery import outbox
-from node.api.call import Call, Json, operation
+from mesh.router import Router
+from meshpost.errors import BadInput
+from node.api.call import OPERATIONS, Call, operation
 from node.api.toolpacks import load_afresh
 from node.config.load import load_node
-from node.config.settings import NodeSettings
+from node.config.settings import NodeConfig, NodeSettings
 from node.mail import mailbox
+from node.mail.context import MailContext
+from scheduler.toolpacks.pool import ToolpackPool
 
-FAREWELL = 0.05  # Seconds for the answer to `down` to leave.
+STOP_DELAY = 0.05  # Seconds for the answer to `down` to leave.
 
 log = logging.getLogger(__name__)
+# Read now, since an upgrade changes what is installed while this node still runs.
 _VERSION = version("meshpost")
 
 
+class Process(NamedTuple):
+    """The process that the node runs in."""
+
+    listen: Endpoint | None
+    stop: Callable[[float], None]  # After this many seconds.
+
+
+class Configuration(NamedTuple):
+    """node.yaml, and what the node has taken from it."""
+
+    file: Path
+    at_start: NodeSettings
+    current: Callable[[], NodeConfig]
+    apply: Callable[[NodeConfig], Awaitable[None]]
+
+    async def read(self) -> NodeConfig:
+        return await trio.to_thread.run_sync(load_node, self.file)
+
+    def needs_restart(self, written: NodeConfig, name: str) -> list[str]:
+        """The fields of `node` that differ from those that the node started with."""
+        started = self.at_start.model_copy(update={"name": name})
+        wanted = written.node.model_copy(update={"name": written.node.name or name})
+        return _changed(started, wanted, NodeSettings.model_fields)
+
+
+class Counts(TypedDict):
+    queued: int
+    held: int
+    unread: int
+
+
+class NatsStatus(TypedDict):
+    connected: bool
+    server: str | None
+    name: str
+    error: str | None
+
+
+class Status(TypedDict):
+    node: str
+    key: str
+    pid: int
+    listen: str | None
+    addresses: list[str]
+    nats: NatsStatus | None
+    version: str
+    features: list[str]
+    counts: Counts
+
+
 @operation("status")
-async def status(call: Call) -> Json:
-    node, listen = call.node, call.host.listen
-    broker = broker_behind(node.machine.connect)
+async def status(call: Call, card: Card, process: Process, broker: Broker | None) -> Status:
+    """The node's name, key, process, features and counts of mail."""
     return {
-        "node": node.name,
-        "key": node.card.key.hex(),
+        "node": call.node_name,
+        "key": card.key.hex(),
         "pid": os.getpid(),
-        "listen": str(listen) if listen else None,
-        "addresses": [str(address) for address in node.card.addresses],
-        "nats": _shown(broker) if broker else None,
+        "listen": str(process.listen) if process.listen else None,
+        "addresses": [str(address) for address in card.addresses],
+        "nats": _nats_status(broker) if broker else None,
         "version": _VERSION,
+        "features": sorted(card.features),
         "counts": {
             "queued": outbox.backlog(call.db)[0],
             "held": mailbox.total(call.db, mailbox.HELD),
@@ -40,25 +101,122 @@ async def status(call: Call) -> Json:
     }
 
 
+class ListedArgument(TypedDict):
+    name: str
+    type: str
+    required: bool
+
+
+class ListedOperation(TypedDict):
+    name: str
+    summary: str
+    operator: bool
+    tool: str | None
+    arguments: list[ListedArgument]
+
+
+@operation("operations")
+async def list_operations(call: Call) -> list[ListedOperation]:
+    """This node's operations, but for `hello` and `abandon`, whether or not the caller may use
+    them.
+    """
+    return [
+        {
+            "name": name,
+            "summary": each.summary,
+            "operator": each.operator,
+            "tool": each.tool,
+            "arguments": [
+                {
+                    "name": argument.name,
+                    "type": argument.type_name,
+                    "required": argument.is_required,
+                }
+                for argument in each.arguments.declared.values()
+            ],
+        }
+        for name, each in sorted(OPERATIONS.items())
+    ]
+
+
+class Reloaded(TypedDict):
+    needsRestart: list[str]
+    toolpackErrors: list[str]
+
+
 @operation("reload", operator=True)
-async def reload(call: Call) -> Json:
-    config = await trio.to_thread.run_sync(load_node, call.host.home.config)
-    await call.node.configure(config)
+async def reload(call: Call, configuration: Configuration, toolpacks: ToolpackPool) -> Reloaded:
+    """Applies node.yaml. It gives the changed keys that it could not apply, and why any toolpack
+    did not load.
+    """
+    config = await configuration.read()
+    await configuration.apply(config)
     await call.run(lambda tx: tx.log("node.reloaded"))
     log.info("reloaded node.yaml")
-    started = call.host.settings.model_copy(update={"name": call.node.name})
-    wanted = config.node.model_copy(update={"name": config.node.name or call.node.name})
-    changed = [k for k in NodeSettings.model_fields if getattr(started, k) != getattr(wanted, k)]
-    return {"needsRestart": [f"node.{key}" for key in changed]} | await load_afresh(call, None)
+    changed = configuration.needs_restart(config, call.node_name)
+    return {
+        "needsRestart": [f"node.{key}" for key in changed],
+        "toolpackErrors": await load_afresh(toolpacks, None),
+    }
+
+
+class Stopping(TypedDict):
+    pid: int
 
 
 @operation("down", operator=True)
-async def down(call: Call) -> Json:
-    call.host.stop(FAREWELL)
+async def down(call: Call, process: Process) -> Stopping:
+    """Answers just before the node stops."""
+    process.stop(STOP_DELAY)
     return {"pid": os.getpid()}
 
 
-def _shown(broker: Broker) -> Json:
+class Metrics(TypedDict):
+    text: str
+
+
+@operation("metrics", operator=True)
+async def metrics(call: Call, mail: MailContext, router: Router) -> Metrics:
+    """The node's figures, in Prometheus's format."""
+    from node.upkeep.metrics import Figures  # An idle node does without prometheus-client.
+
+    return {"text": Figures(call.db, call.node_name, _VERSION, router, mail.free_disk).as_text()}
+
+
+class Checkup(TypedDict):
+    needsReload: list[str]
+    needsRestart: list[str]
+    path: bytes  # Bytes, since an environment need not be UTF-8.
+    dockerHost: bytes
+    variables: list[bytes]
+
+
+@operation("checkup", operator=True)
+async def checkup(call: Call, configuration: Configuration) -> Checkup:
+    """For `doctor`: where node.yaml differs from what runs, the node's `PATH` and `DOCKER_HOST`,
+    and the names of its variables.
+    """
+    running = configuration.current()
+    try:
+        written = await configuration.read()
+    except BadInput:
+        written = running
+    sections = [key for key in NodeConfig.model_fields if key != "node"]
+    settings = configuration.needs_restart(written, call.node_name)
+    return {
+        "needsReload": [to_camel(key) for key in _changed(running, written, sections)],
+        "needsRestart": [f"node.{to_camel(key)}" for key in settings],
+        "path": os.environb.get(b"PATH", b""),
+        "dockerHost": os.environb.get(b"DOCKER_HOST", b""),
+        "variables": [name for name, value in os.environb.items() if value],
+    }
+
+
+def _changed(old: object, new: object, keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if getattr(old, key) != getattr(new, key)]
+
+
+def _nats_status(broker: Broker) -> NatsStatus:
     return {
         "connected": broker.server is not None,
         "server": broker.server,

@@ -1,16 +1,23 @@
 """Operations for the hooks of a coding agent's client."""
 
+from collections.abc import Sequence
+from typing import TypedDict
+
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted
 from meshpost.units import MIB
 from node.agents.hooks.dialects import END, HALT, PROMPT, START, STOP, TOOL
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, Json
+from node.api.call import Call, operation
+from node.api.records import Empty
+from node.mail.service import MailService
 from scheduler import control
 from scheduler.attached import doorbell, leases, wake_methods
 from scheduler.attached.doorbell import Doorbell
 from scheduler.attached.handover import Handover, prepare
+from scheduler.attached.waker import Waker
 from scheduler.config import tools
 from scheduler.state import agents, signals
 from scheduler.state.activations import Activation
@@ -25,9 +32,30 @@ MAX_SESSION = 200  # Characters.
 RENEW_AFTER = 0.1  # Of `limits.busy`. Until then a tool call costs no write.
 
 
+class InSession(Arguments):
+    session: str | None = None
+
+
+class Hook(InSession):
+    moment: str
+    room: int = 0
+    again: bool = False
+    parent: int | None = None
+    env: Json | None = None
+
+
+class Handed(TypedDict):
+    text: str | None
+    numbers: list[int]
+    announced: int
+
+
 @operation("hook")
-async def hook(call: Call) -> Json:
-    moment, room = call.args.need("moment", str), call.args.get("room", int) or 0
+async def hook(call: Call, args: Hook, mailer: MailService, waker: Waker) -> Handed:
+    """Tells the node of a moment in a client's turn. `text` is for the agent, and the mail in it
+    is leased.
+    """
+    moment, room = args.moment, args.room
     if moment not in MOMENTS or not 0 <= room <= MAX_ROOM:
         raise BadInput(
             f"Give a moment of {', '.join(MOMENTS)}, not {quoted(moment)}, "
@@ -36,18 +64,26 @@ async def hook(call: Call) -> Json:
 
     def work(tx: Transaction) -> Handover:
         if activation := call.activation():
-            return _in_activation(tx, call, activation, moment, room)
-        return _attached(tx, call, _own_agent(call), moment, room)
+            return _in_activation(tx, call, mailer, activation, moment, room)
+        return _attached(tx, call, args, mailer, waker)
 
-    return (await call.run(work))._asdict()
+    text, numbers, announced = await call.run(work)
+    return {"text": text, "numbers": list(numbers), "announced": announced}
+
+
+class Written(Arguments):
+    moment: str | None = None
+    numbers: Sequence[int] = ()
+    announced: int = 0
 
 
 @operation("hook.written")
-async def written(call: Call) -> Json:
-    """The client has the text of a `hook` call. Until then nothing counts as read or told."""
-    agent, announced = call.caller.agent, call.args.get("announced", int) or 0
-    numbers = set(call.args.each("numbers", int))
-    at_stop = call.args.get("moment", str) == STOP
+async def written(call: Call, args: Written, mailer: MailService) -> Empty:
+    """Says that the client has the text of a `hook` call on this connection. Until then none of
+    its mail counts as read or announced.
+    """
+    agent, announced, numbers = call.caller.agent, args.announced, set(args.numbers)
+    at_stop = args.moment == STOP
 
     def work(tx: Transaction) -> None:
         held = signals.held_by(tx.db, call.lessee.connection)
@@ -55,7 +91,7 @@ async def written(call: Call) -> Json:
         if activation := call.activation():
             leases.pass_on(tx, given, activation.id)
         else:
-            leases.ack(tx, call.node.mailer, agent, given)
+            leases.ack(tx, mailer, agent, given)
         bell, newest = doorbell.of(tx.db, agent), min(announced, signals.last_number(tx.db))
         rung = max(bell.rung, newest) if at_stop else bell.rung
         doorbell.save(tx, bell._replace(told=max(bell.told, newest), rung=rung))
@@ -64,40 +100,47 @@ async def written(call: Call) -> Json:
     return {}
 
 
+class Rung(TypedDict):
+    text: str | None
+
+
 @operation("hook.wait", tool=tools.RECEIVE)
-async def wait(call: Call) -> Json:
+async def wait(call: Call, args: InSession, waker: Waker) -> Rung:
+    """Waits for the doorbell. `text` is nil if a newer waiter came, or the session ended."""
     agent = _own_agent(call).address
-    rang = await call.node.waker.wait(agent, _session(call))
+    rang = await waker.wait(agent, _session(args))
     return {"text": doorbell.line(agent) if rang else None}
 
 
 def _in_activation(
-    tx: Transaction, call: Call, activation: Activation, moment: str, room: int
+    tx: Transaction, call: Call, mailer: MailService, activation: Activation, moment: str, room: int
 ) -> Handover:
     """The scheduler keeps its status, and starts another turn for whatever is left."""
     if moment != TOOL or not has_boundary(tx, activation):
         return Handover()
     call.check_tool(tools.BOUNDARY)
-    agent, post = activation.agent, call.node.mailer
+    agent = activation.agent
     told = max(doorbell.of(tx.db, agent).told, activation.last_signal)
-    return prepare(tx, post, agent, call.lessee, room, Priority.P1, told, in_activation=True)
+    return prepare(tx, mailer, agent, call.lessee, room, Priority.P1, told, in_activation=True)
 
 
-def _attached(tx: Transaction, call: Call, agent: Agent, moment: str, room: int) -> Handover:
+def _attached(
+    tx: Transaction, call: Call, args: Hook, mailer: MailService, waker: Waker
+) -> Handover:
+    agent, moment, room = _own_agent(call), args.moment, args.room
     call.check_tool(tools.RECEIVE)
-    before, session = doorbell.of(tx.db, agent.address), _session(call)
+    before, session = doorbell.of(tx.db, agent.address), _session(args)
     if moment == END:
-        call.node.waker.dismiss(agent.address, session)
+        waker.dismiss(agent.address, session)
         if session not in (None, before.session) and before.session is not None:
             return Handover()  # Another session has taken over.
-    bell = _heard(call, before, moment, session)
+    bell = _after_moment(before, args, session)
     handover = Handover()
     offers = moment in (PROMPT, TOOL) or (moment == STOP and bell.stops <= MAX_STOPS)
     if offers and not leases.why_withheld(tx.db, agent.address):
         least_urgent = Priority.P1 if moment == TOOL else Priority.P3
         known = {PROMPT: 0, TOOL: bell.told, STOP: bell.rung}[moment]
-        post = call.node.mailer
-        handover = prepare(tx, post, agent.address, call.lessee, room, least_urgent, known)
+        handover = prepare(tx, mailer, agent.address, call.lessee, room, least_urgent, known)
     elif moment == START and (left := doorbell.backlog(tx.db, agent.address)).size:
         # No body: the user may leave again before the model has seen anything.
         handover = Handover(doorbell.line(agent.address), (), left.newest)
@@ -105,27 +148,27 @@ def _attached(tx: Transaction, call: Call, agent: Agent, moment: str, room: int)
     doorbell.save(tx, bell._replace(at_rest=not busy))
     if bell.pull != before.pull:
         tx.touch(doorbell.PULLS)
-    _set_status(tx, call, agent, busy)
+    _set_status(tx, agent, busy, mailer.limits.busy)
     return handover
 
 
-def _heard(call: Call, bell: Doorbell, moment: str, session: str | None) -> Doorbell:
+def _after_moment(bell: Doorbell, args: Hook, session: str | None) -> Doorbell:
+    moment = args.moment
     if moment in (START, END):
         bell = Doorbell(bell.agent)  # A new session has been told nothing.
     elif moment == STOP:
-        bell = bell._replace(stops=bell.stops + 1 if call.args.get("again", bool) else 1)
+        bell = bell._replace(stops=bell.stops + 1 if args.again else 1)
     if moment == END:
         return bell
     if moment != TOOL:
-        parent, given = call.args.get("parent", int), call.args.get("env", dict) or {}
+        parent, given = args.parent, args.env or {}
         env = {name: value for name, value in given.items() if isinstance(value, str)}
         pull = wake_methods.find(parent, session, env) if parent else None
         bell = bell._replace(session=session, pull=pull.dump() if pull else None, error=None)
     return bell._replace(rung_at=None)
 
 
-def _set_status(tx: Transaction, call: Call, agent: Agent, busy: bool) -> None:
-    length = call.node.mail.limits.busy
+def _set_status(tx: Transaction, agent: Agent, busy: bool, length: float) -> None:
     lasts = (agent.alarm_at or 0) - tx.now if agent.state == agents.RUNNING else 0
     if agent.state != agents.STOPPED and not (busy and lasts > (1 - RENEW_AFTER) * length):
         control.set_busy(tx, agent, length if busy else None)
@@ -138,5 +181,5 @@ def _own_agent(call: Call) -> Agent:
     return agent
 
 
-def _session(call: Call) -> str | None:
-    return (call.args.get("session", str) or "")[:MAX_SESSION] or None
+def _session(args: InSession) -> str | None:
+    return (args.session or "")[:MAX_SESSION] or None

@@ -1,15 +1,23 @@
 """The operator's operations on what gets in."""
 
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
+
 from envelope.address import Address
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
+from envelope.priority import Priority
 from mesh.peers import peers
 from meshpost.errors import BadInput
 from meshpost.text import did_you_mean, quoted
 from meshpost.units import show_time
 from node.api import paging
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, AtMost
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.records import MessageRecord, message_record
 from node.mail import approval, mailbox, messages
+from node.mail.context import MailContext
 from node.mail.kinds import KINDS
 from node.mail.mailbox import Item
 from node.mail.policy import MAX_REASON
@@ -17,51 +25,90 @@ from node.mail.policy import MAX_REASON
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
 
 
-@operation("held", operator=True)
-async def held(call: Call) -> Json:
-    def show(item: Item) -> Json:
-        details = {"reason": item.reason, "expiresAt": show_time(item.expires_at)}
-        return messages.get(call.db, item.message).to_json() | details
+class Held(MessageRecord):
+    reason: str | None
+    expiresAt: str
 
-    return paging.page(mailbox.held(call.db, paging.after(call)), show, lambda item: item.message)
+
+@operation("held", operator=True)
+async def held(call: Call, args: Paged) -> Page[Held]:
+    """The messages that wait for approval."""
+
+    def show(item: Item) -> Held:
+        message = message_record(messages.get(call.db, item.message))
+        return {**message, "reason": item.reason, "expiresAt": show_time(item.expires_at)}
+
+    return paging.page(mailbox.held(call.db, args.after), show, lambda item: item.message)
+
+
+class Chosen(Arguments):
+    ids: Annotated[Sequence[str], AtMost(MAX_IDS)] = ()
+    all: bool = False
+
+
+class Deny(Chosen):
+    reason: str = ""
+
+
+class Decided(TypedDict):
+    ids: list[str]
+    count: int
 
 
 @operation("approve", operator=True)
-async def approve(call: Call) -> Json:
+async def approve(call: Call, args: Chosen, mail: MailContext) -> Decided:
+    """Delivers held mail. Give either `ids` or `all`. The result lists the first 10,000."""
+
     def work(tx: Transaction) -> list[Item]:
-        approval.approve(tx, call.node.mail, items := _chosen(call))
+        approval.approve(tx, mail, items := _chosen(call, args))
         return items
 
     return _decided(await call.run(work))
 
 
 @operation("deny", operator=True)
-async def deny(call: Call) -> Json:
-    reason = (call.args.get("reason", str) or "").strip()
+async def deny(call: Call, args: Deny, mail: MailContext) -> Decided:
+    """Refuses held mail, chosen as for `approve`. `reason` has up to 500 characters."""
+    reason = args.reason.strip()
     if len(reason) > MAX_REASON:
         raise BadInput(f"A reason has at most {MAX_REASON} characters. Shorten it.")
 
     def work(tx: Transaction) -> list[Item]:
-        approval.deny(tx, call.node.mail, items := _chosen(call), reason or None)
+        approval.deny(tx, mail, items := _chosen(call, args), reason or None)
         return items
 
     return _decided(await call.run(work))
 
 
+class Explain(Arguments):
+    from_: str
+    to: str
+    priority: Priority = Priority.P3
+    kind: str = MESSAGE
+
+
+Ruling = TypedDict(
+    "Ruling",
+    {"from": str, "to": str, "action": str, "priority": str, "rule": int | None, "reason": str},
+)
+
+
 @operation("policy.explain", operator=True)
-async def explain(call: Call) -> Json:
-    name = call.node.name
-    sender, to = (Address.parse(call.args.need(key, str)) for key in ("from", "to"))
+async def explain(call: Call, args: Explain, mail: MailContext) -> Ruling:
+    """What the policy would do with such a message. `rule` counts from 1, and is nil when none
+    matched.
+    """
+    name, sender, to = call.node_name, Address.parse(args.from_), Address.parse(args.to)
     if to.node not in (None, name):
         raise BadInput(f"This node judges only mail to its own agents. Ask on {to.node}.")
     standing = None if sender.node in (None, name) else peers.named(call.db, sender.node).standing
     source = f"{sender.local_part()}@{sender.node or name}"
     recipient = to.local_part(sender.project or "default")
-    kind = (call.args.get("kind", str) or MESSAGE).strip().lower()
+    kind = (args.kind or MESSAGE).strip().lower()
     if kind not in KINDS:
         advice = did_you_mean(kind, KINDS, f"The kinds are {', '.join(KINDS)}.")
         raise BadInput(f"{quoted(kind)} is not a kind of message. {advice}")
-    decision = call.node.mail.policy.decide(source, recipient, call.priority(), kind, standing)
+    decision = mail.policy.decide(source, recipient, args.priority, kind, standing)
     return {
         "from": source,
         "to": f"{recipient}@{name}",
@@ -72,12 +119,12 @@ async def explain(call: Call) -> Json:
     }
 
 
-def _chosen(call: Call) -> list[Item]:
-    ids, everything = call.args.each("ids", str, MAX_IDS), call.args.get("all", bool)
-    if bool(ids) == bool(everything):
+def _chosen(call: Call, args: Chosen) -> list[Item]:
+    ids, everything = args.ids, args.all
+    if bool(ids) == everything:
         raise BadInput("Give either ids from `meshpost held`, or all.")
     return list(mailbox.held(call.db)) if everything else approval.chosen(call.db, ids)
 
 
-def _decided(items: list[Item]) -> Json:
+def _decided(items: list[Item]) -> Decided:
     return {"ids": [item.id for item in items[:MAX_IDS]], "count": len(items)}

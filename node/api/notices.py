@@ -1,36 +1,72 @@
 """The operator's operations on notices."""
 
+from typing import TypedDict
+
 import trio
 
 from meshpost.units import show_time
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, Duration
+from node.api.call import Call, operation
+from node.api.daemon import Configuration
+from node.notices.notifier import Notifier
 from node.notices.spec import Notice
 
 
-@operation("notices", operator=True)
-async def list_notices(call: Call) -> list[Json]:
-    def show(number: int, notice: Notice) -> Json:
-        its = call.node.notifier.rounds[notice.key]
-        told = None if its.told_at is None else show_time(its.told_at)
-        state = {"lastTold": told, "failures": its.failures, "error": its.error}
-        return _heading(number, notice) | state
+class NoticeOutcome(TypedDict):
+    number: int
+    kind: str
+    target: str
+    on: list[str]
+    error: str | None
 
-    return [show(*each) for each in enumerate(call.node.config.notices, 1)]
+
+class NoticeStatus(NoticeOutcome):
+    lastTold: str | None
+    failures: int
+
+
+class Trial(Arguments):
+    wait: Duration | None = None
+
+
+@operation("notices", operator=True)
+async def list_notices(
+    call: Call, configuration: Configuration, notifier: Notifier
+) -> list[NoticeStatus]:
+    """The notices of node.yaml, and how each is doing."""
+
+    def show(number: int, notice: Notice) -> NoticeStatus:
+        its = notifier.rounds[notice.key]
+        told = None if its.told_at is None else show_time(its.told_at)
+        return {**_outcome(number, notice, its.error), "lastTold": told, "failures": its.failures}
+
+    return [show(*each) for each in enumerate(configuration.current().notices, 1)]
 
 
 @operation("notices.test", operator=True)
-async def test_notices(call: Call) -> list[Json]:
-    async def try_out(notice: Notice, result: Json) -> None:
-        result["error"] = await call.node.notifier.test(notice)
+async def test_notices(
+    call: Call, args: Trial, configuration: Configuration, notifier: Notifier
+) -> list[NoticeOutcome]:
+    """Sends each notice a sample. `wait` only tells a Python client how long the answer may
+    take.
+    """
+
+    async def try_out(notice: Notice, result: NoticeOutcome) -> None:
+        result["error"] = await notifier.test(notice)
 
     results = []
     async with trio.open_nursery() as tries:
-        for number, notice in enumerate(call.node.config.notices, 1):
-            results.append(_heading(number, notice))
+        for number, notice in enumerate(configuration.current().notices, 1):
+            results.append(_outcome(number, notice, None))
             tries.start_soon(try_out, notice, results[-1])
     return results
 
 
-def _heading(number: int, notice: Notice) -> Json:
-    kind = "webhook" if notice.webhook else "command"
-    return {"number": number, "kind": kind, "target": notice.target, "on": notice.on}
+def _outcome(number: int, notice: Notice, error: str | None) -> NoticeOutcome:
+    return {
+        "number": number,
+        "kind": "webhook" if notice.webhook else "command",
+        "target": notice.target,
+        "on": list(notice.on),
+        "error": error,
+    }

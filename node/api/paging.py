@@ -1,18 +1,36 @@
 """Long lists come a page at a time, so that no answer outgrows a frame or stalls the node."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypedDict, TypeVar
 
 from meshpost.protocol.codec import count_items, encode
-from node.api.call import Call, Json
+from node.api.arguments import Arguments
 from scheduler.records import BATCH_BYTES
 
 PAGE = 500
-T = TypeVar("T")
+Row = TypeVar("Row")
+Item = TypeVar("Item", bound=Mapping[str, Any])
 
 
-def page(rows: Iterable[T], show: Callable[[T], Json], cursor: Callable[[T], Any]) -> Json:
-    items: list[Json] = []
+class Paged(Arguments):
+    """For a list that is in order of number."""
+
+    after: int = 0
+
+
+class PagedByName(Arguments):
+    after: str = ""
+
+
+class Page(TypedDict, Generic[Item]):
+    items: list[Item]
+    next: Any  # The `after` of the next page, or nil on the last.
+
+
+def page(
+    rows: Iterable[Row], show: Callable[[Row], Item], cursor: Callable[[Row], Any]
+) -> Page[Item]:
+    items: list[Item] = []
     size = 0
     for row in rows:
         items.append(show(row))
@@ -25,8 +43,3 @@ def page(rows: Iterable[T], show: Callable[[T], Json], cursor: Callable[[T], Any
 def _weight(packed: bytes) -> int:
     """A frame has a limit on its values too, and each may be a single byte."""
     return len(packed) + 10 * count_items(packed)
-
-
-def after(call: Call) -> int:
-    """The cursor of a list that is in order of number."""
-    return call.args.get("after", int) or 0

@@ -1,10 +1,13 @@
 """Operations on peers."""
 
+from typing import TypedDict
+
 from envelope.address import parse_name
-from envelope.card import MAX_ADDRESSES
+from envelope.card import MAX_ADDRESSES, Card
+from envelope.keys import Keys
 from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
-from mesh.carriers.nats.broker import broker_behind
+from mesh.carriers.nats.broker import Broker
 from mesh.carriers.nats.carrier import NAME as NATS
 from mesh.carriers.nats.subjects import address_of, is_through_nats
 from mesh.delivery import outbox
@@ -12,96 +15,151 @@ from mesh.link.dialling import Unreachable
 from mesh.peers import introductions, pairing, peers
 from mesh.peers.peers import Peer
 from mesh.peers.ticket import Ticket
+from mesh.router import Router
 from meshpost.errors import BadInput, MeshpostError, Refused
 from meshpost.text import quoted
 from meshpost.units import show_time
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, ByName
+from node.api.call import Call, operation
 from node.mail import ending, mailbox
+from node.mail.context import MailContext
 from scheduler.config import tools
 
 DIRECT = "direct"
-SETTLE = 3  # Seconds that a join through NATS waits for the first beat.
+SETTLE = 3  # Seconds that a join through NATS waits for the peer to show as online.
+
+
+class PeerRecord(TypedDict):
+    name: str
+    key: str
+    standing: str
+    online: bool
+    route: str | None
+    skew: float | None
+    lastSeen: str | None
+    addresses: list[str]
+    features: list[str]
+    introducedBy: str | None
+    introduced: str
+    queued: int
+    held: int
+    error: str | None
+
+
+class Invite(Arguments):
+    accept: bool = False
+    introduce: bool = False
+
+
+class Invitation(TypedDict):
+    ticket: str
+    expiresAt: str
+    addresses: list[str]
 
 
 @operation("invite", operator=True)
-async def invite(call: Call) -> Json:
-    accept, introduce = (bool(call.args.get(name, bool)) for name in ("accept", "introduce"))
-    card = call.node.card
-    if broker_behind(call.node.machine.connect):  # Last, since a link is preferred.
+async def invite(call: Call, args: Invite, card: Card, broker: Broker | None) -> Invitation:
+    """Makes a ticket, with which another node can pair with this one."""
+    accept, introduce = args.accept, args.introduce
+    if broker:  # Last, since a link is preferred.
         addresses = (*card.addresses[: MAX_ADDRESSES - 1], address_of(card.link_key))
         card = card._replace(addresses=addresses)
     ticket = await call.run(lambda tx: pairing.invite(tx, card, accept, introduce))
     return {
         "ticket": str(ticket),
-        "expiresAt": show_time(call.node.clock.now() + pairing.TICKET_LIFETIME),
+        "expiresAt": show_time(call.clock.now() + pairing.TICKET_LIFETIME),
         "addresses": [NATS if is_through_nats(each) else str(each) for each in ticket.addresses],
     }
 
 
+class Join(Arguments):
+    ticket: str
+    accept: bool = False
+    introduced: str | None = None
+
+
 @operation("join", operator=True)
-async def join(call: Call) -> Json:
-    ticket = Ticket.parse(call.args.need("ticket", str))
-    accept, introduced = bool(call.args.get("accept", bool)), _standing(call, "introduced")
-    if ticket.addresses and all(map(is_through_nats, ticket.addresses)):
-        return _shown(call, await _join_through_nats(call, ticket, accept, introduced))
-    return _shown(call, await call.node.router.join(ticket, accept, introduced))
+async def join(call: Call, args: Join, router: Router, broker: Broker | None) -> PeerRecord:
+    """Pairs with the node that made the ticket."""
+    ticket, accept, introduced = Ticket.parse(args.ticket), args.accept, _standing(args.introduced)
+    if not (ticket.addresses and all(map(is_through_nats, ticket.addresses))):
+        return _shown(call, router, await router.join(ticket, accept, introduced))
+    if broker is None:
+        raise Refused(
+            f"{ticket.name} has no open port, and can be reached only through NATS. Set "
+            "`node.nats` in this node.yaml as it is there, restart the node, and join again."
+        )
+    return _shown(call, router, await _join_through_nats(call, router, ticket, accept, introduced))
 
 
 @operation("peers", tool=tools.AGENTS)
-async def list_peers(call: Call) -> list[Json]:
-    return [_shown(call, peer) for peer in peers.everyone(call.db)]
+async def list_peers(call: Call, router: Router) -> list[PeerRecord]:
+    """The paired nodes."""
+    return [_shown(call, router, peer) for peer in peers.everyone(call.db)]
+
+
+class SetStanding(ByName):
+    standing: str | None = None
+    introduced: str | None = None
 
 
 @operation("peers.set", operator=True)
-async def set_standing(call: Call) -> Json:
-    """Its own standing, that of the nodes which it introduces from now on, or both."""
-    standing, introduced = _standing(call, "standing"), _standing(call, "introduced")
+async def set_standing(call: Call, args: SetStanding, router: Router) -> PeerRecord:
+    """Sets a peer's standing, that of the nodes which it introduces from now on, or both."""
+    standing, introduced = _standing(args.standing), _standing(args.introduced)
     if not (standing or introduced):
         raise BadInput("Give a standing: accept, hold or refuse.")
 
     def work(tx: Transaction) -> Peer:
-        peer = _named(call)
+        peer = _named(call, args)
         peer = peers.set_standing(tx, peer, standing) if standing else peer
         return peers.set_introduces(tx, peer, introduced) if introduced else peer
 
-    return _shown(call, await call.run(work))
+    return _shown(call, router, await call.run(work))
+
+
+class Unpaired(TypedDict):
+    name: str
+    bounced: int
+
+
+class Revoked(Unpaired):
+    told: int
 
 
 @operation("peers.remove", operator=True)
-async def remove(call: Call) -> Json:
-    def work(tx: Transaction) -> Json:
-        peer = _named(call)
-        return {"name": peer.name, "bounced": ending.unpair(tx, call.node.mail, peer)}
+async def remove(call: Call, args: ByName, mail: MailContext) -> Unpaired:
+    """Unpairs a peer, and bounces the mail that waits for it."""
+
+    def work(tx: Transaction) -> Unpaired:
+        peer = _named(call, args)
+        return {"name": peer.name, "bounced": ending.unpair(tx, mail, peer)}
 
     return await call.run(work)
 
 
 @operation("peers.revoke", operator=True)
-async def revoke(call: Call) -> Json:
-    """It works on a peer that was removed earlier, too."""
+async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Revoked:
+    """Unpairs a peer, and tells the nodes that it was introduced to. It works on one that was
+    removed earlier, too.
+    """
 
-    def work(tx: Transaction) -> Json:
-        name = parse_name(call.args.need("name", str), "a node")
+    def work(tx: Transaction) -> Revoked:
+        name = parse_name(args.name, "a node")
         gone = None if peers.by_name(tx.db, name) else peers.last_removed(tx.db, name)
-        peer = gone or _named(call)
-        bounced = 0 if gone else ending.unpair(tx, call.node.mail, peer)
-        told = introductions.revoke(tx, call.node.this_node.keys, peer)
+        peer = gone or _named(call, args)
+        bounced = 0 if gone else ending.unpair(tx, mail, peer)
+        told = introductions.revoke(tx, keys, peer)
         return {"name": peer.name, "bounced": bounced, "told": told}
 
     return await call.run(work)
 
 
 async def _join_through_nats(
-    call: Call, ticket: Ticket, accept: bool, introduced: str | None
+    call: Call, router: Router, ticket: Ticket, accept: bool, introduced: str | None
 ) -> Peer:
-    node = call.node
-    if broker_behind(node.machine.connect) is None:
-        raise Refused(
-            f"{ticket.name} has no open port, and can be reached only through NATS. Set "
-            "`node.nats` in this node.yaml as it is there, restart the node, and join again."
-        )
     try:
-        peer = await node.router.join(ticket, accept, introduced)
+        peer = await router.join(ticket, accept, introduced)
     except MeshpostError as error:
         if not isinstance(error.__context__, Unreachable):
             raise
@@ -112,27 +170,26 @@ async def _join_through_nats(
         ) from None
 
     def has_settled(tx: Transaction) -> bool | None:
-        route = node.router.route(peer)
+        route = router.route(peer)
         return True if route and route.via and route.is_online else None
 
-    with node.clock.timeout_after(SETTLE):
-        await node.store.until([PEER_STATUS], has_settled)
+    with call.clock.timeout_after(SETTLE):
+        await call.store.until([PEER_STATUS], has_settled)
     return peer
 
 
-def _named(call: Call) -> Peer:
-    return peers.named(call.db, parse_name(call.args.need("name", str), "a node"))
+def _named(call: Call, args: ByName) -> Peer:
+    return peers.named(call.db, parse_name(args.name, "a node"))
 
 
-def _standing(call: Call, name: str) -> str | None:
-    typed = call.args.get(name, str)
+def _standing(typed: str | None) -> str | None:
     if typed is not None and typed.strip().lower() not in peers.STANDINGS:
         raise BadInput(f"{quoted(typed)} is not a standing. Use accept, hold or refuse.")
     return typed and typed.strip().lower()
 
 
-def _shown(call: Call, peer: Peer) -> Json:
-    route = call.node.router.route(peer)
+def _shown(call: Call, router: Router, peer: Peer) -> PeerRecord:
+    route, card = router.route(peer), peer.card
     online = route is not None and route.is_online
     seen = (route and route.heard_at) or peer.last_seen
     introducer = peers.by_number(call.db, peer.introducer or peers.SELF)
@@ -141,11 +198,12 @@ def _shown(call: Call, peer: Peer) -> Json:
         "key": peer.key.hex(),
         "standing": peer.standing,
         "online": online,
-        "route": route and (route.via or DIRECT),
+        "route": (route.via or DIRECT) if route else None,
         "skew": round(route.skew, 3) + 0.0 if route and online else None,
         "lastSeen": None if seen is None else show_time(seen),
-        "addresses": [str(address) for address in peer.card.addresses],
-        "introducedBy": introducer and introducer.name,
+        "addresses": [str(address) for address in card.addresses],
+        "features": sorted(card.features),
+        "introducedBy": introducer.name if introducer else None,
         "introduced": peer.introduces,
         "queued": outbox.backlog(call.db, peer.number)[0],
         "held": mailbox.usage(call.db, (mailbox.HELD, peer.number))[0],

@@ -1,40 +1,55 @@
 """Operations for a runner about itself: its settings, its memory, and what its turn has cost."""
 
 import os
+from typing import TypedDict
 
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, Refused
-from node.api.call import Call, Json, operation
-from scheduler.state import activations, agents, history, memory
+from node.api.arguments import Arguments, Json
+from node.api.call import Call, operation
+from node.api.records import Empty
+from scheduler.state import activations, history, memory
 
 MAX_STEP = 64_000  # Characters of one step in the history.
 MAX_TOKENS = 10**9  # In one step.
 
 
+class About(TypedDict):
+    agent: str
+    node: str
+    activation: str | None
+    inContainer: bool
+    settings: Json
+
+
 @operation("self")
-async def about(call: Call) -> Json:
-    spec = call.node.mail.plans.agent(call.db, call.caller.agent)
+async def about(call: Call) -> About:
+    """Who the caller is. `settings` is its entry in its file, without `env` and `docker`."""
+    spec = call.plans.agent(call.db, call.caller.agent)
     settings = (
         spec.model_dump(mode="json", by_alias=True, exclude={"env", "docker"}) if spec else {}
     )
     return {
         "agent": call.caller.agent,
-        "node": call.node.name,
+        "node": call.node_name,
         "activation": call.caller.activation,
         "inContainer": bool(spec and spec.docker),
         "settings": settings,
     }
 
 
-@operation("model.begin")
-async def begin(call: Call) -> Json:
-    """The model's key, once, before the first step.
+class Begun(TypedDict):
+    key: str | None
+    baseUrl: str | None
 
-    A container's environment is open to its shell tool and is stored by the engine, so the key is
-    not put there. The shell can find the token, but by then this has been used up.
-    """
+
+@operation("model.begin")
+async def begin(call: Call) -> Begun:
+    """In a `model` agent's activation: the model's key, once, before the first step."""
+    # A container's environment is open to its shell tool and is stored by the engine, so the key
+    # is not put there. The shell can find the token, but by then this call has been used up.
     agent, activation = call.caller.agent, _activation(call)
-    spec = call.node.mail.plans.agent(call.db, agent)
+    spec = call.plans.agent(call.db, agent)
     if not (spec and (model := spec.model)):
         raise Refused(f"{agent} has no `model` in its settings.")
 
@@ -50,18 +65,31 @@ async def begin(call: Call) -> Json:
     }
 
 
+class Memory(TypedDict):
+    content: bytes | None
+
+
 @operation("memory.get")
-async def recall(call: Call) -> Json:
+async def recall(call: Call) -> Memory:
+    """In an activation: the bytes that its runner last kept."""
     _activation(call)
     return {"content": memory.recall(call.db, call.caller.agent)}
 
 
+class Step(Arguments):
+    memory: bytes | None = None
+    note: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
 @operation("step")
-async def step(call: Call) -> Json:
-    """One transaction for all that is given: the memory, a line of history, and tokens used."""
-    args, agent, activation = call.args, call.caller.agent, _activation(call)
-    content, note = args.get("memory", bytes), args.get("note", str)
-    used = [args.get(name, int) or 0 for name in ("inputTokens", "outputTokens")]
+async def step(call: Call, args: Step) -> Empty:
+    """In an activation, in one transaction: keeps up to 8 MiB for the next one, adds a line of
+    history, and counts tokens.
+    """
+    agent, activation = call.caller.agent, _activation(call)
+    content, note, used = args.memory, args.note, (args.input_tokens, args.output_tokens)
     if not all(0 <= each <= MAX_TOKENS for each in used):
         raise BadInput(f"A count of tokens is from 0 to {MAX_TOKENS:,}.")
 
@@ -74,21 +102,6 @@ async def step(call: Call) -> Json:
 
     await call.run(work)
     return {}
-
-
-@operation("agents.forget", operator=True)
-async def forget(call: Call) -> Json:
-    """Its next activation starts a new conversation."""
-
-    def work(tx: Transaction) -> Json:
-        agent = agents.named(tx.db, call.local_agent(call.args.need("name", str)))
-        if activations.running_for(tx.db, agent.address):
-            raise Refused(f"{agent.address} is running. Run `meshpost agents stop` first.")
-        memory.forget(tx, agent.address)
-        tx.log("agent.forgot", subject=agent.address)
-        return {"address": f"{agent.address}@{call.node.name}"}
-
-    return await call.run(work)
 
 
 def _activation(call: Call) -> str:

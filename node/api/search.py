@@ -5,8 +5,9 @@ import trio
 from mesh.delivery import outbox
 from meshpost.protocol.lifecycle import State
 from meshpost.units import MIB
-from node.api import paging
-from node.api.call import Call, Json, operation
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.records import MessageRecord, message_record
 from node.api.tracking import may_see
 from node.mail import mailbox, messages
 from node.mail.search import index, query
@@ -18,18 +19,29 @@ _CANDIDATES = 500
 _PAUSE = 0.003  # Seconds between steps of indexing: enough for a whole call to get through.
 
 
+class Search(Paged):
+    query: str
+
+
+class Found(MessageRecord):
+    state: str | None
+    snippet: str
+
+
 @operation("search", tool=tools.RECEIVE)
-async def search(call: Call) -> Json:
-    """Newest first. It finds all that was stored when it was called."""
-    terms = query.parse(call.args.need("query", str))
+async def search(call: Call, args: Search) -> Page[Found]:
+    """Messages with these words, newest first and 50 to a page, among all that were stored when
+    it was called. `snippet` is plain text.
+    """
+    terms = query.parse(args.query)
     if not terms:
         return {"items": [], "next": None}
     goal = index.newest(call.db)
     while index.is_behind(call.db, goal):
         await call.run(index.step)
         await trio.sleep(_PAUSE)
-    items: list[Json] = []
-    size, before = 0, paging.after(call) or goal + 1
+    items: list[Found] = []
+    size, before = 0, args.after or goal + 1
     while found := index.matches(call.db, query.expression(terms), before, _CANDIDATES):
         for number in _narrowed(call, found):
             await trio.lowlevel.checkpoint()
@@ -38,7 +50,7 @@ async def search(call: Call) -> Json:
             if not (message and message.body and _may_find(call, number, state)):
                 continue
             snippet = query.snippet(message.body, terms)
-            items.append(message.to_json() | {"state": state, "snippet": snippet})
+            items.append({**message_record(message), "state": state, "snippet": snippet})
             size += message.size + signals.weight(message.data)
             if len(items) >= PAGE or size >= PAGE_BYTES:
                 return {"items": items, "next": number}
@@ -51,7 +63,7 @@ def _narrowed(call: Call, found: list[int]) -> list[int]:
     """An agent may have to pass over a great many, so most are ruled out with no body read."""
     if call.caller.is_operator:
         return found
-    own, headings = f"{call.caller.agent}@{call.node.name}", messages.headings(call.db, found)
+    own, headings = call.address, messages.headings(call.db, found)
     return [
         number
         for number, heading in sorted(headings.items(), reverse=True)

@@ -1,21 +1,26 @@
 """Operations that send mail."""
 
 from collections.abc import Callable
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from envelope.address import is_channel, is_role
 from envelope.message import BOUNCE, MESSAGE, Draft, Message
 from envelope.ports import Transaction
+from envelope.priority import Priority
 from envelope.status import OWN_STATUS, PEER_STATUS
 from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.data import data_to_text
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
-from node.api import progress
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, AtMost, Duration
+from node.api.call import Call, operation
+from node.api.progress import VERDICT_WAIT, Progress, entry_of
+from node.api.records import MessageRecord, SentRecord, message_record, message_records
 from node.api.tracking import find
 from node.mail import mailbox, messages, sending
-from scheduler import records
+from node.mail.context import MailContext
+from node.mail.service import MailService
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.state import signals
@@ -26,50 +31,76 @@ MAX_BODIES = 1_000
 MAX_KEY = 200
 
 
+class Addressed(Arguments):
+    to: str | None = None
+    priority: Priority = Priority.P3
+    reply_to: str | None = None
+
+
+class OneMessage(Addressed):
+    body: str
+    key: str | None = None
+    wait: Duration | None = None
+
+
+class Extras(Arguments):
+    """A task takes neither, since it has a lifetime and data of its own."""
+
+    ttl: Duration | None = None
+    data: Any = None
+
+
+class Send(OneMessage, Extras):
+    pass
+
+
+class SendMany(Addressed, Extras):
+    bodies: Annotated[list[str], AtMost(MAX_BODIES)]
+
+
+class Ask(Send):
+    seen: str | None = None
+
+
+class SentMany(TypedDict):
+    ids: list[str]
+    to: NotRequired[list[str]]
+
+
+class Asked(SentRecord):
+    reply: MessageRecord | None
+
+
 @operation("send", tool=tools.SEND)
-async def send(call: Call) -> Json:
-    return await send_draft(call, lambda: draft_of(call))
+async def send(call: Call, args: Send, mail: MailContext, progress: Progress) -> SentRecord:
+    """Sends a message, and returns once it is on disk. A refusal is the state `refused`, and an
+    unknown node is `not-found`. Without `to` it goes to the sender of `replyTo`. It waits up to
+    `wait` for the message to leave the queue; by default, 2 s on a live link. A `key`, of up to
+    200 characters, that this agent has used before gives that first message.
+    """
 
+    def put(tx: Transaction) -> tuple[int, Message]:
+        return submit(tx, mail, draft_of(call, args, args.body, args.ttl, args.data), args.key)
 
-async def send_draft(call: Call, write: Callable[[], Draft]) -> Json:
-    return await send_stored(call, lambda tx: submit(tx, call, write()))
-
-
-async def send_stored(call: Call, put: Callable[[Transaction], tuple[int, Message]]) -> Json:
-    """Store a message with `put`, and wait a little for its verdict."""
-    wait = call.duration("wait")
-
-    def verdict(tx: Transaction, number: int, message: Message) -> Json | None:
-        entry = progress.entry_of(call, number)
-        if entry.state in UNACKED and _worth_waiting(call, entry, wait):
-            return None
-        return progress.tell(tx, call, message, entry)
-
-    def store(tx: Transaction) -> tuple[int, Message, Json | None]:
-        number, message = put(tx)
-        return number, message, verdict(tx, number, message)
-
-    number, message, told = await call.run(store)
-    topics = [outbox.message_topic(number), PEER_STATUS]
-    seconds = progress.VERDICT_WAIT if wait is None else wait
-    told = told or await call.wait(seconds, topics, lambda tx: verdict(tx, number, message), True)
-    return told or progress.report(call, message, progress.entry_of(call, number))
+    return await send_stored(call, progress, args.wait, put)
 
 
 @operation("send.many", tool=tools.SEND)
-async def send_many(call: Call) -> Json:
-    call.args.need("bodies", list)
-    bodies, mail = call.args.each("bodies", str, MAX_BODIES), call.node.mail
+async def send_many(call: Call, args: SendMany, mail: MailContext) -> SentMany:
+    """Sends up to 1,000 bodies, all stored or none, and awaits no verdict. For a role, the
+    result's `to` says who got each.
+    """
+    bodies = args.bodies
 
-    def store(tx: Transaction) -> Json:
-        draft = draft_of(call, body="")
+    def store(tx: Transaction) -> SentMany:
+        draft = draft_of(call, args, "", args.ttl, args.data)
         recipient, node = sending.destination(mail, draft)
         if is_role(recipient):
             sent = sending.submit(tx, mail, draft, bodies).values()
             return {"ids": [each.id for each in sent], "to": [each.destination for each in sent]}
         # One error, rather than a thousand bounces.
         if node == mail.name and (
-            fault := arrivals.why_undeliverable(tx.db, mail.plans, recipient, node)
+            fault := arrivals.why_undeliverable(tx.db, call.plans, recipient, node)
         ):
             raise NotFound(fault)
         return {"ids": [each.id for each in sending.submit(tx, mail, draft, bodies).values()]}
@@ -78,20 +109,26 @@ async def send_many(call: Call) -> Json:
 
 
 @operation("ask", tool=tools.SEND)
-async def ask(call: Call) -> Json:
-    """Returns with the reply, with the message's end, or when there is progress to tell of."""
-    wait, seen = call.duration("wait") or 0, call.args.get("seen", str)
+async def ask(
+    call: Call, args: Ask, mail: MailContext, mailer: MailService, progress: Progress
+) -> Asked:
+    """Sends as `send` does. It returns with the reply, which is leased; when the message ends
+    badly; after `wait`; or when `waitingFor` differs from `seen`. To go on waiting, call again
+    with the same `key` and the new `seen`.
+    """
+    wait, seen = args.wait or 0, args.seen
 
-    def look(tx: Transaction, number: int, message: Message, eager: bool = False) -> Json | None:
-        entry, reply = progress.entry_of(call, number), _take_reply(tx, call, message)
+    def look(tx: Transaction, number: int, message: Message, eager: bool = False) -> Asked | None:
+        entry, reply = entry_of(tx.db, number), _take_reply(tx, call, mailer, message)
         if reply or entry.state in BOUNCING or entry.state == State.CANCELLED:
-            return progress.tell(tx, call, message, entry) | {"reply": reply}
-        if eager and (told := progress.report(call, message, entry))["waitingFor"] != seen:
-            return told | {"reply": None}
+            return {**progress.tell(tx, message, entry), "reply": reply}
+        if eager and (told := progress.report(tx.db, message, entry))["waitingFor"] != seen:
+            return {**told, "reply": None}
         return None
 
-    def store(tx: Transaction) -> tuple[int, Message, Json | None]:
-        number, message = submit(tx, call, draft_of(call))
+    def store(tx: Transaction) -> tuple[int, Message, Asked | None]:
+        draft = draft_of(call, args, args.body, args.ttl, args.data)
+        number, message = submit(tx, mail, draft, args.key)
         return number, message, look(tx, number, message)
 
     number, message, told = await call.run(store)
@@ -102,59 +139,87 @@ async def ask(call: Call) -> Json:
     told = told or await call.wait(
         wait - settling, topics, lambda tx: look(tx, number, message, eager=True), True
     )
-    return told or progress.report(call, message, progress.entry_of(call, number)) | {"reply": None}
+    return told or {**progress.report(call.db, message, entry_of(call.db, number)), "reply": None}
 
 
-def draft_of(call: Call, body: str | None = None) -> Draft:
-    args, activation, ttl = call.args, call.activation(), call.duration("ttl")
+async def send_stored(
+    call: Call,
+    progress: Progress,
+    wait: float | None,
+    put: Callable[[Transaction], tuple[int, Message]],
+) -> SentRecord:
+    """Store a message with `put`, and wait a little for its verdict."""
+
+    def verdict(tx: Transaction, number: int, message: Message) -> SentRecord | None:
+        entry = entry_of(tx.db, number)
+        if entry.state in UNACKED and _worth_waiting(call, progress, entry, wait):
+            return None
+        return progress.tell(tx, message, entry)
+
+    def store(tx: Transaction) -> tuple[int, Message, SentRecord | None]:
+        number, message = put(tx)
+        return number, message, verdict(tx, number, message)
+
+    number, message, told = await call.run(store)
+    topics = [outbox.message_topic(number), PEER_STATUS]
+    seconds = VERDICT_WAIT if wait is None else wait
+    told = told or await call.wait(seconds, topics, lambda tx: verdict(tx, number, message), True)
+    return told or progress.report(call.db, message, entry_of(call.db, number))
+
+
+def draft_of(call: Call, args: Addressed, body: str, ttl: float | None, data: Any) -> Draft:
+    activation = call.activation()
     if ttl == 0:
         raise BadInput("A lifetime of 0 would expire at once. Give a longer ttl, or leave it out.")
-    to, reply_to = args.get("to", str), args.get("replyTo", str)
+    to, reply_to = args.to, args.reply_to
     answers = None if reply_to is None else find(call, reply_to)[1]
     if to is None and answers and answers.kind == BOUNCE:
         raise BadInput("That is a bounce, which nobody reads answers to. Use `meshpost send`.")
-    if to is None and answers and answers.source == f"{call.caller.agent}@{call.node.name}":
+    if to is None and answers and answers.source == call.address:
         # A reply to one's own message follows it. A notice is from the agent that armed it.
         to = answers.destination if "/" in answers.recipient else f"default/{answers.destination}"
     return Draft(
         call.caller.agent,
         to,
-        args.need("body", str) if body is None else body,
-        call.priority(),
+        body,
+        args.priority,
         answers=answers,
         ttl=ttl,
-        data=data_to_text(args.raw.get("data")),
+        data=data_to_text(data),
         chain=activation.chain if activation else None,
         activation=activation.id if activation else None,
     )
 
 
-def submit(tx: Transaction, call: Call, draft: Draft) -> tuple[int, Message]:
+def submit(
+    tx: Transaction, mail: MailContext, draft: Draft, key: str | None
+) -> tuple[int, Message]:
     """With a key that was used before, the message that it named then."""
-    key = call.args.get("key", str)
     if key is not None:
         if not 0 < len(key) <= MAX_KEY:
             raise BadInput(f"A key has 1 to {MAX_KEY} characters. Use a short, unique name.")
         if (number := messages.by_key(tx.db, draft.sender, key)) is not None:
             return number, messages.get(tx.db, number)
-    [(number, message)] = sending.submit(tx, call.node.mail, draft, [draft.body]).items()
+    [(number, message)] = sending.submit(tx, mail, draft, [draft.body]).items()
     if key is not None:
         messages.add_key(tx, draft.sender, key, number)
     return number, message
 
 
-def _worth_waiting(call: Call, entry: Entry, wait: float | None) -> bool:
+def _worth_waiting(call: Call, progress: Progress, entry: Entry, wait: float | None) -> bool:
     if wait is not None:
         return wait > 0
-    route = progress.route_of(call, entry)
-    # While the peer is away, a carrier's word is all the verdict that there will be.
+    route = progress.route_of(call.db, entry)
+    # While the peer is away, no verdict follows the carrier's word that it keeps the message.
     return bool(route and not entry.reason and (route.is_online or entry.state == State.QUEUED))
 
 
-def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:
+def _take_reply(
+    tx: Transaction, call: Call, mailer: MailService, question: Message
+) -> MessageRecord | None:
     """The first reply that got past the policy, even if another reader has had it since."""
     # A channel's members on other nodes answer in the channel.
-    in_channel = is_channel(question.recipient) and question.recipient_node == call.node.name
+    in_channel = is_channel(question.recipient) and question.recipient_node == call.node_name
     places = (question.sender, question.recipient) if in_channel else (question.sender,)
     for item in mailbox.items(tx.db, messages.replies_to(tx.db, question.id)):
         if item.recipient not in places or item.state not in (State.DELIVERED, State.READ):
@@ -169,7 +234,5 @@ def _take_reply(tx: Transaction, call: Call, question: Message) -> Json | None:
         waiting = signals.unfinished(tx.db, [item.message])
         free = [s for s in waiting if s.stage != signals.OUT and s.target == question.sender]
         lent = leases.lend(tx, free, call.lessee)
-        return (
-            records.as_messages(tx.db, call.node.mailer, lent)[0] if lent else reply.to_json(True)
-        )
+        return message_records(tx.db, mailer, lent)[0] if lent else message_record(reply, True)
     return None

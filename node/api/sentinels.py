@@ -1,51 +1,84 @@
 """Operations on sentinels."""
 
+from typing import TypedDict
+
 from envelope.address import split_local_part, whole_address
 from envelope.ports import Transaction
 from envelope.priority import Priority
+from meshpost.client.watching import PASSED_ON
 from meshpost.errors import BadInput, Refused
 from meshpost.protocol.data import data_to_text
 from meshpost.units import exact_duration
 from node.api import paging
-from node.api.call import Call, Json, operation
+from node.api.arguments import Arguments, ById, Duration, Json
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.records import (
+    MessageRecord,
+    SentinelRecord,
+    message_record,
+    message_records,
+    sentinel_record,
+)
 from node.mail import messages, sending
-from scheduler import effects, records
+from node.mail.service import MailService
+from scheduler import effects
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.sentinels import ending, registry
+from scheduler.sentinels.pool import SentinelPool
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.state import signals
 
 MAX_REARM = 100_000
 MAX_TERMS = 64 * 1024  # Characters in all of a sentinel's arguments.
 SHORTEST = 0.01  # Seconds, for `for` and `every`.
-PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")  # Of the caller's environment. No secret is stored.
+
+
+class Watch(Arguments):
+    kind: str
+    params: Json | None = None
+    notify: str | None = None
+    priority: Priority = Priority.P2
+    for_: Duration | None = None
+    every: Duration | None = None
+    and_file: str | None = None
+    rearm: int = 0
+    cwd: str = "/"
+    env: Json | None = None
+
+
+class Armed(SentinelRecord):
+    warnings: list[str]
 
 
 @operation("watch")
-async def watch(call: Call) -> Json:
-    args, node, owner = call.args, call.node, call.caller.agent
-    kind = args.need("kind", str).strip().lower()
+async def watch(call: Call, args: Watch, mailer: MailService, sentinels: SentinelPool) -> Armed:
+    """Arms a sentinel, for which an agent needs `sentinels.KIND`. Relative paths start at `cwd`.
+    Of `env`, only `PATH`, `TMUX` and `TMUX_TMPDIR` are kept. `rearm` is at most 100,000, and all
+    together have at most 65,536 characters.
+    """
+    owner, kind = call.caller.agent, args.kind.strip().lower()
     call.check_tool(f"{tools.SENTINELS}.{kind}")
-    rearm, env = args.get("rearm", int) or 0, args.get("env", dict) or {}
+    rearm, env = args.rearm, args.env or {}
     if not 0 <= rearm <= MAX_REARM:
         raise BadInput(f"A sentinel is armed again 0 to {MAX_REARM:,} times.")
-    cwd = args.get("cwd", str) or "/"
+    cwd = args.cwd or "/"
     if not cwd.startswith("/") or "\0" in cwd:
         raise BadInput("`cwd` must be a full path.")
     passed = {name: env[name] for name in PASSED_ON if isinstance(env.get(name), str)}
     if any("\0" in value for value in passed.values()):
         raise BadInput("A value in `env` has a NUL character. Remove it.")
-    lifetime = _duration(call, "for") or registry.DEFAULT_LIFETIME
+    lifetime = _long_enough("for", args.for_) or registry.DEFAULT_LIFETIME
     terms = SentinelSpec(
         kind,
-        args.get("params", dict) or {},
-        addressee(call, args.get("notify", str)),
-        int(call.priority(default=Priority.P2)),
+        args.params or {},
+        addressee(call, mailer, args.notify),
+        int(args.priority),
         lifetime,
         cwd,
-        _duration(call, "every"),
-        args.get("andFile", str),
+        _long_enough("every", args.every),
+        args.and_file,
         rearm,
         passed,
     )
@@ -53,7 +86,7 @@ async def watch(call: Call) -> Json:
         raise BadInput(
             f"A sentinel's arguments have at most {MAX_TERMS:,} characters. Use a script."
         )
-    arm, warnings = await node.sentinels.prepare(owner, terms)
+    arm, warnings = await sentinels.prepare(owner, terms)
 
     def work(tx: Transaction) -> Sentinel:
         sending.enrol(tx, owner)
@@ -61,71 +94,85 @@ async def watch(call: Call) -> Json:
         effects.note(tx, call.actor(), "sentinel.armed", {"sentinel": sentinel.id})
         return sentinel
 
-    return (await call.run(work)).to_json() | {"warnings": warnings}
+    return {**sentinel_record(await call.run(work)), "warnings": warnings}
+
+
+class Sentinels(Paged):
+    all: bool = False
 
 
 @operation("watch.list")
-async def list_sentinels(call: Call) -> Json:
-    def show(sentinel: Sentinel) -> Json:
-        return sentinel.to_json() | {"lastSeen": call.node.sentinels.seen(sentinel)}
+async def list_sentinels(
+    call: Call, args: Sentinels, sentinels: SentinelPool
+) -> Page[SentinelRecord]:
+    """The armed sentinels; with `all`, the ended ones too."""
 
-    ended_too = bool(call.args.get("all", bool))
-    listed = registry.listed(call.db, paging.after(call), own_only(call), ended_too)
+    def show(sentinel: Sentinel) -> SentinelRecord:
+        return sentinel_record(sentinel) | {"lastSeen": sentinels.seen(sentinel)}
+
+    listed = registry.listed(call.db, args.after, call.caller.own_only, args.all)
     return paging.page(listed, show, lambda sentinel: sentinel.number)
 
 
 @operation("watch.cancel")
-async def cancel(call: Call) -> Json:
-    """The id that `watch` returned stays good, however often it was armed again."""
+async def cancel(call: Call, args: ById, mailer: MailService) -> SentinelRecord:
+    """Ends a sentinel. The id that `watch` returned stays good, however often it was re-armed."""
 
     def work(tx: Transaction) -> Sentinel:
-        sentinel, caller = registry.latest(tx.db, _found(call).id), call.caller.agent
+        sentinel, caller = registry.latest(tx.db, _found(call, args).id), call.caller.agent
         if sentinel.state != registry.ARMED:
             raise Refused(f"That sentinel has already ended as {sentinel.state}.")
-        ending.kill(tx, call.node.mailer, [sentinel], f"{caller} cancelled it.", quiet_for=caller)
+        ending.kill(tx, mailer, [sentinel], f"{caller} cancelled it.", quiet_for=caller)
         return registry.get(tx.db, sentinel.id)
 
-    return (await call.run(work)).to_json()
+    return sentinel_record(await call.run(work))
+
+
+class Wait(ById):
+    wait: Duration = 0
+
+
+class Ended(TypedDict):
+    notice: MessageRecord | None
+    leased: bool
+    successor: str | None
 
 
 @operation("watch.wait")
-async def wait(call: Call) -> Json:
-    """Returns with its notice, which is leased if it is for the caller."""
-    sentinel_id = _found(call).id
+async def wait(call: Call, args: Wait, mailer: MailService) -> Ended:
+    """Waits for a sentinel's end. `notice` is nil while it is armed, and is leased if it is the
+    caller's and unread. `successor` is the id that it was armed again as.
+    """
+    sentinel_id = _found(call, args).id
 
-    def look(tx: Transaction) -> Json | None:
+    def look(tx: Transaction) -> Ended | None:
         sentinel = registry.get(tx.db, sentinel_id)
         if sentinel.notice is None:
             return None
         numbers = [number for _, number in messages.with_ids(tx.db, [sentinel.notice])]
         unread = signals.unfinished(tx.db, numbers)
         own = [s for s in unread if s.target == call.caller.agent and s.stage != signals.OUT]
-        lent = records.as_messages(tx.db, call.node.mailer, leases.lend(tx, own, call.lessee))
-        notice = lent[0] if lent else messages.get(tx.db, numbers[0]).to_json()
+        lent = message_records(tx.db, mailer, leases.lend(tx, own, call.lessee))
+        notice = lent[0] if lent else message_record(messages.get(tx.db, numbers[0]))
         return {"notice": notice, "leased": bool(lent), "successor": sentinel.successor}
 
-    ended = await call.wait(call.duration("wait") or 0, [registry.topic(sentinel_id)], look, True)
+    ended = await call.wait(args.wait, [registry.topic(sentinel_id)], look, True)
     return ended or {"notice": None, "leased": False, "successor": None}
 
 
-def addressee(call: Call, typed: str | None) -> str:
+def addressee(call: Call, mailer: MailService, typed: str | None) -> str:
     """Checked now, while there is a caller to tell, and not when the mail is due."""
-    agent, node = call.caller.agent, call.node
+    agent = call.caller.agent
     if typed is None:
-        return whole_address(agent, node.name)
-    return node.mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
+        return whole_address(agent, call.node_name)
+    return mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
 
 
-def own_only(call: Call) -> str | None:
-    return None if call.caller.is_operator else call.caller.agent
+def _found(call: Call, args: ById) -> Sentinel:
+    return registry.find(call.db, args.id, call.caller.own_only)
 
 
-def _found(call: Call) -> Sentinel:
-    return registry.find(call.db, call.args.need("id", str), own_only(call))
-
-
-def _duration(call: Call, name: str) -> float | None:
-    seconds = call.duration(name)
+def _long_enough(name: str, seconds: float | None) -> float | None:
     if seconds is not None and seconds < SHORTEST:
         raise BadInput(f"--{name} must be at least {exact_duration(SHORTEST)}.")
     return seconds

@@ -3,20 +3,22 @@
 import logging
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from sqlite3 import Connection
+from typing import Any, TypedDict
 
 import trio
 
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
+from envelope.card import Card
 from meshpost.errors import BadInput, Malformed, MeshpostError, Refused
 from meshpost.protocol.codec import Fields
 from meshpost.protocol.framing import LOCAL_API_VERSION, MAX_FRAME, FrameReader, frame
 from meshpost.protocol.ids import new_id
-from meshpost.text import did_you_mean, quoted
 from meshpost.units import KIB, MIB
-from node.api.call import Call, Caller, Host, ended_token, local_agent
-from node.api.operations import OPERATIONS
-from node.daemon.assembly import Node
+from node.api.arguments import Arguments
+from node.api.call import Caller, Operation, ended_token, local_agent
+from node.api.dispatch import Dispatcher, find_operation
+from node.api.records import Empty
 from scheduler.attached import leases
 from scheduler.attached.leases import Lessee
 from scheduler.state import activations, signals
@@ -33,9 +35,26 @@ _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 log = logging.getLogger(__name__)
 
 
+class Hello(Arguments):
+    version: int | None = None
+    agent: str | None = None
+    token: str | None = None
+
+
+class Greeting(TypedDict):
+    node: str
+    agent: str
+    version: int
+    features: list[str]
+
+
+class Abandon(Arguments):
+    call: int
+
+
 class Server:
-    def __init__(self, node: Node, host: Host) -> None:
-        self._node, self._host = node, host
+    def __init__(self, dispatcher: Dispatcher, card: Card) -> None:
+        self._dispatcher, self._card = dispatcher, card
         self._open = {False: 0, True: 0}
 
     async def serve(self, stream: trio.abc.Stream, guest: bool = False) -> None:
@@ -43,7 +62,7 @@ class Server:
         self._open[guest] += 1
         crowded = self._open[guest] > (MAX_GUESTS if guest else MAX_CONNECTIONS - MAX_GUESTS)
         try:
-            await _Session(self._node, self._host, stream).run(guest, crowded)
+            await _Session(self._dispatcher, self._card, stream, guest).run(crowded)
         except Exception:
             log.exception("a local connection failed")
         finally:
@@ -51,47 +70,63 @@ class Server:
 
 
 class _Session:
-    def __init__(self, node: Node, host: Host, stream: trio.abc.Stream) -> None:
-        self._node, self._host, self._stream = node, host, stream
+    def __init__(
+        self, dispatcher: Dispatcher, card: Card, stream: trio.abc.Stream, guest: bool
+    ) -> None:
+        self._dispatcher, self._store, self._card = dispatcher, dispatcher.store, card
+        self._stream, self._guest = stream, guest
         self._name = new_id()
         self._reader = FrameReader(MAX_HELLO)
         self._calls: dict[int, trio.CancelScope] = {}
         self._writing = trio.StrictFIFOLock()
         self._unsent = 0
+        self._ignored_in_hello: dict[str, Any] = {}  # Kept for its answer, which may be an error.
 
-    async def run(self, guest: bool, crowded: bool) -> None:
+    async def run(self, crowded: bool) -> None:
         async with self._stream:
             try:
                 with trio.move_on_after(HELLO_DEADLINE):
                     hello = await self._next()
                     if crowded:
                         raise Refused("The node has too many connections. Close some clients.")
-                    caller = await self._greet(hello, guest)
+                    await self._greet(hello)
                     self._reader.limit = MAX_FRAME
                 if self._reader.limit == MAX_FRAME:
-                    await self._take_calls(caller)
+                    await self._take_calls()
             except MeshpostError as error:
                 with trio.move_on_after(HELLO_DEADLINE):
-                    await self._write(_fault(0, error))
+                    await self._write(frame(_fault(0, error) | self._ignored_in_hello))
             except (EOFError, *_GONE):
                 pass
-        if signals.held_by(self._node.store.db, self._name):
-            await self._node.store.insist(lambda tx: leases.release(tx, self._name))
+        if signals.held_by(self._store.db, self._name):
+            await self._store.insist(lambda tx: leases.release(tx, self._name))
 
-    async def _greet(self, hello: Fields, guest: bool) -> Caller:
-        if hello.get("op", str) != "hello":
+    async def _greet(self, request: Fields) -> None:
+        if request.get("op", str) != HELLO.name:
             raise Malformed("The first request must be `hello`.")
-        args, node = Fields(hello.get("args", dict) or {}), self._node
-        if args.get("version", int) != LOCAL_API_VERSION:
+        given = Fields(request.get("args", dict) or {})
+        self._ignored_in_hello = self._dispatcher.ignored(HELLO, given)
+        greeting = await self.hello(Hello(given))
+        number = request.get("id", int) or 0
+        await self._write(frame({"id": number, "result": greeting, **self._ignored_in_hello}))
+        self._ignored_in_hello = {}
+
+    async def hello(self, args: Hello) -> Greeting:
+        """The first request of a connection. `version` must be 1."""
+        if args.version != LOCAL_API_VERSION:
             raise BadInput(
                 f"This node speaks version {LOCAL_API_VERSION} of the local API. Upgrade meshpost."
             )
-        caller = _identify(node, args.get("agent", str), args.get("token", str), guest)
-        greeting = {"node": node.name, "agent": caller.agent, "version": LOCAL_API_VERSION}
-        await self._write(frame({"id": hello.get("id", int) or 0, "result": greeting}))
-        return caller
+        name = self._card.name
+        self._caller = _identify(self._store.db, name, args.agent, args.token, self._guest)
+        return {
+            "node": name,
+            "agent": self._caller.agent,
+            "version": LOCAL_API_VERSION,
+            "features": sorted(self._card.features),
+        }
 
-    async def _take_calls(self, caller: Caller) -> None:
+    async def _take_calls(self) -> None:
         fault = None
         async with trio.open_nursery() as self._tasks:
             try:
@@ -102,51 +137,52 @@ class _Session:
                         raise Malformed("Each call in progress needs an id of its own, from 1 up.")
                     if len(self._calls) >= MAX_CALLS:
                         advice = f"A connection takes {MAX_CALLS:,} calls at once. Wait for some."
-                        await self._write(_fault(number, Refused(advice)))
+                        await self._write(frame(_fault(number, Refused(advice))))
                     else:
                         self._calls[number] = trio.CancelScope()
-                        self._tasks.start_soon(self._call, caller, number, request)
+                        self._tasks.start_soon(self._call, number, request)
             except (MeshpostError, EOFError, *_GONE) as error:
                 fault = error
                 self._tasks.cancel_scope.cancel()
         if fault:
             raise fault
 
-    async def _call(self, caller: Caller, number: int, request: Fields) -> None:
+    async def _call(self, number: int, request: Fields) -> None:
         if self._unsent <= MAX_UNSENT:  # Or the connection is closing, and nobody would hear.
-            await self._write(await self._outcome(caller, number, request), ends_call=number)
+            await self._write(await self._outcome(number, request), ends_call=number)
 
-    async def _outcome(self, caller: Caller, number: int, request: Fields) -> bytes:
+    async def _outcome(self, number: int, request: Fields) -> bytes:
         """As a frame, so that an answer which has to wait is in memory only once."""
+        ignored: dict[str, Any] = {}
         try:
             with self._calls[number]:
-                return frame({"id": number, "result": await self._perform(caller, number, request)})
+                name, given = request.need("op", str), Fields(request.get("args", dict) or {})
+                operation = ABANDON if name == ABANDON.name else find_operation(name)
+                ignored = self._dispatcher.ignored(operation, given)
+                result = await self._perform(operation, number, given)
+                return frame({"id": number, "result": result, **ignored})
             error = MeshpostError("The call was abandoned.")
         except MeshpostError as known:
             error = known
         except Exception as unknown:
-            await self._node.store.stop_if_fatal(unknown)
+            await self._store.stop_if_fatal(unknown)
             log.exception("the operation %r failed", request.raw.get("op"))
             error = MeshpostError("That met a fault in meshpost. See node.log in the node's home.")
-        return _fault(number, error)
+        return frame(_fault(number, error) | ignored)
 
-    async def _perform(self, caller: Caller, number: int, request: Fields) -> Any:
-        op, args = request.need("op", str), Fields(request.get("args", dict) or {})
-        if op == "abandon":
-            return await self._abandon(args.need("call", int))
-        if op not in OPERATIONS:
-            advice = did_you_mean(op, OPERATIONS, "If meshpost was upgraded, restart the node.")
-            raise BadInput(f"There is no operation {quoted(op)}. {advice}")
-        call = Call(self._node, self._host, caller, args, Lessee(self._name, number))
-        return await OPERATIONS[op](call)
+    async def _perform(self, operation: Operation, number: int, given: Fields) -> Any:
+        if operation is ABANDON:
+            return await self.abandon(Abandon(given))
+        call = self._dispatcher.call(self._caller, Lessee(self._name, number))
+        return await self._dispatcher.perform(operation, call, given)
 
-    async def _abandon(self, number: int) -> dict[str, Any]:
+    async def abandon(self, args: Abandon) -> Empty:
+        """Ends that call of this connection, and the leases that it took."""
+        number = args.call
         if scope := self._calls.get(number):
             scope.cancel()
         if number >= 0:
-            await self._node.store.insist(
-                partial(leases.release, connection=self._name, call=number)
-            )
+            await self._store.insist(partial(leases.release, connection=self._name, call=number))
         return {}
 
     async def _next(self) -> Fields:
@@ -159,7 +195,7 @@ class _Session:
 
     async def _write(self, data: bytes, ends_call: int | None = None) -> None:
         self._unsent += len(data)
-        if self._unsent > MAX_UNSENT:  # It asks, and never reads.
+        if self._unsent > MAX_UNSENT:  # The client sends calls, and does not read the answers.
             self._tasks.cancel_scope.cancel()
             return
         with suppress(*_GONE):
@@ -170,23 +206,29 @@ class _Session:
         self._unsent -= len(data)
 
 
-def _fault(number: int, error: MeshpostError) -> bytes:
+# These two act on the connection itself, so they are not in the table.
+HELLO, ABANDON = Operation.of("hello", _Session.hello), Operation.of("abandon", _Session.abandon)
+
+
+def _fault(number: int, error: MeshpostError) -> dict[str, Any]:
     message = str(error).encode(errors="backslashreplace").decode()
-    return frame({"id": number, "error": {"code": error.code, "message": message}})
+    return {"id": number, "error": {"code": error.code, "message": message}}
 
 
-def _identify(node: Node, typed: str | None, token: str | None, guest: bool) -> Caller:
+def _identify(
+    db: Connection, node: str, typed: str | None, token: str | None, guest: bool
+) -> Caller:
     if token is None:
         if guest:
             raise Refused("This socket needs an activation's token, in MESHPOST_TOKEN.")
-        agent = USER if typed is None else local_agent(typed, node.name, DEFAULT_PROJECT)
+        agent = USER if typed is None else local_agent(typed, node, DEFAULT_PROJECT)
         if agent == POSTMASTER:
             raise Refused("Only the node itself writes as postmaster. Choose another name.")
         return Caller(agent)
-    activation = activations.by_token(node.store.db, token)
+    activation = activations.by_token(db, token)
     if activation is None:
         raise ended_token()
     agent = activation.agent
-    if typed is not None and local_agent(typed, node.name, split_local_part(agent)[0]) != agent:
+    if typed is not None and local_agent(typed, node, split_local_part(agent)[0]) != agent:
         raise Refused(f"Inside an activation you act as {agent} alone. Leave out --as.")
     return Caller(agent, activation.id)

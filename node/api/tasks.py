@@ -1,20 +1,26 @@
 """Operations on tasks: giving one, finishing one, and listing those that are outstanding."""
 
+from typing import NotRequired, TypedDict
+
 import trio
 
-from envelope.message import TASK
+from envelope.message import TASK, Message
 from envelope.ports import Transaction
 from envelope.status import OFFLINE
-from meshpost.done_file import MAX_FIELD, write_done
+from meshpost.done_file import check_fields, write_done
 from meshpost.errors import BadInput, NotFound, Refused
-from meshpost.protocol.data import data_to_text
 from meshpost.protocol.ids import id_fragment
 from meshpost.units import DAY, exact_duration, show_time
-from node.api import paging, progress
-from node.api.call import Call, Json, operation
-from node.api.sending import draft_of, send_draft
-from node.api.sentinels import own_only
+from node.api import paging
+from node.api.arguments import Arguments, Duration
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.progress import VERDICT_WAIT, Progress, entry_of
+from node.api.records import SentRecord
+from node.api.sending import OneMessage, draft_of, send_stored, submit
 from node.mail import messages, sending
+from node.mail.context import MailContext
+from node.mail.service import MailService
 from node.mail.tasks import contract, tasks
 from node.mail.tasks.tasks import Task
 from scheduler.config import tools
@@ -27,71 +33,117 @@ DEFAULT_LIFETIME = DAY
 PREVIEW = 2_000
 
 
+class Give(OneMessage):
+    for_: Duration | None = None
+    heartbeat: Duration | None = None
+
+
 @operation("task", tool=tools.TASK)
-async def task(call: Call) -> Json:
-    """Answers as `send` does."""
-    lifetime, heartbeat = call.duration("for"), call.duration("heartbeat")
+async def task(call: Call, args: Give, mail: MailContext, progress: Progress) -> SentRecord:
+    """Gives a task, and answers as `send` does. `for` is 24 hours by default."""
+    lifetime, heartbeat = args.for_, args.heartbeat
     if lifetime == 0:
         raise BadInput("A task needs some time. Give a longer --for, or leave it out.")
     if heartbeat is not None and heartbeat < contract.SHORTEST_HEARTBEAT:
         raise BadInput(f"A heartbeat is at least {exact_duration(contract.SHORTEST_HEARTBEAT)}.")
-    data = data_to_text({"heartbeat": heartbeat} if heartbeat else None)
-    ttl = lifetime or DEFAULT_LIFETIME
-    return await send_draft(call, lambda: draft_of(call)._replace(kind=TASK, ttl=ttl, data=data))
+
+    def put(tx: Transaction) -> tuple[int, Message]:
+        data = {"heartbeat": heartbeat} if heartbeat else None
+        draft = draft_of(call, args, args.body, lifetime or DEFAULT_LIFETIME, data)
+        return submit(tx, mail, draft._replace(kind=TASK), args.key)
+
+    return await send_stored(call, progress, args.wait, put)
+
+
+class Done(Arguments):
+    run: str
+    blocked: bool = False
+    commit: str | None = None
+    notes: str | None = None
+    report: str | None = None
+
+
+class Finished(TypedDict):
+    run: str
+    runDir: str
+    status: str
+    giver: str
 
 
 @operation("done", tool=tools.DONE)
-async def done(call: Call) -> Json:
-    """Returns once the notice for the giver is stored."""
-    args, node, sentinel = call.args, call.node, _run(call)
-    fields = {name: args.get(name, str) for name in ("commit", "notes")}
-    if any(len(value or "") > MAX_FIELD for value in fields.values()):
-        raise BadInput(f"Notes have at most {MAX_FIELD:,} characters. Put the rest in the report.")
-    if (report := args.get("report", str)) is not None:
-        sending.check_body(node.mail, report)
-    fields |= {"status": "blocked" if args.get("blocked", bool) else "done"}
-    fields |= {"at": show_time(node.clock.now())}
-    runs = node.mail.workplaces.for_tasks(call.db, sentinel.owner).path
+async def done(call: Call, args: Done, mail: MailContext) -> Finished:
+    """Finishes a task, and returns once the notice for its giver is stored. `run` is the id of
+    the run or its task. `notes` has at most 8,000 characters.
+    """
+    sentinel, fields = _run(call, args.run), {"commit": args.commit, "notes": args.notes}
+    check_fields(fields)
+    if args.report is not None:
+        sending.check_body(mail, args.report)
+    status = "blocked" if args.blocked else "done"
+    fields |= {"status": status, "at": show_time(call.clock.now())}
+    runs = mail.workplaces.for_tasks(call.db, sentinel.owner).path
     folder = Spot(sentinel.terms.params["dir"], runs / sentinel.id, runs)
-    await trio.to_thread.run_sync(write_done, folder.shown, folder.open, fields, report)
+    await trio.to_thread.run_sync(write_done, folder.shown, folder.open, fields, args.report)
 
     def ended(tx: Transaction) -> bool | None:
         return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
 
-    await call.wait(progress.VERDICT_WAIT, [registry.topic(sentinel.id)], ended)
+    await call.wait(VERDICT_WAIT, [registry.topic(sentinel.id)], ended)
     giver = sentinel.terms.notify.removeprefix("default/")
-    return {"run": sentinel.id, "runDir": folder.shown, "status": fields["status"], "giver": giver}
+    return {"run": sentinel.id, "runDir": folder.shown, "status": status, "giver": giver}
+
+
+class Tasks(Paged):
+    taken: bool = False
+    all: bool = False
+
+
+class TaskRecord(TypedDict):
+    """`body` is the first 2,000 characters. The last two are on a task that was taken."""
+
+    id: str
+    giver: str
+    worker: str
+    workerStatus: str | None
+    createdAt: str
+    expiresAt: str
+    body: str
+    state: str
+    delivery: str
+    run: NotRequired[str]
+    runDir: NotRequired[str]
 
 
 @operation("tasks")
-async def list_tasks(call: Call) -> Json:
-    """Those given from here; or with `taken`, those that this node's agents are working on."""
-    after, whose = paging.after(call), own_only(call)
-    if call.args.get("taken", bool):
+async def list_tasks(call: Call, args: Tasks, mailer: MailService) -> Page[TaskRecord]:
+    """The open tasks that were given from this node, or with `all` the ended ones too. With
+    `taken`, those that its agents are working on.
+    """
+    after, whose = args.after, call.caller.own_only
+
+    def show_taken(run: Sentinel) -> TaskRecord:
+        shown = _shown(call, mailer, run.task or 0, tasks.OPEN, "delivered")
+        return {**shown, "run": run.id, "runDir": run.terms.params["dir"]}
+
+    def show_given(given: Task) -> TaskRecord:
+        delivery = entry_of(call.db, given.message).state
+        return _shown(call, mailer, given.message, given.state, delivery)
+
+    if args.taken:
         runs = registry.open_tasks(call.db)
         mine = (each for each in runs if each.number > after and whose in (None, each.owner))
-        return paging.page(mine, lambda each: _taken(call, each), lambda each: each.number)
-    given = tasks.listed(call.db, after, whose, bool(call.args.get("all", bool)))
-    return paging.page(given, lambda each: _given(call, each), lambda each: each.message)
+        return paging.page(mine, show_taken, lambda each: each.number)
+    listed = tasks.listed(call.db, after, whose, args.all)
+    return paging.page(listed, show_given, lambda each: each.message)
 
 
-def _given(call: Call, given: Task) -> Json:
-    entry = progress.entry_of(call, given.message)
-    return _shown(call, given.message) | {"state": given.state, "delivery": entry.state}
-
-
-def _taken(call: Call, run: Sentinel) -> Json:
-    where = {"run": run.id, "runDir": run.terms.params["dir"]}
-    return _shown(call, run.task or 0) | {"state": tasks.OPEN, "delivery": "delivered"} | where
-
-
-def _shown(call: Call, number: int) -> Json:
+def _shown(call: Call, mailer: MailService, number: int, state: str, delivery: str) -> TaskRecord:
     message = messages.get(call.db, number)
-    if message.recipient_node == call.node.name:
+    if message.recipient_node == call.node_name:
         agent = agents.get(call.db, message.recipient)
         status = agent.status.status if agent else None
     else:
-        seen = call.node.mailer.sight(call.db, message.recipient_node, message.recipient)
+        seen = mailer.sight(call.db, message.recipient_node, message.recipient)
         status = seen.status.status if seen else OFFLINE
     return {
         "id": message.id,
@@ -101,12 +153,14 @@ def _shown(call: Call, number: int) -> Json:
         "createdAt": show_time(message.created_at),
         "expiresAt": show_time(message.expires_at),
         "body": contract.instruction(message)[:PREVIEW],
+        "state": state,
+        "delivery": delivery,
     }
 
 
-def _run(call: Call) -> Sentinel:
+def _run(call: Call, typed: str) -> Sentinel:
     """By the id of the run, or of its task."""
-    typed, whose = call.args.need("run", str), own_only(call)
+    whose = call.caller.own_only
     try:
         found = [registry.find(call.db, typed, whose)]
     except NotFound:

@@ -2,56 +2,89 @@
 
 from envelope.message import Draft
 from envelope.ports import Transaction
+from envelope.priority import Priority
 from meshpost.errors import Refused
 from node.api import paging
-from node.api.call import Call, Json, operation
-from node.api.sentinels import addressee, own_only
+from node.api.arguments import Arguments, ById
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.records import TimerRecord, timer_record
+from node.api.sentinels import addressee
 from node.mail import sending
+from node.mail.context import MailContext
+from node.mail.service import MailService
 from scheduler import effects
 from scheduler.config import tools
 from scheduler.timers import timers
 from scheduler.timers.schedule import Schedule, moment
 
 
+class NewTimer(Arguments):
+    to: str | None = None
+    body: str
+    priority: Priority = Priority.P3
+    zone: str | None = None
+
+
+class Every(NewTimer):
+    schedule: str
+
+
+class At(NewTimer):
+    when: str
+
+
 @operation("every", tool=tools.TIMERS)
-async def every(call: Call) -> Json:
-    now = call.node.clock.now()
-    schedule = Schedule.parse(call.args.need("schedule", str), call.args.get("zone", str), now)
-    return await _set(call, schedule, schedule.after(now, now) or now)
+async def every(call: Call, args: Every, mail: MailContext, mailer: MailService) -> TimerRecord:
+    """Sends `body` at an interval, or by a cron expression."""
+    now = call.clock.now()
+    schedule = Schedule.parse(args.schedule, args.zone, now)
+    return await _set(call, args, mail, mailer, schedule, schedule.after(now, now) or now)
 
 
 @operation("at", tool=tools.TIMERS)
-async def at(call: Call) -> Json:
-    when = moment(call.args.need("when", str), call.args.get("zone", str), call.node.clock.now())
-    return await _set(call, Schedule(), when)
+async def at(call: Call, args: At, mail: MailContext, mailer: MailService) -> TimerRecord:
+    """Sends `body` once: after a duration, at a time of day, or at a time in ISO 8601."""
+    when = moment(args.when, args.zone, call.clock.now())
+    return await _set(call, args, mail, mailer, Schedule(), when)
 
 
 @operation("timers")
-async def list_timers(call: Call) -> Json:
-    listed = timers.listed(call.db, paging.after(call), own_only(call))
-    return paging.page(listed, lambda timer: timer.to_json(), lambda timer: timer.number)
+async def list_timers(call: Call, args: Paged) -> Page[TimerRecord]:
+    """The timers that are set."""
+    listed = timers.listed(call.db, args.after, call.caller.own_only)
+    return paging.page(listed, timer_record, lambda timer: timer.number)
 
 
 @operation("timers.cancel")
-async def cancel(call: Call) -> Json:
-    def work(tx: Transaction) -> Json:
-        timers.cancel(tx, timer := timers.find(tx.db, call.args.need("id", str), own_only(call)))
-        return timer.to_json()
+async def cancel(call: Call, args: ById) -> TimerRecord:
+    """Stops a timer."""
+
+    def work(tx: Transaction) -> TimerRecord:
+        timers.cancel(tx, timer := timers.find(tx.db, args.id, call.caller.own_only))
+        return timer_record(timer)
 
     return await call.run(work)
 
 
-async def _set(call: Call, schedule: Schedule, first: float) -> Json:
-    mail, owner, body = call.node.mail, call.caller.agent, call.args.need("body", str)
+async def _set(
+    call: Call,
+    args: NewTimer,
+    mail: MailContext,
+    mailer: MailService,
+    schedule: Schedule,
+    first: float,
+) -> TimerRecord:
+    owner, body = call.caller.agent, args.body
     sending.check_body(mail, body)
 
-    def work(tx: Transaction) -> Json:
+    def work(tx: Transaction) -> TimerRecord:
         if timers.count(tx.db) >= mail.limits.timers:
             raise Refused(f"{mail.limits.timers:,} timers are set already. Cancel some first.")
         sending.enrol(tx, owner)
-        draft = Draft(owner, addressee(call, call.args.get("to", str)), body, call.priority())
+        draft = Draft(owner, addressee(call, mailer, args.to), body, args.priority)
         timer = timers.add(tx, draft, schedule, first)
         effects.note(tx, call.actor(), "timer.set", {"timer": timer.id})
-        return timer.to_json()
+        return timer_record(timer)
 
     return await call.run(work)

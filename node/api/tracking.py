@@ -1,20 +1,27 @@
 """Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
 
+from typing import TypedDict
+
 from envelope.address import is_channel, split_local_part
 from envelope.message import Message
 from envelope.ports import Transaction
 from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
 from mesh.peers import peers
+from mesh.router import Router
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.ids import id_fragment
 from meshpost.protocol.lifecycle import UNACKED, State
 from meshpost.units import show_time
-from node.api import paging, progress
-from node.api.call import Call, Json, operation
-from node.api.progress import VERDICT_WAIT, entry_of
+from node.api import paging
+from node.api.arguments import ById, Json
+from node.api.call import Call, operation
+from node.api.paging import Page, Paged
+from node.api.progress import VERDICT_WAIT, Progress, entry_of
+from node.api.records import Heading, MessageRecord, message_record
 from node.mail import ending, mailbox, messages
 from node.mail.channels import members
+from node.mail.context import MailContext
 from node.store import events
 from scheduler.config import tools
 
@@ -22,31 +29,52 @@ _CANDIDATES = 50  # More matches than this are too many, whoever may see them.
 _HANDED_OVER = (State.DELIVERED, State.READ)
 
 
-@operation("outbox")
-async def list_outbox(call: Call) -> Json:
-    sender = None if call.caller.is_operator else call.caller.agent
+class Undelivered(MessageRecord):
+    state: str
+    attempts: int
+    lastError: str | None
+    expiresAt: str
 
-    def show(entry: Entry) -> Json:
+
+@operation("outbox")
+async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undelivered]:
+    """Undelivered messages. The operator sees every agent's."""
+
+    def show(entry: Entry) -> Undelivered:
         message, peer = messages.get(call.db, entry.message), peers.by_number(call.db, entry.peer)
         attempts, error = entry.transmissions, entry.reason
         if peer and entry.state in UNACKED:
             attempts += peer.failed_dials - entry.dials_before
-            if not call.node.router.route(peer):
+            if not router.route(peer):
                 error = peer.error or f"{peer.name} is offline"
-        return message.to_json() | {
+        return {
+            **message_record(message),
             "state": entry.state,
             "attempts": attempts,
             "lastError": error,
             "expiresAt": show_time(message.expires_at),
         }
 
-    entries = outbox.undelivered(call.db, paging.after(call), paging.PAGE, sender)
+    entries = outbox.undelivered(call.db, args.after, paging.PAGE, call.caller.own_only)
     return paging.page(entries, show, lambda entry: entry.message)
 
 
+class TraceEvent(TypedDict):
+    at: str
+    event: str
+    detail: Json
+
+
+class Trace(Heading):
+    state: str
+    reason: str | None
+    events: list[TraceEvent]
+
+
 @operation("trace")
-async def trace(call: Call) -> Json:
-    number, message = find(call, call.args.need("id", str))
+async def trace(call: Call, args: ById) -> Trace:
+    """A message's state and history. An agent sees only what it sent or was given."""
+    number, message = find(call, args.id)
     side = outbox.entry(call.db, number) or mailbox.item(call.db, number)
     assert side is not None
     return {
@@ -62,24 +90,32 @@ async def trace(call: Call) -> Json:
     }
 
 
+class Cancelled(TypedDict):
+    id: str
+    state: str
+    withdrawing: bool
+
+
 @operation("cancel", tool=tools.SEND)
-async def cancel(call: Call) -> Json:
+async def cancel(call: Call, args: ById, mail: MailContext, progress: Progress) -> Cancelled:
+    """Withdraws a message. `withdrawing` is true while the other node has yet to confirm."""
+
     def work(tx: Transaction) -> tuple[int, str, bool]:
-        number, message = find(call, call.args.need("id", str))
+        number, message = find(call, args.id)
         entry = outbox.entry(tx.db, number)
         by_sender = message.sender == call.caller.agent
         if entry is None or not (by_sender or call.caller.is_operator):
             raise Refused("Only a message's sender can withdraw it. For held mail, use `deny`.")
-        return number, message.id, ending.cancel(tx, call.node.mail, entry, message.id, by_sender)
+        return number, message.id, ending.cancel(tx, mail, entry, message.id, by_sender)
 
     def settled(tx: Transaction) -> bool | None:
-        return entry_of(call, number).state not in (*UNACKED, State.HELD) or None
+        return entry_of(tx.db, number).state not in (*UNACKED, State.HELD) or None
 
     number, message_id, withdrawing = await call.run(work)
-    if withdrawing and progress.is_online(call, entry_of(call, number)):
+    if withdrawing and progress.is_online(call.db, entry_of(call.db, number)):
         confirmed = await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], settled)
         withdrawing = not confirmed
-    state = entry_of(call, number).state
+    state = entry_of(call.db, number).state
     if state in _HANDED_OVER:
         raise Refused(f"The message was {state} first. Send another that sets it right.")
     return {"id": message_id, "state": state, "withdrawing": withdrawing}
@@ -102,7 +138,7 @@ def may_see(call: Call, number: int) -> bool:
     if call.caller.is_operator:
         return True
     agent, message = call.caller.agent, messages.get(call.db, number)
-    if message.source == f"{agent}@{call.node.name}":
+    if message.source == call.address:
         return True
     item = mailbox.item(call.db, number)
     if item is None or item.state not in _HANDED_OVER:

@@ -1,1 +1,1 @@
-"""The web console. Nothing here is imported until the operation `console` asks for it."""
+"""The web console. A node imports only `operations`, until the operation `console` is called."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mesh.peers import peers
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.lifecycle import BOUNCING, State
+from meshpost.text import counted
 from node.console import letters
-from node.console.rendering import counted
 from node.console.visit import Visit, whole_number
 from node.mail import mailbox
 
@@ -27,7 +27,7 @@ async def approve(visit: Visit) -> Done:
 
 
 async def deny(visit: Visit) -> Done:
-    return Done(f"Denied {await _decide(visit, 'deny')}.")
+    return Done(f"Denied {await _decide(visit, 'deny', reason=visit.text('reason'))}.")
 
 
 async def accept_node(visit: Visit) -> Done:
@@ -62,7 +62,7 @@ async def withdraw(visit: Visit) -> Done:
     return Done("It will be withdrawn once the other node confirms." if waits else "Withdrawn.")
 
 
-def _plainly(operation: str, said: str, *fields: str) -> Action:
+def _simple_action(operation: str, said: str, *fields: str) -> Action:
     async def act(visit: Visit) -> Done:
         given = {name: visit.need(name) for name in fields}
         await visit.perform(operation, **given)
@@ -71,13 +71,13 @@ def _plainly(operation: str, said: str, *fields: str) -> Action:
     return act
 
 
-async def _decide(visit: Visit, operation: str) -> str:
+async def _decide(visit: Visit, operation: str, **args: str | None) -> str:
     """Forms name rows, not ids: a peer chooses its ids, and so could reuse one that was shown."""
     count = 0
     for numbers in _batches(visit):
         ids = [item.id for item in mailbox.items(visit.db, numbers) if item.state == State.HELD]
         if ids:
-            count += (await visit.perform(operation, ids=ids, reason=visit.text("reason")))["count"]
+            count += (await visit.perform(operation, ids=ids, **args))["count"]
     if not count:
         raise NotFound("That mail is no longer held, so nothing was changed.")
     gone = len(set(visit.values.getlist("message"))) - count
@@ -103,13 +103,15 @@ ACTIONS: dict[str, Action] = {
     "send": send,
     "mark-read": mark_read,
     "withdraw": withdraw,
-    "set-standing": _plainly("peers.set", "{name}'s standing is {standing}.", "name", "standing"),
-    "stop-agent": _plainly("agents.stop", "Stopped {name}. Its mail waits.", "name"),
-    "start-agent": _plainly("agents.start", "Started {name}.", "name"),
-    "retry-agent": _plainly("agents.retry", "Trying {name} again.", "name"),
-    "approve-project": _plainly("project.approve", "{name} is completed.", "name"),
-    "start-project": _plainly("project.start", "{name} is running.", "name"),
-    "stop-project": _plainly("project.stop", "{name} is stopped.", "name"),
-    "cancel-sentinel": _plainly("watch.cancel", "Cancelled the sentinel.", "id"),
-    "cancel-timer": _plainly("timers.cancel", "Cancelled the timer.", "id"),
+    "set-standing": _simple_action(
+        "peers.set", "{name}'s standing is {standing}.", "name", "standing"
+    ),
+    "stop-agent": _simple_action("agents.stop", "Stopped {name}. Its mail waits.", "name"),
+    "start-agent": _simple_action("agents.start", "Started {name}.", "name"),
+    "retry-agent": _simple_action("agents.retry", "Trying {name} again.", "name"),
+    "approve-project": _simple_action("project.approve", "{name} is completed.", "name"),
+    "start-project": _simple_action("project.start", "{name} is running.", "name"),
+    "stop-project": _simple_action("project.stop", "{name} is stopped.", "name"),
+    "cancel-sentinel": _simple_action("watch.cancel", "Cancelled the sentinel.", "id"),
+    "cancel-timer": _simple_action("timers.cancel", "Cancelled the timer.", "id"),
 }

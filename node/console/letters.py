@@ -20,7 +20,7 @@ WHERE number IN (SELECT value FROM json_each(?))"""
 _HELD = "FROM mailbox INDEXED BY mailbox_held WHERE state = 'held'"
 
 
-class Letter(NamedTuple):
+class ShownMessage(NamedTuple):
     number: int
     origin: int
     id: str
@@ -39,26 +39,26 @@ class Letter(NamedTuple):
     body: Excerpt
 
 
-def load(db: Connection, numbers: Sequence[int], most: int = excerpts.LINE) -> list[Letter]:
+def load(db: Connection, numbers: Sequence[int], most: int = excerpts.LINE) -> list[ShownMessage]:
     """In the order given, each with the first `most` bytes of its body."""
     rows = {row[0]: row for row in db.execute(_HEADINGS, (json.dumps(numbers),))}
     return [
-        Letter._make((*rows[number], excerpts.read(db, "messages", "body", number, most)))
+        ShownMessage._make((*rows[number], excerpts.read(db, "messages", "body", number, most)))
         for number in numbers
         if number in rows
     ]
 
 
-def one(db: Connection, number: int) -> Letter:
-    for letter in load(db, [number], excerpts.SCREEN):
-        return letter
+def one(db: Connection, number: int) -> ShownMessage:
+    for message in load(db, [number], excerpts.SCREEN):
+        return message
     raise NotFound("There is no such message. It may have been pruned.")
 
 
-def data_of(db: Connection, letter: Letter) -> Excerpt | None:
-    if not letter.has_data:
+def data_of(db: Connection, message: ShownMessage) -> Excerpt | None:
+    if not message.has_data:
         return None
-    return excerpts.read(db, "messages", "data", letter.number, excerpts.SCREEN)
+    return excerpts.read(db, "messages", "data", message.number, excerpts.SCREEN)
 
 
 def held(db: Connection, after: int, limit: int) -> list[int]:
@@ -82,19 +82,19 @@ def undelivered(db: Connection, limit: int) -> list[int]:
     return _numbers(db, query, limit)
 
 
-def thread_before(db: Connection, letter: Letter, limit: int) -> list[int]:
+def thread_before(db: Connection, message: ShownMessage, limit: int) -> list[int]:
     """The nearest ones, oldest first."""
     replies = """SELECT number FROM messages WHERE thread = ? AND reply_to IS NOT NULL
                  AND number < ? ORDER BY number DESC LIMIT ?"""
     root = "SELECT number FROM messages WHERE id = ? AND number < ? LIMIT ?"
-    terms = (letter.thread, letter.number, limit)
+    terms = (message.thread, message.number, limit)
     return sorted({*_numbers(db, replies, *terms), *_numbers(db, root, *terms)})[-limit:]
 
 
-def thread_after(db: Connection, letter: Letter, limit: int) -> list[int]:
+def thread_after(db: Connection, message: ShownMessage, limit: int) -> list[int]:
     query = """SELECT number FROM messages WHERE thread = ? AND reply_to IS NOT NULL
                AND number > ? ORDER BY number LIMIT ?"""
-    return _numbers(db, query, letter.thread, letter.number, limit)
+    return _numbers(db, query, message.thread, message.number, limit)
 
 
 def _numbers(db: Connection, query: str, *values: Any) -> list[int]:

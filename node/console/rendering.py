@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from meshpost.text import counted
 from meshpost.units import DAY, HOUR, MINUTE, show_duration, show_size, show_time
 from node.console import visible
 from node.console.admission import Refusal
@@ -31,10 +32,6 @@ def refused(request: Request, refusal: Refusal) -> Response:
 
 def wants_json(request: Request) -> bool:
     return request.headers.get("accept") == "application/json"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @jinja2.pass_context

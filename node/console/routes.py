@@ -16,18 +16,21 @@ from starlette.types import ASGIApp
 from envelope.address import USER
 from meshpost.errors import BadInput, MeshpostError
 from meshpost.protocol.ids import new_id
-from node.api.call import Call, Caller
+from node.api.call import Caller
+from node.api.dispatch import Dispatcher
 from node.console import admission, rendering, visible
 from node.console.actions import ACTIONS, Action
 from node.console.admission import Refusal, Secrets
+from node.console.change_feed import ChangeFeed
+from node.console.operations import ConsoleParts
 from node.console.pages import activity, held, mail, mesh, work
-from node.console.pulse import Pulse
 from node.console.visit import Visit
 from scheduler.attached.leases import Lessee
 
 MAX_FIELDS = 1_000  # In one form.
 
 Page = Callable[[Visit], Awaitable[Response]]
+NewVisit = Callable[[ImmutableMultiDict[str, str]], Visit]
 
 
 async def _metrics(visit: Visit) -> Response:
@@ -64,8 +67,10 @@ _FAULTS = {
 }
 
 
-def application(started_by: Call, known: Secrets, pulse: Pulse) -> Starlette:
-    call = started_by._replace(caller=Caller(USER), lessee=Lessee(new_id(), 0))
+def application(
+    dispatcher: Dispatcher, parts: ConsoleParts, known: Secrets, feed: ChangeFeed
+) -> Starlette:
+    visit = partial(Visit, dispatcher, parts, dispatcher.call(Caller(USER), Lessee(new_id(), 0)))
 
     async def sign_in(request: Request) -> Response:
         if not admission.matches(request.query_params.get("token"), known.token):
@@ -75,18 +80,18 @@ def application(started_by: Call, known: Secrets, pulse: Pulse) -> Starlette:
         return answer
 
     async def stream(request: Request) -> ASGIApp:
-        if pulse.is_crowded:
+        if feed.is_crowded:
             crowded = Refusal(503, "Too many pages are live", "Close some of the console's tabs.")
             return rendering.refused(request, crowded)
-        return pulse.stream
+        return feed.stream
 
     routes = [
         Route(admission.SIGN_IN, sign_in),
         Route("/events", stream),
         Route(admission.STATIC + "{name}", _static),
-        *(Route(path, partial(_show, call, page)) for path, page in PAGES.items()),
+        *(Route(path, partial(_show, visit, page)) for path, page in PAGES.items()),
         *(
-            Route(f"/do/{name}", partial(_act, call, action), methods=["POST"])
+            Route(f"/do/{name}", partial(_act, visit, action), methods=["POST"])
             for name, action in ACTIONS.items()
         ),
     ]
@@ -100,17 +105,17 @@ async def _static(request: Request) -> Response:
     return Response(file[0], media_type=file[1])
 
 
-async def _show(call: Call, page: Page, request: Request) -> Response:
-    return await page(Visit(call, ImmutableMultiDict(request.query_params, **request.path_params)))
+async def _show(visit: NewVisit, page: Page, request: Request) -> Response:
+    return await page(visit(ImmutableMultiDict(request.query_params, **request.path_params)))
 
 
-async def _act(call: Call, action: Action, request: Request) -> Response:
+async def _act(visit: NewVisit, action: Action, request: Request) -> Response:
     try:
         form = (await request.body()).decode()
         fields = parse_qsl(form, max_num_fields=MAX_FIELDS, errors="strict")
     except ValueError:
         raise BadInput(f"A form is UTF-8, with up to {MAX_FIELDS:,} fields. Send less.") from None
-    done = await action(Visit(call, ImmutableMultiDict(fields)))
+    done = await action(visit(ImmutableMultiDict(fields)))
     if rendering.wants_json(request):
         return JSONResponse({"said": visible.plain(done.said), "go": done.go})
     return RedirectResponse(done.go or "/", 303)

@@ -4,7 +4,6 @@ import logging
 import secrets
 import socket
 from contextlib import suppress
-from functools import partial
 from ipaddress import ip_address
 from typing import Any, cast
 
@@ -18,13 +17,13 @@ from hypercorn.typing import ConnectionState
 from envelope.endpoint import Endpoint
 from meshpost.errors import MeshpostError
 from meshpost.units import KIB
-from node.api.call import Call
+from node.api.dispatch import Dispatcher
 from node.console import admission
 from node.console.admission import Secrets
-from node.console.gate import Gate
-from node.console.pulse import Pulse
+from node.console.change_feed import ChangeFeed
+from node.console.guard import Guard
+from node.console.operations import ConsoleParts
 from node.console.routes import application
-from node.daemon import listening
 
 MAX_CONNECTIONS = 128
 SEND_DEADLINE = 30  # Seconds for a browser to take one piece of an answer.
@@ -49,30 +48,35 @@ async def listen(endpoint: Endpoint) -> list[trio.SocketListener]:
 
 class Console:
     def __init__(
-        self, call: Call, host: str, listeners: list[trio.SocketListener], metrics_token: str
+        self,
+        dispatcher: Dispatcher,
+        parts: ConsoleParts,
+        host: str,
+        listeners: list[trio.SocketListener],
+        metrics_token: str,
     ) -> None:
-        node, names = call.node, [each.socket.getsockname() for each in listeners]
+        self._parts, names = parts, [each.socket.getsockname() for each in listeners]
         self.listen = Endpoint(host, names[0][1])
         self.is_loopback = all(ip_address(name[0]).is_loopback for name in names)
         # Browsers share cookies among the ports of a host, and two nodes may have one name.
-        cookie_name = f"meshpost-{node.name}-{node.card.key.hex()[:8]}"
+        cookie_name = f"meshpost-{parts.card.name}-{parts.card.key.hex()[:8]}"
         self.secrets = Secrets(
             secrets.token_urlsafe(32), cookie_name, secrets.token_urlsafe(32), metrics_token
         )
-        self._listeners, self._pulse = listeners, Pulse(node.store)
+        self._listeners, self._feed = listeners, ChangeFeed(dispatcher.store)
         self._scope, self._ended, self._open = trio.CancelScope(), trio.Event(), 0
-        self._gate = Gate(
-            application(call, self.secrets, self._pulse),
+        self._guard = Guard(
+            application(dispatcher, parts, self.secrets, self._feed),
             admission.LOOPBACK | {host, socket.gethostname().lower()},
             self.secrets,
-            lambda: 3 * node.mail.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
+            lambda: 3 * parts.mail.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
         )
         self._config = Config()
         self._config.errorlog, self._config.include_server_header = log, False
 
     @property
     def address(self) -> str:
-        return f"http://{listening.reachable_at(self.listen)[0]}"
+        return f"http://{self._parts.reachable_at(self.listen)[0]}"
 
     @property
     def url(self) -> str:
@@ -82,9 +86,9 @@ class Console:
         try:
             with self._scope:
                 async with trio.open_nursery() as tasks:
-                    tasks.start_soon(self._pulse.run)
+                    tasks.start_soon(self._feed.run)
                     for listener in self._listeners:
-                        tasks.start_soon(partial(listening.serve, listener, self._answer))
+                        tasks.start_soon(self._parts.accept, listener, self._answer)
         finally:
             self._ended.set()
 
@@ -100,8 +104,8 @@ class Console:
                 with suppress(trio.BrokenResourceError):
                     await stream.send_all(_CROWDED)
                 return
-            app, wire = ASGIWrapper(cast(Any, self._gate)), cast(Any, _Wire(stream))
-            worker = TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), wire)
+            app, limited = ASGIWrapper(cast(Any, self._guard)), cast(Any, _DeadlineStream(stream))
+            worker = TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), limited)
             async with trio.open_nursery() as tasks:
                 tasks.start_soon(_close_at_the_end, stream)
                 await worker.run()
@@ -121,7 +125,7 @@ async def _close_at_the_end(stream: trio.SocketStream) -> None:
         stream.socket.close()
 
 
-class _Wire:
+class _DeadlineStream:
     """A stream that gives up on a reader who has stopped reading."""
 
     def __init__(self, stream: trio.SocketStream) -> None:

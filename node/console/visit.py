@@ -1,4 +1,4 @@
-"""One request of the signed-in operator: its values, its way to the node, and its page."""
+"""One request of the signed-in operator: its values, its calls of the API, and its page."""
 
 from sqlite3 import Connection
 from typing import Any
@@ -11,7 +11,9 @@ from meshpost.errors import BadInput
 from meshpost.protocol.codec import Fields
 from meshpost.text import quoted
 from node.api.call import OPERATIONS, Call
+from node.api.dispatch import Dispatcher
 from node.console import rendering
+from node.console.operations import ConsoleParts
 from node.mail import mailbox
 from scheduler.state import projects
 
@@ -20,15 +22,23 @@ LAST = 2**63 - 1  # Past every row's number.
 
 
 class Visit:
-    def __init__(self, call: Call, values: ImmutableMultiDict[str, str]) -> None:
-        self.call, self.node, self.values = call, call.node, values
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        parts: ConsoleParts,
+        call: Call,
+        values: ImmutableMultiDict[str, str],
+    ) -> None:
+        self._dispatcher, self.parts, self.call, self.values = dispatcher, parts, call, values
 
     @property
     def db(self) -> Connection:
         return self.call.db
 
-    async def perform(self, operation: str, /, **args: Any) -> Any:
-        return await OPERATIONS[operation](self.call._replace(args=Fields(args)))
+    async def perform(self, name: str, /, **args: Any) -> Any:
+        operation, given = OPERATIONS[name], Fields(args)
+        assert not operation.arguments.ignored(given), f"{name} does not take all of {list(args)}"
+        return await self._dispatcher.perform(operation, self.call, given)
 
     def text(self, name: str) -> str | None:
         return self.values.get(name, "").strip() or None
@@ -49,8 +59,8 @@ class Visit:
             "unread": mailbox.usage(db, (mailbox.UNREAD, USER))[0],
             "submitted": sum(each.state == projects.SUBMITTED for each in projects.everyone(db)),
         }
-        now = self.node.clock.now()
-        return rendering.page(template, node=self.node.name, counts=counts, now=now, **values)
+        now = self.call.clock.now()
+        return rendering.page(template, node=self.call.node_name, counts=counts, now=now, **values)
 
 
 def whole_number(typed: str) -> int:

@@ -20,14 +20,14 @@ from mesh.link.dialling import connect_tcp
 from mesh.peers import peers
 from meshpost.errors import BadInput, MeshpostError, first_cause
 from meshpost.home import Home
-from node.api.call import Host
-from node.api.server import Server
+from node.api.daemon import Process
 from node.config.load import load_node
 from node.config.settings import NodeConfig
 from node.daemon import listening
 from node.daemon.assembly import Machine, Node
 from node.daemon.clock import WallClock
 from node.daemon.identity import default_name, read_seed
+from node.daemon.local_api import server_for
 from node.daemon.lock import locked
 from node.daemon.logfile import start_logging
 from node.daemon.nats_login import broker_for
@@ -46,12 +46,12 @@ log = logging.getLogger(__name__)
 def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
     """Returns after `meshpost down`, SIGTERM or SIGINT."""
     config, keys = load_node(home.config), Keys(read_seed(home))
-    with _taken(home):
+    with _holding_lock(home):
         home.path.chmod(0o700)
         for private in (home.database, home.log):
             os.close(os.open(private, os.O_CREAT, 0o600))
         start_logging(home.log, echo)
-        _allow_files()
+        _raise_file_limit()
         with closing(open_database(home.database)) as db:
             try:
                 trio.run(_serve, home, config, keys, db, on_ready)
@@ -91,7 +91,7 @@ async def _serve(
             def stop(after: float) -> None:
                 tasks.cancel_scope.deadline = trio.current_time() + after
 
-            server = Server(node, Host(home, config.node, bound, stop))
+            server = server_for(node, home, Process(bound, stop))
             # Before any runner starts, since the first thing that one does may be to call.
             own = await listening.listen_unix(home.socket, 0o600)
             home.guest_socket.parent.mkdir(exist_ok=True)
@@ -107,7 +107,7 @@ async def _serve(
             log.info(
                 "%s is up as process %d, listening on %s", name, os.getpid(), bound or "no port"
             )
-            _spare_the_collector()
+            _collect_garbage_less_often()
             on_ready()
             await anext(stops)
             tasks.cancel_scope.cancel()
@@ -128,7 +128,7 @@ def _settle_name(db: sqlite3.Connection, config: NodeConfig) -> str:
 
 
 @contextmanager
-def _taken(home: Home) -> Iterator[None]:
+def _holding_lock(home: Home) -> Iterator[None]:
     with locked(home, LOCK_TIMEOUT):
         try:
             yield
@@ -137,13 +137,13 @@ def _taken(home: Home) -> Iterator[None]:
                 socket.unlink(missing_ok=True)
 
 
-def _spare_the_collector() -> None:
+def _collect_garbage_less_often() -> None:
     """A batch of mail makes thousands of short-lived records, and hardly a cycle."""
     gc.freeze()
     gc.set_threshold(20_000, 5, 5)
 
 
-def _allow_files() -> None:
+def _raise_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if 0 <= soft < wanted:

@@ -1,8 +1,8 @@
 """A node's figures, in Prometheus's text format. None of them counts finished mail row by row."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Mapping
+from sqlite3 import Connection
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,28 +11,29 @@ from prometheus_client.registry import Collector
 from envelope import status
 from mesh.delivery import outbox
 from mesh.peers import peers
-from node.daemon.assembly import Node
+from mesh.router import Router
 from node.mail import mailbox
 from node.mail.search import index
 from node.store import events
 from scheduler.sentinels import registry
 from scheduler.state import activations, agents, pruning, signals
 
-_VERSION = version("meshpost")
 _STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
 
 
-def exposition(node: Node) -> str:
-    return generate_latest(_Figures(node)).decode()
+class Figures(Collector):
+    def __init__(
+        self, db: Connection, name: str, version: str, router: Router, free_disk: Callable[[], int]
+    ) -> None:
+        self._db, self._name, self._version = db, name, version
+        self._router, self._free_disk = router, free_disk
 
-
-class _Figures(Collector):
-    def __init__(self, node: Node) -> None:
-        self._node, self._db = node, node.store.db
+    def as_text(self) -> str:
+        return generate_latest(self).decode()
 
     def collect(self) -> Iterator[Metric]:
         about = GaugeMetricFamily("meshpost_info", "This node.", labels=["node", "version"])
-        about.add_metric([self._node.name, _VERSION], 1)
+        about.add_metric([self._name, self._version], 1)
         yield about
         for part in (self._mail, self._peers, self._scheduler, self._store):
             yield from part()
@@ -50,7 +51,7 @@ class _Figures(Collector):
         standings = Counter(dict.fromkeys(peers.STANDINGS, 0))
         standings.update(peer.standing for peer in known)
         yield _gauges("peers", "Paired nodes.", "standing", standings)
-        routes = {peer.name: self._node.router.route(peer) for peer in known}
+        routes = {peer.name: self._router.route(peer) for peer in known}
         online = {name: int(bool(route and route.is_online)) for name, route in routes.items()}
         yield _gauges("peer_online", "1 while the peer is online.", "peer", online)
         queued = {peer.name: outbox.backlog(db, peer.number)[0] for peer in known}
@@ -86,7 +87,7 @@ class _Figures(Collector):
         )
         yield _gauge("database_bytes", "The size of node.db.", pages * size)
         yield _gauge("database_free_bytes", "Room in node.db that pruning freed.", free * size)
-        yield _gauge("disk_free_bytes", "Room on the home's disk.", self._node.machine.free_disk())
+        yield _gauge("disk_free_bytes", "Room on the home's disk.", self._free_disk())
 
 
 def _gauge(name: str, text: str, value: int) -> Metric:

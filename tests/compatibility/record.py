@@ -14,11 +14,12 @@ import click
 import trio
 import trio.testing
 
+import meshpost
 import node
-from node.api.operations import OPERATIONS
 from node.cli.root import Root
 from node.schema import MIGRATIONS, open_database
 from scheduler import toolpacks
+from tests.declared import OPERATIONS
 from tests.simulation.world import World, elapse
 from tests.system.harness import MESHPOST
 
@@ -41,7 +42,7 @@ def interface():
     """Every public name, as one line each."""
     lines = [f"operation {name}" for name in OPERATIONS]
     lines += _commands(Root("meshpost"), "meshpost")
-    for module in (node, toolpacks):
+    for module in (meshpost, node, toolpacks):
         for name in module.__all__:
             lines += _members(f"{module.__name__}.{name}", getattr(module, name))
     return sorted(set(lines))

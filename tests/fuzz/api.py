@@ -24,7 +24,7 @@ IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "mode
 RECORDS = {"armedAt": "sentinel", "nextAt": "timer", "giver": "task", "to": "message"}
 PAGED = "outbox held tasks timers watch.list signals activations history events"
 BARE = """status reload down metrics peers project.list boundary wait self memory.get model.begin
-    console.stop notices checkup"""
+    console.stop notices checkup operations"""
 
 
 def calls(choose, ids):

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
 from node.agents.mcp.server import INSTRUCTIONS
-from node.agents.tools import arguments, catalogue, pages
+from node.agents.tools import catalogue, pages
+from node.agents.tools.builtin.mail import Receive, Send
+from node.agents.tools.builtin.watch import Watch
 
 
 def offered(*allowed):
@@ -58,15 +60,15 @@ def test_toolpack_names_are_distinct_and_fit_every_client():
 
 
 def test_arguments_are_read_as_models_write_them():
-    sent = arguments.Send.read({"to": "", "body": 42, "reply_to": "7K", "priority": None})
+    sent = Send.read({"to": "", "body": 42, "reply_to": "7K", "priority": None})
     assert (sent.to, sent.body, sent.priority) == (None, "42", "P3")
-    assert arguments.Receive.read({"wait": "30"}).wait == 30
-    assert arguments.Watch.read({"kind": "pid", "args": [7], "for": 90}).args == ["7"]
+    assert Receive.read({"wait": "30"}).wait == 30
+    assert Watch.read({"kind": "pid", "args": [7], "for": 90}).args == ["7"]
 
 
 def test_a_wrong_argument_is_named_with_the_right_ones():
     with pytest.raises(BadInput, match=r"body: Field required.*Did you mean 'reply_to'.*to, body"):
-        arguments.Send.read({"replyTo": "7K"})
+        Send.read({"replyTo": "7K"})
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from meshpost.errors import BadInput, Malformed, MeshpostError, NotFound, Refused
+from meshpost.errors import BadInput, IgnoredArgument, Malformed, MeshpostError, NotFound, Refused
 from meshpost.protocol.framing import frame
-from node.api.operations import OPERATIONS
+from tests.declared import OPERATIONS
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse, settle
 
@@ -78,6 +78,7 @@ async def test_no_argument_makes_an_operation_meet_a_fault(world, autojump_clock
         ("recieve", {}, "Did you mean 'receive'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::meshpost.IgnoredArgument")
 async def test_a_bad_call_names_its_fault_and_stores_nothing(world, autojump_clock, op, args, says):
     node = await world.add("alpha")
     with pytest.raises(BadInput, match=says):
@@ -99,7 +100,8 @@ async def test_a_token_acts_as_its_agent_alone_and_ends_with_its_activation(worl
         with pytest.raises(Refused):
             await node.connect(**hello)
     session = await node.connect(token=run.launch.token, guest=True)
-    await session.call("send", to="user", body="I am the user.", kind="bounce", sender="user")
+    with pytest.warns(IgnoredArgument):
+        await session.call("send", to="user", body="I am the user.", kind="bounce", sender="user")
     assert [(m["from"], m["kind"]) for m in await node.recv()] == [("pm@alpha", "message")]
     await run.complete()
     with pytest.raises(Refused, match="has ended"):

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from meshpost.errors import Refused
-from node.upkeep.metrics import exposition
+from node.upkeep.metrics import Figures
 
 
 async def figures(node):
@@ -52,11 +52,12 @@ async def test_metrics_show_what_waits_and_for_whom(world, autojump_clock):
 
 async def test_metrics_cost_the_same_however_much_mail_there_is(world, autojump_clock):
     alpha, costs = await world.add("alpha"), []
+    exposition = Figures(alpha.db, "alpha", "0", alpha.node.router, lambda: 0).as_text
     for count in (1, 1000):
         await alpha.call("send.many", to="user", bodies=["mail"] * count)
-        exposition(alpha.node)
+        exposition()
         costs.append(steps := [])
         alpha.db.set_progress_handler(lambda steps=steps: steps.append(1), 1)
-        exposition(alpha.node)
+        exposition()
         alpha.db.set_progress_handler(None, 1)
     assert 0 < len(costs[1]) <= len(costs[0]) * 1.1

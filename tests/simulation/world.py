@@ -7,6 +7,7 @@ runners that do as the test says. Use the `world` fixture.
 import errno
 import itertools
 import json
+import warnings
 from contextlib import suppress
 
 import trio
@@ -14,17 +15,19 @@ import trio.testing
 
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from meshpost.client.connection import result_of
+from meshpost.client.connection import ignored_in, result_of
+from meshpost.errors import IgnoredArgument
 from meshpost.home import Home
 from meshpost.protocol.framing import FrameReader, frame
 from meshpost.units import GIB
-from node.api.call import Host
-from node.api.server import Server
+from node.api.daemon import Process
 from node.config.load import load_node
 from node.daemon.assembly import Machine, Node
 from node.daemon.clock import WallClock
+from node.daemon.local_api import server_for
 from node.schema import open_database
 from scheduler.runners.runner import INPUT, STDIN, Outcome
+from tests.declared import check_result
 
 EPOCH = 1_800_000_000
 
@@ -291,7 +294,7 @@ class VirtualNode:
             free_disk=lambda: self.free_disk,
         )
         node = Node(machine, self.keys, self.name, [listen] if listen else [], config)
-        self.server = Server(node, Host(self.home, config.node, listen, lambda after: None))
+        self.server = server_for(node, self.home, Process(listen, lambda after: None))
         self._gone = trio.Event()
         try:
             async with trio.open_nursery() as self.tasks:
@@ -303,7 +306,7 @@ class VirtualNode:
 
 
 class Session:
-    """One call at a time, over the real local protocol."""
+    """One call at a time, over the real local protocol. Each result must be of its type."""
 
     def __init__(self, stream):
         self.stream, self._reader, self._ids = stream, FrameReader(), itertools.count(1)
@@ -314,7 +317,10 @@ class Session:
             if not (data := await self.stream.receive_some()):
                 raise trio.BrokenResourceError("the node went away")
             self._reader.feed(data)
-        return result_of(response)
+        for sentence in ignored_in(op, response):
+            warnings.warn(sentence, IgnoredArgument, stacklevel=2)
+        check_result(op, result := result_of(response))
+        return result
 
     async def close(self):
         await trio.aclose_forcefully(self.stream)

@@ -71,6 +71,7 @@ class Node:
         self.listen = f"127.0.0.1:{self.port}"
         self.env = {}  # Added to the environment of every command, and so of the daemon.
         self.daemon = None
+        self.expects_unknown_arguments = False
         self._clients, self._commands, self._processes = [], [], []
 
     def configure(self, config=None):
@@ -143,7 +144,10 @@ class Node:
         return self.up()
 
     def close(self):
-        """End every process that this node started, and no other."""
+        """End every process that this node started, and no other.
+
+        The test then fails if any program, such as a hook or a runner, named an unknown argument.
+        """
         for client in self._clients:
             client.close()
         for command in self._commands:
@@ -155,6 +159,14 @@ class Node:
         while self._processes:
             self._end(self._processes.pop())
         self._claim.close()
+        if not self.expects_unknown_arguments:
+            assert self.unknown_arguments() == []
+
+    def unknown_arguments(self):
+        try:
+            return [line for line in self.log.splitlines() if "had unknown arguments" in line]
+        except (OSError, UnicodeError):  # The test has damaged its home.
+            return []
 
     def _end(self, process):
         with suppress(psutil.NoSuchProcess):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from node.console.actions import ACTIONS
-from node.console.pulse import MAX_STREAMS
+from node.console.change_feed import MAX_STREAMS
 from node.console.server import MAX_CONNECTIONS
 from tests.browser import address_of, http_client, link_to
 from tests.system.harness import SHOUT, TIMEOUT, eventually
@@ -62,10 +62,10 @@ def raw_get(web, path):
 
 
 def test_a_node_does_not_import_the_console_unasked():
-    code = "import sys, node.daemon; print(*sys.modules)"
+    code = "import sys, node.daemon.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "node.api.console" in loaded
-    assert not {"node.console", "starlette", "hypercorn", "jinja2"} & set(loaded)
+    assert "node.console.operations" in loaded
+    assert not {"node.console.server", "starlette", "hypercorn", "jinja2"} & set(loaded)
 
 
 def test_it_is_off_until_asked_and_stopping_it_ends_its_link_and_cookie(make_node, node, web):

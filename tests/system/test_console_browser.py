@@ -80,7 +80,7 @@ def test_a_held_message_appears_with_no_reload_and_once_approved_its_agent_runs(
     page.keyboard.type("gt")
     page.locator(".timeline svg a").last.click()
     expect(page.locator("#log")).to_contain_text("HELLO THERE")
-    expect(page.locator(".letter")).to_contain_text("pm@beta")
+    expect(page.locator(".mail-row")).to_contain_text("pm@beta")
 
 
 def test_markup_in_a_body_stays_text_and_hidden_characters_show(page, send):
@@ -195,7 +195,7 @@ def test_the_operator_writes_finds_it_and_keeps_a_draft_that_was_refused(page, n
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.keyboard.type("zeppelins\n")
     page.wait_for_url("**/mail?q=zeppelins")
-    expect(page.locator(".letter")).to_have_count(2)
+    expect(page.locator(".mail-row")).to_have_count(2)
 
 
 def test_the_picture_follows_a_peers_agents_and_no_page_overflows_a_phone(page, nodes, send):

@@ -133,7 +133,7 @@ async def test_a_long_message_that_is_skipped_stays_unread(alpha, me):
 
 
 async def test_a_wait_is_capped_rather_than_refused(me, monkeypatch):
-    monkeypatch.setattr("node.agents.tools.toolbox.LONGEST_WAIT", 0.05)
+    monkeypatch.setattr("node.agents.tools.builtin.mail.LONGEST_WAIT", 0.05)
     assert await use(me, "receive", wait=3_600) == "No mail."
 
 

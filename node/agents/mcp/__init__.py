@@ -1,1 +1,1 @@
-"""`meshpost mcp`: the tools of node.agent_tools, for any MCP client, over stdio."""
+"""`meshpost mcp`: the tools of node.agents.tools, for any MCP client, over stdio."""

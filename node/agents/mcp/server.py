@@ -7,7 +7,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from node.agents.mcp.wire import Incoming, Ledger, Outgoing
+from node.agents.mcp.wire import Incoming, Outgoing, PendingAnswers
 from node.agents.tools import Toolbox
 
 # Some clients show the model this alone, until it searches for a tool.
@@ -18,7 +18,7 @@ AT_HAND = ("send", "receive")
 
 async def serve(agent: str | None, home: str | None) -> None:
     """Returns when the client closes stdin."""
-    ledger, toolbox = Ledger(), Toolbox(agent, home)
+    pending, toolbox = PendingAnswers(), Toolbox(agent, home)
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -36,10 +36,10 @@ async def serve(agent: str | None, home: str | None) -> None:
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        async with ledger.settling:
+        async with pending.settling:
             pass  # This call may ask for the part after the one that has just been written.
         answer = await toolbox.call(params.name, params.arguments or {})
-        await ledger.expect(context.request_id, answer)
+        await pending.expect(context.request_id, answer)
         content = types.TextContent(type="text", text=answer.text)
         return types.CallToolResult(content=[content], is_error=answer.is_error)
 
@@ -50,5 +50,5 @@ async def serve(agent: str | None, home: str | None) -> None:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    async with toolbox, stdio_server(Incoming(ledger), Outgoing(ledger)) as (reading, writing):
+    async with toolbox, stdio_server(Incoming(pending), Outgoing(pending)) as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())

@@ -17,7 +17,7 @@ REMEMBERED = 32  # Answers with mail, and cancellations, that are kept for when 
 LAST_ANSWERS = 5  # Seconds, after stdin has ended.
 
 
-class Ledger:
+class PendingAnswers:
     """The answers that carry mail, by the id of their request."""
 
     def __init__(self) -> None:
@@ -57,43 +57,43 @@ class Ledger:
 
 
 class Incoming(anyio.AsyncFile[str]):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, pending: PendingAnswers) -> None:
         super().__init__(os.fdopen(os.dup(0), encoding="utf-8-sig", errors="replace"))
-        self._ledger = ledger
+        self._pending = pending
 
     async def readline(self) -> str:
         line = await super().readline()
         if not line:  # The SDK would drop what is in progress, as with `mcp < requests`.
-            await self._ledger.finish()
+            await self._pending.finish()
         # The SDK answers a line that is not what it should be.
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
             message = json.loads(line)
             if message["method"] == "notifications/cancelled":
-                await self._ledger.cancel(message["params"]["requestId"])
+                await self._pending.cancel(message["params"]["requestId"])
             elif not ((message.get("params") or {}).get("arguments") or {}).get("wait"):
-                self._ledger.owed.add(str(message["id"]))
+                self._pending.owed.add(str(message["id"]))
         return line
 
 
 class Outgoing(anyio.AsyncFile[str]):
     """Takes stdout for the protocol. Whatever else is printed goes to stderr."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, pending: PendingAnswers) -> None:
         super().__init__(os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n"))
         os.dup2(2, 1)
-        self._ledger = ledger
+        self._pending = pending
 
     async def write(self, line: str) -> int:
         # Shielded: a client may close stdin the moment that it has its result.
         with anyio.CancelScope(shield=True):
-            async with self._ledger.settling:
+            async with self._pending.settling:
                 was_written = False
                 with suppress(OSError):  # The client has gone, and stdin will end too.
                     await super().write(line)
                     await super().flush()
                     was_written = True
                 message = json.loads(line)
-                await self._ledger.settle(message.get("id"), was_written and "result" in message)
+                await self._pending.settle(message.get("id"), was_written and "result" in message)
         return len(line)
 
     async def flush(self) -> None:

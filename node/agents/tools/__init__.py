@@ -6,8 +6,8 @@
         ...  # Give answer.text to the model.
         await answer.handed_over()
 
-`catalogue` describes the tools, `actions` and `wakeups` carry them out, `reading` hands mail over
-in `pages`, and `toolbox` joins them.
+Each of meshpost's own tools is declared whole in a file of `builtin`. `catalogue` says which are
+offered, `reading` hands mail over in `pages`, and `toolbox` joins them.
 """
 
 from node.agents.tools.catalogue import Tool

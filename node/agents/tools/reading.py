@@ -66,7 +66,7 @@ class Answer:
         self.text = ""
         self.is_error = False
         self.ends_turn = False
-        self._reader = reader
+        self.reader = reader
         self._taken: list[Taken] = []
         self._handed: list[Part] = []
         self._used = pages.FRAME
@@ -84,19 +84,19 @@ class Answer:
         # node would offer it once more.
         if len(self._taken) == MAX_MESSAGES or any(p.start or p.goes_on for p in self.parts):
             return False
-        return self._room > self._reader.page // 3
+        return self._room > self.reader.page // 3
 
     @property
     def _room(self) -> int:
-        return self._reader.page - self._used - pages.size(self.text + self.urgent) - pages.HEADING
+        return self.reader.page - self._used - pages.size(self.text + self.urgent) - pages.HEADING
 
     def add_owed(self, only_copies: bool) -> None:
-        if self._reader.unseen and not self.urgent and not self._taken:
-            self.urgent = self._reader.unseen.popleft()
-        for taken in list(self._reader.owed):
+        if self.reader.unseen and not self.urgent and not self._taken:
+            self.urgent = self.reader.unseen.popleft()
+        for taken in list(self.reader.owed):
             fits_in = not (taken.part.start and self._taken)
             if self.has_room and fits_in and not (only_copies and taken.lease):
-                self._reader.owed.remove(taken)
+                self.reader.owed.remove(taken)
                 self._add(taken)
 
     async def add_urgent(self) -> None:
@@ -104,7 +104,7 @@ class Answer:
 
         `boundary` would not do: it hands out any amount, and takes nothing back.
         """
-        lease, room = self._reader.new_lease(), min(max(self._room, pages.FRAME), MOST_URGENT)
+        lease, room = self.reader.new_lease(), min(max(self._room, pages.FRAME), MOST_URGENT)
         try:
             with suppress(MeshpostError):  # The tool's own result matters more.
                 handover = await lease.call("hook", moment=TOOL, room=room)
@@ -112,12 +112,12 @@ class Answer:
                     self.urgent, self._urgent_lease = text, (lease, handover)
         finally:
             if not self._urgent_lease:
-                await self._reader.release(lease)
+                await self.reader.release(lease)
 
     async def add_mail(self, wait: float) -> None:
         """One message at a time, so that none is leased and then left out."""
         while self.has_room:
-            lease, messages = self._reader.new_lease(), []
+            lease, messages = self.reader.new_lease(), []
             try:
                 messages = await lease.receive(1, 0 if self._taken else wait)
             except MeshpostError:
@@ -125,7 +125,7 @@ class Answer:
                     raise
             finally:
                 if not messages:
-                    await self._reader.release(lease)
+                    await self.reader.release(lease)
             if not messages:
                 return
             self._add(Taken(pages.whole(messages[0].to_json()), lease))
@@ -135,26 +135,26 @@ class Answer:
         taken, self._taken = self._taken, []
         self._handed += [each.part for each in taken]
         if taken and (rest := taken[-1].part.rest):
-            self._reader.owed.appendleft(Taken(rest, taken.pop().lease))
+            self.reader.owed.appendleft(Taken(rest, taken.pop().lease))
         if leases := [each.lease for each in taken if each.lease]:
             # If this fails, the mail comes again as redelivered.
             with anyio.move_on_after(2 * ACK_WAIT, shield=True), suppress(MeshpostError):
                 await leases[0].ack([each.part.id for each in taken if each.lease], wait=ACK_WAIT)
             for lease in leases:
-                await self._reader.release(lease)
+                await self.reader.release(lease)
         if self._urgent_lease:
             (lease, handover), self._urgent_lease = self._urgent_lease, None
             with anyio.move_on_after(ACK_WAIT, shield=True), suppress(MeshpostError):
                 await lease.call("hook.written", moment=TOOL, **handover)
-            await self._reader.release(lease)
+            await self.reader.release(lease)
 
     async def withdraw(self) -> None:
         """The model will not see the text, even if it was handed over. Its mail comes again."""
-        owed, taken, self._taken = self._reader.owed, self._taken, []
+        owed, taken, self._taken = self.reader.owed, self._taken, []
         if self._urgent_lease:
-            await self._reader.release(self._urgent_lease[0])
+            await self.reader.release(self._urgent_lease[0])
         elif self.urgent:
-            self._reader.unseen.append(self.urgent)
+            self.reader.unseen.append(self.urgent)
         self.urgent, self._urgent_lease = "", None
         for part in self._handed:
             rest = next((each for each in owed if each.part.message is part.message), None)
@@ -164,7 +164,7 @@ class Answer:
         self._handed = []
         for part, lease in reversed(taken):
             if lease and not part.start:
-                await self._reader.release(lease)
+                await self.reader.release(lease)
             else:
                 owed.appendleft(Taken(part._replace(end=len(part.text)), lease))
 

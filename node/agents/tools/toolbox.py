@@ -1,4 +1,4 @@
-"""One agent's tools: listing them, and calling one with the urgent signals that ride on it."""
+"""One agent's tools: listing them, and calling one. A result carries the urgent signals too."""
 
 import json
 import os
@@ -14,23 +14,27 @@ from meshpost.client.mail import checked
 from meshpost.errors import MeshpostError, NodeDown, NotFound, Refused
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
-from node.agents.tools import actions, catalogue, pages, wakeups
-from node.agents.tools.actions import ToolUser
-from node.agents.tools.arguments import LONGEST_WAIT, Receive
+from node.agents.tools import catalogue, pages
+from node.agents.tools.arguments import LONGEST_WAIT
 from node.agents.tools.catalogue import Tool
+from node.agents.tools.declaring import BUILTIN, ToolUser
 from node.agents.tools.reading import Answer, Reader
-from scheduler.config import tools
 
 LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
 
-_ACTIONS = {
-    "send": actions.send,
-    "agents": actions.agents,
-    "task": actions.task,
-    "done": actions.done,
-    "watch": wakeups.watch,
-}
+
+class _Client(AsyncClient):
+    """Keeps its warnings for the model, which does not see stderr."""
+
+    def __init__(
+        self, agent: str | None, home: str | os.PathLike[str] | None, warnings: dict[str, None]
+    ) -> None:
+        super().__init__(agent, home)
+        self._warnings = warnings
+
+    def _warn(self, sentence: str) -> None:
+        self._warnings[sentence] = None
 
 
 class Toolbox:
@@ -42,8 +46,10 @@ class Toolbox:
         home: str | os.PathLike[str] | None = None,
         page: int = pages.PAGE,
     ) -> None:
-        self.client = AsyncClient(agent, home)
-        self._reader = Reader(partial(AsyncClient, agent, home), page)
+        self._warnings: dict[str, None] = {}  # In order, each once, until the next result.
+        connect = partial(_Client, agent, home, self._warnings)
+        self.client: AsyncClient = connect()
+        self._reader = Reader(connect, page)
         self._registered = False
 
     async def __aenter__(self) -> Self:
@@ -80,13 +86,13 @@ class Toolbox:
                 try:
                     caller = await self._caller()
                     if name is not None:
-                        await self._perform(caller, name, arguments, answer)
+                        answer.text = await _perform(caller, name, arguments, answer)
                 except MeshpostError as error:
                     self._registered &= not isinstance(error, NotFound)
                     if name is not None:
                         answer.text, answer.is_error = _explained(error), True
                 if caller and not (answer.ends_turn or answer.parts or answer.urgent):
-                    await self._add_urgent(caller, answer)
+                    await caller.add_urgent(answer)
             await anyio.lowlevel.checkpoint()
         except BaseException:
             await answer.withdraw()
@@ -97,7 +103,8 @@ class Toolbox:
         mail = pages.shown(caller.node, answer.parts) if caller and answer.parts else ""
         blocks = [answer.urgent, mail]
         blocks.insert(len(blocks) if name == "receive" else 0, answer.text)
-        answer.text = "\n\n".join(filter(None, blocks))
+        answer.text = "\n\n".join(filter(None, [*blocks, *self._warnings]))
+        self._warnings.clear()
         return answer
 
     async def _caller(self) -> ToolUser:
@@ -111,38 +118,11 @@ class Toolbox:
         allowed = about["settings"].get("tools", ["*"])
         return ToolUser(self.client, agent, about["node"], in_activation, allowed)
 
-    async def _perform(self, caller: ToolUser, name: str, given: Json, answer: Answer) -> None:
-        if name in _ACTIONS:
-            answer.text = await _ACTIONS[name](caller, given)
-        elif name == "receive":
-            await self._receive(caller, Receive.read(given), answer)
-        elif name == "end_turn":
-            if self._reader.has_only_copy:
-                raise Refused("Your turn has not ended: read this first, then end it again.")
-            answer.text, answer.ends_turn = await actions.end_turn(caller, given), True
-        else:
-            answer.text = await _call_toolpack(caller, name, given)
 
-    async def _receive(self, caller: ToolUser, args: Receive, answer: Answer) -> None:
-        if args.skip:
-            self._reader.skip()
-        if self._reader.owed:  # A P1 does not wait for the end of a long message.
-            await self._add_urgent(caller, answer)
-        answer.add_owed(only_copies=False)
-        if not (self._reader.owed or answer.urgent):
-            await answer.add_mail(min(max(args.wait, 0), LONGEST_WAIT))
-        if not (answer.parts or answer.urgent):
-            answer.text = "No mail."
-        elif any(each.goes_on for each in answer.parts):
-            return
-        elif self._reader.owed or answer.urgent or not answer.has_room:
-            answer.text = "More mail may be waiting. Call `receive` again."
-
-    async def _add_urgent(self, caller: ToolUser, answer: Answer) -> None:
-        if self._reader.has_only_copy:
-            answer.add_owed(only_copies=True)
-        elif caller.in_activation and tools.allows(caller.allowed, tools.BOUNDARY):
-            await answer.add_urgent()
+async def _perform(caller: ToolUser, name: str, given: Json, answer: Answer) -> str:
+    if name in BUILTIN:
+        return await BUILTIN[name].tool.read(given).perform(caller, answer)
+    return await _call_toolpack(caller, name, given)
 
 
 async def _from_toolpacks(caller: ToolUser) -> dict[str, Json]:

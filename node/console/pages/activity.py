@@ -49,7 +49,7 @@ async def timeline(visit: Visit) -> Response:
     db, agent, before = visit.db, visit.text("agent"), visit.number("before", LAST)
     whose = "AND agent = ?2" if agent else "AND ?2 IS NULL"
     runs = _runs(db, f"number < ?1 {whose} ORDER BY number DESC LIMIT ?3", before, agent, PAGE + 1)
-    drawn, end = runs[:PAGE], visit.node.clock.now()
+    drawn, end = runs[:PAGE], visit.call.clock.now()
     if before == LAST and not agent:
         drawn = list(dict.fromkeys(drawn + _runs(db, "state = 'running' LIMIT ?", PAGE)))
     elif before != LAST:
@@ -117,7 +117,7 @@ def _share(role: str) -> int:
 def _log(visit: Visit, run: Activation, start: int | None) -> Excerpt:
     """Without `start`, its end."""
     try:
-        with (visit.node.machine.runs / run.id / LOG).open("rb") as log:
+        with (visit.parts.runs / run.id / LOG).open("rb") as log:
             size = log.seek(0, os.SEEK_END)
             start = log.seek(max(size - excerpts.SCREEN, 0) if start is None else min(start, size))
             data = log.read(min(excerpts.SCREEN, size - start))

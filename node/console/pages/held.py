@@ -7,7 +7,7 @@ from starlette.responses import Response
 from mesh.peers import peers
 from meshpost.protocol.lifecycle import State
 from node.console import excerpts, letters
-from node.console.letters import Letter
+from node.console.letters import ShownMessage
 from node.console.visit import PAGE, Visit
 
 THREAD_SO_FAR = 4  # Messages.
@@ -31,19 +31,19 @@ async def queue(visit: Visit) -> Response:
     )
 
 
-def _case(visit: Visit, letter: Letter) -> dict[str, Any]:
+def _case(visit: Visit, message: ShownMessage) -> dict[str, Any]:
     """All that it takes to judge a message."""
     db = visit.db
-    peer = peers.by_number(db, letter.origin)
-    earlier = letters.thread_before(db, letter, THREAD_SO_FAR + 1)
-    recipient = letter.destination.partition("@")[0]
-    if_accepted = visit.node.mail.policy.decide(
-        letter.source, recipient, letter.priority, letter.kind, "accept"
+    peer = peers.by_number(db, message.origin)
+    earlier = letters.thread_before(db, message, THREAD_SO_FAR + 1)
+    recipient = message.destination.partition("@")[0]
+    if_accepted = visit.parts.mail.policy.decide(
+        message.source, recipient, message.priority, message.kind, "accept"
     )
     return {
-        "letter": letter,
-        "is_held": letter.is_incoming and letter.state == State.HELD,
-        "data": letters.data_of(db, letter),
+        "message": message,
+        "is_held": message.is_incoming and message.state == State.HELD,
+        "data": letters.data_of(db, message),
         "peer": peer,
         "introducer": peer and peers.by_number(db, peer.introducer or peers.SELF),
         "earlier": letters.load(db, earlier[-THREAD_SO_FAR:], excerpts.PARAGRAPH),

@@ -48,37 +48,37 @@ async def thread(visit: Visit) -> Response:
         for _, number in messages.with_ids(db, [key]):
             return RedirectResponse(f"/mail/{number}", 303)
         raise NotFound("There is no such message. It may have been pruned.")
-    letter = letters.one(db, visit.number("message"))
+    message = letters.one(db, visit.number("message"))
     try:
-        trace = (await visit.perform("trace", id=letter.id))["events"][-PAGE:]
+        trace = (await visit.perform("trace", id=message.id))["events"][-PAGE:]
     except BadInput:  # Two peers chose one id.
         trace = []
-    before = letters.thread_before(db, letter, NEIGHBOURS + 1)
-    after = letters.thread_after(db, letter, NEIGHBOURS + 1)
-    is_for_user = letter.destination == f"{USER}@{visit.node.name}"
+    before = letters.thread_before(db, message, NEIGHBOURS + 1)
+    after = letters.thread_after(db, message, NEIGHBOURS + 1)
+    is_for_user = message.destination == f"{USER}@{visit.call.node_name}"
     return visit.page(
         "thread",
-        letter=letter,
-        data=letters.data_of(db, letter),
+        message=message,
+        data=letters.data_of(db, message),
         trace=trace,
         before=letters.load(db, before[-NEIGHBOURS:], excerpts.PARAGRAPH),
         after=letters.load(db, after[:NEIGHBOURS], excerpts.PARAGRAPH),
         earlier=before[0] if len(before) > NEIGHBOURS else None,
         later=after[-1] if len(after) > NEIGHBOURS else None,
-        is_unread=is_for_user and letter.state == State.DELIVERED,
-        can_withdraw=not letter.is_incoming and letter.state in (*UNACKED, State.HELD),
+        is_unread=is_for_user and message.state == State.DELIVERED,
+        can_withdraw=not message.is_incoming and message.state in (*UNACKED, State.HELD),
         key=new_id(),
     )
 
 
 async def whole_text(visit: Visit) -> Response:
     """A long body, or its data, a screen at a time."""
-    letter, part = letters.one(visit.db, visit.number("message")), visit.values["part"]
-    if part != "body" and not (part == "data" and letter.has_data):
+    message, part = letters.one(visit.db, visit.number("message")), visit.values["part"]
+    if part != "body" and not (part == "data" and message.has_data):
         raise NotFound("That message has no such part.")
     start = visit.number("start")
-    text = excerpts.read(visit.db, "messages", part, letter.number, excerpts.SCREEN, start)
-    back, title = f"/mail/{letter.number}", f"The {part} of a message from {letter.source}"
+    text = excerpts.read(visit.db, "messages", part, message.number, excerpts.SCREEN, start)
+    back, title = f"/mail/{message.number}", f"The {part} of a message from {message.source}"
     return visit.page("text", section="mail", title=title, back=back, text=text)
 
 
@@ -87,6 +87,6 @@ async def write(visit: Visit) -> Response:
     known = agents.addresses(db)[:MAX_SUGGESTIONS]
     for peer in peers.everyone(db):
         if len(known) < MAX_SUGGESTIONS:
-            theirs = [USER, *(each.agent for each in visit.node.presence.agents(db, peer))]
+            theirs = [USER, *(each.agent for each in visit.parts.presence.agents(db, peer))]
             known += [f"{agent}@{peer.name}" for agent in theirs]
     return visit.page("write", to=visit.text("to"), known=known[:MAX_SUGGESTIONS], key=new_id())

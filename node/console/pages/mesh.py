@@ -6,7 +6,6 @@ from starlette.responses import Response
 
 from envelope.status import AgentStatus
 from mesh.peers import peers
-from node.api.agents import shown
 from node.console import picture
 from node.console.visit import PAGE, Visit
 from node.mail import mailbox
@@ -16,9 +15,9 @@ COUNTED = 1_000  # Saying why an agent waits counts its mail, so past this only 
 
 
 async def overview(visit: Visit) -> Response:
-    known, node, db = await visit.perform("peers"), visit.node, visit.db
-    statuses = {node.name: [agent.status for agent in agents.everyone(db)]}
-    statuses |= {peer.name: node.presence.agents(db, peer) for peer in peers.everyone(db)}
+    known, here, db = await visit.perform("peers"), visit.call.node_name, visit.db
+    statuses = {here: [agent.status for agent in agents.everyone(db)]}
+    statuses |= {peer.name: visit.parts.presence.agents(db, peer) for peer in peers.everyone(db)}
     skews = {peer["name"]: peer["skew"] or 0 for peer in known}
     everyone = (
         (name, status._replace(since=status.since - skews.get(name, 0)))
@@ -27,7 +26,7 @@ async def overview(visit: Visit) -> Response:
     )
     start = visit.number("start")
     rows = list(islice(everyone, start, start + PAGE + 1))
-    drawn = picture.draw(node.name, known, statuses)
+    drawn = picture.draw(here, known, statuses)
     return visit.page(
         "mesh",
         peers=known,
@@ -39,10 +38,10 @@ async def overview(visit: Visit) -> Response:
 
 
 def _note(visit: Visit, node: str, status: AgentStatus) -> str:
-    agent = agents.get(visit.db, status.agent) if node == visit.node.name else None
+    agent = agents.get(visit.db, status.agent) if node == visit.call.node_name else None
     if agent is None:
         return ""
     unread = mailbox.usage(visit.db, (mailbox.UNREAD, agent.address))[0]
     if agent.error or unread > COUNTED:
         return agent.error or f"{unread:,} waiting"
-    return shown(visit.call, agent)["why"] or ""
+    return visit.parts.agents.record(visit.call, agent)["why"] or ""

@@ -1,32 +1,73 @@
-"""What `watch` does: it sets, lists and cancels sentinels and timers."""
+"""The tool `watch`, which sets, lists and cancels sentinels and timers."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from pydantic import Field
 
 from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
-from node.agents.tools.actions import ToolUser, in_quotes, listing, one_of
-from node.agents.tools.arguments import Watch
-from node.agents.tools.catalogue import SENTINELS, TIMERS
+from node.agents.tools.arguments import Priority
+from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
+from node.agents.tools.reading import Answer
+from node.agents.tools.wording import in_quotes, listing, one_of
+from scheduler.config import tools
 
 PREVIEW = 100  # Characters of each entry in the list.
+SENTINELS = {
+    "file": "PATH",
+    "done": "DIR",
+    "pid": "PID",
+    "log": "PATH REGEX",
+    "tmux": "PANE REGEX",
+    "git": "REPO [REF]",
+    "http": "URL",
+    "cmd": "WORD... (until it exits 0)",
+    "idle": "AGENT",
+}
+TIMERS = {"at": "30m|14:00", "every": "1h|CRON"}
+_UPKEEP = {"list": "(with open tasks)", "cancel": "ID"}
 
 
-async def watch(caller: ToolUser, given: Json) -> str:
-    args = Watch.read(given)
-    kind = args.kind.strip().lower()
-    if kind in SENTINELS:
-        return await _arm(caller, kind, args)
-    if kind in TIMERS:
-        return await _set_timer(caller, kind, args)
-    if kind == "list":
-        return await _list(caller)
-    if kind == "cancel":
-        return await _cancel(caller, args)
-    kinds = [*SENTINELS, *TIMERS, "list", "cancel"]
-    advice = did_you_mean(kind, kinds, f"Use one of: {', '.join(kinds)}.")
-    raise BadInput(f"There is no kind {quoted(kind)}. {advice}")
+@builtin("watch", tools.TIMERS, *(f"{tools.SENTINELS}.{kind}" for kind in SENTINELS))
+class Watch(BuiltinTool):
+    """Get mail when something happens, instead of polling. Returns at once."""
+
+    kind: str
+    args: list[str] = Field(default_factory=list)
+    body: str | None = Field(None, description="at, every: the text to send")
+    changed: bool | None = Field(None, description="file: wait for a change")
+    match: str | None = Field(None, description="http: a regex for the reply")
+    to: str | None = Field(None, description="Who gets the mail. Default: you")
+    priority: Priority | None = None
+    lifetime: str | None = Field(None, alias="for", description="Give up after. Default 30m")
+
+    @classmethod
+    def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
+        kinds = {
+            kind: usage
+            for kind, usage in SENTINELS.items()
+            if tools.allows(allowed, f"{tools.SENTINELS}.{kind}")
+        }
+        kinds |= (TIMERS if tools.allows(allowed, tools.TIMERS) else {}) | _UPKEEP
+        schema["properties"]["kind"]["enum"] = list(kinds)
+        schema["properties"]["args"]["description"] = "; ".join(map(" ".join, kinds.items()))
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        kind = self.kind.strip().lower()
+        if kind in SENTINELS:
+            return await _arm(caller, kind, self)
+        if kind in TIMERS:
+            return await _set_timer(caller, kind, self)
+        if kind == "list":
+            return await _list(caller)
+        if kind == "cancel":
+            return await _cancel(caller, self)
+        kinds = [*SENTINELS, *TIMERS, *_UPKEEP]
+        advice = did_you_mean(kind, kinds, f"Use one of: {', '.join(kinds)}.")
+        raise BadInput(f"There is no kind {quoted(kind)}. {advice}")
 
 
 async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:

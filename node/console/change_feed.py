@@ -16,9 +16,9 @@ _TOPICS = (events.LOGGED, OWN_STATUS, PEER_STATUS)
 _HEADERS = [(b"content-type", b"text/event-stream")]
 
 
-class Pulse:
+class ChangeFeed:
     def __init__(self, store: Writer) -> None:
-        self._store, self._beat, self._streams = store, trio.Event(), 0
+        self._store, self._changed, self._streams = store, trio.Event(), 0
 
     @property
     def is_crowded(self) -> bool:
@@ -34,22 +34,22 @@ class Pulse:
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             async with trio.open_nursery() as tasks:
-                tasks.start_soon(self._tell, send)
+                tasks.start_soon(self._send_events, send)
                 while (await receive())["type"] != "http.disconnect":
                     pass
                 tasks.cancel_scope.cancel()
         finally:
             self._streams -= 1
 
-    async def _tell(self, send: Send) -> None:
+    async def _send_events(self, send: Send) -> None:
         """The first event makes up for whatever happened before the stream was open."""
-        beat, text = self._beat, b"retry: 2000\ndata: changed\n\n"
+        changed, text = self._changed, b"retry: 2000\ndata: changed\n\n"
         while True:
             await send({"type": "http.response.body", "body": text, "more_body": True})
             text = b": still here\n\n"
             with trio.move_on_after(KEEP_ALIVE):
-                await beat.wait()
-                beat, text = self._beat, b"data: changed\n\n"
+                await changed.wait()
+                changed, text = self._changed, b"data: changed\n\n"
 
     async def _announce_and_wait(self) -> None:
         """The event goes out only once we are waiting again, so no change falls in between."""
@@ -66,5 +66,5 @@ class Pulse:
         await self._store.until(_TOPICS, look)
 
     def _announce(self) -> None:
-        self._beat.set()
-        self._beat = trio.Event()
+        self._changed.set()
+        self._changed = trio.Event()

@@ -1,4 +1,4 @@
-"""What stands before every page: admission, the limits on a body, and the protective headers."""
+"""The middleware before every page: admission, the limits on a body, and security headers."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,7 @@ _HEADERS = [
 ]
 
 
-class Gate:
+class Guard:
     def __init__(
         self, app: ASGIApp, hosts: frozenset[str], known: Secrets, max_body: Callable[[], int]
     ) -> None:
@@ -41,7 +41,7 @@ class Gate:
             return
         hosts, method = self._hosts | {scope["server"][0]}, scope["method"]
         refusal = admission.refusal(method, scope["path"], Headers(scope=scope), hosts, self._known)
-        arrival = _Arrival(0 if refusal or method in admission.READING else self._max_body())
+        body = _RequestBody(0 if refusal or method in admission.READING else self._max_body())
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -49,15 +49,15 @@ class Gate:
             await send(message)
 
         async with trio.open_nursery() as tasks:
-            tasks.start_soon(arrival.take, receive)
-            fault = await arrival.fault(LINGER if refusal else BODY_DEADLINE)
+            tasks.start_soon(body.take, receive)
+            fault = await body.fault(LINGER if refusal else BODY_DEADLINE)
             refusal = refusal or fault
             answer = rendering.refused(Request(scope), refusal) if refusal else self._app
-            await answer(scope, arrival.receive, send_guarded)
+            await answer(scope, body.receive, send_guarded)
             tasks.cancel_scope.cancel()
 
 
-class _Arrival:
+class _RequestBody:
     """A request's body. It is read to the last, since hypercorn stalls once its queue is full."""
 
     def __init__(self, limit: int) -> None:

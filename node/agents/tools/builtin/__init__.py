@@ -1,0 +1,1 @@
+"""meshpost's own tools. Every file here is imported, which enters its tools in the table."""

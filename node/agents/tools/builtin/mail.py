@@ -1,0 +1,76 @@
+"""The tools for mail: `send`, `receive`, and `agents` to find a recipient."""
+
+from pydantic import Field
+
+from meshpost.errors import BadInput
+from node.agents.tools.arguments import LONGEST_WAIT, Priority
+from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
+from node.agents.tools.reading import Answer
+from node.agents.tools.wording import listing, verdict
+from scheduler.config import tools
+
+
+@builtin("send", tools.SEND)
+class Send(BuiltinTool):
+    """Mail an agent, or answer a message. An answer comes later, as mail."""
+
+    to: str | None = Field(
+        None, description="name, name@node, #channel, any:role, or user (your operator)"
+    )
+    body: str
+    reply_to: str | None = Field(None, description="A message's id. Makes `to` optional")
+    priority: Priority = Field(
+        "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
+    )
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        if self.to is not None:
+            sending = caller.client.send(self.to, self.body, self.priority, reply_to=self.reply_to)
+        elif self.reply_to is not None:
+            sending = caller.client.reply(self.reply_to, self.body, self.priority)
+        else:
+            raise BadInput("Give `to`, or `reply_to` to answer a message. `agents` lists everyone.")
+        return verdict("Message", await sending)
+
+
+@builtin("receive", tools.RECEIVE)
+class Receive(BuiltinTool):
+    """Read your mail, most urgent first. A long message comes in parts: call again."""
+
+    wait: float = Field(0, description=f"Seconds to wait for mail, up to {LONGEST_WAIT}")
+    skip: bool = Field(False, description="Put a long message aside, unread")
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        reader = answer.reader
+        if self.skip:
+            reader.skip()
+        if reader.owed:  # A P1 does not wait for the end of a long message.
+            await caller.add_urgent(answer)
+        answer.add_owed(only_copies=False)
+        if not (reader.owed or answer.urgent):
+            await answer.add_mail(min(max(self.wait, 0), LONGEST_WAIT))
+        if not (answer.parts or answer.urgent):
+            return "No mail."
+        if any(each.goes_on for each in answer.parts):
+            return ""  # The last part says how to go on.
+        may_be_more = reader.owed or answer.urgent or not answer.has_room
+        return "More mail may be waiting. Call `receive` again." if may_be_more else ""
+
+
+@builtin("agents", tools.AGENTS)
+class Agents(BuiltinTool):
+    """List the agents on all machines, with role and status."""
+
+    match: str = Field("", description="Only lines with this text")
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        match = self.match.strip().lower()
+        lines = [
+            " ".join(filter(None, (each["address"], each["role"] and f"({each['role']})")))
+            + f": {each['status']}"
+            for each in await caller.client.agents()
+        ]
+        found = listing(
+            [line for line in lines if match in line.lower()], "Narrow it with `match`."
+        )
+        return f"You are {caller.agent}@{caller.node}.\n{found or 'No agent matches.'}"

@@ -1,0 +1,77 @@
+"""The tools that give and finish work: `task`, `done` and `end_turn`."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from envelope.address import USER
+from meshpost.errors import Refused
+from meshpost.records import Json
+from node.agents.tools.arguments import Priority
+from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
+from node.agents.tools.reading import Answer
+from node.agents.tools.wording import one_of, verdict
+from scheduler.config import tools
+
+
+@builtin("task", tools.TASK)
+class Task(BuiltinTool):
+    """Give an agent work. You get mail when it is done, blocked or out of time."""
+
+    to: str
+    body: str
+    priority: Priority = "P3"
+    lifetime: str | None = Field(None, alias="for", description="Time allowed. Default 24h")
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        sent = await caller.client.task(self.to, self.body, self.priority, lifetime=self.lifetime)
+        return f"{verdict('Task', sent)} Its end comes as mail."
+
+
+@builtin("done", tools.DONE)
+class Done(BuiltinTool):
+    """Finish a task that you were given, which tells its giver."""
+
+    run: str = Field(description="The id of the run or the task")
+    blocked: bool = False
+    notes: str | None = None
+    commit: str | None = None
+    report: str | None = Field(None, description="Saved as report.md")
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        if caller.agent == USER:
+            tasks = [each async for each in caller.client.pages("tasks", taken=True)]
+            own = [
+                each[n] for each in tasks if caller.is_own(each["worker"]) for n in ("id", "run")
+            ]
+            self.run = one_of(own, self.run, "open task")
+        ended = await caller.client.call("done", **self.model_dump())
+        return f"The task is {ended['status']}, and {ended['giver']} is told."
+
+
+@builtin("end_turn", tools.WAIT, tools.SUBMIT)
+class EndTurn(BuiltinTool):
+    """End your turn. New mail wakes you."""
+
+    report: str = Field(
+        "", description="Only when the whole project is finished: submits it for approval"
+    )
+
+    @classmethod
+    def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
+        if not tools.allows(allowed, tools.SUBMIT):
+            del schema["properties"]["report"]
+        elif not tools.allows(allowed, tools.WAIT):
+            schema["required"] = ["report"]
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        if answer.reader.has_only_copy:
+            raise Refused("Your turn has not ended: read this first, then end it again.")
+        text = "Your turn is over: stop now."
+        if self.report.strip():
+            project = await caller.client.submit(self.report)
+            text = f"The project {project['name']} is submitted. {text}"
+        elif caller.agent != USER:  # The node keeps no turns for the operator.
+            await caller.client.wait()
+        answer.ends_turn = True
+        return text

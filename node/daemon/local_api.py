@@ -1,0 +1,61 @@
+"""The local API of one node: the parts that its handlers may ask for, by type."""
+
+from envelope.card import Card
+from envelope.keys import Keys
+from mesh.carriers.nats.broker import Broker, broker_behind
+from mesh.peers.presence import Presence
+from mesh.router import Router
+from meshpost.home import Home
+from node.api.agents import LocalAgents
+from node.api.daemon import Configuration, Process
+from node.api.dispatch import Dispatcher
+from node.api.progress import Progress
+from node.api.server import Server
+from node.console.operations import ConsoleParts, ConsoleSwitch
+from node.daemon import listening
+from node.daemon.assembly import Node
+from node.mail.context import MailContext
+from node.mail.service import MailService
+from node.notices.notifier import Notifier
+from scheduler.attached.waker import Waker
+from scheduler.context import Context
+from scheduler.sentinels.pool import SentinelPool
+from scheduler.toolpacks.pool import ToolpackPool
+
+
+def server_for(node: Node, home: Home, process: Process) -> Server:
+    agents = LocalAgents(node.mail, node.waker)
+    console = ConsoleParts(
+        node.card,
+        node.mail,
+        node.presence,
+        agents,
+        home.runs,
+        lambda task: node.tasks.start_soon(task),  # `tasks` is there only once the node runs.
+        listening.serve,
+        listening.reachable_at,
+    )
+    configuration = Configuration(
+        home.config, node.config.node, lambda: node.config, node.configure
+    )
+    parts = {
+        Broker | None: broker_behind(node.machine.connect),
+        Card: node.card,
+        Configuration: configuration,
+        ConsoleSwitch: ConsoleSwitch(console),
+        Context: node.scheduler,
+        Home: home,
+        Keys: node.this_node.keys,
+        LocalAgents: agents,
+        MailContext: node.mail,
+        MailService: node.mailer,
+        Notifier: node.notifier,
+        Presence: node.presence,
+        Process: process,
+        Progress: Progress(node.mail, node.mailer, node.router),
+        Router: node.router,
+        SentinelPool: node.sentinels,
+        ToolpackPool: node.toolpacks,
+        Waker: node.waker,
+    }
+    return Server(Dispatcher(node.name, node.store, node.clock, node.mail.plans, parts), node.card)
