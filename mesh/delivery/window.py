@@ -60,34 +60,29 @@ class Window:
         cursors = list(self.cursors)
         in_flight = self._numbers
 
-        def has_room(priority: int) -> bool:
-            scale = 1 if priority else 2
-            return (
-                len(chosen) < ENVELOPE_MESSAGES
-                and size < ENVELOPE_BYTES
-                and len(in_flight) + len(chosen) < self._most * scale
-                and self._bytes + size < self._most_bytes * scale
-            )
-
         for priority in range(len(cursors)):
-            if not has_room(priority):
+            scale = 1 if priority else 2
+            most = min(ENVELOPE_MESSAGES, self._most * scale - len(in_flight))
+            most_bytes = min(ENVELOPE_BYTES, self._most_bytes * scale - self._bytes)
+            if len(chosen) >= most or size >= most_bytes:
                 break
             for each in waiting(priority, cursors[priority]):
                 cursors[priority] = each.number
                 if each.recipient not in self._paused_until and each.number not in in_flight:
                     chosen.append(each)
                     size += each.size
-                    if not has_room(priority):
+                    if len(chosen) >= most or size >= most_bytes:
                         break
         return Choice(chosen, cursors)
 
     def sent(self, choice: Choice, ids: Iterable[str]) -> list[str | None]:
         """Put a choice in flight. Returns, for each message, the id that it must follow."""
         self.cursors = choice.cursors
-        follows = []
+        follows, last_in_lane = [], self._last_in_lane
         for each, message_id in zip(choice.messages, ids, strict=True):
-            follows.append(self._last_in_lane.get(each.lane))
-            self._last_in_lane[each.lane] = message_id
+            lane = each.lane
+            follows.append(last_in_lane.get(lane))
+            last_in_lane[lane] = message_id
             self._in_flight[message_id] = each
             self._numbers.add(each.number)
             self._bytes += each.size

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envelope.message import Message
+from envelope.card import MAX_FEATURES
+from envelope.letter import MAX_IGNORED, MAX_REPORTED_NAME, Letter
+from envelope.message import WIRE_FIELDS, Message
 from envelope.receipt import MAX_REASON, Receipt
 from envelope.status import AgentStatus
 from meshpost.errors import Malformed
@@ -87,6 +89,30 @@ def test_a_wild_clock_still_gives_a_time_that_can_be_shown(created, year):
 def test_a_chain_starts_at_its_first_message_and_counts_on():
     assert received(WIRE).next_in_chain == (ID, 1)
     assert received(WIRE | {"chain": OTHER, "depth": 4}).next_in_chain == (OTHER, 5)
+
+
+def as_letter(wire):
+    return Letter.from_wire(decode(encode(wire)), "alpha", "beta", 0)
+
+
+def test_a_letter_with_every_field_arrives_as_it_left_and_none_is_ignored():
+    rare = {"kind": "task", "replyTo": OTHER, "chain": OTHER, "automatic": True, "data": "1"}
+    message = received(WIRE | rare | {"from": "#news", "author": "pm@gamma"})
+    letter = Letter(message, OTHER, ("files",))
+    assert set(letter.to_wire(0)) == WIRE_FIELDS | {"after", "needs"}
+    assert as_letter(letter.to_wire(0)) == letter
+
+
+def test_a_letter_names_its_unknown_fields_in_a_few_printable_words():
+    odd = {"colour": 1, "nothing": None, b"\xffraw": 1, "a\x1b[2J b": 1, "x" * 10**5: 1}
+    assert as_letter(WIRE | odd).ignored == ("colour", "?raw", "a??2J?b", "x" * MAX_REPORTED_NAME)
+    assert len(as_letter(WIRE | {str(n): 1 for n in range(1_000)}).ignored) == MAX_IGNORED
+
+
+@pytest.mark.parametrize("needs", ["files", [1], ["files"] * (MAX_FEATURES + 1)])
+def test_a_letter_with_bad_needs_is_malformed(needs):
+    with pytest.raises(Malformed, match="needs"):
+        as_letter(WIRE | {"needs": needs})
 
 
 def test_a_receipt_arrives_with_a_bounded_reason():

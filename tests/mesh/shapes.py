@@ -33,6 +33,12 @@ async def bodies(node, agent=None):
     return [each["body"] for each in await node.recv(agent, limit=1000)]
 
 
+async def steps(node, sent):
+    """Each event of its trace, with the carrier that it names."""
+    events = (await node.call("trace", id=sent["id"]))["events"]
+    return [(each["event"], each["detail"].get("via")) for each in events]
+
+
 def numbered(count, start=0):
     return [str(number) for number in range(start, start + count)]
 

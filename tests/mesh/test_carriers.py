@@ -5,7 +5,7 @@ import pytest
 from mesh.carriers.liveness import KEEPALIVE_EVERY, MAX_ANSWERS, SILENCE_LIMIT
 from meshpost.units import DAY, HOUR, MINUTE
 from tests.mesh.broker import Broker
-from tests.mesh.shapes import bodies, known, numbered, route
+from tests.mesh.shapes import bodies, known, numbered, route, steps
 from tests.simulation.world import elapse
 
 
@@ -128,6 +128,21 @@ async def test_a_carrier_that_delivers_and_does_not_say_so_stops_nothing(
         await elapse(5)
     await elapse(5 * MINUTE)
     assert await bodies(beta, "pm") == numbered(8)
+
+
+async def test_the_trace_names_a_carrier_once_when_the_verdict_overtakes_its_ack(
+    apart, broker, autojump_clock
+):
+    alpha, _ = apart
+    broker.answer = (acks := []).append
+    sent = await alpha.send("pm@beta")
+    acks.pop()(None)
+    await elapse(1)
+    assert await steps(alpha, sent) == [
+        ("queued", None),
+        ("relayed", "broker"),
+        ("delivered", None),
+    ]
 
 
 @pytest.mark.parametrize("sees", [True, None])

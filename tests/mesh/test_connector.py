@@ -8,6 +8,7 @@ import trio
 from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
+from mesh.connector import HEALTHY_AGE, LOGGED_FLAPS
 from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Strangers
 from meshpost.units import HOUR
 from tests.simulation.world import are_linked, elapse, peer_of, settle
@@ -71,6 +72,34 @@ async def test_when_both_dial_at_once_the_lower_key_s_link_stays(world, linked, 
     lower, higher = sorted(linked, key=lambda node: node.keys.public)
     assert lower.node.router.link(higher.node.card).dialled
     assert (await alpha.send("user@beta"))["state"] == "delivered"
+
+
+async def test_a_flapping_link_is_logged_a_few_times_and_again_once_it_lasts(
+    world, roaming, caplog, autojump_clock
+):
+    def logged():
+        return [line.partition(":")[0] for line in caplog.messages if line.startswith("server ")]
+
+    async def cut_and_await_the_next():
+        world.wires_between(*roaming)[0].cut()
+        await settle()
+        while not await are_linked(*roaming):
+            await elapse(0.1)
+
+    caplog.set_level("INFO", "mesh.connector")
+    caplog.clear()
+    await cut_and_await_the_next()  # The end of a link that lasted.
+    for _ in range(LOGGED_FLAPS + 4):
+        await cut_and_await_the_next()
+    flapping = ["server is offline", *["server is online", "server is offline"] * LOGGED_FLAPS]
+    assert logged() == flapping
+    await elapse(HEALTHY_AGE)
+    await cut_and_await_the_next()
+    assert logged()[len(flapping) :] == [
+        f"server is online, after {LOGGED_FLAPS + 4} links that broke at once",
+        "server is offline",
+        "server is online",
+    ]
 
 
 async def test_a_quiet_link_stays_up(world, linked, autojump_clock):

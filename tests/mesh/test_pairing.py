@@ -2,6 +2,7 @@ import pytest
 
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
+from mesh.peers import peers
 from mesh.peers.ticket import Ticket
 from meshpost.errors import MeshpostError, Refused
 from meshpost.units import HOUR
@@ -127,3 +128,20 @@ async def test_a_removed_peer_needs_a_new_ticket_and_its_repeats_are_still_known
     await world.pair(alpha, beta)
     assert await beta.state(sent) == "delivered"
     assert len(await alpha.recv()) == 1
+
+
+async def test_mail_bears_the_new_name_of_a_peer_that_paired_again(world, linked, autojump_clock):
+    alpha, beta = linked
+    await beta.crash()
+    beta.name = "renamed"
+    await beta.start()
+    card = beta.node.card
+
+    def pair_again(tx):  # In one commit, so that the key is never seen to be gone.
+        peers.remove(tx, peers.by_key(tx.db, card.key))
+        peers.add(tx, card, peers.ACCEPT)
+
+    await alpha.node.store.run(pair_again)
+    await elapse(5)
+    await beta.send("user@alpha")
+    assert [each["from"] for each in await alpha.recv()] == ["user@renamed"]

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from meshpost.units import DAY, MIB, MINUTE
-from tests.mesh.shapes import bodies, join, known, numbered, parcels_at, route, star
+from tests.mesh.shapes import bodies, join, known, numbered, parcels_at, route, star, steps
 from tests.simulation.world import elapse
 
 
@@ -18,13 +18,29 @@ async def test_mail_and_presence_pass_through_a_relay(world, autojump_clock):
     sent = await alpha.send("pm@beta", "hello")
     assert sent["state"] == "delivered"
     assert [each["body"] for each in await beta.recv("pm")] == ["hello"]
-    events = (await alpha.call("trace", id=sent["id"]))["events"]
-    assert [(each["event"], each["detail"].get("via")) for each in events] == [
+    assert await steps(alpha, sent) == [
         ("queued", None),
         ("relayed", "hub"),
         ("delivered", None),
         ("read", None),
     ]
+
+
+async def test_the_trace_names_the_relay_when_its_ack_and_the_verdict_come_together(
+    world, autojump_clock
+):
+    hub, alpha, _ = await star(world)
+    [wire] = world.wires_between(hub, alpha)
+    for _ in range(20):  # Which of the two is acted on first is up to trio.
+        wire.stall(hub)
+        sent = await alpha.send("pm@beta", wait=0)
+        wire.resume()
+        await elapse(0.1)
+        assert await steps(alpha, sent) == [
+            ("queued", None),
+            ("relayed", "hub"),
+            ("delivered", None),
+        ]
 
 
 async def test_two_nodes_that_are_never_up_together_exchange_mail(world, autojump_clock):

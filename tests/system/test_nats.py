@@ -3,14 +3,21 @@
 import asyncio
 import os
 import secrets
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
 
+from envelope.card import Card
+from envelope.keys import Keys
 from mesh.carriers.nats import pieces
 from mesh.carriers.nats.subjects import Subjects
 from mesh.carriers.nats.tunnel import MAX_TUNNELS
 from mesh.peers.ticket import Ticket
+from meshpost.home import Home
+from meshpost.protocol.features import FEATURES
+from node.daemon.identity import read_seed
 from tests.nats_cluster import Cluster, connected
 from tests.system.harness import SHOUT, eventually, has_ended, pair
 
@@ -68,6 +75,23 @@ def test_two_nodes_with_no_port_pair_and_ask(nodes, cluster):
         ]
     assert (peer(beta, alpha)["route"], peer(beta, alpha)["addresses"]) == ("nats", [])
     eventually(lambda: cluster.stored() == 0)
+
+
+def test_a_peer_s_upgrade_is_learnt_through_nats(nodes):
+    alpha, beta = nodes
+    alpha.down()
+    first_release = Card.issue(Keys(read_seed(Home(beta.home))), beta.name, [], 1)
+    with closing(sqlite3.connect(Home(alpha.home).database)) as db:
+        with db:
+            db.execute("UPDATE peers SET card = ? WHERE name = 'beta'", (first_release.signed,))
+
+        def features():
+            [(card,)] = db.execute("SELECT card FROM peers WHERE name = 'beta'")
+            return Card.verify(card).features
+
+        assert FEATURES not in features()
+        alpha.up()
+        eventually(lambda: FEATURES in features())
 
 
 def test_receipts_follow_held_mail_until_it_is_read(nodes, new_agent):
