@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from envelope.limits import BODY_CEILING
 from meshpost.errors import BadInput
 from meshpost.units import MIB
-from node.cli.values import NOT_UTF8, TOO_LARGE
+from node.cli.values import NOT_UTF8, too_large
 
 BATCH_LINES = 1_000
 BATCH_BYTES = MIB
@@ -62,7 +62,7 @@ def _decode(line: bytearray, number: int) -> str:
     if number == 1:
         line = line.removeprefix(codecs.BOM_UTF8)
     if len(line) > BODY_CEILING:
-        raise _bad_line(number, f"It {TOO_LARGE}")
+        raise _bad_line(number, f"It {too_large(BODY_CEILING)}")
     try:
         return line.decode()
     except UnicodeDecodeError:

@@ -1,4 +1,7 @@
-"""Values as they are typed. Each is checked before the node is asked anything."""
+"""Values as they are typed. Each is checked before the node is asked anything.
+
+A check imports its rules only when it runs, so a command does not pay for what was not typed.
+"""
 
 import json
 import os
@@ -8,17 +11,19 @@ from typing import Any, BinaryIO
 
 import click
 
-from envelope.address import Address
-from envelope.limits import BODY_CEILING
-from envelope.priority import Priority
 from meshpost.errors import BadInput
 from meshpost.units import parse_duration, show_size
 
-TOO_LARGE = f"is over {show_size(BODY_CEILING)}, more than any node takes. Send a path to it."
 NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."
 
 
+def too_large(limit: int) -> str:
+    return f"is over {show_size(limit)}, more than any node takes. Send a path to it."
+
+
 def address(typed: str) -> str:
+    from envelope.address import Address
+
     Address.parse(typed)
     return typed.strip().lower()
 
@@ -28,6 +33,8 @@ def duration(typed: str | float) -> float:
 
 
 def priority(typed: str) -> str:
+    from envelope.priority import Priority
+
     return Priority.parse(typed).name
 
 
@@ -43,9 +50,11 @@ def read_body(typed: str) -> str:
         if typed != "-":
             typed.encode()  # Python hands over the undecodable bytes of an argument as surrogates.
             return typed
+        from envelope.limits import BODY_CEILING
+
         data = stdin().read(BODY_CEILING + 1)
         if len(data) > BODY_CEILING:
-            raise BadInput(f"The body {TOO_LARGE}")
+            raise BadInput(f"The body {too_large(BODY_CEILING)}")
         return data.decode("utf-8-sig")
     except UnicodeError:
         raise BadInput(f"The body {NOT_UTF8}") from None

@@ -2,12 +2,16 @@
 
 import json
 import os
-import signal
 import sys
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from node.agents.hooks.dialects import DIALECTS, TOOL
 from node.agents.hooks.node_socket import NodeSocket, token
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same calls, without the time to build three enums.
 
 TIMEOUT = 2  # Seconds: for the event and the node's answer, and again for handing it over.
 MAX_EVENT = 64 * 1024 * 1024  # Bytes. It holds a tool's whole result.
