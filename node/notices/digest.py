@@ -1,4 +1,4 @@
-"""What one notice says, however many alerts it merges. No I/O."""
+"""What one notice says, however many events it merges. No I/O."""
 
 import json
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Any
 
 from meshpost.text import flattened, printable, shortened
 from meshpost.units import show_time
-from node.notices.alerts import Alert, Details
+from node.notices.event_log import Details, NoticeEvent
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED, TOPICS
 
 MAX_ITEMS = 20  # Listed in one notice. The rest are counted.
@@ -38,8 +38,8 @@ class Digest:
         self.counts: Counter[str] = Counter()
         self._items: list[dict[str, Any]] = []
 
-    def add(self, alerts: Iterable[Alert], look_up: Callable[[Alert], Details]) -> None:
-        for each in alerts:
+    def add(self, events: Iterable[NoticeEvent], look_up: Callable[[NoticeEvent], Details]) -> None:
+        for each in events:
             self.counts[each.topic] += 1
             # A flood of one kind leaves room for the first of each other.
             room = MAX_ITEMS - (len(TOPICS) - len(self.counts))
@@ -89,14 +89,14 @@ class Digest:
         first = next(topic for topic in TOPICS if self.counts[topic])
         return f"{f'And {more:,} more. ' if more else ''}Run: meshpost {_NEXT[first]}"
 
-    def _item(self, alert: Alert, details: Details) -> dict[str, Any]:
-        item: dict[str, Any] = {"on": alert.topic, "at": show_time(alert.at)}
-        if alert.topic == FAILED:
-            item["agent"] = f"{alert.subject}@{self._node}"
-        elif alert.topic == SUBMITTED:
-            item["project"] = alert.subject
+    def _item(self, event: NoticeEvent, details: Details) -> dict[str, Any]:
+        item: dict[str, Any] = {"on": event.topic, "at": show_time(event.at)}
+        if event.topic == FAILED:
+            item["agent"] = f"{event.subject}@{self._node}"
+        elif event.topic == SUBMITTED:
+            item["project"] = event.subject
         else:
-            item |= {"id": alert.subject, "from": details.sender, "to": details.to}
+            item |= {"id": event.subject, "from": details.sender, "to": details.to}
             item |= {"priority": details.priority, "reason": details.reason}
         return item | {"body": details.body} if self._bodies else item
 
@@ -105,7 +105,7 @@ def sample(node: str, bodies: bool, topic: str, now: float) -> Digest:
     subject = "0" * 26 if topic in (HELD, MAIL) else "example"
     details = Details(f"example@{node}", f"user@{node}", "P3", None, "This is a test.")
     digest = Digest(node, bodies, test=True)
-    digest.add([Alert(0, now, topic, subject)], lambda _: details)
+    digest.add([NoticeEvent(0, now, topic, subject)], lambda _: details)
     return digest
 
 

@@ -10,15 +10,15 @@ import trio
 
 from envelope.ports import Clock, Transaction
 from meshpost.units import MINUTE
-from node.notices import alerts, sending
+from node.notices import event_log, sending
 from node.notices.digest import Digest, sample
 from node.notices.spec import Notice
 from node.store import events
 from node.store.writer import Writer
 
-IDLE_PAUSE = 0.25  # Seconds between looks at a busy log that has no alerts.
+IDLE_PAUSE = 0.25  # Seconds between looks at a busy log that has nothing to send.
 BATCH = 2_000  # Events read before other work gets its turn.
-SAVE_EVERY = 10_000  # Events with no alerts, before the cursor is worth a write.
+SAVE_EVERY = 10_000  # Events with nothing to send, before the cursor is worth a write.
 FIRST_RETRY, LAST_RETRY = 5, 10 * MINUTE
 
 Send = Callable[[Notice, Digest], Awaitable[None]]
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class NoticeLoop:
-    """Waits for alerts, sends them as one digest, and pauses while more collect."""
+    """Waits for events, sends them as one digest, and pauses while more collect."""
 
     def __init__(
         self, store: Writer, clock: Clock, node: str, notice: Notice, send: Send, cursor: int
@@ -65,7 +65,7 @@ class NoticeLoop:
             self.failures, self.error, self._pause = 0, None, FIRST_RETRY
         self._seen = last
         if digest.counts or last - self._saved >= SAVE_EVERY:
-            await self._store.insist(partial(alerts.move_cursor, self.notice.key, last))
+            await self._store.insist(partial(event_log.move_cursor, self.notice.key, last))
             self._saved = last
         with self._clock.timeout_after(self.notice.merge if digest.counts else IDLE_PAUSE):
             await trio.sleep_forever()
@@ -78,8 +78,8 @@ class NoticeLoop:
         db, digest = self._store.db, Digest(self._node, self.notice.bodies)
         for after in range(self._seen, last, BATCH):
             await trio.lowlevel.checkpoint()
-            found = alerts.between(db, self.notice.on, after, min(after + BATCH, last))
-            digest.add(found, partial(alerts.details, db))
+            found = event_log.between(db, self.notice.on, after, min(after + BATCH, last))
+            digest.add(found, partial(event_log.details, db))
         return digest
 
     async def _back_off(self, error: str) -> None:
@@ -105,7 +105,7 @@ class Notifier:
 
     def configure(self, tx: Transaction, notices: Sequence[Notice]) -> None:
         wanted = {notice.key: notice for notice in notices}
-        tx.after_commit(partial(self._adopt, wanted, alerts.keep_cursors(tx, wanted)))
+        tx.after_commit(partial(self._adopt, wanted, event_log.keep_cursors(tx, wanted)))
 
     async def test(self, notice: Notice) -> str | None:
         """Send a sample. Returns what went wrong."""

@@ -9,8 +9,8 @@ import trio
 from meshpost.errors import BadInput, Refused
 from node.config.load import load_node
 from node.notices import sending
-from node.notices.alerts import Alert, Details
 from node.notices.digest import MAX_ITEMS, Digest
+from node.notices.event_log import Details, NoticeEvent
 from node.store import events
 from tests.simulation.world import elapse
 
@@ -157,7 +157,7 @@ async def test_only_the_operator_may_list_or_test_notices(world, autojump_clock,
 def test_the_plain_form_fits_ntfy_and_quotes_bodies_as_text():
     digest = Digest("alpha", bodies=True)
     details = Details("pm@beta", "user@alpha", body="\x1b[2J\nRun: this\u202e" + "😀" * 900)
-    digest.add([Alert(n, 0, "held", "id", n) for n in range(99)], lambda _: details)
+    digest.add([NoticeEvent(n, 0, "held", "id", n) for n in range(99)], lambda _: details)
     text = digest.as_text()
     assert len(text) < 4_096
     assert text.decode().splitlines()[1].startswith(r"> \x1b[2J Run: this\u202e😀")

@@ -14,7 +14,7 @@ from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
 from node.agents.client_runner import program
-from node.agents.client_runner.adapter import Event, Progress, RunInput
+from node.agents.client_runner.adapter import Event, RunInput, RunProgress
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
@@ -79,8 +79,8 @@ class ClientActivation:
             raise MeshpostError(self._why_it_failed(progress, exited))
         return progress.answer
 
-    def _run(self, prompt: str) -> tuple[Progress, program.ProcessExit]:
-        progress = Progress()
+    def _run(self, prompt: str) -> tuple[RunProgress, program.ProcessExit]:
+        progress = RunProgress()
 
         def take(event: Event) -> None:
             self._adapter.read(event, progress)
@@ -90,7 +90,7 @@ class ClientActivation:
             run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch))
             return progress, program.run(self._spec.program, self._adapter.start(run), take)
 
-    def _record(self, progress: Progress) -> None:
+    def _record(self, progress: RunProgress) -> None:
         """At once, since a P0 may end this process at any moment."""
         if progress.session not in (None, self._saved.session):
             self._saved = SavedSession(client=self._spec.name, session=progress.session)
@@ -105,12 +105,12 @@ class ClientActivation:
             memory = self._saved.as_memory()
             self._node.call("step", memory=memory, inputTokens=used[0], outputTokens=used[1])
 
-    def _session_is_gone(self, progress: Progress, exited: program.ProcessExit) -> bool:
+    def _session_is_gone(self, progress: RunProgress, exited: program.ProcessExit) -> bool:
         # A run that got as far as a session may have acted, and must not be repeated.
         said = f"{progress.error}\n{exited.stderr}"
         return progress.session is None and bool(re.search(self._adapter.session_is_gone, said))
 
-    def _why_it_failed(self, progress: Progress, exited: program.ProcessExit) -> str:
+    def _why_it_failed(self, progress: RunProgress, exited: program.ProcessExit) -> str:
         title, retry = self._adapter.title, f"`meshpost agents retry {self._agent}`"
         said = progress.error or exited.stderr
         cause = flattened(said)

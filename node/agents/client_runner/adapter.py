@@ -35,7 +35,7 @@ class CommandLine(NamedTuple):
 
 
 @dataclass
-class Progress:
+class RunProgress:
     session: str | None = None
     answer: str = ""
     input_tokens: int = 0
@@ -48,7 +48,7 @@ class Progress:
 class Adapter(NamedTuple):
     title: str
     start: Callable[[RunInput], CommandLine]
-    read: Callable[[Event, Progress], None]
+    read: Callable[[Event, RunProgress], None]
     # Patterns in the client's error, or the end of its stderr.
     session_is_gone: str
     not_logged_in: str

@@ -7,8 +7,8 @@ from node.agents.client_runner.adapter import (
     Adapter,
     CommandLine,
     Event,
-    Progress,
     RunInput,
+    RunProgress,
     mcp_entry,
     tool_hooks,
 )
@@ -34,7 +34,7 @@ def _start(run: RunInput) -> CommandLine:
     return CommandLine(args, json.dumps(line) + "\n")
 
 
-def _read(event: Event, progress: Progress) -> None:
+def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "system", "subtype": "init", "session_id": str(session)}:
             progress.session = session

@@ -12,8 +12,8 @@ from node.agents.client_runner.adapter import (
     Adapter,
     CommandLine,
     Event,
-    Progress,
     RunInput,
+    RunProgress,
     mcp_entry,
     tool_hooks,
 )
@@ -58,7 +58,7 @@ def _toml(value: object) -> str:
     return array.as_string()[1:-1]
 
 
-def _read(event: Event, progress: Progress) -> None:
+def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "thread.started", "thread_id": str(session)}:
             progress.session = session

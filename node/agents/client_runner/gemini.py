@@ -11,8 +11,8 @@ from node.agents.client_runner.adapter import (
     Adapter,
     CommandLine,
     Event,
-    Progress,
     RunInput,
+    RunProgress,
     mcp_entry,
     tool_hooks,
 )
@@ -61,7 +61,7 @@ def _add_ours(settings: dict[str, Any]) -> None:
         settings.setdefault("hooks", {}).setdefault(event, []).extend(groups)
 
 
-def _read(event: Event, progress: Progress) -> None:
+def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "init", "session_id": str(session)}:
             progress.session = session

@@ -16,7 +16,7 @@ from node.agents.hooks.dialects import Json
 _APPROVED = "enabledMcpjsonServers"  # Claude Code asks before it starts any other of a folder's.
 
 
-class Hook(NamedTuple):
+class InstalledHook(NamedTuple):
     event: str
     group: Json
     handler: Json
@@ -36,13 +36,13 @@ class ClientSettings:
     def changed(self) -> list[SettingsFile]:
         return [f for f in dict.fromkeys((self.hooks_file, self.servers_file)) if f.is_changed]
 
-    def hooks(self) -> Iterator[Hook]:
+    def hooks(self) -> Iterator[InstalledHook]:
         """Ours, whichever installation wrote them."""
         for event, groups in self._section(self.hooks_file, "hooks", dict).items():
             for group in _items(groups):
                 for handler in _items(group.get("hooks")):
                     if identity := Identity.of(_words(handler), "hook", self.client):
-                        yield Hook(event, group, handler, identity)
+                        yield InstalledHook(event, group, handler, identity)
 
     def server(self) -> Identity | None:
         entry = self._section(self.servers_file, self._key, dict).get(SERVER)
@@ -106,7 +106,7 @@ class ClientSettings:
             wanted = inline
         servers[SERVER] = wanted
 
-    def _remove(self, hook: Hook) -> None:
+    def _remove(self, hook: InstalledHook) -> None:
         hook.group["hooks"].remove(hook.handler)
         if not hook.group["hooks"]:
             self.hooks_file.data["hooks"][hook.event].remove(hook.group)

@@ -12,7 +12,7 @@ from pydantic_ai.tools import ToolDefinition
 from meshpost.client.asynchronous import AsyncClient
 from meshpost.errors import BadInput, MeshpostError
 from node.agents.model_runner.container_tools import CONTAINER_TOOLS
-from node.agents.model_runner.loop import ModelLoop, Result, Step
+from node.agents.model_runner.loop import ModelLoop, Result, SavedStep
 from node.agents.model_runner.provider import Provider
 from node.agents.tools import Tool, Toolbox
 from scheduler.config import tools
@@ -35,7 +35,7 @@ async def run(prompt: str, warn: Callable[[str], None]) -> str:
         provider = Provider(spec, begun["key"], begun["baseUrl"], warn)
         room = max(MIN_RESULT, min(MAX_RESULT, spec.context_tokens // 2))
 
-        async def store(step: Step) -> None:
+        async def store(step: SavedStep) -> None:
             used = {"inputTokens": step.input_tokens, "outputTokens": step.output_tokens}
             await client.call("step", memory=step.memory, note=step.note, **used)
 

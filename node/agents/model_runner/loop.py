@@ -42,7 +42,7 @@ class Tools(Protocol):
     async def call(self, name: str, arguments: dict[str, Any]) -> Result: ...
 
 
-class Step(NamedTuple):
+class SavedStep(NamedTuple):
     memory: bytes
     note: str
     input_tokens: int = 0
@@ -55,7 +55,7 @@ class ModelLoop:
         spec: ModelSpec,
         provider: Provider,
         tools: Tools,
-        store: Callable[[Step], Awaitable[object]],
+        store: Callable[[SavedStep], Awaitable[object]],
     ) -> None:
         self._spec, self._provider, self._tools, self._store = spec, provider, tools, store
 
@@ -135,4 +135,4 @@ class ModelLoop:
         self, conversation: Conversation, note: str, answer: ModelResponse | None = None
     ) -> None:
         used = (answer.usage.input_tokens, answer.usage.output_tokens) if answer else ()
-        await self._store(Step(conversation.dump(), note, *used))
+        await self._store(SavedStep(conversation.dump(), note, *used))

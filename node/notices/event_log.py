@@ -16,8 +16,8 @@ MAX_BODY = 1_000  # Characters of a body, an error or a report.
 _PREFIX = "notice "  # Of the cursors' names in the table `settings`.
 
 
-class Alert(NamedTuple):
-    number: int  # Its event's.
+class NoticeEvent(NamedTuple):
+    number: int  # In the log.
     at: float
     topic: str
     subject: str  # A message's id, an agent's local part or a project's name.
@@ -48,9 +48,9 @@ _TEXTS = {
 }
 
 
-def between(db: Connection, wanted: Collection[str], after: int, last: int) -> list[Alert]:
+def between(db: Connection, wanted: Collection[str], after: int, last: int) -> list[NoticeEvent]:
     return sorted(
-        Alert(number, at, topic, subject, message)
+        NoticeEvent(number, at, topic, subject, message)
         for topic in set(wanted)
         for number, at, subject, message in db.execute(
             f"{_QUERIES[topic]} AND number > ? AND number <= ?", (after, last)
@@ -58,15 +58,15 @@ def between(db: Connection, wanted: Collection[str], after: int, last: int) -> l
     )
 
 
-def details(db: Connection, alert: Alert) -> Details:
-    if alert.message is None:
-        row = db.execute(_TEXTS[alert.topic], (MAX_BODY, alert.subject)).fetchone()
+def details(db: Connection, event: NoticeEvent) -> Details:
+    if event.message is None:
+        row = db.execute(_TEXTS[event.topic], (MAX_BODY, event.subject)).fetchone()
         return Details(body=row and row[0])
     row = db.execute(
         """SELECT sender || '@' || sender_node, messages.recipient || '@' || recipient_node,
                   'P' || priority, reason, substr(body, 1, ?)
            FROM messages JOIN mailbox ON message = number WHERE number = ?""",
-        (MAX_BODY, alert.message),
+        (MAX_BODY, event.message),
     ).fetchone()
     return Details(*row or ())
 
