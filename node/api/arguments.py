@@ -54,11 +54,11 @@ class Argument:
         return self.default is _REQUIRED
 
     def __get__(self, args: "Arguments", owner: type) -> Any:
-        if args._given.raw.get(self.name) is not None:
-            value = vars(args)[self._attribute] = self._read(args._given, self.name)
+        if args.given.raw.get(self.name) is not None:
+            value = vars(args)[self._attribute] = self._read(args.given, self.name)
             return value
         if self.default is _REQUIRED:
-            args._given.need(self.name, str)  # Raises the error for a missing field.
+            args.given.need(self.name, str)  # Raises the error for a missing field.
         return self.default
 
 
@@ -83,7 +83,7 @@ class Arguments:
             setattr(cls, attribute, argument)
 
     def __init__(self, given: Fields) -> None:
-        self._given = given
+        self.given = given
 
     @classmethod
     def ignored(cls, given: Fields) -> list[str]:

@@ -9,6 +9,7 @@ from envelope.ports import Transaction
 from envelope.status import OFFLINE
 from meshpost.done_file import check_fields, write_done
 from meshpost.errors import BadInput, NotFound, Refused
+from meshpost.protocol.data import data_to_text
 from meshpost.protocol.ids import id_fragment
 from meshpost.units import DAY, exact_duration, show_time
 from node.api import paging
@@ -17,7 +18,7 @@ from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.progress import VERDICT_WAIT, Progress, entry_of
 from node.api.records import SentRecord
-from node.api.sending import OneMessage, draft_of, send_stored, submit
+from node.api.sending import Extras, OneMessage, draft_of, send_stored, submit
 from node.mail import messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
@@ -46,11 +47,13 @@ async def task(call: Call, args: Give, mail: MailContext, progress: Progress) ->
         raise BadInput("A task needs some time. Give a longer --for, or leave it out.")
     if heartbeat is not None and heartbeat < contract.SHORTEST_HEARTBEAT:
         raise BadInput(f"A heartbeat is at least {exact_duration(contract.SHORTEST_HEARTBEAT)}.")
+    data = data_to_text({"heartbeat": heartbeat} if heartbeat else None)
+    ttl = lifetime or DEFAULT_LIFETIME
+    unused = Extras(args.given)  # Named as ignored. A bad value is an error, as it is for `send`.
 
     def put(tx: Transaction) -> tuple[int, Message]:
-        data = {"heartbeat": heartbeat} if heartbeat else None
-        draft = draft_of(call, args, args.body, lifetime or DEFAULT_LIFETIME, data)
-        return submit(tx, mail, draft._replace(kind=TASK), args.key)
+        draft = draft_of(call, args, args.body, unused.ttl, unused.data)
+        return submit(tx, mail, draft._replace(kind=TASK, ttl=ttl, data=data), args.key)
 
     return await send_stored(call, progress, args.wait, put)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import trio.testing
 
-from meshpost.errors import BadInput, Malformed, NotFound, Refused
+from meshpost.errors import BadInput, IgnoredArgument, Malformed, NotFound, Refused
 from meshpost.protocol.features import FEATURES, FIRST_RELEASE
 from meshpost.protocol.framing import FrameReader, frame
 from node.api.arguments import MAX_IGNORED, MAX_NAME
@@ -270,6 +270,8 @@ async def test_arguments_are_taken_in_every_released_form(world, autojump_clock)
     for ttl, error in ((-1, BadInput), (True, Malformed), (float("inf"), Malformed)):
         with pytest.raises(error, match="ttl"):
             await node.send("user", ttl=ttl)
+        with pytest.warns(IgnoredArgument), pytest.raises(error, match="ttl"):
+            await node.call("task", to="me", body="x", ttl=ttl)
 
 
 async def test_a_permission_is_checked_before_the_arguments(world, autojump_clock):
