@@ -1,23 +1,28 @@
 """The formats of node.db: each package's tables, gathered into migrations."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import mesh.schema
 import scheduler.state.schema
+from node.mail import chains
 from node.mail import schema as mail_schema
+from node.mail.kinds import HANDLERS
 from node.mail.search import index
 from node.store import database, events
 
-# `user_version` counts those applied. One that was released is never edited: add another.
-MIGRATIONS = (
-    database.SETTINGS
-    + events.TABLES
-    + mail_schema.TABLES
-    + mesh.schema.TABLES
-    + scheduler.state.schema.TABLES
-    + index.TABLES,
+# What each part adds to each format, in the order in which it is run. SQL that was released is
+# never edited: add a format.
+_PARTS: list[Mapping[int, str]] = [
+    {1: database.SETTINGS + events.TABLES + mail_schema.TABLES},
+    *(handler.tables for handler in HANDLERS),
+    {1: chains.TABLES + mesh.schema.TABLES + scheduler.state.schema.TABLES + index.TABLES},
+]
+# `user_version` counts those applied.
+MIGRATIONS = tuple(
+    "".join(part.get(number, "") for part in _PARTS)
+    for number in range(1, max(number for part in _PARTS for number in part) + 1)
 )
 
 

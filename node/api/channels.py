@@ -95,7 +95,7 @@ async def leave(call: Call, args: ByChannel, mail: MailContext) -> Left:
                 delivery.settle(tx, mail, [member.request], State.CANCELLED)  # If it is held.
             return member is not None
         if known := subscriptions.get(tx.db, channel, _peer(call, node), agent):
-            sending.leave(tx, mail, known)
+            subscriptions.leave(tx, mail, known)
         return known is not None
 
     was_member = await call.run(work)

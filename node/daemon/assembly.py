@@ -23,11 +23,11 @@ from mesh.peers.peers import Peer
 from mesh.peers.presence import Presence
 from mesh.router import Router
 from mesh.this_node import ThisNode
-from meshpost.protocol.features import FEATURES, FIRST_RELEASE
 from node.config.settings import NodeConfig
 from node.daemon.clock import WallClock
 from node.mail import approval, ending
 from node.mail.context import MailContext
+from node.mail.kinds import HANDLERS
 from node.mail.policy import Policy
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
@@ -73,13 +73,14 @@ class Node:
         config: NodeConfig,
     ) -> None:
         self.machine, self.name, self.config, self.clock = machine, name, config, machine.clock
-        self.card = own_card.issue(
-            machine.db, keys, name, addresses, self.clock.now(), FIRST_RELEASE | {FEATURES}
-        )
         self.store = Writer(machine.db, self.clock)
         plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
         workplaces = Workplaces(home, plans)
-        self.mail = MailContext(name, config.limits, policy, plans, workplaces, machine.free_disk)
+        self.mail = MailContext(
+            name, config.limits, policy, plans, workplaces, machine.free_disk, HANDLERS
+        )
+        features = self.mail.handlers.features
+        self.card = own_card.issue(machine.db, keys, name, addresses, self.clock.now(), features)
         self.presence = Presence(self.store)
         self.mailer = MailService(self.mail, self.presence, self._sight)
         self.this_node = ThisNode(

@@ -1,16 +1,13 @@
 """The operator's decisions on held mail."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from sqlite3 import Connection
 
 from envelope.ports import Transaction
-from mesh.peers.peers import SELF
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import LENGTH, id_fragment
 from meshpost.protocol.lifecycle import State
-from node.mail import chains, delivery, mailbox, messages, sending
-from node.mail.channels import members, posts, subscriptions
+from node.mail import chains, delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.mailbox import Item
 from scheduler.waking import arrivals
@@ -48,8 +45,8 @@ def approve(tx: Transaction, mail: MailContext, items: Sequence[Item]) -> None:
         some = numbers[start : start + _AT_ONCE]
         delivery.settle(tx, mail, some, State.DELIVERED)
         chains.restart(tx, messages.load(tx.db, some).items())
-        # Loaded anew, so that a post's copies are in the new chain.
-        delivery.wake(tx, mail, dict(sorted(messages.load(tx.db, some).items())))
+        # Loaded anew, so that what a handler makes of them is in the new chain.
+        delivery.deliver(tx, mail, dict(sorted(messages.load(tx.db, some).items())))
 
 
 def deny(tx: Transaction, mail: MailContext, items: Sequence[Item], reason: str | None) -> None:
@@ -60,7 +57,7 @@ def deny(tx: Transaction, mail: MailContext, items: Sequence[Item], reason: str 
 
 
 def bounce_strays(tx: Transaction, mail: MailContext) -> int:
-    """End the held mail of agents and channels that have just been removed, and memberships."""
+    """End the held mail of recipients that have just been removed."""
     faults: dict[str, str | None] = {}
     bounced = 0
     for item in list(mailbox.held(tx.db)):
@@ -69,21 +66,6 @@ def bounce_strays(tx: Transaction, mail: MailContext) -> int:
         if faults[to]:
             reason = f"{to} was removed while the message was held."
             bounced += len(delivery.settle(tx, mail, [item.message], State.FAILED, reason))
-    _end_memberships(tx, mail)
+    for handler in mail.handlers:
+        handler.recipients_removed(tx)
     return bounced
-
-
-def _end_memberships(tx: Transaction, mail: MailContext) -> None:
-    @cache
-    def is_gone(local: str) -> bool:
-        return arrivals.why_undeliverable(tx.db, mail.plans, local, mail.name) is not None
-
-    for member in members.everyone(tx.db):
-        if is_gone(member.channel):
-            posts.drop(tx, mail, member, "the channel was removed")
-        elif member.peer == SELF and is_gone(member.agent):
-            members.remove(tx, member, "the agent was removed")
-            delivery.settle(tx, mail, [member.request], State.CANCELLED)  # If it is held.
-    for join in subscriptions.everyone(tx.db):
-        if is_gone(join.agent):
-            sending.leave(tx, mail, join)

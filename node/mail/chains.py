@@ -1,6 +1,7 @@
 """The limit on agents that keep waking each other with no person behind it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable
 from sqlite3 import Connection
 
@@ -13,25 +14,45 @@ from envelope.ports import Transaction
 SHALLOW = 2
 
 
-def place(db: Connection, message: Message) -> int:
-    """How far along its chain a message is that has yet to be counted.
+TABLES = """\
+CREATE TABLE chains (
+    root TEXT PRIMARY KEY,
+    count INTEGER NOT NULL,
+    at REAL NOT NULL
+) WITHOUT ROWID;
+"""
+
+
+def counted_in(message: Message) -> str | None:
+    """Its chain. A copy that a node made for another author was counted there, and not again."""
+    return None if message.author else message.chain_root
+
+
+def length(db: Connection, root: str) -> int:
+    row = db.execute("SELECT count FROM chains WHERE root = ?", (root,)).fetchone()
+    return int(row[0]) if row else 0
+
+
+def place(message: Message, counted: int) -> int:
+    """How far along its chain a message is, after `counted` others.
 
     Depth alone would let a channel, where each post wakes many, run far past the limit.
-    A post is counted once, on its channel's node, and not again for each member's copy.
     """
-    if message.chain_depth <= SHALLOW or message.author:
-        return message.chain_depth
-    row = db.execute("SELECT count FROM chains WHERE root = ?", (message.chain_root,)).fetchone()
-    return max(int(row[0]) + 1 if row else 1, message.chain_depth)
+    return (
+        message.chain_depth
+        if message.chain_depth <= SHALLOW
+        else max(counted + 1, message.chain_depth)
+    )
 
 
-def count(tx: Transaction, message: Message) -> None:
-    if message.chain_root and not message.author:
-        tx.db.execute(
-            """INSERT INTO chains VALUES (?1, 1, ?2)
-               ON CONFLICT DO UPDATE SET count = count + 1, at = ?2""",
-            (message.chain_root, tx.now),
-        )
+def count(tx: Transaction, messages: Iterable[Message]) -> None:
+    for root, more in Counter(counted_in(each) for each in messages if each.chain_root).items():
+        if root:
+            tx.db.execute(
+                """INSERT INTO chains VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET count = count + ?2, at = ?3""",
+                (root, more, tx.now),
+            )
 
 
 def restart(tx: Transaction, messages: Iterable[tuple[int, Message]]) -> None:

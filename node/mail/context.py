@@ -1,24 +1,33 @@
-"""What the node's mail is handled by. `reload` replaces the limits and the policy."""
+"""The parts that the node's mail works with. `reload` replaces the limits and the policy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 
 from envelope.limits import Limits
+from node.mail.handler import Handler, Handlers
 from node.mail.policy import Policy
 from node.mail.roles.roles import Roles
+from scheduler.ports import Mailer
 from scheduler.runners.workplaces import Workplaces
 from scheduler.state.projects import Plans
 
 
-@dataclass
 class MailContext:
-    name: str
-    limits: Limits
-    policy: Policy
-    plans: Plans
-    workplaces: Workplaces
-    free_disk: Callable[[], int]
-    roles: Roles = field(default_factory=Roles)
+    mailer: Mailer  # For calls into the scheduler. `MailService` sets it to itself.
+
+    def __init__(
+        self,
+        name: str,
+        limits: Limits,
+        policy: Policy,
+        plans: Plans,
+        workplaces: Workplaces,
+        free_disk: Callable[[], int],
+        handlers: Sequence[type[Handler]],
+    ) -> None:
+        self.name, self.limits, self.policy = name, limits, policy
+        self.plans, self.workplaces, self.free_disk = plans, workplaces, free_disk
+        self.roles = Roles()
+        self.handlers = Handlers([handler(self) for handler in handlers])
 
     @property
     def disk_is_low(self) -> bool:

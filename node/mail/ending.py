@@ -9,28 +9,22 @@ from mesh.peers.peers import SELF, Peer
 from meshpost.errors import Refused
 from meshpost.protocol.lifecycle import UNACKED, State
 from node.mail import delivery, mailbox, messages
-from node.mail.channels import members, subscriptions
 from node.mail.context import MailContext
-from node.mail.tasks import tasks
 
 SWEEP = 500  # Messages that one commit expires, so that other work goes on between.
 
 
 def expire(mail: MailContext, tx: Transaction) -> float:
     """Returns when the next message will."""
-    due = min(
-        outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db), tasks.next_expiry(tx.db, tx.now)
-    )
+    due = min(outbox.next_expiry(tx.db), mailbox.next_expiry(tx.db))
     if due > tx.now:
-        return due
+        return min(due, *(handler.expire(tx) for handler in mail.handlers))
     held = [item.message for item in mailbox.overdue(tx.db, tx.now, SWEEP)]
     delivery.settle(tx, mail, held, State.EXPIRED, f"Nobody on {mail.name} approved it in time.")
     if held:  # Local mail is in both tables, and the mailbox has the better reason.
         return tx.now
     for entry in outbox.overdue(tx.db, tx.now, SWEEP):
         _give_up(tx, mail, entry, State.EXPIRED, "its time ran out")
-    for task in tasks.overdue(tx.db, tx.now, SWEEP):
-        delivery.end_task(tx, mail, task, "Its node could not be reached, or held the notice.")
     return tx.now
 
 
@@ -60,8 +54,8 @@ def cancel(
 
 def unpair(tx: Transaction, mail: MailContext, peer: Peer) -> int:
     """Returns how many messages bounced. What we hold from it stays for the operator to judge."""
-    members.forget_peer(tx, peer.number)
-    subscriptions.forget_peer(tx, peer.number)
+    for handler in mail.handlers:
+        handler.peer_removed(tx, peer.number)
     owed = outbox.owed_to(tx.db, peer.number)
     for entry in owed:
         _give_up(tx, mail, entry, State.FAILED, f"{peer.name} was unpaired")

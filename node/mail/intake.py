@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
-from envelope.message import JOIN, LEAVE, Message
+from envelope.message import MESSAGE, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER, WITHDRAW, Receipt
 from mesh.delivery import receipts
 from mesh.peers.peers import SELF, Peer
 from mesh.ports import Letter
+from meshpost.protocol.features import why_too_old
 from meshpost.protocol.lifecycle import State
+from meshpost.text import quoted
 from node.mail import delivery, mailbox, messages
-from node.mail.channels import requests
 from node.mail.context import MailContext
-from node.mail.judging import Judge, Verdict
+from node.mail.judging import NO_FACTS, Judge
+from node.mail.verdicts import Facts, Verdict
 
 
 def take(
@@ -26,12 +28,20 @@ def take(
         item.id: Receipt(item.id, item.state, item.reason) for item in mailbox.items(tx.db, stored)
     }
     withdrawn = mailbox.withdrawn(tx.db, peer.number, ids)
-    judge, disk_is_low = Judge(tx, mail, peer), mail.disk_is_low
+    judge, disk_is_low = Judge(tx.db, tx.now, mail, peer), mail.disk_is_low
     answers: list[Receipt] = []
     put_off: dict[str, str | None] = {}  # What waits behind one of these gives the same reason.
     kept: list[Message] = []
     verdicts: list[Verdict] = []
-    for message, after, *_ in letters:
+
+    def store() -> None:
+        delivery.store(tx, mail, peer.number, messages.add(tx, peer.number, kept), verdicts)
+        kept.clear()
+        verdicts.clear()
+        judge.stored()
+
+    for letter in letters:
+        message, after = letter.message, letter.after
         if message.id in known:
             answers.append(known[message.id])
         elif disk_is_low:
@@ -40,16 +50,18 @@ def take(
             put_off[message.id] = put_off.get(after) or "an earlier message has yet to arrive"
             answers.append(Receipt(message.id, LATER, put_off[message.id]))
         else:
-            verdict = judge.verdict(message, message.id in withdrawn)
+            verdict = _verdict(judge, mail, letter, message.id in withdrawn)
             answers.append(Receipt(message.id, verdict.says, verdict.reason))
             if verdict.says == LATER:
                 put_off[message.id] = verdict.reason
-            else:
-                known[message.id] = answers[-1]
-                kept.append(_as_kept(message, verdict))
-                verdicts.append(verdict)
+                continue
+            known[message.id] = answers[-1]
+            kept.append(_as_kept(mail, message, verdict))
+            verdicts.append(verdict)
+            if message.kind != MESSAGE:  # The next verdict may depend on what its handler does.
+                store()
     if kept:
-        delivery.store(tx, mail, peer.number, messages.add(tx, peer.number, kept), verdicts)
+        store()
     return answers
 
 
@@ -64,11 +76,24 @@ def hear(tx: Transaction, mail: MailContext, peer: Peer, heard: Sequence[Receipt
             receipts.add(tx, peer.number, [answer])
 
 
-def _as_kept(message: Message, verdict: Verdict) -> Message:
+def _verdict(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -> Verdict:
+    facts = NO_FACTS
+    if withdrawn or letter.needs:
+        too_old = why_too_old(mail.name, letter.needs, mail.handlers.features)
+        facts = Facts(void=withdrawn, fault=too_old)
+    verdict = judge.verdict(letter.message, facts)
+    if letter.ignored and verdict.is_kept:
+        names = ", ".join(map(quoted, letter.ignored))
+        note = f"{mail.name} ignored what it does not know of this message: {names}"
+        return verdict._replace(reason=f"{verdict.reason}; {note}" if verdict.reason else note)
+    return verdict
+
+
+def _as_kept(mail: MailContext, message: Message, verdict: Verdict) -> Message:
     if not verdict.is_kept:
         return message._replace(body="", data=None)  # Enough to recognise a repeat.
-    if message.kind in (JOIN, LEAVE):
-        message = requests.worded(message)
+    for handler in mail.handlers.of(message):
+        message = handler.reword(message)
     capped = verdict.priority != message.priority
     return message._replace(priority=verdict.priority) if capped else message
 

@@ -86,6 +86,15 @@ def usage(db: Connection, key: Account) -> tuple[int, int]:
     return row or (0, 0)
 
 
+def unread_counts(db: Connection, recipients: Sequence[str]) -> dict[str, int]:
+    rows = db.execute(
+        """SELECT owner, count FROM usage
+           WHERE account = ? AND owner IN (SELECT value FROM json_each(?))""",
+        (UNREAD, json.dumps(recipients)),
+    )
+    return dict(rows)
+
+
 def total(db: Connection, name: str) -> int:
     return int(
         db.execute("SELECT total(count) FROM usage WHERE account = ?", (name,)).fetchone()[0]
@@ -103,6 +112,18 @@ def items(db: Connection, numbers: Sequence[int]) -> list[Item]:
 
 def held(db: Connection, after: int = 0) -> Iterator[Item]:
     return _select(db, "WHERE state = 'held' AND message > ? ORDER BY message", after)
+
+
+def delivered_replies(
+    db: Connection, to_id: str, kind: str, source: str
+) -> Iterator[tuple[int, str]]:
+    """The number and the state of each, newest first."""
+    return db.execute(
+        """SELECT number, state FROM messages JOIN mailbox ON message = number
+           WHERE reply_to = ? AND kind = ? AND sender || '@' || sender_node = ?
+           AND state IN ('delivered', 'read') ORDER BY number DESC""",
+        (to_id, kind, source),
+    )
 
 
 def overdue(db: Connection, now: float, limit: int) -> list[Item]:

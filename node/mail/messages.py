@@ -24,9 +24,9 @@ def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, 
 
 
 def rewrite(tx: Transaction, number: int, message: Message) -> None:
-    """For a task, which gains its contract before any agent has seen it."""
-    query = "UPDATE messages SET body = ?, data = ? WHERE number = ?"
-    tx.db.execute(query, (message.body, message.data, number))
+    """For a handler that changes a message before any agent has seen it."""
+    query = "UPDATE messages SET kind = ?, reply_to = ?, body = ?, data = ? WHERE number = ?"
+    tx.db.execute(query, (message.kind, message.reply_to, message.body, message.data, number))
 
 
 def load(db: Connection, numbers: Sequence[int]) -> dict[int, Message]:
@@ -85,6 +85,16 @@ def matching(db: Connection, fragment: str, limit: int) -> list[int]:
 def replies_to(db: Connection, message_id: str) -> list[int]:
     query = "SELECT number FROM messages WHERE reply_to = ? ORDER BY number"
     return [number for (number,) in db.execute(query, (message_id,))]
+
+
+def answered_by(db: Connection, numbers: Sequence[int]) -> dict[int, str]:
+    """For each reply among these, the id that it answers."""
+    rows = db.execute(
+        """SELECT number, reply_to FROM messages
+           WHERE number IN (SELECT value FROM json_each(?)) AND reply_to IS NOT NULL""",
+        (json.dumps(numbers),),
+    )
+    return dict(rows)
 
 
 def by_key(db: Connection, sender: str, key: str) -> int | None:

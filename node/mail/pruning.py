@@ -15,36 +15,26 @@ from envelope.ports import Transaction
 from envelope.retention import CARRIER_MARGIN, STRIDE, Horizon, Stride
 from meshpost.units import MIB
 from node.mail import mailbox, messages
+from node.mail.handler import Handlers
+from node.store import events as event_log
 
 STEP_BYTES = MIB
 _GIVEN = "(SELECT value FROM json_each(?1))"
 
-# Mail that a peer has yet to read may still fail, and must then bounce; unless the peer is gone.
 _STRIDE = """
-SELECT number, max(coalesce(mailbox.changed_at, 0), coalesce(outbox.changed_at, 0)),
-       messages.expires_at, coalesce(mailbox.size, outbox.size, 0),
-       coalesce(mailbox.state, '') NOT IN ('held', 'delivered')
-       AND coalesce(outbox.state, '') NOT IN ('queued', 'relayed', 'held')
-       AND (outbox.state IS NOT 'delivered'
-            OR EXISTS (SELECT 1 FROM peers WHERE peers.number = peer AND removed))
-FROM messages LEFT JOIN mailbox ON mailbox.message = number
-              LEFT JOIN outbox ON outbox.message = number
-WHERE number > ? ORDER BY number LIMIT ?"""
-
-_IN_USE = f"""
-SELECT number FROM messages WHERE number IN {_GIVEN} AND (
-    EXISTS (SELECT 1 FROM tasks WHERE message = number AND coalesce(ended_at >= ?2, 1))
-    OR EXISTS (SELECT 1 FROM tasks WHERE tasks.id = reply_to AND +state = 'open')
-    OR EXISTS (SELECT 1 FROM channel_members WHERE request = number)
-    OR EXISTS (SELECT 1 FROM channel_joins WHERE request = number))"""
+SELECT number, coalesce(changed_at, 0), messages.expires_at, size,
+       coalesce(state, '') NOT IN ('held', 'delivered')
+FROM messages LEFT JOIN mailbox ON message = number WHERE number > ? ORDER BY number LIMIT ?"""
 
 
-def mail(tx: Transaction, horizon: Horizon, after: int | None) -> Stride:
+def mail(handlers: Handlers, tx: Transaction, horizon: Horizon, after: int | None) -> Stride:
     db = tx.db
-    rows = db.execute(_STRIDE, (after or 0, STRIDE)).fetchall()
+    rows = _both_sides(db, after or 0)
     onward = horizon.onward(rows, tx.now)
     old = [row for row in rows if row[4] and row[1] < horizon.cutoff]
-    needed = _in_use(db, [row[0] for row in old], horizon)
+    numbers = [row[0] for row in old]
+    needed = scheduler.state.pruning.in_use(db, numbers)
+    needed = needed.union(*(handler.in_use(db, numbers, horizon) for handler in handlers))
     (last,) = db.execute("SELECT max(number) FROM messages").fetchone()
     highest = (last, scheduler.state.pruning.message_of_last_signal(db))
     gone, emptied, budget = [], [], STEP_BYTES
@@ -62,21 +52,18 @@ def mail(tx: Transaction, horizon: Horizon, after: int | None) -> Stride:
             break
     messages.drop_contents(tx, emptied)
     if gone:
-        _remove(tx, gone)
+        _remove(tx, handlers, gone)
     return Stride(onward, len(gone) + len(emptied))
 
 
 def events(tx: Transaction, horizon: Horizon, after: int | None) -> Stride:
     """A message's own stay as long as it does, so that its trace is whole."""
-    rows = tx.db.execute(
-        """SELECT number, at,
-                  at < ? AND NOT EXISTS (SELECT 1 FROM messages WHERE messages.number = message)
-           FROM events WHERE number > ? AND number < (SELECT max(number) FROM events)
-           ORDER BY number LIMIT ?""",
-        (horizon.cutoff, after or 0, STRIDE),
-    ).fetchall()
-    old = [number for number, _, is_old in rows if is_old]
-    tx.db.execute(f"DELETE FROM events WHERE number IN {_GIVEN}", (json.dumps(old),))
+    rows = event_log.stride(tx.db, after or 0, STRIDE)
+    kept = messages.headings(
+        tx.db, [about for _, at, about in rows if about and at < horizon.cutoff]
+    )
+    old = [number for number, at, about in rows if at < horizon.cutoff and about not in kept]
+    event_log.forget(tx.db, old)
     return Stride(horizon.onward(rows, tx.now), len(old))
 
 
@@ -100,9 +87,17 @@ def chains(tx: Transaction, horizon: Horizon, after: str | None) -> Stride:
     return Stride(rows[-1][0] if len(rows) == STRIDE else None, len(old))
 
 
-def _in_use(db: Connection, numbers: Sequence[int], horizon: Horizon) -> set[int]:
-    rows = db.execute(_IN_USE, (json.dumps(numbers), horizon.cutoff))
-    return {number for (number,) in rows} | scheduler.state.pruning.in_use(db, numbers)
+def _both_sides(db: Connection, after: int) -> list[tuple[int, float, float, int, bool]]:
+    """Each message's number, last change, expiry and size, and whether it is finished."""
+    received = db.execute(_STRIDE, (after, STRIDE)).fetchall()
+    sent = mesh.delivery.pruning.sent_states(db, [row[0] for row in received])
+    rows = []
+    for number, changed_at, expires_at, size, is_finished in received:
+        if ours := sent.get(number):
+            changed_at, size = max(changed_at, ours.changed_at), size or ours.size
+            is_finished = is_finished and ours.is_finished
+        rows.append((number, changed_at, expires_at, size or 0, is_finished))
+    return rows
 
 
 def _has_contents(db: Connection, number: int) -> bool:
@@ -110,16 +105,14 @@ def _has_contents(db: Connection, number: int) -> bool:
     return bool(db.execute(query, (number,)).fetchone()[0])
 
 
-def _remove(tx: Transaction, numbers: Sequence[int]) -> None:
+def _remove(tx: Transaction, handlers: Handlers, numbers: Sequence[int]) -> None:
     given = (json.dumps(numbers),)
     mailbox.tally(tx, mailbox.items(tx.db, numbers), -1)
     mesh.delivery.pruning.forget_sent(tx, numbers)
     scheduler.state.pruning.forget_signals_of(tx, numbers)
-    for table in ("mailbox", "send_keys", "overruled", "tasks", "channel_copies"):
+    for table in ("mailbox", "send_keys", "overruled"):
         tx.db.execute(f"DELETE FROM {table} WHERE message IN {_GIVEN}", given)
-    tx.db.execute(
-        f"""DELETE FROM events
-            WHERE message IN {_GIVEN} AND +number < (SELECT max(number) FROM events)""",
-        given,
-    )
+    for handler in handlers:
+        handler.prune(tx, numbers)
+    event_log.forget_about(tx.db, numbers)
     tx.db.execute(f"DELETE FROM messages WHERE number IN {_GIVEN}", given)

@@ -1,9 +1,10 @@
 """What a node writes to its own sender when mail ends badly. No I/O."""
 
 import json
+from typing import NamedTuple
 
 from envelope.address import POSTMASTER
-from envelope.message import BOUNCE, JOIN, Message
+from envelope.message import BOUNCE, Message
 from envelope.priority import Priority
 from envelope.receipt import Receipt
 from meshpost.protocol.ids import new_id
@@ -12,14 +13,20 @@ from meshpost.protocol.lifecycle import State
 QUOTED = 200  # Characters of the original body.
 
 
-def bounce(original: Message, end: Receipt, advice: str | None = None) -> Message:
+class Bounce(NamedTuple):
+    """The words of a bounce that depend on the kind of message."""
+
+    what: str = "message to"
+    advice: str = ""
+
+
+def bounce(original: Message, end: Receipt, words: Bounce) -> Message:
     how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
-    what = "request to join" if original.kind == JOIN else "message to"
-    text = f"Your {what} {original.destination} {how}: {end.reason or 'no reason was given'}"
-    if advice:
-        text += f"\n{advice}"
+    text = f"Your {words.what} {original.destination} {how}: {end.reason or 'no reason was given'}"
+    if words.advice:
+        text += f"\n{words.advice}"
     facts = {"id": original.id, "to": original.destination, "state": end.says, "reason": end.reason}
-    report = _about(original, text)._replace(kind=BOUNCE, sender=POSTMASTER, data=json.dumps(facts))
+    report = about(original, text)._replace(kind=BOUNCE, sender=POSTMASTER, data=json.dumps(facts))
     if original.chain_root is None:
         return report
     # It stays in the chain, or an agent that answers each bounce with a new try would never stop.
@@ -27,20 +34,7 @@ def bounce(original: Message, end: Receipt, advice: str | None = None) -> Messag
     return report._replace(chain_root=root, chain_depth=depth)
 
 
-def overdue(task: Message, reason: str) -> Message:
-    """In the worker's name, as all of a task's notices are. `by` says who wrote it."""
-    text = f"The time for the task {task.id} is up, with no word from {task.destination}. {reason}"
-    facts = {"task": task.id, "watch": "done", "reason": reason, "by": task.sender_node}
-    return _about(task, text)._replace(
-        kind="sentinel.exhausted",
-        sender=task.recipient,
-        sender_node=task.recipient_node,
-        priority=int(Priority.P2),
-        data=json.dumps(facts),
-    )
-
-
-def _about(original: Message, text: str) -> Message:
+def about(original: Message, text: str) -> Message:
     start = original.body[:QUOTED] + ("…" if len(original.body) > QUOTED else "")
     return original._replace(
         id=new_id(),

@@ -1,4 +1,4 @@
-"""The tables of the node's mail, as the first migration makes them."""
+"""The tables of the mail core, as the first migration makes them."""
 
 TABLES = """
 -- Mail in both directions; local mail is stored once. `origin` is a peer's number, or 0.
@@ -72,55 +72,4 @@ CREATE TABLE withdrawn (
 -- An agent's mail that the operator is withdrawing. If that succeeds, the agent gets a bounce.
 CREATE TABLE overruled (message INTEGER PRIMARY KEY);
 
--- The giver's side of each task.
-CREATE TABLE tasks (
-    message INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    giver TEXT NOT NULL,
-    worker TEXT NOT NULL,
-    deadline REAL NOT NULL,
-    state TEXT NOT NULL,
-    heard INTEGER NOT NULL,
-    ended_at REAL
-);
-CREATE INDEX tasks_open ON tasks (deadline) WHERE state = 'open';
-
--- Who has joined this node's channels. A row is named by the join that made it.
-CREATE TABLE channel_members (
-    request INTEGER PRIMARY KEY,
-    request_id TEXT NOT NULL,
-    channel TEXT NOT NULL,
-    peer INTEGER NOT NULL,
-    agent TEXT NOT NULL,
-    node TEXT NOT NULL,
-    admitted INTEGER NOT NULL,
-    since REAL NOT NULL,
-    UNIQUE (channel, peer, agent)
-);
-
--- Which post each copy is of, and for which row of channel_members.
-CREATE TABLE channel_copies (
-    message INTEGER PRIMARY KEY,
-    post INTEGER NOT NULL,
-    member INTEGER NOT NULL
-);
-CREATE INDEX channel_copies_by_member ON channel_copies (member);
-
--- The channels of other nodes that this node's agents have joined, or asked to.
-CREATE TABLE channel_joins (
-    request INTEGER PRIMARY KEY,
-    request_id TEXT NOT NULL,
-    channel TEXT NOT NULL,
-    peer INTEGER NOT NULL,
-    agent TEXT NOT NULL,
-    node TEXT NOT NULL,
-    since REAL NOT NULL,
-    UNIQUE (channel, peer, agent)
-);
-
-CREATE TABLE chains (
-    root TEXT PRIMARY KEY,
-    count INTEGER NOT NULL,
-    at REAL NOT NULL
-) WITHOUT ROWID;
 """

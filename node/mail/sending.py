@@ -1,7 +1,7 @@
 """Taking responsibility for a draft: addressing it, and storing it for its way."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from envelope.address import (
     RESERVED,
@@ -10,23 +10,21 @@ from envelope.address import (
     is_local_part,
     is_role,
     split_local_part,
-    whole_address,
 )
-from envelope.message import LEAVE, Draft, Message, utf8_size
+from envelope.message import Draft, Message, utf8_size
 from envelope.ports import Transaction
 from envelope.receipt import LATER, Receipt
 from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from meshpost.errors import BadInput, CannotStore, MeshpostError, Refused
+from meshpost.protocol import features
 from meshpost.protocol.ids import new_id
 from meshpost.protocol.lifecycle import State
 from meshpost.units import show_size
 from node.mail import chains, delivery, messages
-from node.mail.channels import subscriptions
 from node.mail.context import MailContext
 from node.mail.judging import Judge
-from node.mail.tasks import tasks
 from scheduler import control
 from scheduler.state import agents
 from scheduler.waking import arrivals
@@ -78,6 +76,8 @@ def _submit_to(
     peer, limits = _route(tx, mail, recipient, node), mail.limits
     written = [_write(tx, mail, draft, recipient, node, body) for body in bodies]
     if peer:
+        for message in written[:1]:  # They differ only in their bodies.
+            _check_features(mail, peer, message)
         count, size = outbox.backlog(tx.db, peer.number)
         count, size = count + len(written), size + sum(each.size for each in written)
         # A quota that is smaller than one message still takes them one at a time.
@@ -112,6 +112,8 @@ def notify(tx: Transaction, mail: MailContext, draft: Draft) -> str:
             [(agent, node)] = mail.roles.choose(tx.db, mail.name, draft, 1)
             message = message._replace(recipient=agent, recipient_node=node)
         peer = _route(tx, mail, message.recipient, node)
+        if peer:
+            _check_features(mail, peer, message)
     except MeshpostError as error:
         [number] = numbered = messages.add(tx, SELF, [message])
         outbox.add(tx, SELF, 0, numbered)
@@ -122,13 +124,6 @@ def notify(tx: Transaction, mail: MailContext, draft: Draft) -> str:
         if is_role(recipient):
             mail.roles.note(number, message)
     return message.id
-
-
-def leave(tx: Transaction, mail: MailContext, join: subscriptions.Join) -> None:
-    """No post is taken from now on, whenever the channel's node hears of it."""
-    subscriptions.forget(tx, join.request)
-    channel = whole_address(join.channel, join.node)
-    notify(tx, mail, Draft(join.agent, channel, "", kind=LEAVE, automatic=True))
 
 
 def destination(mail: MailContext, draft: Draft) -> tuple[str, str]:
@@ -149,6 +144,11 @@ def _route(tx: Transaction, mail: MailContext, recipient: str, node: str) -> Pee
     if not is_local_part(recipient):  # The peer would end the link each time that it was sent.
         raise BadInput(f"{recipient} cannot have a node. Name one of {node}'s agents instead.")
     return peers.named(tx.db, node)
+
+
+def _check_features(mail: MailContext, peer: Peer, message: Message) -> None:
+    if needs := mail.handlers.needs(message):
+        features.require(peer.name, needs, peer.card.features)
 
 
 def _write(
@@ -187,13 +187,12 @@ def _dispatch(
     if peer:
         numbered = messages.add(tx, SELF, written)
         outbox.add(tx, peer.number, peer.failed_dials, numbered)
-        tasks.add(tx, numbered)
-        for message in written:
-            chains.count(tx, message)
+        _note_sent(tx, mail, numbered)
+        chains.count(tx, written)
         if activation:
             arrivals.note_departure(tx, activation, numbered)
         return numbered
-    judge = Judge(tx, mail, None)
+    judge = Judge(tx.db, tx.now, mail, None)
     verdicts = [judge.verdict(message) for message in written]
     for verdict in verdicts:
         if verdict.says == LATER:  # The sender is right here, so it can be told at once.
@@ -201,6 +200,12 @@ def _dispatch(
     capped = [m._replace(priority=v.priority) for m, v in zip(written, verdicts, strict=True)]
     numbered = messages.add(tx, SELF, capped)
     outbox.add(tx, SELF, 0, numbered)
-    tasks.add(tx, numbered)
+    _note_sent(tx, mail, numbered)
     delivery.store(tx, mail, SELF, numbered, verdicts, activation)
     return numbered
+
+
+def _note_sent(tx: Transaction, mail: MailContext, numbered: Mapping[int, Message]) -> None:
+    for number, message in numbered.items():
+        for handler in mail.handlers.of(message):
+            handler.sent(tx, number, message)

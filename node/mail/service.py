@@ -1,4 +1,4 @@
-"""The node's mail as the other two packages use it: the mesh's mailroom, the scheduler's post."""
+"""The node's mail, as the ports that the mesh and the scheduler ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
@@ -20,10 +20,10 @@ from meshpost.protocol.lifecycle import MOVES, State
 from node.mail import delivery, intake, mailbox, messages, sending
 from node.mail.context import MailContext
 from node.mail.ending import unpair
-from node.mail.roles.loads import Gauge
+from node.mail.roles.loads import LoadReporter
 from node.mail.tasks import tasks
 from scheduler.ports import Sighting
-from scheduler.sentinels import ending, registry
+from scheduler.sentinels import registry
 from scheduler.waking import arrivals
 
 # A sentinel knows the echo of this many of the latest open tasks, and this much of each.
@@ -35,19 +35,19 @@ class MailService:
         self, mail: MailContext, presence: Presence, sight: Callable[[Peer, str], Sighting | None]
     ) -> None:
         self._mail, self._presence, self._sight = mail, presence, sight
-        self._gauge = Gauge()
-        mail.roles.seen = presence.status
+        self._loads = LoadReporter()
+        mail.mailer, mail.roles.seen = self, presence.status
 
     async def tell_loads(self, store: Store) -> None:
-        await self._gauge.run(store)
+        await self._loads.run(store)
 
     def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]:
         return messages.load(db, numbers)
 
-    # mesh.mailroom.Mailroom
+    # mesh.ports.LocalMail
 
     def needs(self, message: Message) -> Sequence[str]:
-        return ()
+        return self._mail.handlers.needs(message)
 
     def take(self, tx: Transaction, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
         return intake.take(tx, self._mail, peer, letters)
@@ -62,9 +62,9 @@ class MailService:
         self.notify(tx, Draft(POSTMASTER, USER, text, Priority.P2, automatic=True))
 
     def status_news(self, db: Connection, after: int | None) -> StatusNews | None:
-        return self._gauge.news(db, after)
+        return self._loads.news(db, after)
 
-    # scheduler.ports.Post
+    # scheduler.ports.Mailer
 
     @property
     def name(self) -> str:
@@ -109,7 +109,6 @@ class MailService:
 
     def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         delivery.settle(tx, self._mail, numbers, State.FAILED, reason)
-        ending.kill(tx, self, registry.for_tasks(tx.db, numbers), reason)
 
     def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         items = [item._replace(reason=reason) for item in mailbox.items(tx.db, numbers)]

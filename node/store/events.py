@@ -24,6 +24,9 @@ CREATE INDEX events_by_message ON events (message) WHERE message IS NOT NULL;
 """
 
 _INTO = "events (at, event, message, subject, detail)"
+_GIVEN = "(SELECT value FROM json_each(?))"
+# The last is never removed, or its number would be given out again.
+_NOT_LAST = "number < (SELECT max(number) FROM events)"
 _RUN = 8
 
 Row = tuple[float, str, int | None, str | None, str | None]
@@ -65,6 +68,22 @@ def after(db: Connection, number: int, limit: int) -> list[Event]:
 
 def last_number(db: Connection) -> int:
     return int(db.execute("SELECT coalesce(max(number), 0) FROM events").fetchone()[0])
+
+
+def stride(db: Connection, number: int, limit: int) -> list[tuple[int, float, int | None]]:
+    """For pruning: the number, time and message of those after `number`."""
+    query = f"""SELECT number, at, message FROM events
+                WHERE number > ? AND {_NOT_LAST} ORDER BY number LIMIT ?"""
+    return db.execute(query, (number, limit)).fetchall()
+
+
+def forget(db: Connection, numbers: Sequence[int]) -> None:
+    db.execute(f"DELETE FROM events WHERE number IN {_GIVEN}", (json.dumps(numbers),))
+
+
+def forget_about(db: Connection, messages: Sequence[int]) -> None:
+    query = f"DELETE FROM events WHERE message IN {_GIVEN} AND +{_NOT_LAST}"
+    db.execute(query, (json.dumps(messages),))
 
 
 def _select(db: Connection, clause: str, *values: int) -> list[Event]:

@@ -43,8 +43,8 @@ class Pruner:
     async def wait_and_prune(self) -> None:
         await trio.sleep(min(EVERY, self._retention / 2) + self._rest)
         horizon = Horizon(await self._trusted_time(), self._retention, self._mail.limits.lifetime)
-        tables = (
-            pruning.mail,
+        tables: Sequence[Callable[[Transaction, Horizon, Any], Stride]] = (
+            partial(pruning.mail, self._mail.handlers),
             pruning.events,
             pruning.withdrawals,
             pruning.chains,

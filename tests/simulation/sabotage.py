@@ -76,7 +76,7 @@ def second_activation():
 
 
 def no_bounces():
-    return patch.object(delivery, "_report", lambda *args: None)
+    return patch.object(delivery, "report", lambda *args: None)
 
 
 def unmarked_repeats():

@@ -1,4 +1,4 @@
-"""A channel's own side of membership: who has joined it, besides the agents of its project."""
+"""Who has joined each of this node's channels, besides the agents of its project."""
 
 import json
 from collections.abc import Sequence
@@ -76,6 +76,11 @@ def forget(tx: Transaction, requests: Sequence[int]) -> None:
 def forget_peer(tx: Transaction, peer: int) -> None:
     for member in _select(tx.db, "WHERE peer = ?", peer):
         remove(tx, member, f"{member.node} was unpaired")
+
+
+def in_use(db: Connection, numbers: Sequence[int]) -> set[int]:
+    clause = "WHERE request IN (SELECT value FROM json_each(?))"
+    return {each.request for each in _select(db, clause, json.dumps(numbers))}
 
 
 def _select(db: Connection, clause: str, *values: object) -> list[Member]:

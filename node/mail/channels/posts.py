@@ -1,5 +1,6 @@
-"""Passing a channel's posts on to its members on other nodes, and dropping those that are gone."""
+"""Getting a channel's posts to its members, and dropping the members that are gone."""
 
+import json
 from collections.abc import Sequence
 
 from envelope.message import DROPPED, Message
@@ -11,16 +12,28 @@ from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from meshpost.protocol.ids import new_id
 from meshpost.protocol.lifecycle import State
-from node.mail import messages
+from node.mail import delivery, messages
 from node.mail.channels import members
 from node.mail.channels.members import Member
-from node.mail.channels.requests import NOT_A_MEMBER
 from node.mail.context import MailContext
+from scheduler.waking import arrivals
 
+# Part of the protocol: a channel's node drops a member at once when a copy is refused with this.
+NOT_A_MEMBER = "Its recipient is not a member of the channel."
 STRIKES = 5  # Copies in a row that were refused or expired, before their member is dropped.
 
 
-def pass_on(
+def deliver(
+    tx: Transaction, mail: MailContext, number: int, post: Message, activation: str | None
+) -> None:
+    joined = members.of(tx.db, post.recipient)
+    here = {post.recipient: [each.agent for each in joined if each.peer == SELF]}
+    unheard = arrivals.signal(tx, mail.name, {number: post}, activation, here)
+    copies = _pass_on(tx, mail, number, post, joined)
+    delivery.settle(tx, mail, unheard, State.READ, _why_unread(post, copies))
+
+
+def _pass_on(
     tx: Transaction, mail: MailContext, number: int, post: Message, joined: Sequence[Member]
 ) -> int:
     """Queue a copy for each member elsewhere but the author. Returns how many."""
@@ -49,7 +62,7 @@ def pass_on(
     return copies
 
 
-def why_unread(post: Message, copies: int) -> str:
+def _why_unread(post: Message, copies: int) -> str:
     """For a post that no agent on this node is to read."""
     if not copies:
         return f"Nobody heard it: {post.destination} has no other member."
@@ -65,15 +78,21 @@ def note_loss(tx: Transaction, mail: MailContext, number: int, copy: Message, en
     tx.log(f"message.copy_{end.says}", row[0], to=copy.destination, reason=end.reason)
     if (member := members.by_request(tx.db, row[1])) is None:
         return
-    latest = tx.db.execute(
-        """SELECT state FROM channel_copies JOIN outbox USING (message)
-           WHERE member = ? AND message <= ? ORDER BY message DESC LIMIT ?""",
+    copies = tx.db.execute(
+        """SELECT message FROM channel_copies WHERE member = ? AND message <= ?
+           ORDER BY message DESC LIMIT ?""",
         (member.request, number, STRIKES),
     )
+    latest = outbox.entries(tx.db, [each for (each,) in copies]).values()
     if end.reason == NOT_A_MEMBER:
         members.remove(tx, member, "its node no longer has it as a member")
-    elif sum(state in (State.REFUSED, State.EXPIRED) for (state,) in latest) == STRIKES:
+    elif sum(each.state in (State.REFUSED, State.EXPIRED) for each in latest) == STRIKES:
         drop(tx, mail, member, f"{STRIKES} posts in a row were refused or expired")
+
+
+def forget_copies(tx: Transaction, numbers: Sequence[int]) -> None:
+    query = "DELETE FROM channel_copies WHERE message IN (SELECT value FROM json_each(?))"
+    tx.db.execute(query, (json.dumps(numbers),))
 
 
 def drop(tx: Transaction, mail: MailContext, member: Member, reason: str) -> None:
@@ -126,15 +145,13 @@ def _queue(tx: Transaction, peer: Peer, message: Message) -> int:
 
 def _in_reply_to_the_original(tx: Transaction, number: int, post: Message) -> Message:
     """A member answers its own copy, whose id means nothing to the others."""
-    row = tx.db.execute(
-        """SELECT original.id FROM messages AS copy
-           JOIN channel_copies ON message = copy.number
-           JOIN messages AS original ON original.number = post
-           WHERE copy.id = ? AND copy.origin = ?""",
-        (post.reply_to, SELF),
-    ).fetchone()
-    if row is None:
+    if post.reply_to is None:
         return post
-    tx.db.execute("UPDATE messages SET reply_to = ? WHERE number = ?", (row[0], number))
-    tx.touch(messages.answer_topic(row[0]))
-    return post._replace(reply_to=row[0])
+    copy = messages.numbers_of(tx.db, [post.reply_to], SELF).get(post.reply_to)
+    row = tx.db.execute("SELECT post FROM channel_copies WHERE message = ?", (copy,)).fetchone()
+    if not (row and (original := messages.headings(tx.db, row).get(row[0]))):
+        return post
+    post = post._replace(reply_to=original["id"])
+    messages.rewrite(tx, number, post)
+    tx.touch(messages.answer_topic(original["id"]))
+    return post

@@ -9,24 +9,21 @@ from envelope.status import AgentStatus, StatusNews
 from node.mail import mailbox
 from node.store import events
 from scheduler.ports import TICK
-from scheduler.state import agents, projects
+from scheduler.state import agents
 
 # Seconds between looks, however much mail there is: no message causes a presence update itself.
 INTERVAL = 0.5
 
-_SELECT = """SELECT address, coalesce(count, 0), projects.state != ?, runner = ?
-             FROM agents JOIN projects ON name = project
-             LEFT JOIN usage ON account = ? AND owner = address WHERE role IS NOT NULL"""
 _Facts = tuple[int, bool, bool]  # The last three fields of a status.
 
 
 def described(db: Connection, status: AgentStatus) -> AgentStatus:
     """One of our own agents, with what a sender needs to choose among those of its role."""
-    load, paused, attached = _facts(db, "AND address = ?", status.agent)[status.agent]
+    load, paused, attached = _facts(db, status.agent)[status.agent]
     return status._replace(load=load, paused=paused, attached=attached)
 
 
-class Gauge:
+class LoadReporter:
     def __init__(self) -> None:
         # What every peer has been told, or will be. None when they may differ.
         self._told: dict[str, _Facts | None] = {}
@@ -67,7 +64,9 @@ class Gauge:
         return bool(changed)
 
 
-def _facts(db: Connection, clause: str = "", *values: object) -> dict[str, _Facts]:
-    terms = (projects.RUNNING, agents.ATTACHED, mailbox.UNREAD, *values)
-    rows = db.execute(f"{_SELECT} {clause}", terms)
-    return {agent: (load, bool(paused), bool(attached)) for agent, load, paused, attached in rows}
+def _facts(db: Connection, address: str | None = None) -> dict[str, _Facts]:
+    holders = agents.with_roles(db, address)
+    unread = mailbox.unread_counts(db, [each.address for each in holders])
+    return {
+        each.address: (unread.get(each.address, 0), each.paused, each.attached) for each in holders
+    }

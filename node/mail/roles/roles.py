@@ -10,7 +10,7 @@ from envelope.address import Address, split_local_part
 from envelope.message import Draft, Message
 from envelope.status import OFFLINE, AgentStatus
 from mesh.delivery import outbox
-from mesh.peers import peers
+from mesh.peers import peers, presence
 from mesh.peers.peers import Peer
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import MOVES
@@ -70,10 +70,9 @@ class Roles:
         if address.node not in (None, here):
             peers.named(db, str(address.node))
         found = [(here, loads.described(db, a.status)) for a in agents.in_role(db, address.role)]
-        rows = db.execute(
-            "SELECT peer, agent FROM peer_agents WHERE role = ? ORDER BY 1, 2", (address.role,)
-        )
-        for number, group in itertools.groupby(rows.fetchall(), lambda row: row[0]):
+        for number, group in itertools.groupby(
+            presence.in_role(db, address.role or ""), lambda row: row[0]
+        ):
             peer = peers.by_number(db, number)
             if peer and peer.standing != peers.REFUSE:  # We would refuse its answer.
                 for _, agent in group:
@@ -101,8 +100,7 @@ def _nobody(db: Connection, address: Address, elsewhere: list[tuple[str, AgentSt
     if elsewhere:
         advice = f"{elsewhere[0][1].agent}@{elsewhere[0][0]} has it: try {address.name}."
     else:
-        rows = db.execute("SELECT role FROM agents UNION SELECT role FROM peer_agents")
-        known = [role for (role,) in rows if role not in (None, address.role)]
+        known = sorted({*agents.roles(db), *presence.roles(db)} - {address.role or ""})
         near = did_you_mean(address.role or "", known)
         advice = near or "`meshpost agents` lists the roles; a refused peer's do not count."
     return f"No agent{project}{node} has the role {address.role!r}. {advice}"

@@ -1,15 +1,17 @@
 """The giver's side of a task: it is outstanding until one word of its end has come."""
 
-from collections.abc import Iterator, Mapping
-from itertools import takewhile
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.message import MESSAGE, TASK, TIMER, Message
+from envelope.message import TIMER, Message
 from envelope.ports import NEVER, Transaction
 from mesh.delivery.outbox import EXPIRY
-from meshpost.protocol.data import data_from_text
 from meshpost.protocol.lifecycle import State
+from node.mail import mailbox, messages
+from scheduler.sentinels import registry
 
 # The worker's node ends the task at its deadline. We wait this much longer for its word.
 GRACE = 2
@@ -17,10 +19,24 @@ GRACE = 2
 OPEN = "open"
 DONE, BLOCKED, EXHAUSTED = "done", "blocked", "exhausted"
 
-_LATE = "This came after the wait for the task had ended.\n\n"
-# A task for one of this node's own agents is ended by its sentinel, after a last look.
-_UNWATCHED = """state = 'open' AND NOT EXISTS (
-    SELECT 1 FROM sentinels WHERE task = tasks.message AND sentinels.state = 'armed')"""
+ENDINGS = ("sentinel.matched", "sentinel.exhausted", "sentinel.killed")
+
+TABLES = """\
+-- The giver's side of each task.
+CREATE TABLE tasks (
+    message INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    giver TEXT NOT NULL,
+    worker TEXT NOT NULL,
+    deadline REAL NOT NULL,
+    state TEXT NOT NULL,
+    heard INTEGER NOT NULL,
+    ended_at REAL
+);
+CREATE INDEX tasks_open ON tasks (deadline) WHERE state = 'open';
+
+"""
+_GIVEN = "(SELECT value FROM json_each(?))"
 
 
 class Task(NamedTuple):
@@ -34,13 +50,10 @@ class Task(NamedTuple):
     ended_at: float | None
 
 
-def add(tx: Transaction, sent: Mapping[int, Message]) -> None:
-    """Note the tasks among this mail."""
-    for number, task in sent.items():
-        if task.kind == TASK:
-            row = (number, task.id, task.sender, task.destination, task.expires_at, OPEN)
-            tx.db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, 0, NULL)", row)
-            tx.touch(EXPIRY)
+def add(tx: Transaction, number: int, task: Message) -> None:
+    row = (number, task.id, task.sender, task.destination, task.expires_at, OPEN)
+    tx.db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, 0, NULL)", row)
+    tx.touch(EXPIRY)
 
 
 def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:
@@ -52,7 +65,7 @@ def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:
 
 def about(db: Connection, notice: Message) -> Task | None:
     """The task that this is a heartbeat or the end of, if it is from its worker to its giver."""
-    if notice.reply_to is None or not (notice.kind == TIMER or is_ending(notice)):
+    if notice.reply_to is None or notice.kind not in (TIMER, *ENDINGS):
         return None
     clause = "WHERE id = ? AND giver = ? AND worker = ?"
     return next(_select(db, clause, notice.reply_to, notice.recipient, notice.source), None)
@@ -60,38 +73,12 @@ def about(db: Connection, notice: Message) -> Task | None:
 
 def awaits(db: Connection, task: Task, notice: Message) -> bool:
     """Its worker's node owes us one end, and until then one unread heartbeat at a time."""
-    return not task.heard and (is_ending(notice) or not unread_beats(db, task))
+    return not task.heard and (notice.kind in ENDINGS or not unread_beats(db, task))
 
 
 def unread_beats(db: Connection, task: Task) -> list[int]:
-    rows = db.execute(
-        """SELECT number, state FROM messages JOIN mailbox ON message = number
-           WHERE reply_to = ? AND kind = ? AND sender || '@' || sender_node = ?
-           AND state IN ('delivered', 'read') ORDER BY number DESC""",
-        (task.id, TIMER, task.worker),
-    )
-    return [number for number, _ in takewhile(lambda row: row[1] == State.DELIVERED, rows)]
-
-
-def hear(tx: Transaction, task: Task, number: int, notice: Message) -> bool:
-    """Note a delivered notice. False if it is stale: the giver has already had an end."""
-    if task.heard or not is_ending(notice):
-        return task.state == OPEN
-    state = notice.kind.removeprefix("sentinel.")
-    if state == "matched":
-        data = data_from_text(notice.data)
-        state = BLOCKED if isinstance(data, dict) and data.get("status") == BLOCKED else DONE
-    is_late = task.state != OPEN and state in (DONE, BLOCKED)
-    if is_late:  # The report must not be lost, and must not pass for a second end.
-        query = "UPDATE messages SET kind = ?, body = ? || body WHERE number = ?"
-        tx.db.execute(query, (MESSAGE, _LATE, number))
-    is_news = task.state == OPEN or is_late
-    close(tx, task, state if is_news else task.state, heard=True)
-    return is_news
-
-
-def is_ending(notice: Message) -> bool:
-    return notice.kind in ("sentinel.matched", "sentinel.exhausted", "sentinel.killed")
+    beats = mailbox.delivered_replies(db, task.id, TIMER, task.worker)
+    return [number for number, _ in takewhile(lambda beat: beat[1] == State.DELIVERED, beats)]
 
 
 def get(db: Connection, number: int) -> Task | None:
@@ -105,16 +92,34 @@ def listed(db: Connection, after: int, giver: str | None, ended_too: bool) -> It
 
 
 def overdue(db: Connection, now: float, limit: int) -> list[Task]:
-    return list(_select(db, f"WHERE {_UNWATCHED} AND deadline <= ? LIMIT ?", now - GRACE, limit))
+    """Not those of this node's own agents: their sentinel ends them, after a last look."""
+
+    def is_unwatched(task: Task) -> bool:
+        return all(each.state != registry.ARMED for each in registry.for_tasks(db, [task.message]))
+
+    due = _select(db, "WHERE state = 'open' AND deadline <= ?", now - GRACE)
+    return list(islice(filter(is_unwatched, due), limit))
 
 
 def next_expiry(db: Connection, now: float) -> float:
-    """It is asked for each message that is sent, so it looks at no task that is not yet due."""
-    if overdue(db, now, 1):
-        return now
+    """Of those that are not overdue yet."""
     query = "SELECT min(deadline) FROM tasks WHERE state = 'open' AND deadline > ?"
     (first,) = db.execute(query, (now - GRACE,)).fetchone()
     return NEVER if first is None else float(first) + GRACE
+
+
+def in_use(db: Connection, numbers: Sequence[int], cutoff: float) -> set[int]:
+    """Tasks that are open or ended after the cutoff, and the replies to open ones."""
+    clause = f"WHERE message IN {_GIVEN} AND coalesce(ended_at >= ?, 1)"
+    recent = {task.message for task in _select(db, clause, json.dumps(numbers), cutoff)}
+    answered = messages.answered_by(db, numbers)
+    clause = f"WHERE id IN {_GIVEN} AND +state = 'open'"
+    still_open = {task.id for task in _select(db, clause, json.dumps(list(answered.values())))}
+    return recent | {number for number, task_id in answered.items() if task_id in still_open}
+
+
+def forget(tx: Transaction, numbers: Sequence[int]) -> None:
+    tx.db.execute(f"DELETE FROM tasks WHERE message IN {_GIVEN}", (json.dumps(numbers),))
 
 
 def _select(db: Connection, clause: str, *values: object) -> Iterator[Task]:

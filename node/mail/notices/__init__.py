@@ -1,0 +1,1 @@
+"""Mail that a sentinel sends when it ends. The sentinels themselves are the scheduler's."""

@@ -1,0 +1,1 @@
+"""Mail that a timer sends. The timers themselves are the scheduler's."""

@@ -1,0 +1,96 @@
+"""The verdict on an arriving message, from the policy's decision and the facts. No I/O."""
+
+from typing import NamedTuple
+
+from envelope.limits import Limits
+from envelope.message import Message
+from envelope.receipt import LATER
+from meshpost.protocol.lifecycle import State
+from meshpost.units import show_size
+from node.mail import policy
+from node.mail.policy import Decision
+
+DELIVERED, HELD, REFUSED = State.DELIVERED.value, State.HELD.value, State.REFUSED.value
+
+
+class Facts(NamedTuple):
+    """What the node's records say about a message. The core and the handlers each add theirs."""
+
+    void: bool = False  # It was withdrawn, or has lost its point.
+    unconditional: bool = False  # Nothing stops it: no policy, no limit and no quota.
+    own_report: bool = False  # This node wrote it to keep G1, which outranks the policy.
+    awaited: bool = False  # This node asked for it, so a standing of `hold` lets it through.
+    approved: bool = False  # The operator has let the same thing through before.
+    any_size: bool = False
+    fault: str | None = None  # Why it must be refused.
+    no_room: str | None = None  # Why it cannot be delivered yet.
+    chain_place: int = 0
+
+
+class Verdict(NamedTuple):
+    says: str  # A state, or LATER.
+    reason: str | None
+    priority: int  # As the policy capped it.
+    answers: int | None = None  # Our own message, whose one awaited reply this is.
+
+    @property
+    def is_kept(self) -> bool:
+        return self.says in (DELIVERED, HELD)
+
+
+def decide(
+    message: Message, decision: Decision, facts: Facts, limits: Limits, now: float
+) -> Verdict:
+    """All but the quotas, since this says which of them counts."""
+    if facts.unconditional:
+        return Verdict(DELIVERED, None, message.priority)
+    verdict = _on_merits(message, decision, facts, limits, now)
+    if verdict.says == DELIVERED and facts.chain_place > limits.chain:
+        why = f"the chain limit: agents sent {limits.chain} messages with no person behind them"
+        return Verdict(HELD, why, verdict.priority)
+    return verdict
+
+
+def within_quota(
+    message: Message, verdict: Verdict, count: int, size: int, limits: Limits
+) -> Verdict:
+    """`count` and `size` are what the quota for such a verdict has taken so far."""
+    most_bytes = None
+    if verdict.says == DELIVERED:
+        most, most_bytes = limits.unread_per_agent, limits.unread_bytes_per_agent
+        why = "{to} has too much unread mail"
+    elif verdict.says == HELD:
+        most, most_bytes = limits.held_per_peer, limits.held_bytes_per_peer
+        why = "{node} holds too much mail from {origin}"
+    else:
+        most, why = limits.refused_per_peer, "{node} has refused too much mail from {origin}"
+    # A quota that is smaller than one message still takes them one at a time.
+    if count >= most or (count and most_bytes and size + message.size > most_bytes):
+        why = why.format(
+            to=message.destination, node=message.recipient_node, origin=message.sender_node
+        )
+        return Verdict(LATER, why, message.priority)
+    return verdict
+
+
+def _on_merits(
+    message: Message, decision: Decision, facts: Facts, limits: Limits, now: float
+) -> Verdict:
+    priority = message.priority
+    if facts.own_report:
+        return Verdict(DELIVERED, None, priority)
+    if facts.void:
+        return Verdict(State.CANCELLED.value, None, priority)
+    if message.expires_at <= now:
+        return Verdict(State.EXPIRED.value, "Its time ran out on the way.", priority)
+    # The policy comes before any fault, so that a refused peer learns no names from suggestions.
+    if decision.action == policy.REFUSE:
+        return Verdict(REFUSED, decision.reason, decision.priority)
+    if not facts.any_size and message.body_size > limits.body:
+        why = f"{message.recipient_node} takes bodies of up to {show_size(limits.body)}. Send less."
+        return Verdict(REFUSED, why, priority)
+    if facts.fault:
+        return Verdict(REFUSED, facts.fault, priority)
+    if decision.action == policy.HOLD and not facts.approved:
+        return Verdict(HELD, decision.reason, decision.priority)
+    return Verdict(DELIVERED, None, decision.priority)
