@@ -7,9 +7,9 @@ from mesh.peers import peers
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.lifecycle import BOUNCING, State
 from meshpost.text import counted
-from node.console import letters
+from node.console import shown_mail
 from node.console.visit import Visit, whole_number
-from node.mail import mailbox
+from node.mail import listings, mailbox
 
 AT_ONCE = 250  # Decisions in one commit, so that delivery goes on between them.
 
@@ -32,7 +32,7 @@ async def deny(visit: Visit) -> Done:
 
 async def accept_node(visit: Visit) -> Done:
     """Approves the open message, and then sets the standing of the node that it came from."""
-    peer = peers.by_number(visit.db, letters.one(visit.db, visit.number("message")).origin)
+    peer = peers.by_number(visit.db, shown_mail.one(visit.db, visit.number("message")).origin)
     if peer is None:
         raise BadInput("That message is not from a peer. Change `policy` in node.yaml instead.")
     await _decide(visit, "approve")
@@ -91,7 +91,7 @@ def _batches(visit: Visit) -> Iterator[list[int]]:
         if not (ticked := visit.values.getlist("message")):
             raise BadInput("No message was chosen. Open or tick one.")
         yield list(map(whole_number, ticked))
-    while some := [each for each in letters.held(visit.db, after, AT_ONCE) if each <= through]:
+    while some := [each for each in listings.held(visit.db, after, AT_ONCE) if each <= through]:
         yield some
         after = some[-1]
 

@@ -1,6 +1,6 @@
 """A part of a stored text. A body may have megabytes, and a list needs only its first line."""
 
-from sqlite3 import Connection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from meshpost.units import KIB
@@ -20,12 +20,12 @@ class Excerpt(NamedTuple):
         return self.size - self.end
 
 
-def read(db: Connection, table: str, column: str, row: int, most: int, start: int = 0) -> Excerpt:
-    """SQL's substr would load all of it, and would stop at a NUL, which could hide the rest."""
-    with db.blobopen(table, column, row, readonly=True) as stored:
-        size = len(stored)
-        stored.seek(start := min(start, size))
-        return cut(stored.read(most + _LONGEST_CHARACTER), most, start, size)
+def read(
+    read_part: Callable[[int, int], tuple[bytes, int, int]], most: int, start: int = 0
+) -> Excerpt:
+    """`read_part` takes a start and a length, and gives the bytes, their start and the size."""
+    data, start, size = read_part(start, most + _LONGEST_CHARACTER)
+    return cut(data, most, start, size)
 
 
 def cut(data: bytes, most: int, start: int, size: int) -> Excerpt:

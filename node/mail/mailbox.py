@@ -110,6 +110,17 @@ def items(db: Connection, numbers: Sequence[int]) -> list[Item]:
     return list(_select(db, clause, json.dumps(numbers)))
 
 
+def ids_in_state(
+    db: Connection, numbers: Sequence[int], state: str, recipient: str | None
+) -> dict[int, str]:
+    rows = db.execute(
+        """SELECT message, id FROM mailbox WHERE message IN (SELECT value FROM json_each(?))
+           AND +state = ? AND coalesce(recipient = ?, 1)""",
+        (json.dumps(numbers), str(state), recipient),
+    )
+    return dict(rows)
+
+
 def held(db: Connection, after: int = 0) -> Iterator[Item]:
     return _select(db, "WHERE state = 'held' AND message > ? ORDER BY message", after)
 
@@ -128,6 +139,16 @@ def delivered_replies(
 
 def overdue(db: Connection, now: float, limit: int) -> list[Item]:
     return list(_select(db, "WHERE state = 'held' AND expires_at <= ? LIMIT ?", now, limit))
+
+
+def held_expiries(db: Connection, soon: float) -> tuple[int, int, float | None]:
+    """How many are held, how many of them expire before `soon`, and when the first does."""
+    row: tuple[int, int, float | None] = db.execute(
+        """SELECT count(*), count(*) FILTER (WHERE expires_at < ?), min(expires_at)
+           FROM mailbox WHERE state = 'held'""",
+        (soon,),
+    ).fetchone()
+    return row
 
 
 def next_expiry(db: Connection) -> float:

@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from envelope.address import USER
 from envelope.ports import Transaction
+from meshpost.protocol.lifecycle import State
+from node.mail import listings, mailbox
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED
-from node.store import events
+from node.store import database, events
+from scheduler.state import agents, projects
 
 MAX_BODY = 1_000  # Characters of a body, an error or a report.
 _PREFIX = "notice "  # Of the cursors' names in the table `settings`.
@@ -32,64 +35,63 @@ class Details(NamedTuple):
     body: str | None = None  # The one field that somebody else wrote freely.
 
 
-# Mail and projects count only while they still wait for the operator. The mailbox also leaves
-# out our own mail that another node holds, which has the same event.
-_MAIL = "SELECT number, at, id, message FROM events CROSS JOIN mailbox USING (message) WHERE"
-_QUERIES = {
-    HELD: f"{_MAIL} event = 'message.held' AND state = 'held'",
-    MAIL: f"{_MAIL} event = 'message.created' AND state = 'delivered' AND recipient = '{USER}'",
-    FAILED: "SELECT number, at, subject, NULL FROM events WHERE event = 'agent.failed'",
-    SUBMITTED: """SELECT number, at, subject, NULL FROM events WHERE event = 'project.submitted'
-                  AND subject IN (SELECT name FROM projects WHERE state = 'submitted')""",
-}
-_TEXTS = {
-    FAILED: "SELECT substr(error, 1, ?) FROM agents WHERE address = ?",
-    SUBMITTED: "SELECT substr(report, 1, ?) FROM projects WHERE name = ?",
+_EVENTS = {
+    HELD: "message.held",
+    MAIL: "message.created",
+    FAILED: "agent.failed",
+    SUBMITTED: "project.submitted",
 }
 
 
 def between(db: Connection, wanted: Collection[str], after: int, last: int) -> list[NoticeEvent]:
-    return sorted(
-        NoticeEvent(number, at, topic, subject, message)
-        for topic in set(wanted)
-        for number, at, subject, message in db.execute(
-            f"{_QUERIES[topic]} AND number > ? AND number <= ?", (after, last)
-        )
-    )
+    return sorted(each for topic in set(wanted) for each in _of_topic(db, topic, after, last))
+
+
+def _of_topic(db: Connection, topic: str, after: int, last: int) -> list[NoticeEvent]:
+    """Mail and projects count only while they still wait for the operator."""
+    logged = events.named(db, _EVENTS[topic], after, last)
+    if topic in (FAILED, SUBMITTED):
+        waiting = projects.names_in_state(db, projects.SUBMITTED)
+        return [
+            NoticeEvent(number, at, topic, name)
+            for number, at, _, name in logged
+            if topic == FAILED or name in waiting
+        ]
+    # The mailbox also leaves out our own mail that another node holds, which has the same event.
+    state, recipient = (State.HELD, None) if topic == HELD else (State.DELIVERED, USER)
+    ids = mailbox.ids_in_state(db, [row[2] for row in logged], state, recipient)
+    return [NoticeEvent(number, at, topic, ids[n], n) for number, at, n, _ in logged if n in ids]
 
 
 def details(db: Connection, event: NoticeEvent) -> Details:
-    if event.message is None:
-        row = db.execute(_TEXTS[event.topic], (MAX_BODY, event.subject)).fetchone()
-        return Details(body=row and row[0])
-    row = db.execute(
-        """SELECT sender || '@' || sender_node, messages.recipient || '@' || recipient_node,
-                  'P' || priority, reason, substr(body, 1, ?)
-           FROM messages JOIN mailbox ON message = number WHERE number = ?""",
-        (MAX_BODY, event.message),
-    ).fetchone()
-    return Details(*row or ())
-
-
-def _cursors(db: Connection) -> dict[str, int]:
-    rows = db.execute("SELECT name, value FROM settings WHERE name GLOB ? || '*'", (_PREFIX,))
-    return {name.removeprefix(_PREFIX): int(value) for name, value in rows}
+    if event.message is not None:
+        for each in listings.summaries(db, [event.message]):
+            start = listings.read_part(db, each.number, "body", 0, 4 * MAX_BODY)[0]
+            body = start.decode(errors="ignore")[:MAX_BODY]
+            return Details(each.source, each.destination, f"P{each.priority}", each.reason, body)
+        return Details()
+    if event.topic == FAILED:
+        text = agent.error if (agent := agents.get(db, event.subject)) else None
+    else:
+        text = projects.report(db, event.subject)
+    return Details(body=text and text[:MAX_BODY])
 
 
 def keep_cursors(tx: Transaction, keys: Collection[str]) -> dict[str, int]:
     """A new notice starts now. One that replaces another takes over what that had yet to send,
     so that mending a mistyped URL loses nothing."""
-    known, last = _cursors(tx.db), events.last_number(tx.db)
+    known = {key: int(value) for key, value in database.settings_under(tx.db, _PREFIX).items()}
+    last = events.last_number(tx.db)
     gone = [key for key in known if key not in keys]
     start = min((known[key] for key in gone), default=last)
     kept = {key: min(known.get(key, start), last) for key in keys}
-    tx.db.executemany("DELETE FROM settings WHERE name = ?", [(_PREFIX + key,) for key in gone])
-    tx.db.executemany(
-        "INSERT OR REPLACE INTO settings VALUES (?, ?)",
-        [(_PREFIX + key, number) for key, number in kept.items()],
-    )
+    for key in gone:
+        database.remove_setting(tx.db, _PREFIX + key)
+    for key, number in kept.items():
+        database.set_setting(tx.db, _PREFIX + key, str(number))
     return kept
 
 
 def move_cursor(key: str, number: int, tx: Transaction) -> None:
-    tx.db.execute("UPDATE settings SET value = ? WHERE name = ?", (number, _PREFIX + key))
+    if database.setting(tx.db, _PREFIX + key) is not None:  # A reload may have removed it.
+        database.set_setting(tx.db, _PREFIX + key, str(number))

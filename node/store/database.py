@@ -80,6 +80,16 @@ def set_setting(db: sqlite3.Connection, name: str, value: str) -> None:
     db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
+def remove_setting(db: sqlite3.Connection, name: str) -> None:
+    db.execute("DELETE FROM settings WHERE name = ?", (name,))
+
+
+def settings_under(db: sqlite3.Connection, prefix: str) -> dict[str, str]:
+    """By the rest of their names."""
+    rows = db.execute("SELECT name, value FROM settings WHERE name GLOB ? || '*'", (prefix,))
+    return {name.removeprefix(prefix): str(value) for name, value in rows}
+
+
 def _read_only(path: Path | str) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{Path(path).absolute().as_uri()}?mode=ro", timeout=BUSY_TIMEOUT, uri=True

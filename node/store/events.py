@@ -66,6 +66,13 @@ def after(db: Connection, number: int, limit: int) -> list[Event]:
     return _select(db, "WHERE number > ? ORDER BY number LIMIT ?", number, limit)
 
 
+def named(db: Connection, event: str, after: int, last: int) -> list[tuple[int, float, Any, Any]]:
+    """The number, time, message and subject of each such event in a stretch of the log."""
+    query = """SELECT number, at, message, subject FROM events
+               WHERE event = ? AND number > ? AND number <= ?"""
+    return db.execute(query, (event, after, last)).fetchall()
+
+
 def last_number(db: Connection) -> int:
     return int(db.execute("SELECT coalesce(max(number), 0) FROM events").fetchone()[0])
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envelope.status import AgentStatus
-from node.console import admission, excerpts, picture, visible
+from node.console import admission, picture, shown_mail, visible
 
 KNOWN = admission.Secrets("link-token", "meshpost-a", "cookie-value", "scraper-token")
 SIGNED_IN = {"host": "127.0.0.1:7412", "cookie": "other=1; meshpost-a=cookie-value"}
@@ -78,11 +78,11 @@ def test_joiners_cannot_carry_a_hidden_run():
 @given(st.text(st.sampled_from("a\0é日🔥")), st.integers(1, 9))
 def test_excerpts_add_up_to_the_whole_text(text, most):
     with closing(sqlite3.connect(":memory:")) as db:
-        db.execute("CREATE TABLE t (body TEXT)")
-        db.execute("INSERT INTO t VALUES (?)", (text,))
-        parts = [excerpts.read(db, "t", "body", 1, most)]
+        db.execute("CREATE TABLE messages (body TEXT)")
+        db.execute("INSERT INTO messages VALUES (?)", (text,))
+        parts = [shown_mail.excerpt(db, 1, "body", most)]
         while parts[-1].left:
-            parts.append(excerpts.read(db, "t", "body", 1, most, parts[-1].end))
+            parts.append(shown_mail.excerpt(db, 1, "body", most, parts[-1].end))
     assert "".join(part.text for part in parts) == text
 
 

@@ -98,6 +98,11 @@ def test_a_turn_that_is_cut_off_at_any_step_can_be_resumed(agent):
     assert cut_off == [0, 2, 1, 0, 1, 0]
 
 
+def test_a_conversation_that_cannot_be_read_fails_with_the_way_out(agent):
+    with pytest.raises(MeshpostError, match="meshpost agents forget"):
+        agent.turn("Hello.", memory=b'[{"kind": "of a later release"}]')
+
+
 def test_end_turn_runs_last_and_the_text_before_it_is_the_answer(agent):
     assert agent.turn("Go.", ["Bye.", Call("end_turn"), Call("echo"), Call("end_turn")]) == "Bye."
     assert agent.called == ["echo", "end_turn"]

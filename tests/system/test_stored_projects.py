@@ -24,6 +24,7 @@ def test_the_node_starts_and_runs_all_but_the_agent_that_it_cannot_limit(make_no
         db.execute("UPDATE sentinels SET terms = json_set(terms, '$.hue', 1, '$.params.tint', 2)")
 
     node.up()
+    assert "shop/box cannot run" in node.run("doctor", code=1).stdout
     node.run("send", "shop/box", "wait")
     assert node.run("ask", "shop/dev", "hello").stdout.strip() == "HELLO"
     (tmp_path / "flag").touch()

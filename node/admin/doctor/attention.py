@@ -8,6 +8,7 @@ from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, adv
 from node.admin.doctor.inspection import Inspection
 from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, survey
 from node.agents.hooks.dialects import DIALECTS
+from node.mail import mailbox
 
 SOON = DAY
 
@@ -16,11 +17,7 @@ def held(inspection: Inspection) -> Iterator[Finding]:
     if inspection.has_tables():
         now = time.time()
         with inspection.reading() as db:
-            total, soon, first = db.execute(
-                """SELECT count(*), count(*) FILTER (WHERE expires_at < ?), min(expires_at)
-                   FROM mailbox WHERE state = 'held'""",
-                (now + SOON,),
-            ).fetchone()
+            total, soon, first = mailbox.held_expiries(db, now + SOON)
         yield judge_held(total, soon, (first or now) - now)
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from envelope.address import local_part
 from meshpost.errors import MeshpostError
 from meshpost.text import counted, flattened
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection, NodeEnvironment
 from node.mail import mailbox
 from scheduler.config.spec import AgentSpec
-from scheduler.state import agents
+from scheduler.state import agents, projects
 
 
 def local_agents(inspection: Inspection) -> Iterator[Finding]:
@@ -32,6 +33,11 @@ def local_agents(inspection: Inspection) -> Iterator[Finding]:
     if inspection.has_tables():
         with inspection.reading() as db:
             known = agents.everyone(db)
+            for project in projects.everyone(db):
+                failed = {each.address for each in known if each.state == agents.FAILED}
+                for name, why in projects.Plans().of(db, project).unusable.items():
+                    if (address := local_part(project.name, name)) not in failed:
+                        found.append(advised(BROKEN, f"{address} cannot run. {why}"))
             for agent in known:
                 unread = mailbox.usage(db, (mailbox.UNREAD, agent.address))[0]
                 found += judge_agent(agent, unread, wakeable.get(agent.address))

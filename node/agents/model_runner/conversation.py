@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
+from pydantic import ValidationError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -16,6 +17,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from meshpost.errors import MeshpostError
 from node.agents.model_runner.clipping import clip
 from scheduler.state.memory import MAX_MEMORY
 
@@ -41,7 +43,13 @@ class Conversation:
     @classmethod
     def resume(cls, stored: bytes | None, prompt: str) -> Self:
         """Providers refuse a call that has no result, so each that was cut off gets one."""
-        self = cls(ModelMessagesTypeAdapter.validate_json(stored) if stored else [])
+        try:
+            self = cls(ModelMessagesTypeAdapter.validate_json(stored) if stored else [])
+        except ValidationError:
+            raise MeshpostError(
+                "This agent's stored conversation cannot be read by the installed pydantic-ai. "
+                "Upgrade meshpost, or start a new one with `meshpost agents forget NAME`."
+            ) from None
         for call in self._unanswered():
             self.add_result(call, CUT_OFF)
         self._unseen, self._prompt = [], prompt

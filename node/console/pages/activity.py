@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -9,12 +10,12 @@ from starlette.responses import Response
 
 from meshpost.errors import NotFound
 from meshpost.units import DAY, HOUR, MINUTE
-from node.console import excerpts, letters
+from node.console import excerpts, shown_mail
 from node.console.excerpts import Excerpt
 from node.console.visit import LAST, PAGE, Visit
 from scheduler.runners.runner import LOG
-from scheduler.state import activations, signals
-from scheduler.state.activations import Activation
+from scheduler.state import activations, history, signals
+from scheduler.state.activations import Activation, Summary
 
 MAX_LANES = 30
 SPANS = (  # Seconds across the picture.
@@ -26,20 +27,8 @@ SPANS = (  # Seconds across the picture.
 NARROWEST = 0.6  # Per cent of a lane, so that a quick run can be seen and clicked.
 
 
-class Run(NamedTuple):
-    number: int
-    id: str
-    agent: str
-    state: str
-    started_at: float
-    ended_at: float | None
-    useful: int
-    tokens: int
-    outcome: str | None
-
-
 class Bar(NamedTuple):
-    run: Run
+    run: Summary
     left: float  # Per cent.
     width: float
 
@@ -47,11 +36,10 @@ class Bar(NamedTuple):
 async def timeline(visit: Visit) -> Response:
     """The picture is of the page's own runs, and of any older one that is still running."""
     db, agent, before = visit.db, visit.text("agent"), visit.number("before", LAST)
-    whose = "AND agent = ?2" if agent else "AND ?2 IS NULL"
-    runs = _runs(db, f"number < ?1 {whose} ORDER BY number DESC LIMIT ?3", before, agent, PAGE + 1)
+    runs = activations.summaries(db, before, agent, PAGE + 1)
     drawn, end = runs[:PAGE], visit.call.clock.now()
     if before == LAST and not agent:
-        drawn = list(dict.fromkeys(drawn + _runs(db, "state = 'running' LIMIT ?", PAGE)))
+        drawn = list(dict.fromkeys(drawn + activations.running_summaries(db, PAGE)))
     elif before != LAST:
         end = max((run.ended_at or end for run in drawn), default=end)
     covered = end - min((run.started_at for run in drawn), default=end)
@@ -78,11 +66,10 @@ async def activation(visit: Visit) -> Response:
         given = signals.held_by(db, run.id)[:PAGE]
     else:
         given = signals.by_numbers(db, json.loads(run.signals)[:PAGE])
-    mail = letters.load(db, [each.message for each in given if each.message])
-    query = "SELECT number, role FROM history WHERE activation = ? ORDER BY number LIMIT ?"
+    mail = shown_mail.load(db, [each.message for each in given if each.message])
     told = [
-        (number, role, excerpts.read(db, "history", "content", number, _share(role)))
-        for number, role in db.execute(query, (run.id, PAGE)).fetchall()
+        (number, role, _entry(db, number, _share(role)))
+        for number, role in history.headings(db, run.id, PAGE)
     ]
     others = [each for each in given if not each.message]
     log = _log(visit, run, None)
@@ -95,11 +82,10 @@ async def whole_text(visit: Visit) -> Response:
     if visit.values["part"] == "log":
         title, text = f"The log of {run.agent}", _log(visit, run, start)
     else:
-        query, entry = "SELECT role FROM history WHERE number = ?", visit.number("part")
-        if (row := visit.db.execute(query, (entry,)).fetchone()) is None:
+        if (entry := history.heading(visit.db, visit.number("part"))) is None:
             raise NotFound("That is no longer in the history.")
-        title = f"A {row[0]} of {run.agent}"
-        text = excerpts.read(visit.db, "history", "content", entry, excerpts.SCREEN, start)
+        title = f"A {entry.role} of {run.agent}"
+        text = _entry(visit.db, entry.number, excerpts.SCREEN, start)
     back = f"/activity/{run.id}"
     return visit.page("text", section="activity", title=title, back=back, text=text)
 
@@ -126,8 +112,5 @@ def _log(visit: Visit, run: Activation, start: int | None) -> Excerpt:
     return Excerpt(data.decode(errors="replace"), start, start + len(data), size)
 
 
-def _runs(db: Connection, clause: str, *values: object) -> list[Run]:
-    query = f"""SELECT number, id, agent, state, started_at, ended_at, useful,
-                       input_tokens + output_tokens, substr(coalesce(error, ending), 1, 160)
-                FROM activations WHERE {clause}"""
-    return list(map(Run._make, db.execute(query, values)))
+def _entry(db: Connection, number: int, most: int, start: int = 0) -> Excerpt:
+    return excerpts.read(partial(history.read_part, db, number), most, start)

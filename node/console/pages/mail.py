@@ -5,13 +5,14 @@ from itertools import islice
 from starlette.responses import RedirectResponse, Response
 
 from envelope.address import USER
+from mesh.delivery import outbox
 from mesh.peers import peers
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import is_id, new_id
 from meshpost.protocol.lifecycle import UNACKED, State
-from node.console import excerpts, letters
+from node.console import excerpts, shown_mail
 from node.console.visit import LAST, PAGE, Visit
-from node.mail import messages
+from node.mail import listings, messages
 from scheduler.state import agents, signals
 
 NEIGHBOURS = 10  # Of a thread, on each side of the open message.
@@ -26,11 +27,11 @@ async def listing(visit: Visit) -> Response:
         waiting = islice(signals.waiting(db, USER), PAGE + 1)
         numbers = [each.message for each in waiting if each.message]
     elif box == "undelivered":
-        numbers = letters.undelivered(db, PAGE + 1)
+        numbers = outbox.expiring_first(db, PAGE + 1)
     else:
-        box, numbers = "all", letters.latest(db, visit.number("before", LAST), PAGE + 1)
+        box, numbers = "all", listings.latest(db, visit.number("before", LAST), PAGE + 1)
     older = numbers[PAGE - 1] if len(numbers) > PAGE else None
-    return visit.page("mail", box=box, rows=letters.load(db, numbers[:PAGE]), older=older)
+    return visit.page("mail", box=box, rows=shown_mail.load(db, numbers[:PAGE]), older=older)
 
 
 async def _search(visit: Visit) -> Response:
@@ -48,21 +49,21 @@ async def thread(visit: Visit) -> Response:
         for _, number in messages.with_ids(db, [key]):
             return RedirectResponse(f"/mail/{number}", 303)
         raise NotFound("There is no such message. It may have been pruned.")
-    message = letters.one(db, visit.number("message"))
+    message = shown_mail.one(db, visit.number("message"))
     try:
         trace = (await visit.perform("trace", id=message.id))["events"][-PAGE:]
     except BadInput:  # Two peers chose one id.
         trace = []
-    before = letters.thread_before(db, message, NEIGHBOURS + 1)
-    after = letters.thread_after(db, message, NEIGHBOURS + 1)
+    before = listings.thread_before(db, message.thread, message.number, NEIGHBOURS + 1)
+    after = listings.thread_after(db, message.thread, message.number, NEIGHBOURS + 1)
     is_for_user = message.destination == f"{USER}@{visit.call.node_name}"
     return visit.page(
         "thread",
         message=message,
-        data=letters.data_of(db, message),
+        data=shown_mail.data_of(db, message),
         trace=trace,
-        before=letters.load(db, before[-NEIGHBOURS:], excerpts.PARAGRAPH),
-        after=letters.load(db, after[:NEIGHBOURS], excerpts.PARAGRAPH),
+        before=shown_mail.load(db, before[-NEIGHBOURS:], excerpts.PARAGRAPH),
+        after=shown_mail.load(db, after[:NEIGHBOURS], excerpts.PARAGRAPH),
         earlier=before[0] if len(before) > NEIGHBOURS else None,
         later=after[-1] if len(after) > NEIGHBOURS else None,
         is_unread=is_for_user and message.state == State.DELIVERED,
@@ -73,11 +74,13 @@ async def thread(visit: Visit) -> Response:
 
 async def whole_text(visit: Visit) -> Response:
     """A long body, or its data, a screen at a time."""
-    message, part = letters.one(visit.db, visit.number("message")), visit.values["part"]
+    message, part = shown_mail.one(visit.db, visit.number("message")), visit.values["part"]
     if part != "body" and not (part == "data" and message.has_data):
         raise NotFound("That message has no such part.")
     start = visit.number("start")
-    text = excerpts.read(visit.db, "messages", part, message.number, excerpts.SCREEN, start)
+    text = shown_mail.excerpt(
+        visit.db, message.number, "body" if part == "body" else "data", excerpts.SCREEN, start
+    )
     back, title = f"/mail/{message.number}", f"The {part} of a message from {message.source}"
     return visit.page("text", section="mail", title=title, back=back, text=text)
 
