@@ -7,7 +7,7 @@ from typing import Protocol
 import trio
 
 from envelope.frames import Parcel
-from envelope.letter import Letter as Letter
+from envelope.letter import Letter
 from envelope.message import Message
 from envelope.ports import Transaction
 from envelope.receipt import Receipt

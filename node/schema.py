@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import mesh.schema
-import scheduler.state.schema
+import scheduler.schema
 from node.mail import chains
 from node.mail import schema as mail_schema
 from node.mail.kinds import HANDLERS
@@ -17,7 +17,7 @@ from node.store import database, events
 _PARTS: list[Mapping[int, str]] = [
     {1: database.SETTINGS + events.TABLES + mail_schema.TABLES},
     *(handler.tables for handler in HANDLERS),
-    {1: chains.TABLES + mesh.schema.TABLES + scheduler.state.schema.TABLES + index.TABLES},
+    {1: chains.TABLES + mesh.schema.TABLES + scheduler.schema.TABLES + index.TABLES},
 ]
 # `user_version` counts those applied.
 MIGRATIONS = tuple(

@@ -13,7 +13,7 @@ from scheduler.config.spec import AgentSpec
 TICK = "tick"  # Topic: something that concerns the scheduler has changed.
 
 
-class Sighting(NamedTuple):
+class ObservedStatus(NamedTuple):
     status: AgentStatus
     skew: float  # Its node's clock less ours.
 
@@ -54,7 +54,7 @@ class Mailer(Protocol):
     def lists_agents(self, db: Connection, node: str) -> bool:
         """Whether that peer is online, and has told us of its agents."""
 
-    def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
+    def observe(self, db: Connection, node: str, agent: str) -> ObservedStatus | None:
         """A peer's agent, while that peer is online."""
 
 

@@ -7,8 +7,7 @@ from contextlib import closing
 
 from meshpost.text import quoted
 from node.admin.image_context import build_context
-from scheduler.runners.docker.engine import Engine, refusal
-from scheduler.runners.docker.progress import pull_lines
+from scheduler.runners.docker.engine import Engine, pull_lines, refusal
 
 _COLOUR = re.compile(r"\x1b\[\d+m")  # The builder paints what a step writes to stderr.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mesh.delivery.restoring
-import scheduler.state.restoring
+import scheduler.restoring
 from meshpost.errors import BadInput, MeshpostError, Refused
 from meshpost.home import Home, sync
 from node.admin import archive
@@ -79,10 +79,10 @@ def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[P
             now, detail = time.time(), events.detail_text({"madeAt": manifest.made_at})
             db.execute("BEGIN")
             mesh.delivery.restoring.resume(db, now)
-            scheduler.state.restoring.resume(db)
+            scheduler.restoring.resume(db)
             events.append(db, [(now, "node.restored", None, None, detail)])
             db.execute("COMMIT")
-            return list(scheduler.state.restoring.task_folders(db, home.path))
+            return list(scheduler.restoring.task_folders(db, home.path))
     except sqlite3.Error as error:
         raise MeshpostError(
             f"Cannot use the database in {file}: {error}. Nothing was changed. Check the home's "

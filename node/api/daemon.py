@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from envelope.card import Card
 from envelope.endpoint import Endpoint
-from mesh.carriers.nats.broker import Broker
+from mesh.carriers.nats.connector import NatsConnector
 from mesh.delivery import outbox
 from mesh.router import Router
 from meshpost.errors import BadInput
@@ -82,7 +82,7 @@ class Status(TypedDict):
 
 
 @operation("status")
-async def status(call: Call, card: Card, process: Process, broker: Broker | None) -> Status:
+async def status(call: Call, card: Card, process: Process, broker: NatsConnector | None) -> Status:
     """The node's name, key, process, features and counts of mail."""
     return {
         "node": call.node_name,
@@ -216,10 +216,10 @@ def _changed(old: object, new: object, keys: Iterable[str]) -> list[str]:
     return [key for key in keys if getattr(old, key) != getattr(new, key)]
 
 
-def _nats_status(broker: Broker) -> NatsStatus:
+def _nats_status(broker: NatsConnector) -> NatsStatus:
     return {
         "connected": broker.server is not None,
         "server": broker.server,
-        "name": broker.terms.name,
+        "name": broker.access.name,
         "error": broker.error,
     }

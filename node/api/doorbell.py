@@ -146,8 +146,8 @@ def _attached(
         handover = Handover(doorbell.line(agent.address), (), left.newest)
     busy = moment in (PROMPT, TOOL) or (moment == STOP and handover.text is not None)
     doorbell.save(tx, bell._replace(at_rest=not busy))
-    if bell.pull != before.pull:
-        tx.touch(doorbell.PULLS)
+    if bell.wake_method != before.wake_method:
+        tx.touch(doorbell.WAKE_METHODS)
     _set_status(tx, agent, busy, mailer.limits.busy)
     return handover
 
@@ -163,8 +163,10 @@ def _after_moment(bell: Doorbell, args: Hook, session: str | None) -> Doorbell:
     if moment != TOOL:
         parent, given = args.parent, args.env or {}
         env = {name: value for name, value in given.items() if isinstance(value, str)}
-        pull = wake_methods.find(parent, session, env) if parent else None
-        bell = bell._replace(session=session, pull=pull.dump() if pull else None, error=None)
+        wake_method = wake_methods.find(parent, session, env) if parent else None
+        bell = bell._replace(
+            session=session, wake_method=wake_method.dump() if wake_method else None, error=None
+        )
     return bell._replace(rung_at=None)
 
 

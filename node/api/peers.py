@@ -7,12 +7,12 @@ from envelope.card import MAX_ADDRESSES, Card
 from envelope.keys import Keys
 from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
-from mesh.carriers.nats.broker import Broker
 from mesh.carriers.nats.carrier import NAME as NATS
+from mesh.carriers.nats.connector import NatsConnector
 from mesh.carriers.nats.subjects import address_of, is_through_nats
-from mesh.delivery import outbox
+from mesh.delivery import introductions, outbox
 from mesh.link.dialling import Unreachable
-from mesh.peers import introductions, pairing, peers
+from mesh.peers import pairing, peers
 from mesh.peers.peers import Peer
 from mesh.peers.ticket import Ticket
 from mesh.router import Router
@@ -58,7 +58,7 @@ class Invitation(TypedDict):
 
 
 @operation("invite", operator=True)
-async def invite(call: Call, args: Invite, card: Card, broker: Broker | None) -> Invitation:
+async def invite(call: Call, args: Invite, card: Card, broker: NatsConnector | None) -> Invitation:
     """Makes a ticket, with which another node can pair with this one."""
     accept, introduce = args.accept, args.introduce
     if broker:  # Last, since a link is preferred.
@@ -79,7 +79,7 @@ class Join(Arguments):
 
 
 @operation("join", operator=True)
-async def join(call: Call, args: Join, router: Router, broker: Broker | None) -> PeerRecord:
+async def join(call: Call, args: Join, router: Router, broker: NatsConnector | None) -> PeerRecord:
     """Pairs with the node that made the ticket."""
     ticket, accept, introduced = Ticket.parse(args.ticket), args.accept, _standing(args.introduced)
     if not (ticket.addresses and all(map(is_through_nats, ticket.addresses))):

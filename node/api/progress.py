@@ -82,7 +82,7 @@ class Progress(NamedTuple):
         elif not self.is_online(db, entry):
             return f"it was delivered, and {node} is now offline"
         else:
-            seen = self.mailer.sight(db, node, message.recipient)
+            seen = self.mailer.observe(db, node, message.recipient)
             status = seen.status.status if seen else IDLE
         doing = "has not read it yet" if status == IDLE else f"is {status}"
         return f"{message.destination} {doing}"

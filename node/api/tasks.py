@@ -26,7 +26,7 @@ from node.mail.tasks import contract, tasks
 from node.mail.tasks.tasks import Task
 from scheduler.config import tools
 from scheduler.sentinels import registry
-from scheduler.sentinels.reach import Spot
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.registry import Sentinel
 from scheduler.state import agents
 
@@ -85,14 +85,14 @@ async def done(call: Call, args: Done, mail: MailContext) -> Finished:
     status = "blocked" if args.blocked else "done"
     fields |= {"status": status, "at": show_time(call.clock.now())}
     runs = mail.workplaces.for_tasks(call.db, sentinel.owner).path
-    folder = Spot(sentinel.terms.params["dir"], runs / sentinel.id, runs)
+    folder = WatchedPath(sentinel.spec.params["dir"], runs / sentinel.id, runs)
     await trio.to_thread.run_sync(write_done, folder.shown, folder.open, fields, args.report)
 
     def ended(tx: Transaction) -> bool | None:
         return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
 
     await call.wait(VERDICT_WAIT, [registry.topic(sentinel.id)], ended)
-    giver = sentinel.terms.notify.removeprefix("default/")
+    giver = sentinel.spec.notify.removeprefix("default/")
     return {"run": sentinel.id, "runDir": folder.shown, "status": status, "giver": giver}
 
 
@@ -126,7 +126,7 @@ async def list_tasks(call: Call, args: Tasks, mailer: MailService) -> Page[TaskR
 
     def show_taken(run: Sentinel) -> TaskRecord:
         shown = _shown(call, mailer, run.task or 0, tasks.OPEN, "delivered")
-        return {**shown, "run": run.id, "runDir": run.terms.params["dir"]}
+        return {**shown, "run": run.id, "runDir": run.spec.params["dir"]}
 
     def show_given(given: Task) -> TaskRecord:
         delivery = entry_of(call.db, given.message).state
@@ -146,7 +146,7 @@ def _shown(call: Call, mailer: MailService, number: int, state: str, delivery: s
         agent = agents.get(call.db, message.recipient)
         status = agent.status.status if agent else None
     else:
-        seen = mailer.sight(call.db, message.recipient_node, message.recipient)
+        seen = mailer.observe(call.db, message.recipient_node, message.recipient)
         status = seen.status.status if seen else OFFLINE
     return {
         "id": message.id,

@@ -75,14 +75,14 @@ async def list_packs(call: Call, args: InProject, toolpacks: ToolpackPool) -> li
     everything = call.caller.is_operator and args.project is None
     return [
         {"project": each.project, "file": str(each.path), "error": each.error}
-        for each in await toolpacks.standings(None if everything else _project(call, args))
+        for each in await toolpacks.statuses(None if everything else _project(call, args))
     ]
 
 
 async def load_afresh(toolpacks: ToolpackPool, project: str | None) -> list[str]:
     """Start the packs from their files again: one project's, or all. Says why any failed."""
     toolpacks.reload(project)
-    return [each.error for each in await toolpacks.standings(project) if each.error]
+    return [each.error for each in await toolpacks.statuses(project) if each.error]
 
 
 def _project(call: Call, args: InProject) -> str:

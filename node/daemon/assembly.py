@@ -14,15 +14,13 @@ from envelope.keys import Keys
 from envelope.ports import NEVER, Transaction
 from envelope.status import PEER_STATUS
 from mesh.carriers import spool
-from mesh.carriers.carrier import Carriers
 from mesh.carriers.relay_server import Relay, RelayLimits
 from mesh.delivery import outbox
 from mesh.link.dialling import Connect
-from mesh.peers import own_card
 from mesh.peers.peers import Peer
 from mesh.peers.presence import Presence
 from mesh.router import Router
-from mesh.this_node import ThisNode
+from mesh.this_node import Carriers, ThisNode, issue_card
 from node.config.settings import NodeConfig
 from node.daemon.clock import WallClock
 from node.mail import approval, ending
@@ -37,7 +35,7 @@ from scheduler import control
 from scheduler.attached import leases
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
-from scheduler.ports import TICK, Sighting
+from scheduler.ports import TICK, ObservedStatus
 from scheduler.runners.runner import Outcome, Runner
 from scheduler.runners.supervisor import Supervisor
 from scheduler.runners.workplaces import Workplaces
@@ -80,9 +78,9 @@ class Node:
             name, config.limits, policy, plans, workplaces, machine.free_disk, HANDLERS
         )
         features = self.mail.handlers.features
-        self.card = own_card.issue(machine.db, keys, name, addresses, self.clock.now(), features)
+        self.card = issue_card(machine.db, keys, name, addresses, self.clock.now(), features)
         self.presence = Presence(self.store)
-        self.mailer = MailService(self.mail, self.presence, self._sight)
+        self.mailer = MailService(self.mail, self.presence, self._observe)
         self.this_node = ThisNode(
             keys, self.card, self.store, self.clock, self.mailer, self.presence, Carriers()
         )
@@ -151,6 +149,6 @@ class Node:
     def _relay_terms(self) -> RelayLimits:
         return RelayLimits(self.mail.limits, self.mail.disk_is_low)
 
-    def _sight(self, peer: Peer, agent: str) -> Sighting | None:
+    def _observe(self, peer: Peer, agent: str) -> ObservedStatus | None:
         status, route = self.presence.status(peer, agent), self.router.route(peer)
-        return Sighting(status, route.skew if route else 0) if status else None
+        return ObservedStatus(status, route.skew if route else 0) if status else None

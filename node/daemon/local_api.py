@@ -2,7 +2,7 @@
 
 from envelope.card import Card
 from envelope.keys import Keys
-from mesh.carriers.nats.broker import Broker, broker_behind
+from mesh.carriers.nats.connector import NatsConnector, nats_behind
 from mesh.peers.presence import Presence
 from mesh.router import Router
 from meshpost.home import Home
@@ -39,7 +39,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         home.config, node.config.node, lambda: node.config, node.configure
     )
     parts = {
-        Broker | None: broker_behind(node.machine.connect),
+        NatsConnector | None: nats_behind(node.machine.connect),
         Card: node.card,
         Configuration: configuration,
         ConsoleSwitch: ConsoleSwitch(console),

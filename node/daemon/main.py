@@ -15,7 +15,7 @@ import trio
 
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from mesh.carriers.nats.broker import Dialler
+from mesh.carriers.nats.connector import Dialler
 from mesh.link.dialling import connect_tcp
 from mesh.peers import peers
 from meshpost.errors import BadInput, MeshpostError, first_cause

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from mesh.carriers.nats.access import Login, NatsAccess
-from mesh.carriers.nats.broker import Broker
+from mesh.carriers.nats.connection import Login, NatsAccess
+from mesh.carriers.nats.connector import NatsConnector
 from meshpost.errors import BadInput
 from meshpost.units import KIB
 from node.config.nats import NatsSettings, TlsSettings
@@ -21,7 +21,7 @@ _SEED = re.compile(r"^\s*(SU[A-Z2-7]{56})\s*$", re.MULTILINE)
 _JWT = re.compile(r"^\s*(eyJ[\w-]+\.[\w-]+\.[\w-]+)\s*$", re.MULTILINE)
 
 
-def broker_for(settings: NatsSettings) -> Broker:
+def broker_for(settings: NatsSettings) -> NatsConnector:
     """What is wrong on this machine stops the start. What is wrong with the cluster does not."""
     # Taken out of the environment, which agents' processes inherit.
     names = filter(None, (settings.token_env, settings.password_env))
@@ -29,7 +29,7 @@ def broker_for(settings: NatsSettings) -> Broker:
     access = NatsAccess(
         tuple(settings.url), settings.name, settings.replicas, settings.size, settings.keep
     )
-    broker = Broker(access, login)
+    broker = NatsConnector(access, login)
     login()
     return broker
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from envelope.letter import Letter
 from envelope.message import MESSAGE, Message
 from envelope.ports import Transaction
 from envelope.receipt import LATER, WITHDRAW, Receipt
 from mesh.delivery import receipts
 from mesh.peers.peers import SELF, Peer
-from mesh.ports import Letter
 from meshpost.protocol.features import why_too_old
 from meshpost.protocol.lifecycle import State
 from meshpost.text import quoted

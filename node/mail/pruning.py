@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 
 import mesh.delivery.pruning
-import scheduler.state.pruning
+import scheduler.pruning
 from envelope.ports import Transaction
 from envelope.retention import CARRIER_MARGIN, STRIDE, Horizon, Stride
 from meshpost.units import MIB
@@ -33,10 +33,10 @@ def mail(handlers: Handlers, tx: Transaction, horizon: Horizon, after: int | Non
     onward = horizon.onward(rows, tx.now)
     old = [row for row in rows if row[4] and row[1] < horizon.cutoff]
     numbers = [row[0] for row in old]
-    needed = scheduler.state.pruning.in_use(db, numbers)
+    needed = scheduler.pruning.in_use(db, numbers)
     needed = needed.union(*(handler.in_use(db, numbers, horizon) for handler in handlers))
     (last,) = db.execute("SELECT max(number) FROM messages").fetchone()
-    highest = (last, scheduler.state.pruning.message_of_last_signal(db))
+    highest = (last, scheduler.pruning.message_of_last_signal(db))
     gone, emptied, budget = [], [], STEP_BYTES
     for number, _, expires_at, size, _ in old:
         if number in needed:
@@ -109,7 +109,7 @@ def _remove(tx: Transaction, handlers: Handlers, numbers: Sequence[int]) -> None
     given = (json.dumps(numbers),)
     mailbox.tally(tx, mailbox.items(tx.db, numbers), -1)
     mesh.delivery.pruning.forget_sent(tx, numbers)
-    scheduler.state.pruning.forget_signals_of(tx, numbers)
+    scheduler.pruning.forget_signals_of(tx, numbers)
     for table in ("mailbox", "send_keys", "overruled"):
         tx.db.execute(f"DELETE FROM {table} WHERE message IN {_GIVEN}", given)
     for handler in handlers:

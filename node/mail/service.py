@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 
 from envelope.address import POSTMASTER, USER, Address, whole_address
+from envelope.letter import Letter
 from envelope.limits import Limits
 from envelope.message import Draft, Message
 from envelope.ports import Store, Transaction
@@ -14,7 +15,6 @@ from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from mesh.peers.presence import Presence
-from mesh.ports import Letter
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import MOVES, State
 from node.mail import delivery, intake, mailbox, messages, sending
@@ -22,7 +22,7 @@ from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
 from node.mail.tasks import tasks
-from scheduler.ports import Sighting
+from scheduler.ports import ObservedStatus
 from scheduler.sentinels import registry
 from scheduler.waking import arrivals
 
@@ -32,9 +32,12 @@ ECHOES, ECHO_LENGTH = 100, 64 * 1024
 
 class MailService:
     def __init__(
-        self, mail: MailContext, presence: Presence, sight: Callable[[Peer, str], Sighting | None]
+        self,
+        mail: MailContext,
+        presence: Presence,
+        observe: Callable[[Peer, str], ObservedStatus | None],
     ) -> None:
-        self._mail, self._presence, self._sight = mail, presence, sight
+        self._mail, self._presence, self._observe = mail, presence, observe
         self._loads = LoadReporter()
         mail.mailer, mail.roles.seen = self, presence.status
 
@@ -120,6 +123,6 @@ class MailService:
         peer = peers.by_name(db, node)
         return peer is not None and self._presence.is_live(peer)
 
-    def sight(self, db: Connection, node: str, agent: str) -> Sighting | None:
+    def observe(self, db: Connection, node: str, agent: str) -> ObservedStatus | None:
         peer = peers.by_name(db, node)
-        return self._sight(peer, agent) if peer else None
+        return self._observe(peer, agent) if peer else None

@@ -11,8 +11,9 @@ from meshpost.errors import MeshpostError
 from meshpost.units import KIB, show_duration
 from node.notices.digest import Digest
 from node.notices.spec import HEADER_VALUE, Notice
-from scheduler.runners.environment import inherited
-from scheduler.sentinels import politeness, short_command
+from scheduler.runners import short_command
+from scheduler.runners.installation import inherited
+from scheduler.sentinels import remote_polling
 
 _TYPES = {"json": "application/json", "text": "text/plain; charset=utf-8"}
 
@@ -80,7 +81,7 @@ async def _post(notice: Notice, url: str, content: bytes, headers: dict[str, str
 
     def connect() -> httpx.AsyncClient:
         """In a thread, since it reads the certificates."""
-        is_remote = not politeness.is_local(httpx.URL(url).host)
+        is_remote = not remote_polling.is_local(httpx.URL(url).host)
         trust = ssl.create_default_context()  # The machine's own, with any CA that was added.
         return httpx.AsyncClient(verify=trust, trust_env=is_remote, timeout=None)
 

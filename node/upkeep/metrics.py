@@ -15,8 +15,9 @@ from mesh.router import Router
 from node.mail import mailbox
 from node.mail.search import index
 from node.store import events
+from scheduler import pruning
 from scheduler.sentinels import registry
-from scheduler.state import activations, agents, pruning, signals
+from scheduler.state import activations, agents, signals
 
 _STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
 

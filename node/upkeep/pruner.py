@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 import mesh.delivery.pruning
-import scheduler.state.pruning
+import scheduler.pruning
 from envelope.ports import Clock, Store, Transaction
 from envelope.retention import Horizon, Stride
 from meshpost.units import DAY, MINUTE
@@ -18,7 +18,7 @@ from node.mail.context import MailContext
 from node.mail.search import index
 from node.store import database
 from node.upkeep import folders
-from scheduler.state.pruning import Ended
+from scheduler.pruning import Ended
 
 EVERY = 5 * MINUTE
 SHORTEST_RETENTION = 5  # Seconds. Whoever waits for a record's end must get to see it.
@@ -48,7 +48,7 @@ class Pruner:
             pruning.events,
             pruning.withdrawals,
             pruning.chains,
-            scheduler.state.pruning.signals,
+            scheduler.pruning.signals,
             mesh.delivery.pruning.receipts,
         )
         # Sentinels go first, since each refers to its task and its notice.
@@ -90,18 +90,18 @@ class Pruner:
         return stride
 
     async def _activations(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.state.pruning.old_activations, horizon=horizon, after=after)
+        find = partial(scheduler.pruning.old_activations, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
         paths = [self._runs / each.id for each in old]
-        await self._remove(old, paths, scheduler.state.pruning.forget_activations)
+        await self._remove(old, paths, scheduler.pruning.forget_activations)
         return Stride(after, len(old))
 
     async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.state.pruning.old_sentinels, horizon=horizon, after=after)
+        find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
         tasks_of = partial(self._mail.workplaces.for_tasks, self._store.db)
         paths = [tasks_of(each.agent).path / each.id for each in old if each.has_folder]
-        await self._remove(old, paths, scheduler.state.pruning.forget_sentinels)
+        await self._remove(old, paths, scheduler.pruning.forget_sentinels)
         return Stride(after, len(old))
 
     async def _remove(

@@ -8,7 +8,7 @@ from meshpost.units import MINUTE
 from scheduler.attached import leases
 from scheduler.state import agents, signals
 
-PULLS = "wake methods"  # Topic: an agent may have gained one.
+WAKE_METHODS = "wake methods"  # Topic: an agent may have gained one.
 # A ring that no hook answered may have been lost. After this long, newer mail rings again.
 UNANSWERED = 10 * MINUTE
 
@@ -16,7 +16,7 @@ UNANSWERED = 10 * MINUTE
 class Doorbell(NamedTuple):
     agent: str
     session: str | None = None  # The client's own name for the last one heard from.
-    pull: str | None = None  # A `WakeMethod` as JSON, if the node itself can wake the client.
+    wake_method: str | None = None  # As JSON, if the node can wake the client. Column: `pull`.
     # A hook saw the turn end. If `busy` only lapsed, the client may be waiting at a question.
     at_rest: bool = False
     told: int = 0  # The newest signal that was announced during a turn.
@@ -27,8 +27,7 @@ class Doorbell(NamedTuple):
 
 
 def of(db: Connection, agent: str) -> Doorbell:
-    query = f"SELECT {', '.join(Doorbell._fields)} FROM doorbells WHERE agent = ?"
-    row = db.execute(query, (agent,)).fetchone()
+    row = db.execute("SELECT * FROM doorbells WHERE agent = ?", (agent,)).fetchone()
     return Doorbell(*row) if row else Doorbell(agent)
 
 

@@ -9,7 +9,7 @@ import psutil
 import trio
 
 from scheduler.attached import WAKE_ENV
-from scheduler.sentinels import short_command
+from scheduler.runners import short_command
 
 CODEX, TMUX = "codex queue", "tmux"
 # A client takes keys that come at once for a paste, in which Enter is only a new line.

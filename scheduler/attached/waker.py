@@ -32,7 +32,7 @@ class Waker:
 
         async with trio.open_nursery() as tasks:
             while True:
-                for agent in await self._store.until([doorbell.PULLS], not_yet_followed):
+                for agent in await self._store.until([doorbell.WAKE_METHODS], not_yet_followed):
                     self._followed.add(agent)
                     tasks.start_soon(self._wake_when_due, agent)
 
@@ -42,7 +42,7 @@ class Waker:
         if agent in self._waiters:
             return "its client's hook wakes it"
         bell = doorbell.of(self._store.db, agent)
-        method = WakeMethod.load(bell.pull) if bell.at_rest and not bell.error else None
+        method = WakeMethod.load(bell.wake_method) if bell.at_rest and not bell.error else None
         return f"{method.kind} wakes it" if method and method.client_status() else None
 
     @contextmanager
@@ -91,16 +91,16 @@ class Waker:
             except WakeFailed as error:
                 await self._store.insist(partial(_note_failure, agent, f"{method.kind}: {error}"))
         self._followed.discard(agent)
-        self._store.touch(doorbell.PULLS)
+        self._store.touch(doorbell.WAKE_METHODS)
 
     def _method_if_due(self, agent: str, tx: Transaction) -> WakeMethod | bool | None:
         """Its wake method, once the doorbell is to ring. False if there no longer is one."""
         bell = doorbell.of(tx.db, agent)
-        method = WakeMethod.load(bell.pull)
-        if method is None and bell.pull:
+        method = WakeMethod.load(bell.wake_method)
+        if method is None and bell.wake_method:
             log.warning("%s cannot be woken until its client's next hook: unknown method", agent)
         if method is None or method.client_status() is None:
-            doorbell.save(tx, bell._replace(pull=None))
+            doorbell.save(tx, bell._replace(wake_method=None))
             return False
         is_due = bell.at_rest and agent not in self._waiters and self._ring(agent, tx)
         return method if is_due else None

@@ -15,7 +15,7 @@ import trio
 
 from meshpost.text import quoted
 from meshpost.units import MIB
-from scheduler.runners.environment import inherited
+from scheduler.runners.installation import inherited
 from scheduler.runners.output import FLOOD_PAUSE, Output
 from scheduler.runners.process_tree import MARKER, ProcessTree, handle_of, pid_of
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Remember

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envelope.address import split_local_part
 from scheduler.config.agent_spec import TASKS
-from scheduler.runners.docker import places
+from scheduler.runners.docker import bind_mounts
 from scheduler.state.projects import Plans
 
 
@@ -29,7 +29,7 @@ class Workplaces(NamedTuple):
             # On the host, the built-in model loop has no file or shell tools.
             tasks = self._tasks(agent)
             return {str(tasks): tasks} if spec and spec.model else None
-        own = places.bind_mounts_of(self.home, *split_local_part(agent), spec.docker)
+        own = bind_mounts.bind_mounts_of(self.home, *split_local_part(agent), spec.docker)
         return {bind.container: bind.host for bind in own}
 
     def for_tasks(self, db: Connection, agent: str) -> Workplace:
@@ -37,5 +37,5 @@ class Workplaces(NamedTuple):
         return Workplace(path, TASKS if spec and spec.docker else str(path))
 
     def _tasks(self, agent: str) -> Path:
-        own = places.own_mounts(self.home, *split_local_part(agent))
+        own = bind_mounts.own_mounts(self.home, *split_local_part(agent))
         return next(bind.host for bind in own if bind.container == TASKS)

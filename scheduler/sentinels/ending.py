@@ -25,7 +25,7 @@ def end(
     sentinel = registry.get(tx.db, sentinel_id)
     if sentinel.state != registry.ARMED:
         return sentinel
-    spec, successor = sentinel.terms, None
+    spec, successor = sentinel.spec, None
     if result.state == registry.EXHAUSTED and spec.rearm:
         # It inherits the memory, so that nothing falls between the two.
         again, successor = spec._replace(rearm=spec.rearm - 1), new_id()

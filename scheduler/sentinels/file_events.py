@@ -9,8 +9,8 @@ from typing import Protocol
 
 import trio
 
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.probe import Trigger
-from scheduler.sentinels.reach import Spot
 from scheduler.sentinels.watch_points import CONTENT, ITSELF, WatchPoint, watch_points
 
 SLOW_CHECK = 5  # Seconds. It catches what no event tells: network disks, mounts, mapped files.
@@ -48,8 +48,8 @@ def open_kernel() -> Kernel:
 
 
 class _Follower:
-    def __init__(self, spot: Spot) -> None:
-        self.path = str(spot.path)
+    def __init__(self, watched: WatchedPath) -> None:
+        self.path = str(watched.path)
         self.changed = trio.Event()
         self.watches: set[tuple[int, str]] = set()  # Each with the interest in it.
         self.state: tuple[int, ...] | None = None
@@ -77,22 +77,22 @@ class FileWatcher:
             if kernel:
                 kernel.close()
 
-    async def follow(self, spot: Spot, trigger: Trigger) -> None:
-        self._followers.add(follower := _Follower(spot))
+    async def follow(self, watched: WatchedPath, trigger: Trigger) -> None:
+        self._followers.add(follower := _Follower(watched))
         self._needed.set()
         try:
-            points = watch_points(spot)
+            points = watch_points(watched)
             while True:
                 follower.changed = trio.Event()
                 self._watch(follower, points)
                 follower.state = _state_of(follower.path)
                 trigger()
                 # The folders on the way may have changed before its watches were in place.
-                if points == watch_points(spot):
+                if points == watch_points(watched):
                     await follower.changed.wait()
                 else:
                     await trio.sleep(GATHER)
-                points = watch_points(spot)
+                points = watch_points(watched)
         finally:
             self._followers.remove(follower)
             self._polled.discard(follower)

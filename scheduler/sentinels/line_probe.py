@@ -38,9 +38,9 @@ class LineProbe(Probe[Params]):
         self.pattern, self._repository = Pattern(params.pattern), None
         self._ignored = [text for text in params.ignore or () if text.strip()]
         if params.repo is not None:
-            if context.reach.mounts is not None:
+            if context.scope.mounts is not None:
                 raise Refused("--repo runs git outside this agent's folders. Leave it out.")
-            self._repository = Repository(context.reach.spot(params.repo), context.env)
+            self._repository = Repository(context.scope.resolve(params.repo), context.env)
 
     def words_for(self, source: str) -> list[str]:
         options = ["--repo", self._repository.shown] if self._repository else []

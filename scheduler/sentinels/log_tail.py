@@ -18,8 +18,8 @@ from io import BufferedIOBase
 from typing import Any, NamedTuple
 
 from scheduler.sentinels import lines
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.probe import ProbeFailed
-from scheduler.sentinels.reach import Spot
 
 FINGERPRINT = 1024  # Bytes before a position.
 MAX_ROTATED = 16  # The newest rotated files, which are all that is looked at.
@@ -51,9 +51,11 @@ class LogTail:
     files that it was before; `old` and `since`, where and when the text from before arming ends.
     """
 
-    def __init__(self, spot: Spot, memory: dict[str, Any]) -> None:
-        self._spot, self._memory = spot, memory
-        self._folder = Spot(posixpath.dirname(spot.shown), spot.path.parent, spot.root)
+    def __init__(self, watched: WatchedPath, memory: dict[str, Any]) -> None:
+        self._watched, self._memory = watched, memory
+        self._folder = WatchedPath(
+            posixpath.dirname(watched.shown), watched.path.parent, watched.root
+        )
         self._read: dict[str, tuple[int, int]] = {}  # The time and size of each rotated file.
         self.unfinished = b""
 
@@ -61,12 +63,12 @@ class LogTail:
         """Start after the last whole line. Returns the very end, and the text between the two."""
         memory, end, rest = self._memory, Position(), b""
         memory.update(inode=None, place=end, former={}, old=[], since=0)
-        for spot, found in self._rotated():
+        for watched, found in self._rotated():
             memory["since"] = max(memory["since"], found.st_mtime_ns)
-            with suppress(OSError, ProbeFailed), _opened(spot) as file:
-                if file and spot.path.suffix != ".gz":
+            with suppress(OSError, ProbeFailed), _opened(watched) as file:
+                if file and watched.path.suffix != ".gz":
                     memory["old"].append(Position.at(file, found.st_size))
-        with _opened(self._spot) as file:
+        with _opened(self._watched) as file:
             if file:
                 found = os.fstat(file.fileno())
                 start = file.seek(max(found.st_size - lines.CHUNK, 0))
@@ -83,7 +85,7 @@ class LogTail:
     def batches(self) -> Batches:
         """Blocks. A batch counts as read only once the next is asked for."""
         memory = self._memory
-        with _opened(self._spot) as file:
+        with _opened(self._watched) as file:
             inode = str(os.fstat(file.fileno()).st_ino) if file else None
             if memory["inode"] and not (file and self._goes_on_in(file, inode)):
                 self._note(memory["inode"], Position(*memory["place"]))
@@ -91,9 +93,9 @@ class LogTail:
             memory["inode"], position = inode, Position(*memory["place"])
             # Its writer may go on in a renamed log, and an empty log shows no sign of truncation.
             if memory["former"] or not position.offset:
-                for spot, found in self._rotated():
+                for watched, found in self._rotated():
                     with suppress(OSError, EOFError, zlib.error, ProbeFailed):
-                        yield from self._catch_up(spot, found)
+                        yield from self._catch_up(watched, found)
             if file:
                 for batch, after in _from(file, position):
                     yield batch
@@ -108,19 +110,19 @@ class LogTail:
         own = self._memory["inode"]
         return inode == own or all(str(found.st_ino) != own for _, found in self._rotated())
 
-    def _catch_up(self, spot: Spot, found: os.stat_result) -> Batches:
+    def _catch_up(self, watched: WatchedPath, found: os.stat_result) -> Batches:
         memory, inode, stamp = self._memory, str(found.st_ino), (found.st_mtime_ns, found.st_size)
         is_old = found.st_mtime_ns <= memory["since"] and inode not in memory["former"]
         if is_old or self._read.get(inode) == stamp:
             return
-        with _opened(spot) as raw:
+        with _opened(watched) as raw:
             if raw is None:
                 return
-            file = gzip.GzipFile(fileobj=raw) if spot.path.suffix == ".gz" else raw
+            file = gzip.GzipFile(fileobj=raw) if watched.path.suffix == ".gz" else raw
             known = sorted(Position(*each) for each in (*memory["former"].values(), *memory["old"]))
             shared = [position for position in known if position.is_in(file)]
             own = Position(*memory["former"].get(inode, ()))  # An inode may have been used again.
-            if self._has_rotated_name(spot.path.name) or own in shared:
+            if self._has_rotated_name(watched.path.name) or own in shared:
                 for batch, after in _from(file, max(shared, default=Position())):
                     yield batch
                     self._note(inode, after)
@@ -133,11 +135,11 @@ class LogTail:
         if len(former) > 2 * MAX_ROTATED:
             del former[next(iter(former))]
 
-    def _rotated(self) -> list[tuple[Spot, os.stat_result]]:
+    def _rotated(self) -> list[tuple[WatchedPath, os.stat_result]]:
         """The files beside the log that it may once have been, oldest first."""
-        own, files = self._spot.path, []
+        own, files = self._watched.path, []
         followed = {self._memory["inode"], *self._memory["former"]}
-        if own == self._spot.root:
+        if own == self._watched.root:
             return []
         with suppress(OSError):
             folder = self._folder.open()
@@ -146,13 +148,13 @@ class LogTail:
             finally:
                 os.close(folder)
             for name in (name for name in names if name.startswith(own.stem) and name != own.name):
-                found = (spot := self._folder.child(name)).stat()
+                found = (watched := self._folder.child(name)).stat()
                 if found and (self._has_rotated_name(name) or str(found.st_ino) in followed):
-                    files.append((spot, found))
+                    files.append((watched, found))
         return sorted(files, key=lambda each: each[1].st_mtime_ns)[-MAX_ROTATED:]
 
     def _has_rotated_name(self, name: str) -> bool:
-        return bool(re.fullmatch(re.escape(self._spot.path.name) + _ROTATED, name))
+        return bool(re.fullmatch(re.escape(self._watched.path.name) + _ROTATED, name))
 
 
 def _from(file: BufferedIOBase, position: Position) -> Iterator[tuple[list[str], Position]]:
@@ -174,9 +176,9 @@ def _digest(before: bytes) -> str:
 
 
 @contextmanager
-def _opened(spot: Spot) -> Iterator[BufferedIOBase | None]:
+def _opened(watched: WatchedPath) -> Iterator[BufferedIOBase | None]:
     try:
-        descriptor = spot.open()
+        descriptor = watched.open()
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             raise
@@ -188,4 +190,6 @@ def _opened(spot: Spot) -> Iterator[BufferedIOBase | None]:
             yield file
     else:
         os.close(descriptor)
-        raise ProbeFailed(f"{spot.shown} is not a plain file. Name the file that the lines go to.")
+        raise ProbeFailed(
+            f"{watched.shown} is not a plain file. Name the file that the lines go to."
+        )

@@ -29,7 +29,7 @@ def killed(sentinel: Sentinel, reason: str) -> SentinelEnd:
 
 
 def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> SentinelEnd:
-    spec = sentinel.terms
+    spec = sentinel.spec
     lines = [f"Waited {show_duration(spec.lifetime)} for {sentinel.waiting_for}, in vain."]
     if seen:
         lines.append(f"Last seen: {seen}")
@@ -50,19 +50,19 @@ def body(evidence: Evidence, limit: int) -> str:
 
 def data(sentinel: Sentinel, evidence: Evidence, **more: Any) -> str | None:
     """The node's own fields come last, so that no watched file can replace them."""
-    own = {"sentinel": sentinel.id, "watch": sentinel.terms.kind}
+    own = {"sentinel": sentinel.id, "watch": sentinel.spec.kind}
     own |= {name: value for name, value in more.items() if value}
     try:
         found = {name: value for name, value in evidence.facts.items() if name not in more}
         return data_to_text(found | own)
     except BadInput as error:  # The notice must go all the same.
         # A blocked task must not pass for one that is done.
-        kept = {"status": evidence.facts.get("status")} if sentinel.terms.kind == "done" else {}
+        kept = {"status": evidence.facts.get("status")} if sentinel.spec.kind == "done" else {}
         return data_to_text(kept | own | {"dropped": str(error)})
 
 
 def _command(sentinel: Sentinel, words: list[str]) -> str:
-    spec = sentinel.terms
+    spec = sentinel.spec
     options = {
         "--for": exact_duration(spec.lifetime),
         "--notify": spec.notify,

@@ -21,8 +21,8 @@ from scheduler.config import stored
 from scheduler.ports import Mailer
 from scheduler.sentinels import ending, kinds, notices, registry
 from scheduler.sentinels.notices import SentinelEnd
+from scheduler.sentinels.paths import PathScope
 from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext
-from scheduler.sentinels.reach import Reach
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.sentinels.watch import Watch
 from scheduler.state import agents
@@ -58,7 +58,7 @@ class SentinelPool:
         """Check the spec, and note the starting state. Returns the work that arms it; warnings."""
         probe = self._probe(owner, spec, {})
         if spec.and_file is not None:
-            confirmation = probe.context.reach.spot(spec.and_file)
+            confirmation = probe.context.scope.resolve(spec.and_file)
             try:
                 confirmation.stat()
             except OSError as error:
@@ -131,7 +131,7 @@ class SentinelPool:
             )
             raise BadInput(f"watch {spec.kind}, {name}: {what.rstrip('.')}.") from None
         context = ProbeContext(
-            Reach(spec.cwd, mounts),
+            PathScope(spec.cwd, mounts),
             ChainMap(spec.env or {}, os.environ),
             self._store,
             self._files,
@@ -149,7 +149,7 @@ class SentinelPool:
         if address.node in (None, self._mailer.name):
             return agents.named(db, agent).status
         self._mailer.resolve(db, project, typed)
-        seen = self._mailer.sight(db, str(address.node), agent)
+        seen = self._mailer.observe(db, str(address.node), agent)
         if seen is None and self._mailer.lists_agents(db, str(address.node)):
             raise NotFound(f"There is no agent {agent!r} on {address.node}. See `meshpost agents`.")
         return seen.status if seen else None
@@ -157,7 +157,7 @@ class SentinelPool:
 
 def _as_understood(sentinel: Sentinel) -> SentinelSpec:
     """Without the keys that only another release knows. A refused value ends it, with a notice."""
-    spec = sentinel.terms
+    spec = sentinel.spec
     params, unknown = stored.without_unknown_keys(kinds.named(spec.kind).params_type, spec.params)
     paths = [*((key,) for key in sentinel.unknown_keys), *(("params", *key) for key in unknown)]
     if paths:

@@ -10,7 +10,7 @@ from envelope.ports import Store
 from envelope.status import AgentStatus
 from meshpost.errors import MeshpostError
 from scheduler.config.section import Section
-from scheduler.sentinels.reach import Reach, Spot
+from scheduler.sentinels.paths import PathScope, WatchedPath
 
 Params = TypeVar("Params", bound=Section)
 Trigger = Callable[[], None]
@@ -27,12 +27,12 @@ class Evidence(NamedTuple):
 
 
 class FileEvents(Protocol):
-    async def follow(self, spot: Spot, trigger: Trigger) -> None:
-        """For ever: call `trigger` once it listens, and whenever `spot` may have changed."""
+    async def follow(self, watched: WatchedPath, trigger: Trigger) -> None:
+        """For ever: call `trigger` once it listens, and whenever `watched` may have changed."""
 
 
 class ProbeContext(NamedTuple):
-    reach: Reach  # Every path goes through `reach.spot`.
+    scope: PathScope  # Every path goes through `scope.resolve`.
     env: Mapping[str, str]  # For commands: the node's, with the owner's PATH and tmux socket.
     store: Store
     files: FileEvents

@@ -40,7 +40,7 @@ class Sentinel(NamedTuple):
     armed_at: float
     deadline: float
     task: int | None  # The message whose DONE it waits for.
-    terms: SentinelSpec
+    spec: SentinelSpec
     waiting_for: str
     memory: dict[str, Any]
     seen: str | None
@@ -52,16 +52,16 @@ class Sentinel(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
-            "kind": self.terms.kind,
+            "kind": self.spec.kind,
             "state": self.state,
             "owner": self.owner,
-            "notify": self.terms.notify.removeprefix("default/"),
-            "priority": f"P{self.terms.priority}",
+            "notify": self.spec.notify.removeprefix("default/"),
+            "priority": f"P{self.spec.priority}",
             "waitingFor": self.waiting_for,
             "lastSeen": self.seen,
             "armedAt": show_time(self.armed_at),
             "expiresAt": show_time(self.deadline),
-            "rearm": self.terms.rearm,
+            "rearm": self.spec.rearm,
             "notice": self.notice,
         }
 

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Mapping
 
 from meshpost.errors import BadInput
-from scheduler.sentinels import short_command
+from scheduler.runners import short_command
+from scheduler.runners.short_command import CommandResult
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.probe import ProbeFailed
-from scheduler.sentinels.reach import Spot
-from scheduler.sentinels.short_command import CommandResult
 
 # A node that was started from a git hook has these, and they would override the folder.
 _ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 
 
 class Repository:
-    def __init__(self, spot: Spot, env: Mapping[str, str]) -> None:
-        self.shown, self._path = spot.shown, str(spot.path)
+    def __init__(self, watched: WatchedPath, env: Mapping[str, str]) -> None:
+        self.shown, self._path = watched.shown, str(watched.path)
         self._env = {name: value for name, value in env.items() if name not in _ELSEWHERE}
         self._env["GIT_NO_LAZY_FETCH"] = "1"
 

@@ -25,8 +25,8 @@ class Watch:
         self._sentinel, self._probe, self._clock = sentinel, probe, clock
         self._triggered = trio.Event()
         self._saved, self._next_save = (json.dumps(probe.memory), sentinel.seen), 0.0
-        typed = sentinel.terms.and_file
-        self._confirmation = probe.context.reach.spot(typed) if typed else None
+        typed = sentinel.spec.and_file
+        self._confirmation = probe.context.scope.resolve(typed) if typed else None
         probe.seen = sentinel.seen
 
     async def run(self) -> SentinelEnd:
@@ -45,7 +45,7 @@ class Watch:
 
     async def _wait(self) -> Evidence | None:
         clock, deadline = self._clock, self._sentinel.deadline
-        every = self._sentinel.terms.every or self._probe.every
+        every = self._sentinel.spec.every or self._probe.every
         while True:
             # The look after a restart or a sleep counts, even when the time has run out.
             late = clock.now() - deadline > 1

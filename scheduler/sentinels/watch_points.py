@@ -5,7 +5,7 @@ from pathlib import Path
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import NamedTuple
 
-from scheduler.sentinels.reach import Spot
+from scheduler.sentinels.paths import WatchedPath
 
 MAX_LINKS = 40  # Where Linux gives up too.
 
@@ -19,10 +19,10 @@ class WatchPoint(NamedTuple):
     interest: str
 
 
-def watch_points(spot: Spot) -> list[WatchPoint]:
+def watch_points(watched: WatchedPath) -> list[WatchPoint]:
     """From the top down, as far as it exists."""
-    ahead = list(reversed(spot.path.parts[1:]))
-    confined = len(spot.path.relative_to(spot.root).parts) if spot.root else 0
+    ahead = list(reversed(watched.path.parts[1:]))
+    confined = len(watched.path.relative_to(watched.root).parts) if watched.root else 0
     here, links, end = "/", 0, []
     steps: list[tuple[WatchPoint, bool]] = []  # And whether it is a link.
     while ahead:

@@ -1,9 +1,6 @@
-"""The tables of `scheduler`, as the first migration makes them."""
+"""The tables of projects, agents, signals and activations, as the first migration makes them."""
 
-import scheduler.sentinels.schema
-import scheduler.timers.schema
-
-_OWN = """
+TABLES = """
 CREATE TABLE projects (
     name TEXT PRIMARY KEY,
     state TEXT NOT NULL,
@@ -126,5 +123,3 @@ CREATE TABLE monitor_sends (
     at REAL NOT NULL
 ) WITHOUT ROWID;
 """
-
-TABLES = _OWN + scheduler.sentinels.schema.TABLES + scheduler.timers.schema.TABLES

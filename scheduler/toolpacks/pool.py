@@ -69,7 +69,7 @@ class ToolpackPool:
             entry.hooks.reset()
             entry.pack.reload()
 
-    async def standings(self, project: str | None = None) -> list[PackStatus]:
+    async def statuses(self, project: str | None = None) -> list[PackStatus]:
         await self._loaded(project)
         found = [each for each in self._rejected if project in (None, each.project)]
         for pack, _, _ in self._of(project):

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from meshpost.errors import BadInput, MeshpostError
 from meshpost.protocol.framing import FrameReader
 from meshpost.units import show_duration
-from scheduler.runners.environment import inherited
+from scheduler.runners.installation import inherited
 from scheduler.runners.output import FLOOD_PAUSE
 from scheduler.toolpacks.wire import Answer, Request, packed
 

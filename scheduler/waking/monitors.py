@@ -9,7 +9,7 @@ from envelope.message import Draft
 from envelope.ports import NEVER, Transaction
 from scheduler.config import template
 from scheduler.config.settings import Monitor, MonitorRule
-from scheduler.ports import Mailer, Sighting
+from scheduler.ports import Mailer, ObservedStatus
 from scheduler.state import agents
 from scheduler.waking import nudges
 
@@ -23,7 +23,7 @@ class LastSend(NamedTuple):
     at: float
 
 
-def next_send(rule: MonitorRule, seen: Sighting, last: LastSend | None) -> float:
+def next_send(rule: MonitorRule, seen: ObservedStatus, last: LastSend | None) -> float:
     if last and last.since == seen.status.since:
         return last.at + rule.repeat_delay_ms / 1000
     return seen.status.since - seen.skew + rule.initial_delay_ms / 1000
@@ -41,9 +41,9 @@ def _run_rule(
     address = Address.parse(rule.agent)
     local, facts = address.local_part(project), {}
     if address.node not in (None, mailer.name):
-        seen = mailer.sight(tx.db, str(address.node), local)
+        seen = mailer.observe(tx.db, str(address.node), local)
     elif agent := agents.get(tx.db, local):
-        seen, facts = Sighting(agent.status, 0), nudges.values(agent, tx.now)
+        seen, facts = ObservedStatus(agent.status, 0), nudges.values(agent, tx.now)
     else:
         seen = None
     if seen is None or seen.status.status != _WATCHES[state]:

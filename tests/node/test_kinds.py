@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
+from envelope.letter import Letter
 from envelope.message import Draft, Message
 from mesh.peers import peers
-from mesh.ports import Letter
 from meshpost import Refused
 from meshpost.protocol.ids import new_id
 from node.daemon import assembly

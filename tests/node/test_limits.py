@@ -15,7 +15,7 @@ from meshpost.protocol.ids import new_id
 from meshpost.units import DAY, MIB
 from node.config.load import load_project
 from scheduler import control
-from scheduler.sentinels.reach import Reach
+from scheduler.sentinels.paths import PathScope
 from tests.fuzz.peer import met
 from tests.mesh.bare_peer import BarePeer, letter
 from tests.node.linked import linked
@@ -66,9 +66,9 @@ async def test_an_argument_may_reach_its_limit_and_not_pass_it(world, autojump_c
 
 
 def test_a_sentinels_path_has_4000_characters():
-    assert len(Reach("/").spot("/" + "a" * 3_999).shown) == 4_000
+    assert len(PathScope("/").resolve("/" + "a" * 3_999).shown) == 4_000
     with pytest.raises(BadInput, match="not a path"):
-        Reach("/").spot("/" + "a" * 4_000)
+        PathScope("/").resolve("/" + "a" * 4_000)
 
 
 async def test_a_done_file_has_120_kib(world, autojump_clock, tmp_path):

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import trio
 
+from envelope.letter import Letter
 from envelope.receipt import WITHDRAW, Receipt
 from mesh.peers import peers
-from mesh.ports import Letter
 from meshpost.errors import NotFound
 from meshpost.protocol.ids import new_id
 from meshpost.units import DAY, HOUR, MINUTE

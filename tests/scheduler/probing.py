@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from scheduler.sentinels import kinds
+from scheduler.sentinels.paths import PathScope
 from scheduler.sentinels.probe import ProbeContext
-from scheduler.sentinels.reach import Reach
 from tests.programs import need
 from tests.system.harness import eventually
 
@@ -19,7 +19,7 @@ SIGNAL = "DONE ([0-9a-f]{7,40})"
 async def armed(kind, cwd, *, tasks=(), mounts=None, env=None, **params):
     """With its `warnings`. As in the node, the probe that looks is not the one that armed."""
     env = {**os.environ, **(env or {})}
-    context = ProbeContext(Reach(str(cwd), mounts), env, None, None, 1000, None, lambda: tasks)
+    context = ProbeContext(PathScope(str(cwd), mounts), env, None, None, 1000, None, lambda: tasks)
     made = kinds.named(kind)
     first = made(made.params_type.model_validate(params), context, {})
     warnings = await first.arm(made.every)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from meshpost.errors import BadInput
-from scheduler.sentinels import politeness
+from scheduler.sentinels import remote_polling
 from scheduler.sentinels.kinds import cmd
 from tests.scheduler.probing import armed
 from tests.system.harness import eventually, has_ended
@@ -48,6 +48,6 @@ async def test_what_is_no_program_is_refused(tmp_path, command):
 
 def test_a_fast_poll_is_warned_of_only_if_it_seems_to_reach_another_host():
     for words in (["ssh", "beta", "true"], ["sh", "-c", "curl -f https://ci.invalid/x"]):
-        assert politeness.for_command(words, 19) and not politeness.for_command(words, 20)
-    assert not politeness.for_command(["curl", "http://localhost:80/"], 1)
-    assert not politeness.for_command(["test", "-e", "ready"], 1)
+        assert remote_polling.for_command(words, 19) and not remote_polling.for_command(words, 20)
+    assert not remote_polling.for_command(["curl", "http://localhost:80/"], 1)
+    assert not remote_polling.for_command(["test", "-e", "ready"], 1)

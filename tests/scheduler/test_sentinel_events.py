@@ -11,7 +11,7 @@ import trio
 
 from scheduler.sentinels import file_events
 from scheduler.sentinels.file_events import POLL, SLOW_CHECK, FileWatcher
-from scheduler.sentinels.reach import Reach
+from scheduler.sentinels.paths import PathScope
 from tests.simulation.world import elapse
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about inotify")
@@ -40,7 +40,7 @@ async def follow(nursery, autojump_clock):
             await watcher.follow(spot, listener.ring)
 
     async def start(path):
-        nursery.start_soon(listen, listener := Listener(), Reach("/").spot(str(path)))
+        nursery.start_soon(listen, listener := Listener(), PathScope("/").resolve(str(path)))
         assert await listener.rang(0.001)
         return listener
 

@@ -3,7 +3,7 @@
 import pytest
 
 from meshpost.errors import BadInput, Refused
-from scheduler.sentinels.reach import Reach
+from scheduler.sentinels.paths import PathScope
 from tests.simulation.world import elapse
 
 
@@ -84,7 +84,7 @@ def test_a_confined_owner_sees_nothing_through_a_link(tmp_path):
         path.touch()
     (mount / "file").symlink_to("../private")
     (mount / "folder").symlink_to("..")
-    spot = Reach("/work", {"/work": mount}).spot
+    spot = PathScope("/work", {"/work": mount}).resolve
     assert spot("own").stat() and spot(".").inside("own").stat()
     assert spot("file").stat() is spot("folder/private").stat() is None
     assert spot(".").inside("file") is spot("folder").inside("private") is None

@@ -10,7 +10,7 @@ import pytest
 from httpx import URL
 
 from meshpost.errors import BadInput
-from scheduler.sentinels import politeness
+from scheduler.sentinels import remote_polling
 from scheduler.sentinels.kinds import http
 from tests.scheduler.probing import armed
 from tests.system.harness import reserve_port
@@ -104,6 +104,6 @@ async def test_a_bad_url_is_refused(url):
 
 
 def test_asking_another_host_more_often_than_every_20_s_gets_a_warning():
-    assert "ci.invalid every 19s" in politeness.for_host("ci.invalid", 19)[0]
-    assert not politeness.for_host("ci.invalid", 20)
-    assert not any(politeness.for_host(host, 1) for host in ("localhost", "127.0.0.1", "::1"))
+    assert "ci.invalid every 19s" in remote_polling.for_host("ci.invalid", 19)[0]
+    assert not remote_polling.for_host("ci.invalid", 20)
+    assert not any(remote_polling.for_host(host, 1) for host in ("localhost", "127.0.0.1", "::1"))

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from scheduler.runners.docker.blueprint import ACTIVATION_LABEL
+from scheduler.runners.docker.container_config import ACTIVATION_LABEL
 from tests import images
 from tests.registry import Registry
 from tests.system.harness import SHOUT, eventually

@@ -6,15 +6,15 @@ import pytest
 
 from meshpost.errors import MeshpostError, Refused
 from scheduler.config.spec import AgentSpec, DockerSpec
+from scheduler.runners.docker.bind_mounts import bind_mounts_of
+from scheduler.runners.docker.engine import pull_lines
 from scheduler.runners.docker.mounting import prepare
-from scheduler.runners.docker.places import bind_mounts_of
-from scheduler.runners.docker.progress import pull_lines
 from scheduler.runners.runner import Launch
-from scheduler.sentinels.reach import Reach
+from scheduler.sentinels.paths import PathScope
 
 MOUNTS = {"image": "i", "mounts": ["/srv/code:/workspace/code"]}
 PLACES = bind_mounts_of(Path("/h"), "p", "a", DockerSpec.model_validate(MOUNTS))
-REACH = Reach("/workspace", {place.container: place.host for place in PLACES})
+SCOPE = PathScope("/workspace", {place.container: place.host for place in PLACES})
 
 
 @pytest.mark.parametrize(
@@ -28,14 +28,14 @@ REACH = Reach("/workspace", {place.container: place.host for place in PLACES})
     ],
 )
 def test_a_containers_path_leads_to_its_place_on_the_host(inside, host):
-    assert REACH.spot(inside).path == Path(host)
+    assert SCOPE.resolve(inside).path == Path(host)
 
 
 def test_no_path_leads_outside_the_places():
-    assert REACH.spot("../artifacts//x").path == Path("/h/artifacts/p/x")
+    assert SCOPE.resolve("../artifacts//x").path == Path("/h/artifacts/p/x")
     for inside in ("/etc", "/workspace/../../node.key", "/workspaces", ".."):
         with pytest.raises(Refused, match="only its own folders"):
-            REACH.spot(inside)
+            SCOPE.resolve(inside)
 
 
 @pytest.mark.parametrize("target", ["/tasks", "/tasks/x", "/run/meshpost"])

@@ -12,7 +12,7 @@ from meshpost.protocol.ids import new_id
 from meshpost.units import KIB, MIB
 from scheduler.config.spec import AgentSpec
 from scheduler.runners.docker import runner as runner_module
-from scheduler.runners.docker.blueprint import NODE_LABEL, container_name
+from scheduler.runners.docker.container_config import NODE_LABEL, container_name
 from scheduler.runners.docker.engine import Engine
 from scheduler.runners.docker.runner import DockerRunner
 from scheduler.runners.runner import INPUT, LOG, STDIN, Launch

@@ -48,7 +48,6 @@ class NatsConnector:
                 "clone run `pipx install --force '.[nats]'`, or remove the key."
             ) from None
         self.access, self._login, self._connected = access, login, connected
-        self.terms = access  # This goes once `node` reads `access`.
         self._subjects = Subjects(access.name)
         self._tunnels: Tunnels | None = None
         self._ready = trio.Event()

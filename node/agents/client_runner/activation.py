@@ -19,7 +19,7 @@ from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
 from scheduler.config.client_spec import ClientSpec
-from scheduler.runners.docker.places import workspace_of
+from scheduler.runners.docker.bind_mounts import workspace_of
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
 MAX_NOTE = 16_000  # Characters of one step in the history.

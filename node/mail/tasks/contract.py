@@ -12,7 +12,7 @@ from meshpost.protocol.ids import new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
 from scheduler.runners.workplaces import Workplace
 from scheduler.sentinels import registry
-from scheduler.sentinels.reach import Spot
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.registry import SentinelSpec
 from scheduler.timers import timers
 from scheduler.timers.schedule import Schedule
@@ -39,7 +39,7 @@ def accept(tx: Transaction, number: int, task: Message, workplace: Workplace) ->
     run = new_id()  # Never reused, so that no old DONE can match.
     folder = f"{workplace.shown}/{run}"
     # Before the commit, so that no agent can be told of a folder that is not there.
-    _make(Spot(folder, workplace.path / run, workplace.path))
+    _make(WatchedPath(folder, workplace.path / run, workplace.path))
 
     giver = whole_address(task.sender, task.sender_node)
     terms = SentinelSpec("done", {"dir": folder}, giver, Priority.P2, task.expires_at - tx.now, "/")
@@ -66,7 +66,7 @@ def _heartbeat(task: Message) -> float:
     return DEFAULT_HEARTBEAT
 
 
-def _make(folder: Spot) -> None:
+def _make(folder: WatchedPath) -> None:
     try:
         folder.path.mkdir(parents=True)
         made = folder.open()  # By now a container could have put a link in its place.

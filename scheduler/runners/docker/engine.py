@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
@@ -19,6 +19,7 @@ from scheduler.runners.output import FLOOD_PAUSE, Output
 
 CALL_TIMEOUT = 60  # Seconds, for a call that waits for no container and no registry.
 LONGEST_REASON = 500
+STEPS = 10  # Lines for one layer's download, at most.
 
 _CONFLICT, _CONFLICT_PAUSE = 409, 0.05
 
@@ -192,3 +193,16 @@ class Engine:
 def refusal(what: str, reason: str, advice: str = "") -> MeshpostError:
     reason = " ".join(reason.split())[:LONGEST_REASON].rstrip(".")
     return MeshpostError(f"Docker cannot {what}: {reason}. {advice}".strip())
+
+
+def pull_lines(reports: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """The engine's many reports on a pull, as a few lines."""
+    shown: dict[str | None, str] = {}
+    for report in reports:
+        layer, line = report.get("id"), str(report.get("status", ""))
+        detail = report.get("progressDetail") or {}
+        if (total := detail.get("total", 0)) > 0:
+            line += f" {detail.get('current', 0) * STEPS // total * 100 // STEPS}%"
+        if line and shown.get(layer) != line:
+            shown[layer] = line
+            yield f"{layer}: {line}" if layer else line

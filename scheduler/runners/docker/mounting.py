@@ -6,7 +6,7 @@ from pathlib import Path
 from envelope.address import split_local_part
 from meshpost.errors import MeshpostError
 from scheduler.config.agent_spec import ACTIVATION, SOCKET_FOLDER
-from scheduler.runners.docker.places import BindMount, own_mounts
+from scheduler.runners.docker.bind_mounts import BindMount, own_mounts
 from scheduler.runners.runner import INPUT, Launch
 
 _USUAL_ENGINE = Path("/var/run/docker.sock")

@@ -11,14 +11,14 @@ import trio
 
 from meshpost.errors import MeshpostError
 from scheduler.runners.docker import container, mounting
-from scheduler.runners.docker.blueprint import (
+from scheduler.runners.docker.container import on_thread
+from scheduler.runners.docker.container_config import (
     ACTIVATION_LABEL,
     NODE_LABEL,
     container_config,
     container_name,
     fingerprint,
 )
-from scheduler.runners.docker.container import on_thread
 from scheduler.runners.output import Output
 from scheduler.runners.process import LEFTOVER_GRACE
 from scheduler.runners.runner import Launch, Outcome, Remember
@@ -116,7 +116,7 @@ async def _connect(address: str) -> "Engine":
 
 
 async def _fetch(engine: "Engine", image: str, output: Output) -> None:
-    from scheduler.runners.docker.progress import pull_lines
+    from scheduler.runners.docker.engine import pull_lines
 
     def pull() -> None:
         for line in pull_lines(engine.pull(image)):

@@ -8,7 +8,8 @@ from pathlib import Path
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
-from scheduler.sentinels import lines, politeness, short_command
+from scheduler.runners import short_command
+from scheduler.sentinels import lines, remote_polling
 from scheduler.sentinels.probe import Evidence, Probe, ProbeFailed
 
 TIMEOUT = 60  # Seconds.
@@ -21,7 +22,7 @@ class CmdParams(Section):
 
 class CmdProbe(Probe[CmdParams]):
     params_type = CmdParams
-    every = politeness.EVERY
+    every = remote_polling.EVERY
 
     def words(self) -> list[str]:
         return ["--", *self.params.command]
@@ -30,7 +31,7 @@ class CmdProbe(Probe[CmdParams]):
         return f"{self._shown} to succeed"
 
     async def arm(self, every: float) -> list[str]:
-        words, cwd = self.params.command, self.context.reach.cwd
+        words, cwd = self.params.command, self.context.scope.cwd
         if not words or any("\0" in word for word in words):
             raise BadInput("Give a command after `--`, with no NUL character in it.")
         if not Path(cwd).is_dir():
@@ -41,14 +42,14 @@ class CmdProbe(Probe[CmdParams]):
                 f"{quoted(words[0])} is not a program that can be run. Check its name and its "
                 "permissions. No shell is used: for one, write `-- sh -c '...'`."
             )
-        return politeness.for_command(words, every)
+        return remote_polling.for_command(words, every)
 
     async def look(self) -> Evidence | None:
         words, context = self.params.command, self.context
         self.seen = self.seen or "Its first run has not ended."
         try:
             ran = await short_command.run(
-                words, context.env, context.reach.cwd, TIMEOUT, MAX_OUTPUT
+                words, context.env, context.scope.cwd, TIMEOUT, MAX_OUTPUT
             )
         except OSError as error:
             raise ProbeFailed(f"it cannot be run: {error.strerror} ({error.filename}).") from None

@@ -11,8 +11,8 @@ from meshpost.errors import BadInput
 from meshpost.units import MINUTE, show_size
 from scheduler.config.section import Section
 from scheduler.sentinels.done_fields import MAX_DONE, Unfinished, fields_of, summary_of
+from scheduler.sentinels.paths import MTIME_STEP, version_of
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed, Trigger
-from scheduler.sentinels.reach import MTIME_STEP, version_of
 
 GRACE = 3  # Seconds that a DONE may stay unreadable and unchanged.
 RETRY = 0.05
@@ -29,7 +29,7 @@ class Done(Probe[Params]):
 
     def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
-        self._folder = context.reach.spot(params.dir)
+        self._folder = context.scope.resolve(params.dir)
         self._done = self._folder.child(DONE)
 
     def words(self) -> list[str]:
@@ -84,12 +84,12 @@ class Done(Probe[Params]):
 
     def _read(self, name: str, most: int) -> bytes:
         try:
-            if (spot := self._folder.inside(name)) is None:
+            if (watched := self._folder.inside(name)) is None:
                 raise BadInput("is a link out of its folder. Write the file itself there.")
             # Asked first, since merely opening a pipe or a device has effects.
-            if (found := spot.stat()) and not S_ISREG(found.st_mode):
+            if (found := watched.stat()) and not S_ISREG(found.st_mode):
                 raise BadInput("is not a regular file. Replace it with one.")
-            descriptor = spot.open()
+            descriptor = watched.open()
             try:
                 return os.read(descriptor, most)
             finally:

@@ -6,8 +6,8 @@ import trio
 
 from meshpost.units import MINUTE, show_time
 from scheduler.config.section import Section
+from scheduler.sentinels.paths import MTIME_STEP, version_of
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, Trigger
-from scheduler.sentinels.reach import MTIME_STEP, version_of
 
 LAST_TIME = 253_402_300_799  # The end of the year 9999. A file can claim any time.
 
@@ -24,26 +24,26 @@ class File(Probe[Params]):
 
     def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
-        self._spot = context.reach.spot(params.path)
+        self._watched = context.scope.resolve(params.path)
 
     def words(self) -> list[str]:
-        return [self._spot.shown, *(["--changed"] if self.params.changed else [])]
+        return [self._watched.shown, *(["--changed"] if self.params.changed else [])]
 
     def describe(self) -> str:
-        return f"{self._spot.shown} to {'change' if self.params.changed else 'exist'}"
+        return f"{self._watched.shown} to {'change' if self.params.changed else 'exist'}"
 
     async def arm(self, every: float) -> list[str]:
-        found = self._spot.stat()
+        found = self._watched.stat()
         if found and self.params.changed:
             self.memory["was"] = version_of(found)
             await trio.sleep(MTIME_STEP)
         return []
 
     async def listen(self, trigger: Trigger) -> None:
-        await self.context.files.follow(self._spot, trigger)
+        await self.context.files.follow(self._watched, trigger)
 
     async def look(self) -> Evidence | None:
-        found, was, path = self._spot.stat(), self.memory.get("was"), self._spot.shown
+        found, was, path = self._watched.stat(), self.memory.get("was"), self._watched.shown
         if version_of(found) == was:
             self.seen = f"{path} {'has not changed' if found else 'does not exist'}."
             return None

@@ -24,7 +24,7 @@ class GitProbe(Probe[GitParams]):
 
     def __init__(self, params: GitParams, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
-        self._git = Repository(context.reach.spot(params.repo), context.env)
+        self._git = Repository(context.scope.resolve(params.repo), context.env)
         self._ref = (params.ref or "").strip() or "HEAD"
         self._judged: str | None = None
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
-from scheduler.sentinels import politeness
+from scheduler.sentinels import remote_polling
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import Pattern
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed
@@ -30,7 +30,7 @@ class HttpParams(Section):
 
 class HttpProbe(Probe[HttpParams]):
     params_type = HttpParams
-    every = politeness.EVERY
+    every = remote_polling.EVERY
 
     def __init__(self, params: HttpParams, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
@@ -52,7 +52,7 @@ class HttpProbe(Probe[HttpParams]):
         return f"{excerpt(self._shown)} to answer with {self.params.status or '2xx'}{body}"
 
     async def arm(self, every: float) -> list[str]:
-        return politeness.for_host(self._url.host, every)
+        return remote_polling.for_host(self._url.host, every)
 
     async def look(self) -> Evidence | None:
         self.seen = self.seen or "No answer yet."
@@ -84,7 +84,7 @@ class HttpProbe(Probe[HttpParams]):
 
     async def _get(self) -> tuple[httpx.Response, str]:
         trust = await trio.to_thread.run_sync(_trust)
-        may_use_proxy = not politeness.is_local(self._url.host)
+        may_use_proxy = not remote_polling.is_local(self._url.host)
         try:
             client = httpx.AsyncClient(
                 auth=self._login, headers=_HEADERS, verify=trust, trust_env=may_use_proxy

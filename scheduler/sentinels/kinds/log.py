@@ -24,14 +24,14 @@ class LogProbe(LineProbe[LogParams]):
 
     def __init__(self, params: LogParams, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
-        self._spot = context.reach.spot(params.path)
-        self._tail = LogTail(self._spot, memory)
+        self._watched = context.scope.resolve(params.path)
+        self._tail = LogTail(self._watched, memory)
 
     def words(self) -> list[str]:
-        return self.words_for(self._spot.shown)
+        return self.words_for(self._watched.shown)
 
     def describe(self) -> str:
-        return f"a line in {self._spot.shown} that matches {quoted(self.params.pattern)}"
+        return f"a line in {self._watched.shown} that matches {quoted(self.params.pattern)}"
 
     async def arm(self, every: float) -> list[str]:
         try:
@@ -44,7 +44,7 @@ class LogProbe(LineProbe[LogParams]):
         return await self.check()
 
     async def look(self) -> Evidence | None:
-        shown = self._spot.shown
+        shown = self._watched.shown
         with closing(self._tail.batches()) as batches:
             while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
                 if evidence := await self._examine(batch):
@@ -58,12 +58,12 @@ class LogProbe(LineProbe[LogParams]):
         return None
 
     async def listen(self, trigger: Trigger) -> None:
-        await self.context.files.follow(self._spot, trigger)
+        await self.context.files.follow(self._watched, trigger)
 
     async def _examine(self, batch: list[str]) -> Evidence | None:
         if not batch:
             return None
-        self.seen, shown = lines.excerpt(batch[-1]), self._spot.shown
+        self.seen, shown = lines.excerpt(batch[-1]), self._watched.shown
         above = self.memory.get("above", [])  # An echo may be wrapped over two looks.
         hits = [(len(above) + index, match) for index, match in await self.pattern.search(batch)]
         evidence = await self.judge(above + batch, hits, shown, path=shown)

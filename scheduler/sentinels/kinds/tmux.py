@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
-from scheduler.sentinels import screen, short_command
+from scheduler.runners import short_command
+from scheduler.sentinels import screen
 from scheduler.sentinels.line_probe import Hit, LineParams, LineProbe
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import aside

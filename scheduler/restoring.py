@@ -9,7 +9,7 @@ from sqlite3 import Connection
 
 from envelope.address import split_local_part
 from scheduler.config.agent_spec import TASKS
-from scheduler.runners.docker.places import own_mounts
+from scheduler.runners.docker.bind_mounts import own_mounts
 from scheduler.sentinels import registry
 
 

@@ -16,13 +16,13 @@ MTIME_STEP = 0.01  # Seconds. Two writes within one tick of the kernel's clock g
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # A pipe or a terminal must not hold the node.
 
 
-class Spot(NamedTuple):
+class WatchedPath(NamedTuple):
     shown: str  # As its owner sees it.
     path: Path  # On this machine.
     root: Path | None = None  # If set, no link below this is followed: it could lead out.
 
-    def child(self, name: str) -> "Spot":
-        return Spot(posixpath.join(self.shown, name), self.path / name, self.root)
+    def child(self, name: str) -> "WatchedPath":
+        return WatchedPath(posixpath.join(self.shown, name), self.path / name, self.root)
 
     def open(self) -> int:
         """A descriptor for reading, of whatever is there. A forbidden link raises ELOOP."""
@@ -53,7 +53,7 @@ class Spot(NamedTuple):
             raise
         return found if of_link or not S_ISLNK(found.st_mode) else None
 
-    def inside(self, name: str) -> "Spot | None":
+    def inside(self, name: str) -> "WatchedPath | None":
         """Where this folder's `name` leads, or None if that is out of the folder."""
         anchor = self.root or self.path
         root = Path(os.path.realpath(anchor))
@@ -62,7 +62,7 @@ class Spot(NamedTuple):
         if not target.is_relative_to(folder):
             return None
         # With a root, so that a link which is swapped in after this is not followed.
-        return Spot(self.child(name).shown, target, root)
+        return WatchedPath(self.child(name).shown, target, root)
 
 
 def version_of(found: os.stat_result | None) -> list[int] | None:
@@ -70,21 +70,21 @@ def version_of(found: os.stat_result | None) -> list[int] | None:
     return [found.st_ino, found.st_size, found.st_mtime_ns] if found else None
 
 
-class Reach(NamedTuple):
+class PathScope(NamedTuple):
     cwd: str
     # The owner's folders, from where it sees each to where that is. None is the whole machine.
     mounts: Mapping[str, Path] | None = None
 
-    def spot(self, typed: str) -> Spot:
+    def resolve(self, typed: str) -> WatchedPath:
         if not typed or "\0" in typed or len(typed) > MAX_PATH:
             raise BadInput(f"{quoted(typed)} is not a path. Name a file or a folder.")
         if self.mounts is None:
             path = Path(self.cwd, os.path.expanduser(typed))  # noqa: PTH111
-            return Spot(str(path), path)
+            return WatchedPath(str(path), path)
         shown = PurePosixPath("/", posixpath.normpath(posixpath.join(self.cwd, typed)).lstrip("/"))
         for target in sorted(self.mounts, key=len, reverse=True):
             if shown.is_relative_to(target):
                 root = self.mounts[target]
-                return Spot(str(shown), root / shown.relative_to(target), root)
+                return WatchedPath(str(shown), root / shown.relative_to(target), root)
         own = ", ".join(self.mounts) or "none"
         raise Refused(f"This agent can watch only its own folders ({own}), and not {shown}.")

@@ -1,4 +1,4 @@
-"""Running a probe's command: for a limited time, with limited output, leaving nothing behind."""
+"""Running a short command: for a limited time, with limited output, leaving nothing behind."""
 
 import os
 import signal

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler.config.agent_spec import ACTIVATION, SOCKET_FOLDER, WORKSPACE
-from scheduler.runners.docker.places import BindMount
+from scheduler.runners.docker.bind_mounts import BindMount
 from scheduler.runners.runner import INPUT, Launch
 
 NODE_LABEL, AGENT_LABEL = "meshpost.node", "meshpost.agent"
