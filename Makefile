@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: fuzz ordeal demo test lint soak bench wheel clean
+.PHONY: fuzz ordeal demo quick test lint soak bench wheel clean
 
 demo: .venv/.product
 	$(BIN)/meshpost demo
+
+quick: .venv/.quick
+	$(BIN)/pytest -n auto --dist worksteal -m 'not slow' --ignore tests/system \
+		--ignore-glob 'tests/node/test_model_*'
 
 test: .venv/.checks
 	$(BIN)/pytest -n 4 --dist worksteal
@@ -35,10 +39,17 @@ clean:
 	rm -rf .venv dist
 
 .venv/.product: pyproject.toml
+	@echo "Installing meshpost into .venv. The first time, this can take a minute or two."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
+.venv/.quick: .venv/.product
+	@echo "Installing pytest and its plug-ins into .venv."
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[quick]'
+	touch $@
+
 .venv/.checks: .venv/.product
+	@echo "Installing the linters, Claude Code and Codex into .venv. This can take several minutes."
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test,lint]'
 	touch $@

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, assert_never
 
 from envelope.card import Card
 from envelope.keys import Keys
-from envelope.letter import Letter
-from envelope.receipt import Receipt
+from envelope.letter import Letter, Receipt
 from envelope.sealing import Seal
 from envelope.status import MAX_AGENTS, AgentStatus
 from meshpost.protocol.codec import Fields

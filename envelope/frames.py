@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from envelope.receipt import MAX_REASON
+from envelope.letter import MAX_REASON
 from meshpost.errors import Malformed, Refused
 from meshpost.protocol.codec import Fields
 from meshpost.units import LAST_TIME, MIB

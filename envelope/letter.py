@@ -1,4 +1,4 @@
-"""A letter: a message in an envelope, with what its destination must know to accept it."""
+"""A letter is a message in an envelope, and a receipt is what one end tells the other of it."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from envelope.card import MAX_FEATURES
 from envelope.message import WIRE_FIELDS, Message
+from meshpost.errors import Malformed
 from meshpost.protocol.codec import Fields
+from meshpost.protocol.ids import is_id
 
 MAX_IGNORED = 8  # Names of unknown fields that are reported.
 MAX_REPORTED_NAME = 32  # Characters. Longer than any feature's name, so a cut one matches none.
@@ -53,3 +55,30 @@ def _printable(name: str | bytes) -> str:
     """A peer chose the name, and it ends up in a reason that people and agents read."""
     start = name[:MAX_REPORTED_NAME]
     return _UNPRINTABLE.sub("?", start if isinstance(start, str) else start.decode("latin-1"))
+
+
+# Besides a state of the lifecycle, a receipt may say one of these.
+LATER = "later"  # Not stored, and not refused: send it again after a pause.
+WITHDRAW = "withdraw"  # From the sender: cancel it unless it was delivered.
+
+MAX_REASON = 2_000
+
+
+class Receipt(NamedTuple):
+    id: str
+    says: str
+    reason: str | None = None
+
+    def to_wire(self) -> dict[str, Any]:
+        wire = {"id": self.id, "says": str(self.says)}
+        if self.reason:
+            wire["reason"] = self.reason[:MAX_REASON]
+        return wire
+
+    @classmethod
+    def from_wire(cls, wire: Fields) -> "Receipt":
+        message_id, says = wire.need("id", str), wire.need("says", str)
+        reason = wire.get("reason", str) if len(wire.raw) > 2 else None
+        if not is_id(message_id):
+            raise Malformed("A receipt has a bad id.")
+        return cls(message_id, says, reason and reason[:MAX_REASON])

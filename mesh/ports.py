@@ -7,10 +7,9 @@ from typing import Protocol
 import trio
 
 from envelope.frames import Parcel
-from envelope.letter import Letter
+from envelope.letter import Letter, Receipt
 from envelope.message import Message
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
 from envelope.status import StatusNews
 from mesh.peers.peers import Peer
 

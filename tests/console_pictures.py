@@ -79,7 +79,7 @@ def open_page(browser, node, look):
     width, height, scheme = LOOKS[look]
     page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
     page.goto(link_to(node))
-    page.wait_for_selector("#pulse.is-live")
+    page.wait_for_selector("#liveness.is-live")
     return page
 
 
@@ -92,7 +92,7 @@ def every_page(browser, studio, fresh, folder):
         page = open_page(browser, node, look)
         for name, path in pages.items():
             page.goto(address_of(link_to(node)) + path)
-            page.wait_for_selector("#pulse.is-live")
+            page.wait_for_selector("#liveness.is-live")
             page.screenshot(path=folder / f"{prefix}-{name}.png", full_page=look != "phone")
         page.close()
     page = open_page(browser, studio, "light")

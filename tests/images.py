@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from node.admin.image_context import installed_files
+from node.admin.image import installed_files
 from tests.programs import missing, need
 
 BASE = "meshpost-test-base:bookworm"

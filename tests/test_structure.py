@@ -57,15 +57,18 @@ def test_reading_the_table_of_another_is_noticed(path, table):
 
 def test_the_mail_core_names_no_kind_but_plain_mail_and_bounces():
     kinds = {kind for handler in HANDLERS for kind in handler.kinds}
+    folders = {".".join(folder.parts) for folder in KIND_FOLDERS}
     names = {"TASK", "TIMER", "JOIN", "LEAVE", "DROPPED", "is_channel"}
 
     def known(text):
         nodes = list(ast.walk(ast.parse(text)))
         imported = {each.name for each in nodes if isinstance(each, ast.alias)}
         spelt = {each.value for each in nodes if isinstance(each, ast.Constant)}
-        return (imported & names) | (spelt & kinds)
+        sources = {each.module for each in nodes if isinstance(each, ast.ImportFrom)}
+        return (imported & names) | (spelt & kinds) | (sources & folders)
 
     core = {path: text for path, text in SOURCES.items() if path.parent == Path("node/mail")}
+    del core[Path("node/mail/service.py")]  # It answers the scheduler's question about tasks.
     assert {path: known(text) for path, text in core.items() if known(text)} == {}
     assert core and known(SOURCES[Path("node/mail/tasks/handler.py")])
 

@@ -8,8 +8,8 @@ import trio
 
 from envelope.envelopes import Envelope, EnvelopeCodec, Mail
 from envelope.frames import Parcel
+from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER, Timeout, Work
-from envelope.receipt import LATER, Receipt
 from mesh.carriers.spool import RECEIPTS_SLOT
 from mesh.delivery import outbox
 from mesh.delivery.transmitter import Transmitter

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from envelope.letter import LATER, Receipt
 from envelope.message import Message
 from envelope.ports import NEVER, Transaction
 from envelope.priority import PRIORITIES
-from envelope.receipt import LATER, Receipt
 from mesh.delivery.window import Waiting
 from mesh.peers.peers import SELF
 from meshpost.protocol.lifecycle import MOVES, UNACKED, State

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from sqlite3 import Connection
 
 from envelope.envelopes import MAX_ITEMS, Receipts
+from envelope.letter import Receipt
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
 from mesh.delivery.outbox import peer_topic
 
 MAX_UNCONFIRMED = 200_000  # Past this, a peer's withdrawals are no longer answered.

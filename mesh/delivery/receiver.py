@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from envelope.envelopes import Confirm, Envelope, Mail, Receipts, Statuses, Verdicts
+from envelope.letter import LATER, Receipt
 from envelope.ports import Transaction
-from envelope.receipt import LATER, Receipt
 from mesh.delivery import introductions, receipts
 from mesh.delivery.transmitter import SendEnvelope, Transmitter
 from mesh.peers import peers

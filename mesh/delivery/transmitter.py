@@ -7,10 +7,9 @@ from functools import partial
 import trio
 
 from envelope.envelopes import Envelope, Mail, Receipts
-from envelope.letter import Letter
+from envelope.letter import Letter, Receipt
 from envelope.message import Message
 from envelope.ports import Store, Transaction
-from envelope.receipt import Receipt
 from mesh.delivery import outbox, receipts
 from mesh.delivery.window import Choice, Waiting, Window
 from mesh.peers import peers

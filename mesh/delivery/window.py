@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from envelope.backoff import Backoff
+from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER
 from envelope.priority import PRIORITIES
-from envelope.receipt import LATER, Receipt
 from meshpost.units import MIB
 
 # What may be unacked at once. A P0 waits behind no more than this, and has a window of its own.

@@ -5,8 +5,7 @@ import trio
 from envelope import frames
 from envelope.frames import Frame, Greeting, Ping
 from envelope.ports import Clock
-from meshpost.protocol.codec import Fields
-from meshpost.protocol.framing import MAX_FRAME, FrameReader, frame
+from meshpost.protocol.codec import MAX_FRAME, Fields, FrameReader, frame
 from meshpost.units import KIB, MIB
 
 MAX_GREETING = 8 * KIB  # The largest frame that a stranger may send.

@@ -9,8 +9,7 @@ from typing import Any
 from meshpost.client.steps import ConnectionLost
 from meshpost.errors import BY_CODE, MeshpostError, NodeDown
 from meshpost.home import Home, short_path
-from meshpost.protocol.codec import Fields
-from meshpost.protocol.framing import LOCAL_API_VERSION, FrameReader, frame
+from meshpost.protocol.codec import LOCAL_API_VERSION, Fields, FrameReader, frame
 from meshpost.records import Json
 from meshpost.text import quoted
 from meshpost.units import KIB

@@ -1,4 +1,4 @@
-"""msgpack, with every limit set, and typed reading of the maps that others send."""
+"""msgpack with every limit set, frames of it on a stream, and typed reading of what others send."""
 
 import math
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 import msgpack
 
 from meshpost.errors import BadInput, Malformed
+from meshpost.units import MIB, show_size
 
 MAX_ARRAY = 20_000
 MAX_MAP = 4_096
@@ -148,3 +149,43 @@ class Fields:
 
 def _too_large(name: str) -> Malformed:
     return Malformed(f"The field {name!r} has a number that is over {MAX_WHOLE:,}.")
+
+
+LOCAL_API_VERSION = 1
+HEADER = 4
+MAX_FRAME = 16 * MIB
+
+
+def frame(value: Mapping[str, Any]) -> bytes:
+    payload = encode(value)
+    if len(payload) > MAX_FRAME:
+        raise BadInput(
+            f"That is {len(payload):,} bytes, and one request carries at most "
+            f"{show_size(MAX_FRAME)}. Send less at a time."
+        )
+    return len(payload).to_bytes(HEADER, "big") + payload
+
+
+class FrameReader:
+    """Cuts a byte stream into frames. A length over `limit` is refused before its bytes come."""
+
+    def __init__(self, limit: int = MAX_FRAME) -> None:
+        self.limit = limit
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes | bytearray) -> None:
+        self._buffer += data
+
+    def pop(self) -> Fields | None:
+        """The next frame, or None until the whole of it has been fed."""
+        if len(self._buffer) < HEADER:
+            return None
+        length = int.from_bytes(self._buffer[:HEADER], "big")
+        if length > self.limit:
+            raise Malformed(f"A frame of {length:,} bytes is over the limit of {self.limit:,}.")
+        end = HEADER + length
+        if len(self._buffer) < end:
+            return None
+        payload = bytes(memoryview(self._buffer)[HEADER:end])
+        del self._buffer[:end]
+        return decode(payload)

@@ -9,7 +9,7 @@ from node.api.arguments import Arguments, Duration
 from node.api.call import Call, operation
 from node.api.daemon import Configuration
 from node.notices.notifier import Notifier
-from node.notices.spec import Notice
+from node.notices.spec import NoticeSpec
 
 
 class NoticeOutcome(TypedDict):
@@ -35,9 +35,9 @@ async def list_notices(
 ) -> list[NoticeStatus]:
     """The notices of node.yaml, and how each is doing."""
 
-    def show(number: int, notice: Notice) -> NoticeStatus:
-        its = notifier.rounds[notice.key]
-        told = None if its.told_at is None else show_time(its.told_at)
+    def show(number: int, notice: NoticeSpec) -> NoticeStatus:
+        its = notifier.loops[notice.key]
+        told = None if its.sent_at is None else show_time(its.sent_at)
         return {**_outcome(number, notice, its.error), "lastTold": told, "failures": its.failures}
 
     return [show(*each) for each in enumerate(configuration.current().notices, 1)]
@@ -51,7 +51,7 @@ async def test_notices(
     take.
     """
 
-    async def try_out(notice: Notice, result: NoticeOutcome) -> None:
+    async def try_out(notice: NoticeSpec, result: NoticeOutcome) -> None:
         result["error"] = await notifier.test(notice)
 
     results = []
@@ -62,7 +62,7 @@ async def test_notices(
     return results
 
 
-def _outcome(number: int, notice: Notice, error: str | None) -> NoticeOutcome:
+def _outcome(number: int, notice: NoticeSpec, error: str | None) -> NoticeOutcome:
     return {
         "number": number,
         "kind": "webhook" if notice.webhook else "command",

@@ -11,8 +11,7 @@ import trio
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
 from envelope.card import Card
 from meshpost.errors import BadInput, Malformed, MeshpostError, Refused
-from meshpost.protocol.codec import Fields
-from meshpost.protocol.framing import LOCAL_API_VERSION, MAX_FRAME, FrameReader, frame
+from meshpost.protocol.codec import LOCAL_API_VERSION, MAX_FRAME, Fields, FrameReader, frame
 from meshpost.protocol.ids import new_id
 from meshpost.units import KIB, MIB
 from node.api.arguments import Arguments

@@ -48,7 +48,7 @@ def _kind_pattern(typed: str) -> str:
     return pattern
 
 
-class Rule(Section):
+class RuleSpec(Section):
     """One entry under `policy:`. It matches a message that meets all of its conditions."""
 
     needs_value = frozenset({"from", "to", "priority", "kind", "maxPriority"})

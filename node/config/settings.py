@@ -21,7 +21,7 @@ from meshpost.errors import BadInput
 from meshpost.units import show_size
 from node.config.endpoints import DEFAULT_LISTEN, is_dialable
 from node.config.nats import Nats
-from node.config.policy import Rule
+from node.config.policy import RuleSpec
 from node.notices.spec import Notices
 from scheduler.config.section import Fault, Section
 from scheduler.config.spec import ProjectSpec, Team
@@ -96,7 +96,7 @@ class NodeConfig(Team):
     belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(NodeSettings.model_fields, "node")
 
     node: NodeSettings = NodeSettings()
-    policy: list[Rule] = Field(default_factory=list)
+    policy: list[RuleSpec] = Field(default_factory=list)
     notices: Notices = Field(default_factory=list)
     limits: Annotated[Limits, PlainValidator(_read_limits), PlainSerializer(_write_limits)] = (
         Limits()

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from envelope.address import USER
+from envelope.letter import Receipt
 from envelope.message import Message
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
 from mesh.delivery import outbox, receipts
 from mesh.peers.peers import SELF
 from meshpost.protocol.lifecycle import BOUNCING, State

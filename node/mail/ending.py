@@ -1,7 +1,7 @@
 """Mail that ends before it is delivered: it expires, is cancelled, or loses its peer."""
 
+from envelope.letter import WITHDRAW, Receipt
 from envelope.ports import Transaction
-from envelope.receipt import WITHDRAW, Receipt
 from mesh.delivery import outbox, receipts
 from mesh.delivery.outbox import Entry
 from mesh.peers import peers

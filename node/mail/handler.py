@@ -9,9 +9,9 @@ from functools import lru_cache
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, ClassVar
 
+from envelope.letter import Receipt
 from envelope.message import Message
 from envelope.ports import NEVER, Transaction
-from envelope.receipt import Receipt
 from envelope.retention import Horizon
 from meshpost.protocol.features import FEATURES, FIRST_RELEASE
 from meshpost.protocol.lifecycle import State

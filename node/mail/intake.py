@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from envelope.letter import Letter
+from envelope.letter import LATER, WITHDRAW, Letter, Receipt
 from envelope.message import MESSAGE, Message
 from envelope.ports import Transaction
-from envelope.receipt import LATER, WITHDRAW, Receipt
 from mesh.delivery import receipts
 from mesh.peers.peers import SELF, Peer
 from meshpost.protocol.features import why_too_old

@@ -2,8 +2,8 @@
 
 from sqlite3 import Connection
 
+from envelope.letter import LATER
 from envelope.message import MESSAGE, Message
-from envelope.receipt import LATER
 from mesh.delivery import outbox
 from mesh.peers.peers import SELF, Peer
 from node.mail import chains, mailbox, messages, policy, verdicts

@@ -4,9 +4,9 @@ import json
 from typing import NamedTuple
 
 from envelope.address import POSTMASTER
+from envelope.letter import Receipt
 from envelope.message import BOUNCE, Message
 from envelope.priority import Priority
-from envelope.receipt import Receipt
 from meshpost.protocol.ids import new_id
 from meshpost.protocol.lifecycle import State
 

@@ -11,9 +11,9 @@ from envelope.address import (
     is_role,
     split_local_part,
 )
+from envelope.letter import LATER, Receipt
 from envelope.message import Draft, Message, utf8_size
 from envelope.ports import Transaction
-from envelope.receipt import LATER, Receipt
 from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer

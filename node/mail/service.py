@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 
 from envelope.address import POSTMASTER, USER, Address, whole_address
-from envelope.letter import Letter
+from envelope.letter import Letter, Receipt
 from envelope.limits import Limits
 from envelope.message import Draft, Message
 from envelope.ports import Store, Transaction
 from envelope.priority import Priority
-from envelope.receipt import Receipt
 from envelope.status import StatusNews
 from mesh.delivery import outbox
 from mesh.peers import peers

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from envelope.letter import LATER
 from envelope.limits import Limits
 from envelope.message import Message
-from envelope.receipt import LATER
 from meshpost.protocol.lifecycle import State
 from meshpost.units import show_size
 from node.mail import policy

@@ -12,7 +12,7 @@ from envelope.ports import Clock, Transaction
 from meshpost.units import MINUTE
 from node.notices import event_log, sending
 from node.notices.digest import Digest, sample
-from node.notices.spec import Notice
+from node.notices.spec import NoticeSpec
 from node.store import events
 from node.store.writer import Writer
 
@@ -21,7 +21,7 @@ BATCH = 2_000  # Events read before other work gets its turn.
 SAVE_EVERY = 10_000  # Events with nothing to send, before the cursor is worth a write.
 FIRST_RETRY, LAST_RETRY = 5, 10 * MINUTE
 
-Send = Callable[[Notice, Digest], Awaitable[None]]
+Send = Callable[[NoticeSpec, Digest], Awaitable[None]]
 log = logging.getLogger(__name__)
 
 
@@ -29,13 +29,13 @@ class NoticeLoop:
     """Waits for events, sends them as one digest, and pauses while more collect."""
 
     def __init__(
-        self, store: Writer, clock: Clock, node: str, notice: Notice, send: Send, cursor: int
+        self, store: Writer, clock: Clock, node: str, notice: NoticeSpec, send: Send, cursor: int
     ) -> None:
         self._store, self._clock, self._node, self._send = store, clock, node, send
         self.notice, self.scope = notice, trio.CancelScope()
         self._seen = self._saved = cursor
         self._retry, self._pause = trio.CancelScope(), FIRST_RETRY
-        self.told_at: float | None = None
+        self.sent_at: float | None = None
         self.failures = 0  # In a row.
         self.error: str | None = None
 
@@ -59,7 +59,7 @@ class NoticeLoop:
         digest = await self._digest_up_to(last)
         if digest.counts:
             await self._send(self.notice, digest)
-            self.told_at = self._clock.now()
+            self.sent_at = self._clock.now()
             if self.failures:
                 log.info("the notice to %s works again", self.notice.target)
             self.failures, self.error, self._pause = 0, None, FIRST_RETRY
@@ -94,7 +94,7 @@ class NoticeLoop:
 class Notifier:
     def __init__(self, store: Writer, clock: Clock, node: str, home: Path) -> None:
         self._store, self._clock, self._node, self._home = store, clock, node, home
-        self.rounds: dict[str, NoticeLoop] = {}  # By the notice's key.
+        self.loops: dict[str, NoticeLoop] = {}  # By the notice's key.
         self._secrets: dict[str, str] = {}
         self._starts, self._to_start = trio.open_memory_channel[NoticeLoop](float("inf"))
 
@@ -103,36 +103,36 @@ class Notifier:
             async for each in self._to_start:
                 tasks.start_soon(each.run)
 
-    def configure(self, tx: Transaction, notices: Sequence[Notice]) -> None:
+    def configure(self, tx: Transaction, notices: Sequence[NoticeSpec]) -> None:
         wanted = {notice.key: notice for notice in notices}
         tx.after_commit(partial(self._adopt, wanted, event_log.keep_cursors(tx, wanted)))
 
-    async def test(self, notice: Notice) -> str | None:
+    async def test(self, notice: NoticeSpec) -> str | None:
         """Send a sample. Returns what went wrong."""
         digest = sample(self._node, notice.bodies, notice.on[0], self._clock.now())
         try:
             await self._send(notice, digest)
         except sending.NoticeFailed as error:
             return str(error)
-        if waiting := self.rounds.get(notice.key):
+        if waiting := self.loops.get(notice.key):
             waiting.retry_now()
         return None
 
-    def _adopt(self, wanted: dict[str, Notice], cursors: dict[str, int]) -> None:
-        for key in self.rounds.keys() - wanted.keys():
-            self.rounds.pop(key).scope.cancel()
+    def _adopt(self, wanted: dict[str, NoticeSpec], cursors: dict[str, int]) -> None:
+        for key in self.loops.keys() - wanted.keys():
+            self.loops.pop(key).scope.cancel()
         for key, notice in wanted.items():
             # Taken out of the environment, which agents' processes inherit.
             for name in os.environ.keys() & notice.variables:
                 self._secrets[name] = os.environ.pop(name)
-            if key in self.rounds:
-                self.rounds[key].retry_now()
+            if key in self.loops:
+                self.loops[key].retry_now()
                 continue
             made = NoticeLoop(
                 self._store, self._clock, self._node, notice, self._send, cursors[key]
             )
-            self.rounds[key] = made
+            self.loops[key] = made
             self._starts.send_nowait(made)
 
-    async def _send(self, notice: Notice, digest: Digest) -> None:
+    async def _send(self, notice: NoticeSpec, digest: Digest) -> None:
         await sending.send(notice, digest, self._home, self._secrets)

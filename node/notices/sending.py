@@ -10,7 +10,7 @@ import trio
 from meshpost.errors import MeshpostError
 from meshpost.units import KIB, show_duration
 from node.notices.digest import Digest
-from node.notices.spec import HEADER_VALUE, Notice
+from node.notices.spec import HEADER_VALUE, NoticeSpec
 from scheduler.runners import short_command
 from scheduler.runners.installation import inherited
 from scheduler.sentinels import remote_polling
@@ -22,7 +22,7 @@ class NoticeFailed(MeshpostError):
     """One attempt failed. The text quotes neither a secret nor a webhook's path."""
 
 
-async def send(notice: Notice, digest: Digest, home: Path, secrets: Mapping[str, str]) -> None:
+async def send(notice: NoticeSpec, digest: Digest, home: Path, secrets: Mapping[str, str]) -> None:
     content = digest.as_json() if notice.format == "json" else digest.as_text()
     if notice.webhook:
         await _post(notice, notice.webhook, content, _headers(notice, digest, secrets))
@@ -30,7 +30,7 @@ async def send(notice: Notice, digest: Digest, home: Path, secrets: Mapping[str,
         await _run(notice, digest, content, home)
 
 
-async def _run(notice: Notice, digest: Digest, content: bytes, home: Path) -> None:
+async def _run(notice: NoticeSpec, digest: Digest, content: bytes, home: Path) -> None:
     env = inherited() | {
         "MESHPOST_HOME": str(home),
         "MESHPOST_TITLE": digest.title,
@@ -57,7 +57,7 @@ async def _run(notice: Notice, digest: Digest, content: bytes, home: Path) -> No
         raise NoticeFailed(f"It exited with status {ended.status}{said}.")
 
 
-def _headers(notice: Notice, digest: Digest, secrets: Mapping[str, str]) -> dict[str, str]:
+def _headers(notice: NoticeSpec, digest: Digest, secrets: Mapping[str, str]) -> dict[str, str]:
     def secret(variable: str) -> str:
         if not (value := secrets.get(variable, "").strip()):
             raise NoticeFailed(f"{variable} is not in the node's environment. Set it, and restart.")
@@ -76,7 +76,7 @@ def _headers(notice: Notice, digest: Digest, secrets: Mapping[str, str]) -> dict
     return headers
 
 
-async def _post(notice: Notice, url: str, content: bytes, headers: dict[str, str]) -> None:
+async def _post(notice: NoticeSpec, url: str, content: bytes, headers: dict[str, str]) -> None:
     import httpx  # A node with no webhook does not pay for it.
 
     def connect() -> httpx.AsyncClient:

@@ -60,7 +60,7 @@ def _header_value(typed: str) -> str:
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
-class Notice(Section):
+class NoticeSpec(Section):
     needs_value = frozenset({"on", "command", "webhook"})
 
     on: Annotated[
@@ -143,4 +143,4 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
 
-Notices = Annotated[list[Notice], Field(max_length=MAX_NOTICES), BeforeValidator(_listed)]
+Notices = Annotated[list[NoticeSpec], Field(max_length=MAX_NOTICES), BeforeValidator(_listed)]

@@ -1,10 +1,12 @@
-"""Opening node.db, and bringing it up to date."""
+"""Opening node.db and bringing it up to date; its settings; and inserting many rows at once."""
 
 import shutil
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
+from sqlite3 import Connection
 
 from meshpost.errors import MeshpostError
 from meshpost.units import MIB
@@ -128,3 +130,17 @@ def _version(db: sqlite3.Connection, path: Path | str, known: int) -> int:
             f"{known}). Upgrade meshpost."
         )
     return int(version)
+
+
+_CHUNKS = (128, 32, 8, 1)  # Few sizes, so that few statements have to stay prepared.
+
+
+def insert_rows(db: Connection, into: str, rows: Sequence[Sequence[object]]) -> None:
+    """Like `executemany`, which pays for a statement and its journal on every row."""
+    start = 0
+    for size in _CHUNKS:
+        while len(rows) - start >= size:
+            row = f"({','.join('?' * len(rows[0]))})"
+            values = list(chain.from_iterable(rows[start : start + size]))
+            db.execute(f"INSERT INTO {into} VALUES {','.join([row] * size)}", values)
+            start += size

@@ -7,7 +7,7 @@ from operator import itemgetter
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from node.store.rows import insert_rows
+from node.store.database import insert_rows
 
 LOGGED = "events"  # Topic.
 

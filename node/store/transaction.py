@@ -7,7 +7,7 @@ from typing import Any
 from envelope.ports import NEVER
 from meshpost.errors import CannotStore
 from node.store import events
-from node.store.rows import insert_rows
+from node.store.database import insert_rows
 
 # Nothing was synced, and SQLite has undone the rest, so a later try is safe.
 _PASSING = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHM")

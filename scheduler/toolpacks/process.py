@@ -15,7 +15,7 @@ import trio
 from pydantic import ValidationError
 
 from meshpost.errors import BadInput, MeshpostError
-from meshpost.protocol.framing import FrameReader
+from meshpost.protocol.codec import FrameReader
 from meshpost.units import show_duration
 from scheduler.runners.installation import inherited
 from scheduler.runners.output import FLOOD_PAUSE

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from meshpost.protocol.framing import frame
+from meshpost.protocol.codec import frame
 from meshpost.units import MIB
 from scheduler.toolpacks.authoring import Agent, Signal
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from meshpost.errors import BadInput
-from meshpost.protocol.framing import FrameReader
+from meshpost.protocol.codec import FrameReader
 from scheduler.toolpacks.functions import Functions, failure
 from scheduler.toolpacks.wire import Answer, Request, packed
 

@@ -96,7 +96,7 @@ def watched(alpha, beta):
                     page = window.new_page()
                     page.goto(link_to(beta))
                     page.goto(address_of(link_to(beta)) + path)
-                    page.wait_for_selector("#pulse.is-live")
+                    page.wait_for_selector("#liveness.is-live")
                 some, streamed = delivery(alpha, beta)
             waits[is_open] += some
             rates[is_open].append(streamed)

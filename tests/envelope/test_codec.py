@@ -6,9 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meshpost.errors import BadInput, Malformed
-from meshpost.protocol.codec import MAX_ARRAY, MAX_CONTAINERS, MAX_MAP, Fields, decode, encode
+from meshpost.protocol.codec import (
+    MAX_ARRAY,
+    MAX_CONTAINERS,
+    MAX_FRAME,
+    MAX_MAP,
+    Fields,
+    FrameReader,
+    decode,
+    encode,
+    frame,
+)
 from meshpost.protocol.data import MAX_DATA, MAX_DEPTH, MAX_VALUES, data_from_text, data_to_text
-from meshpost.protocol.framing import MAX_FRAME, FrameReader, frame
 from tests.envelope.strategies import flipped, json_values, maps
 
 

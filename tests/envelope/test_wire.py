@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envelope.card import MAX_FEATURES
-from envelope.letter import MAX_IGNORED, MAX_REPORTED_NAME, Letter
+from envelope.letter import MAX_IGNORED, MAX_REASON, MAX_REPORTED_NAME, Letter, Receipt
 from envelope.message import WIRE_FIELDS, Message
-from envelope.receipt import MAX_REASON, Receipt
 from envelope.status import AgentStatus
 from meshpost.errors import Malformed
 from meshpost.protocol.codec import Fields, decode, encode

@@ -6,7 +6,7 @@ from contextlib import suppress
 import trio
 
 from meshpost.errors import BadInput, MeshpostError, Refused
-from meshpost.protocol.framing import FrameReader, frame
+from meshpost.protocol.codec import FrameReader, frame
 from meshpost.protocol.ids import new_id
 from tests.fuzz.choices import Choices
 from tests.fuzz.rules import check_error, in_a_world, jump, look_round

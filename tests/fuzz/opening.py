@@ -12,7 +12,7 @@ from mesh.link.noise import Handshake
 from mesh.link.noise_stream import NoiseStream, secure
 from mesh.peers.ticket import Ticket
 from meshpost.errors import Malformed, MeshpostError
-from meshpost.protocol.framing import frame
+from meshpost.protocol.codec import frame
 from tests.fuzz.choices import Choices
 from tests.fuzz.peer import GONE, card_fields
 from tests.fuzz.rules import check_error, in_a_world, look_round

@@ -9,15 +9,14 @@ import msgpack
 
 from envelope.address import Address, is_local_part, parse_name, split_local_part
 from envelope.endpoint import Endpoint
+from envelope.letter import Receipt
 from envelope.message import Message
 from envelope.priority import Priority
-from envelope.receipt import Receipt
 from envelope.status import AgentStatus
 from mesh.peers.ticket import PREFIX, Ticket
 from meshpost.errors import BadInput, Malformed
-from meshpost.protocol.codec import decode, encode
+from meshpost.protocol.codec import FrameReader, decode, encode, frame
 from meshpost.protocol.data import data_from_text, data_to_text
-from meshpost.protocol.framing import FrameReader, frame
 from meshpost.protocol.ids import id_fragment
 from meshpost.units import exact_duration, parse_duration, parse_size, show_duration, show_size
 from scheduler.timers.schedule import Schedule, moment

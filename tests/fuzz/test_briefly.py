@@ -22,9 +22,9 @@ def test_every_operation_is_fuzzed_or_is_left_out_on_purpose():
 
 
 def test_a_fault_that_a_node_only_logs_is_a_finding(monkeypatch):
-    async def faulty(call):
+    async def faulty(call, args, mailer):
         raise ZeroDivisionError
 
-    monkeypatch.setitem(OPERATIONS, "signals", faulty)
+    monkeypatch.setitem(OPERATIONS, "signals", OPERATIONS["signals"]._replace(handler=faulty))
     with pytest.raises(ZeroDivisionError):
         TARGETS["api"].run(b"")

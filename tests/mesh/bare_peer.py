@@ -10,7 +10,7 @@ from envelope.sealing import Seal
 from mesh.link.link import LinkLost
 from mesh.link.noise_stream import secure
 from mesh.peers.ticket import Ticket
-from meshpost.protocol.framing import FrameReader, frame
+from meshpost.protocol.codec import FrameReader, frame
 from meshpost.protocol.ids import new_id
 
 

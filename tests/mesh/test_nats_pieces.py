@@ -7,7 +7,7 @@ from mesh.carriers.nats.directory import GONE, HERE, NatsDirectory
 from mesh.carriers.nats.pieces import MAX_PIECE, MAX_PIECES, MIN_PIECE, TIMEOUT, Joiner, cut
 from mesh.carriers.nats.stream import MAX_DIRECTORY
 from mesh.carriers.nats.subjects import Subjects
-from meshpost.protocol.framing import MAX_FRAME
+from meshpost.protocol.codec import MAX_FRAME
 
 ALPHA, BETA = b"a" * 32, b"b" * 32
 

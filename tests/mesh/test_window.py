@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER
-from envelope.receipt import LATER, Receipt
 from mesh.delivery.window import ENVELOPE_MESSAGES, WINDOW_MESSAGES, Waiting, Window
 from meshpost.units import MIB
 

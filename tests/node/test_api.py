@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from meshpost.errors import BadInput, IgnoredArgument, Malformed, MeshpostError, NotFound, Refused
-from meshpost.protocol.framing import frame
+from meshpost.protocol.codec import frame
 from tests.declared import OPERATIONS
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse, settle

@@ -10,7 +10,7 @@ from envelope.keys import Keys
 from mesh.link.link import LinkLost
 from mesh.peers import peers
 from meshpost.errors import BadInput, Refused
-from meshpost.protocol.framing import frame
+from meshpost.protocol.codec import frame
 from meshpost.protocol.ids import new_id
 from meshpost.units import DAY, MIB
 from node.config.load import load_project

@@ -8,8 +8,8 @@ import pytest
 import trio.testing
 
 from meshpost.errors import BadInput, IgnoredArgument, Malformed, NotFound, Refused
+from meshpost.protocol.codec import FrameReader, frame
 from meshpost.protocol.features import FEATURES, FIRST_RELEASE
-from meshpost.protocol.framing import FrameReader, frame
 from node.api.arguments import MAX_IGNORED, MAX_NAME
 from node.api.dispatch import Dispatcher
 from tests import api_manual

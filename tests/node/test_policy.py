@@ -2,12 +2,12 @@
 
 import pytest
 
-from node.config.policy import Rule
+from node.config.policy import RuleSpec
 from node.mail.policy import Policy
 
 
 def decide(rules, source="pm@alpha", to="w", priority=3, kind="message", standing="hold", **more):
-    policy = Policy([Rule.model_validate(rule) for rule in rules], "beta")
+    policy = Policy([RuleSpec.model_validate(rule) for rule in rules], "beta")
     return policy.decide(source, to, priority, kind, standing, **more)
 
 

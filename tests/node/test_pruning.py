@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from envelope.letter import Letter
-from envelope.receipt import WITHDRAW, Receipt
+from envelope.letter import WITHDRAW, Letter, Receipt
 from mesh.peers import peers
 from meshpost.errors import NotFound
 from meshpost.protocol.ids import new_id

@@ -141,9 +141,10 @@ async def test_a_repeated_key_gives_the_first_choice(world, autojump_clock):
 )
 async def test_a_role_that_nobody_has_is_an_error(world, autojump_clock, to, advice):
     alpha, *_ = await mesh(world)
-    for op, args in ("send", {}), ("send.many", {"bodies": ["x"]}), ("at", {"when": "1m"}):
+    body = {"body": "x"}
+    for op, args in ("send", body), ("send.many", {"bodies": ["x"]}), ("at", body | {"when": "1m"}):
         with pytest.raises(NotFound, match=advice):
-            await alpha.call(op, to=to, body="x", **args)
+            await alpha.call(op, to=to, **args)
     assert await alpha.items("outbox") == []
 
 

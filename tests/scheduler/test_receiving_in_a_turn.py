@@ -1,4 +1,4 @@
-from meshpost.protocol.framing import frame
+from meshpost.protocol.codec import frame
 from tests.simulation.world import elapse, settle
 
 

@@ -18,7 +18,7 @@ from envelope.keys import Keys
 from meshpost.client.connection import ignored_in, result_of
 from meshpost.errors import IgnoredArgument
 from meshpost.home import Home
-from meshpost.protocol.framing import FrameReader, frame
+from meshpost.protocol.codec import FrameReader, frame
 from meshpost.units import GIB
 from node.api.daemon import Process
 from node.config.load import load_node

@@ -33,7 +33,7 @@ def page(browser, nodes):
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
     page.goto(link_to(alpha))
-    expect(page.locator("#pulse")).to_have_text("live")
+    expect(page.locator("#liveness")).to_have_text("live")
     yield page
     page.close()
     assert faults == []
@@ -190,7 +190,7 @@ def test_the_operator_writes_finds_it_and_keeps_a_draft_that_was_refused(page, n
     found = nodes[0].call("search", query="zeppelins")["items"][-1]
     assert (found["from"], found["body"]) == ("user@alpha", "two lines about\nzeppelins")
 
-    expect(page.locator("#pulse")).to_have_text("live")
+    expect(page.locator("#liveness")).to_have_text("live")
     page.keyboard.press("/")
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.keyboard.type("zeppelins\n")

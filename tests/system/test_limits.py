@@ -9,7 +9,7 @@ import pytest
 
 from meshpost.client.connection import result_of
 from meshpost.errors import BadInput, Malformed, Refused
-from meshpost.protocol.framing import FrameReader
+from meshpost.protocol.codec import FrameReader
 from tests.system.harness import TIMEOUT, eventually, pair
 
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")

@@ -13,7 +13,7 @@ from envelope.sealing import Seal
 from mesh.link.greeting import MAX_STRANGERS
 from mesh.link.link import MAX_GREETING, LinkLost
 from meshpost.home import Home
-from meshpost.protocol.framing import MAX_FRAME, frame
+from meshpost.protocol.codec import MAX_FRAME, frame
 from meshpost.units import MIB
 from node.daemon.logfile import LOG_SIZE, OLD_LOGS
 from tests.mesh.bare_peer import BarePeer, letter

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from meshpost.protocol.framing import MAX_FRAME
+from meshpost.protocol.codec import MAX_FRAME
 from meshpost.units import KIB, MIB
 
 MAX_PIECE = 256 * KIB

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from meshpost.errors import MeshpostError
-from meshpost.protocol.framing import LOCAL_API_VERSION, FrameReader, frame
+from meshpost.protocol.codec import LOCAL_API_VERSION, FrameReader, frame
 
 READ_SIZE = 65_536
 

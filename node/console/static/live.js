@@ -47,9 +47,9 @@ async function changed() {
 }
 
 function show(tone, words) {
-  const pulse = document.getElementById("pulse");
-  pulse.className = `state is-${tone}`;
-  pulse.textContent = words;
+  const liveness = document.getElementById("liveness");
+  liveness.className = `state is-${tone}`;
+  liveness.textContent = words;
 }
 
 // A browser has six connections to a host, so a hidden tab gives its stream up.

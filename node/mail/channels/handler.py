@@ -6,9 +6,9 @@ from sqlite3 import Connection
 from typing import ClassVar
 
 from envelope.address import is_channel
+from envelope.letter import Receipt
 from envelope.message import DROPPED, JOIN, LEAVE, TASK, Message
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
 from envelope.retention import Horizon
 from mesh.peers.peers import SELF
 from meshpost.protocol.lifecycle import State

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
+from envelope.letter import Receipt
 from envelope.message import DROPPED, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from envelope.receipt import Receipt
 from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer

@@ -6,10 +6,10 @@ from sqlite3 import Connection
 from typing import ClassVar
 
 from envelope.address import is_channel
+from envelope.letter import Receipt
 from envelope.message import MESSAGE, TASK, TIMER, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from envelope.receipt import Receipt
 from envelope.retention import Horizon
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.lifecycle import State

@@ -1,8 +1,8 @@
 """A timer whose mail bounces is cancelled, or its further bounces are kept quiet."""
 
+from envelope.letter import Receipt
 from envelope.message import TIMER, Message
 from envelope.ports import Transaction
-from envelope.receipt import Receipt
 from meshpost.protocol.lifecycle import State
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
