@@ -72,6 +72,7 @@ async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojum
 
 
 @each_release
+@pytest.mark.slow
 def test_a_real_daemon_starts_on_a_release_s_home(release, tmp_path):
     alpha = Node("alpha", tmp_path / "alpha")
     try:

@@ -29,6 +29,7 @@ def nested(depth, kind=list):
 
 
 @given(maps)
+@pytest.mark.slow
 def test_a_map_survives_the_codec(value):
     assert decode(encode(value)).raw == value
 
@@ -110,6 +111,7 @@ def test_fields_are_checked_as_they_are_read():
 
 
 @given(st.lists(maps, max_size=4), st.integers(1, 50))
+@pytest.mark.slow
 def test_frames_come_out_whole_however_the_stream_is_cut(values, step):
     stream, reader, read = b"".join(map(frame, values)), FrameReader(), []
     for start in range(0, len(stream), step):

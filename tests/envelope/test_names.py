@@ -90,6 +90,7 @@ def test_a_bad_priority_gets_the_list(typed):
 
 
 @given(st.ip_addresses().map(str) | st.just("beta.example"), st.integers(0, 65535))
+@pytest.mark.slow
 def test_an_endpoint_reads_back_from_its_text(host, port):
     assert Endpoint.parse(str(Endpoint(host, port)).upper()) == (host, port)
 

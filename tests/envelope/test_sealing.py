@@ -75,6 +75,7 @@ def test_a_good_signature_does_not_excuse_a_bad_card(change):
 
 
 @given(maps)
+@pytest.mark.slow
 def test_the_destination_reads_what_the_origin_sealed(contents):
     sealed = Seal(ALPHA, card(BETA)).close({"inside": contents})
     assert Seal(BETA, card(ALPHA)).open(sealed).raw["inside"] == contents

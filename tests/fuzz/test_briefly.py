@@ -7,6 +7,8 @@ from tests.fuzz import api
 from tests.fuzz.choices import Choices
 from tests.fuzz.targets import TARGETS
 
+pytestmark = pytest.mark.slow
+
 INPUTS = {"handshake": 150, "greeting": 4, "envelopes": 4, "api": 5}
 
 

@@ -45,6 +45,7 @@ async def test_a_peer_with_a_wild_clock_does_not_break_the_list_of_agents(world,
     assert (await node.agent("pm@bare"))["since"] == "1970-01-01T00:00:00.000Z"
 
 
+@pytest.mark.slow
 def test_a_frame_holds_a_million_values_and_no_more():
     def holding(count):  # The map, its key, its array and 50 rows are 53 of them.
         return encode(

@@ -24,6 +24,7 @@ async def broker(world, apart):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 async def test_a_faulty_carrier_loses_doubles_and_reorders_nothing(
     apart, broker, seed, autojump_clock
 ):
@@ -98,6 +99,7 @@ async def test_presence_and_mail_outlast_a_step_of_the_clock(apart, broker, step
 
 
 @pytest.mark.parametrize(("ttl", "delay"), [(5, 12), (MINUTE, HOUR)])
+@pytest.mark.slow
 async def test_mail_that_a_carrier_kept_too_long_is_not_delivered(
     apart, broker, ttl, delay, autojump_clock
 ):

@@ -37,6 +37,7 @@ async def tell(peer, *statements):
     await peer.expect("confirm")
 
 
+@pytest.mark.slow
 async def test_each_node_joins_once_and_all_are_linked(world, autojump_clock):
     nodes = [await world.add(f"n{number}") for number in range(6)]
     for inviter, joiner in ((0, 1), (1, 2), (0, 3), (2, 4), (4, 5)):
@@ -84,6 +85,7 @@ async def test_a_new_address_spreads_onwards(world, clock_step, autojump_clock):
         assert (await known(node))["beta"]["addresses"] == ["elsewhere:7411"]
 
 
+@pytest.mark.slow
 async def test_a_removal_outranks_any_later_introduction(world, autojump_clock):
     hub, alpha, beta = await mesh(world, "hub", "alpha", "beta")
     await alpha.call("peers.remove", name="beta")
@@ -95,6 +97,7 @@ async def test_a_removal_outranks_any_later_introduction(world, autojump_clock):
     assert list(await known(alpha)) == ["beta", "hub"]
 
 
+@pytest.mark.slow
 async def test_a_revocation_spreads_to_those_that_took_the_peer_from_us(world, autojump_clock):
     hub, alpha, own, bad = await mesh(world, "hub", "alpha", "own", "bad")
     await world.pair(own, bad)
@@ -121,6 +124,7 @@ async def test_a_removal_does_not_spread_until_it_is_made_a_revocation(world, au
     assert "beta" not in await known(alpha)
 
 
+@pytest.mark.slow
 async def test_a_node_that_was_offline_catches_up(world, autojump_clock):
     hub, alpha, _ = await mesh(world, "hub", "alpha", "old")
     await alpha.crash()

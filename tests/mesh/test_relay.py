@@ -66,6 +66,7 @@ async def test_two_nodes_that_are_never_up_together_exchange_mail(world, autojum
     assert await alpha.state(sent) == "read"
 
 
+@pytest.mark.slow
 async def test_a_relay_never_has_a_body(world, autojump_clock):
     hub, alpha, beta = await star(world)
     await beta.crash()
@@ -113,6 +114,7 @@ async def test_a_relay_with_a_full_disk_says_later_and_recovers(world, autojump_
     assert await alpha.state(sent) == "delivered"
 
 
+@pytest.mark.slow
 async def test_a_backlog_above_the_window_arrives_in_order(world, monkeypatch, autojump_clock):
     monkeypatch.setattr("mesh.carriers.attempt.CARRIER_WINDOW", (200, MIB))
     hub, alpha, beta = await star(world)
@@ -125,6 +127,7 @@ async def test_a_backlog_above_the_window_arrives_in_order(world, monkeypatch, a
     assert await bodies(beta, "pm") == numbered(700)
 
 
+@pytest.mark.slow
 async def test_the_largest_bodies_pass(world, autojump_clock):
     _, alpha, beta = await star(world)
     await beta.crash()
@@ -136,6 +139,7 @@ async def test_the_largest_bodies_pass(world, autojump_clock):
     assert [(await beta.recv("pm", limit=1))[0]["body"] for _ in large] == large
 
 
+@pytest.mark.slow
 async def test_a_relay_that_answers_nothing_makes_nothing_pile_up(
     world, monkeypatch, autojump_clock
 ):
@@ -174,6 +178,7 @@ async def test_routes_change_in_the_middle_of_traffic(world, autojump_clock):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_crashes_partitions_and_lost_disks_cost_no_mail(world, seed, autojump_clock):
     dice = random.Random(seed)
     hub, alpha, beta = await star(world, {"limits": {"relayedPerPair": 4}})
@@ -202,6 +207,7 @@ async def test_crashes_partitions_and_lost_disks_cost_no_mail(world, seed, autoj
         assert all(each["online"] and not each["queued"] for each in await node.call("peers"))
 
 
+@pytest.mark.slow
 async def test_two_relays_that_are_peers_pass_nothing_to_each_other(world, autojump_clock):
     hub, alpha, beta = await star(world)
     await join(hub, other := await world.add("other", {"node": {"relay": True}}))
@@ -296,6 +302,7 @@ async def test_mail_expires_at_a_relay_and_bounces(world, autojump_clock):
     assert "not confirmed" in bounce
 
 
+@pytest.mark.slow
 async def test_a_peer_that_is_away_for_days_costs_a_few_parcels(world, monkeypatch, autojump_clock):
     for name in (
         "mesh.link.link.PING_EVERY",

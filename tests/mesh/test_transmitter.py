@@ -82,6 +82,7 @@ async def test_a_commit_that_fails_makes_the_courier_skip_nothing(
     assert [each["body"] for each in mail if each["to"] == "user"] == ["first", "second"]
 
 
+@pytest.mark.slow
 async def test_a_peer_down_for_days_is_tried_by_the_backoff_not_by_the_message(
     world, linked, caplog, autojump_clock
 ):

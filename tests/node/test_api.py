@@ -46,6 +46,7 @@ async def activation(world):
     return node, node.runs[0]
 
 
+@pytest.mark.slow
 async def test_no_argument_makes_an_operation_meet_a_fault(world, autojump_clock):
     alpha, _ = await linked(world)
     session, errors = await alpha.connect(), []
@@ -134,6 +135,7 @@ async def test_an_agent_follows_its_own_mail_and_the_operator_everyones(world, a
             await alpha.call(op, id=theirs["id"], caller="pm")
 
 
+@pytest.mark.slow
 async def test_long_lists_come_whole_and_in_order(world, autojump_clock):
     alpha, beta = await linked(world, accept=False)
     sent = [str(n) for n in range(1000)]
@@ -144,6 +146,7 @@ async def test_long_lists_come_whole_and_in_order(world, autojump_clock):
     assert bodies(await beta.items("inbox", caller="worker")) == sent
 
 
+@pytest.mark.slow
 async def test_messages_with_much_data_never_outgrow_a_frame(world, autojump_clock):
     node = await world.add("alpha")
     await node.call("send.many", to="user", bodies=["x"] * 30, data=[[]] * 19_000)
@@ -162,6 +165,7 @@ async def test_a_broken_request_ends_its_connection_alone(world, autojump_clock,
     assert (await other.call("status"))["node"] == "alpha"
 
 
+@pytest.mark.slow
 async def test_a_connection_has_a_limit_on_calls_at_once(world, autojump_clock):
     session = await (await world.add("alpha")).connect()
     for number in range(1024):

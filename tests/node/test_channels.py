@@ -65,6 +65,7 @@ async def test_ask_takes_a_members_answer(world, autojump_clock, nursery, asker)
     assert results[0]["reply"]["body"] == "Yes."
 
 
+@pytest.mark.slow
 async def test_joining_and_leaving_wake_nobody(world, autojump_clock):
     alpha, beta, _ = await three(world, {"agents": {"pm": {"command": ["pm"]}}})
     await join(beta), await leave(beta)

@@ -133,6 +133,7 @@ async def test_the_members_of_a_removed_channel_are_told(world, autojump_clock):
     assert await listed(beta, "#design@alpha") == {}
 
 
+@pytest.mark.slow
 async def test_three_agents_on_three_nodes_are_stopped_at_the_channels_node(world, autojump_clock):
     config = {"agents": {"dev": {"command": ["talk"]}}, "limits": {"chain": 30}}
     nodes = alpha, beta, gamma = await three(world, *[config | {"scheduler": NO_NUDGE}] * 3)

@@ -76,6 +76,7 @@ def test_joiners_cannot_carry_a_hidden_run():
 
 
 @given(st.text(st.sampled_from("a\0é日🔥")), st.integers(1, 9))
+@pytest.mark.slow
 def test_excerpts_add_up_to_the_whole_text(text, most):
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute("CREATE TABLE messages (body TEXT)")

@@ -59,6 +59,7 @@ def test_a_daemon_from_before_an_upgrade_needs_a_restart():
     assert "down" in judge_version({"node": "a", "version": "1", "pid": 1}, "2").fix
 
 
+@pytest.mark.slow
 def test_a_check_that_hangs_or_crashes_hides_no_other(tmp_path, monkeypatch):
     initialise(home := Home(tmp_path / "home"), listen="none")
     release = threading.Event()

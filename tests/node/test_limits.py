@@ -21,6 +21,8 @@ from tests.mesh.bare_peer import BarePeer, letter
 from tests.node.linked import linked
 from tests.simulation.world import elapse, settle
 
+pytestmark = pytest.mark.slow
+
 RUNS = {"agents": {"pm": {"command": ["plan"]}}}
 MAIL = {"to": "user", "body": "x"}
 IDLE = {"kind": "idle", "params": {"address": "pm"}}

@@ -60,6 +60,7 @@ async def test_a_message_whose_ack_was_lost_is_stored_once(world, autojump_clock
     assert await alpha.state(sent) == "read"
 
 
+@pytest.mark.slow
 async def test_order_holds_through_cuts_and_a_full_mailbox(world, autojump_clock):
     alpha, beta = await linked(world, beta={"limits": {"unreadPerAgent": 70}})
     sent, got = [str(n) for n in range(600)], []
@@ -176,6 +177,7 @@ async def test_a_failure_on_waking_shows_to_the_sender_and_keeps_the_message(wor
     assert bodies(await beta.items("inbox", caller="worker")) == ["hello"]
 
 
+@pytest.mark.slow
 async def test_a_long_absence_costs_attempts_by_the_peer_and_not_by_the_message(
     world, autojump_clock, caplog
 ):

@@ -1,5 +1,7 @@
 """Agents that keep answering each other are stopped, until a person lets them go on."""
 
+import pytest
+
 from scheduler.runners.runner import Outcome
 from tests.node.linked import linked
 from tests.simulation.world import elapse
@@ -21,6 +23,7 @@ def count(sent, state):
     return sum(each["state"] == state for each in sent)
 
 
+@pytest.mark.slow
 async def test_two_agents_on_two_nodes_are_stopped_after_100(world, autojump_clock):
     config, sent = {"agents": {"talker": TALKER}}, []
     alpha, beta = await linked(world, config, config)
@@ -35,6 +38,7 @@ async def test_two_agents_on_two_nodes_are_stopped_after_100(world, autojump_clo
     assert [each["state"] for each in sent[101:]] == ["delivered"] * 100 + ["held"]
 
 
+@pytest.mark.slow
 async def test_three_agents_in_a_channel_are_stopped_and_go_on_once_approved(world, autojump_clock):
     config = {"agents": {"talker": TALKER | {"count": 3}}, "limits": {"chain": 30}}
     node, sent = await world.add("alpha", config), []

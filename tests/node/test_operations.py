@@ -71,6 +71,7 @@ def unknown_in(source):
             yield from (f"{op}({n})" for n in names if n not in DECLARED[op].arguments.declared)
 
 
+@pytest.mark.slow
 def test_no_caller_names_an_unknown_operation_or_argument():
     files = [file for top in ("meshpost", "node", "docs") for file in (ROOT / top).rglob("*.py")]
     sources = {str(file.relative_to(ROOT)): file.read_text(encoding="utf-8") for file in files}
@@ -110,6 +111,7 @@ def test_a_result_that_is_not_of_its_type_is_noticed(op, result, says):
         check_result(op, result)
 
 
+@pytest.mark.slow
 async def test_every_operation_gives_a_result_of_its_type(world, autojump_clock, monkeypatch):
     """`Session.call` checks each. The rest need real processes: see test_client_protocol.py."""
     seen = set()

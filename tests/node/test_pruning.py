@@ -47,6 +47,7 @@ async def paired(world, accept=True, **limits):
     return alpha, beta
 
 
+@pytest.mark.slow
 async def test_contents_go_after_the_retention_and_the_record_after_the_lifetime(
     world, autojump_clock
 ):
@@ -75,6 +76,7 @@ async def test_contents_go_after_the_retention_and_the_record_after_the_lifetime
     assert count(alpha, "send_keys") == 0
 
 
+@pytest.mark.slow
 async def test_unfinished_mail_and_open_tasks_are_never_pruned(world, autojump_clock):
     alpha, beta = await paired(world, accept=(True, False))
     await alpha.call("agents.add", name="worker")
@@ -97,6 +99,7 @@ async def test_unfinished_mail_and_open_tasks_are_never_pruned(world, autojump_c
     assert Path(taken["data"]["runDir"]).is_dir()
 
 
+@pytest.mark.slow
 async def test_pruned_refusals_and_withdrawals_free_their_quota(world, autojump_clock):
     alpha, beta = await paired(world, refusedPerPeer=2)
     peer, withdrawal = peers.named(beta.db, "alpha"), Receipt(new_id(), WITHDRAW)
@@ -110,6 +113,7 @@ async def test_pruned_refusals_and_withdrawals_free_their_quota(world, autojump_
     assert mailbox.usage(beta.db, (mailbox.REFUSALS, peer.number)) == (1, 0)
 
 
+@pytest.mark.slow
 async def test_what_a_removed_peer_was_owed_and_never_read_goes(world, autojump_clock):
     alpha, beta = await paired(world)
     await alpha.send("user@beta")
@@ -146,6 +150,7 @@ async def test_a_jump_that_lasts_is_believed(world, autojump_clock, monkeypatch)
     assert count(alpha, "messages") == 1
 
 
+@pytest.mark.slow
 async def test_mail_that_must_stay_does_not_shield_what_is_behind_it(world, autojump_clock):
     alpha = await world.add("alpha", {"limits": LIMITS})
     await alpha.call("agents.add", name="absent")
@@ -160,6 +165,7 @@ async def test_mail_that_must_stay_does_not_shield_what_is_behind_it(world, auto
     assert (await alpha.call("events", after=newest))["items"][0]["event"] == "message.queued"
 
 
+@pytest.mark.slow
 async def test_a_pass_over_recent_mail_costs_the_same_however_much_there_is(world, autojump_clock):
     alpha, costs = await world.add("alpha"), []
     for batches in (1, 5):
@@ -173,6 +179,7 @@ async def test_a_pass_over_recent_mail_costs_the_same_however_much_there_is(worl
     assert 0 < costs[1].count(1) <= costs[0].count(1) * 1.1
 
 
+@pytest.mark.slow
 async def test_a_node_under_steady_traffic_stops_growing(world, autojump_clock):
     alpha = await world.add("alpha", {"limits": LIMITS, "channels": ["#news"]})
     beta = await world.add("beta", {"limits": LIMITS, "agents": WORKER})

@@ -189,6 +189,7 @@ async def test_a_monitor_writes_to_a_role(world, autojump_clock):
     assert current(beta).signals[0]["payload"]["from"] == "monitor@alpha"
 
 
+@pytest.mark.slow
 async def test_mail_causes_no_presence_update_for_each_message(world, autojump_clock, monkeypatch):
     alpha, beta, _ = await mesh(world, ATTACHED)
     heard, hear = [], alpha.node.presence.hear

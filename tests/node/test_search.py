@@ -58,6 +58,7 @@ async def test_a_query_is_words_and_never_syntax(world, autojump_clock):
 
 
 @given(st.text() | st.text("\"'*^:()+-{}\0 aNEAR“\u0301部"))
+@pytest.mark.slow
 def test_any_text_finds_a_body_that_is_that_text(text):
     if terms := query.parse(text + " x"):
         with closing(open_database(":memory:")) as db:
@@ -79,6 +80,7 @@ async def test_results_come_newest_first_in_pages_with_the_match_in_view(world, 
     assert first["snippet"][0] == first["snippet"][-1] == "…"
 
 
+@pytest.mark.slow
 async def test_a_busy_node_indexes_nothing_and_an_idle_one_catches_up(world, autojump_clock):
     alpha = await world.add("alpha")
     for _ in range(10):

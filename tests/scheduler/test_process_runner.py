@@ -170,6 +170,7 @@ async def test_a_command_need_not_read_its_stdin(bench):
     assert await bench.run("echo done", stdin=bytes(4 * MIB)) == (None, "done")
 
 
+@pytest.mark.slow
 async def test_a_flood_takes_bounded_disk_and_memory_and_is_no_failure(bench):
     flood = f"yes | head -c {4 * MIB}"
     tracemalloc.start()
@@ -258,6 +259,7 @@ async def test_runs_leave_no_descriptor_open(bench):
     ],
     ids=["by its handle", "by its environment"],
 )
+@pytest.mark.slow
 async def test_the_next_node_ends_what_a_killed_node_left(bench, stranger, script, remembered):
     node = await trio.lowlevel.open_process(
         [sys.executable, "-c", NODE, bench.home, script],

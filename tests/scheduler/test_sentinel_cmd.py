@@ -31,6 +31,7 @@ async def test_only_the_end_of_much_output_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize(("then", "limit", "matches"), [("exit", 60, True), ("wait", 1, False)])
+@pytest.mark.slow
 async def test_nothing_of_a_run_outlives_it(tmp_path, monkeypatch, then, limit, matches):
     monkeypatch.setattr(cmd, "TIMEOUT", limit)
     probe = await armed("cmd", tmp_path, command=["sh", "-c", f"sleep 99 & echo $! > pid; {then}"])

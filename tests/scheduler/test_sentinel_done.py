@@ -131,6 +131,7 @@ async def test_a_done_must_be_a_file_in_its_folder(node, autojump_clock, run, ma
     assert reason in notice["data"]["reason"]
 
 
+@pytest.mark.slow
 async def test_links_are_followed_only_within_the_folder(node, autojump_clock, run):
     await watch(node, run)
     (run.parent / "private").write_text("Not for the giver.")

@@ -135,6 +135,7 @@ async def test_watches_are_shared_and_given_back(follow, autojump_clock, tmp_pat
 
 
 @on_linux
+@pytest.mark.slow
 async def test_an_event_that_a_full_queue_lost_still_rings(follow, autojump_clock, tmp_path):
     room = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     if room > 100_000:

@@ -145,6 +145,7 @@ async def test_the_file_and_its_folder_need_not_exist(tmp_path):
     assert await hash_seen(probe) == "abcdef1"
 
 
+@pytest.mark.slow
 async def test_huge_lines_and_huge_growth_take_little_memory(log):
     probe = await watching(log, SIGNAL)
     append(log, ("y" * 999 + "\n") * 8_000 + "x" * 8_000_000 + " DONE abcdef1 " + "x" * 500_000)

@@ -182,6 +182,7 @@ def paths_in(data, above=""):
 
 
 @pytest.mark.parametrize("junk", ["\0 !", -1, [[]], {"new": {}}])
+@pytest.mark.slow
 def test_junk_anywhere_raises_nothing_and_widens_nothing(junk):
     more = {"ai": {"model": "openai:m", "count": 2}, "cli": {"client": "codex"}}
     spec = ProjectSpec.model_validate(

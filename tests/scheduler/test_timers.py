@@ -99,6 +99,7 @@ async def test_a_recipient_that_has_gone_ends_the_timer_with_one_bounce(world, a
     assert await alpha.items("timers") == []
 
 
+@pytest.mark.slow
 async def test_beats_that_keep_failing_bounce_once_and_go_on(world, autojump_clock):
     alpha, beta = await linked(world, {"limits": {"lifetime": "5s"}})
     await every(alpha, to="worker@beta")

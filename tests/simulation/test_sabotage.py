@@ -5,6 +5,8 @@ import pytest
 from tests.simulation import sabotage
 from tests.simulation.scenario import simulate
 
+pytestmark = pytest.mark.slow
+
 # A search, so that it outlives changes to what each seed does. It mostly ends at the first few.
 SEEDS = range(60)
 

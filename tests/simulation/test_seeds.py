@@ -6,8 +6,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.simulation.coverage import missing
 from tests.simulation.scenario import simulate
+
+pytestmark = pytest.mark.slow
 
 FEWEST, MOST = 16, 60  # Between them it goes on until all has come up, since any change moves that.
 
