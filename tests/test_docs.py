@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -54,3 +54,9 @@ def test_every_test_that_the_guarantees_name_exists():
     assert named and files
     assert named - set(re.findall(r"(?m)^(?:async )?def (test_\w+)", source)) == set()
     assert [file for file in files if not (ROOT / file).is_file()] == []
+
+
+def test_every_source_path_in_the_manual_exists():
+    path = r"`((?:meshpost|envelope|mesh|scheduler|node|tests|docs)/[a-z_/.-]+)`"
+    named = {each for page in PAGES for each in re.findall(path, prose(page))}
+    assert named and [each for each in named if not (ROOT / each).exists()] == []

@@ -35,6 +35,7 @@ def test_a_map_survives_the_codec(value):
 
 
 @given(maps, st.integers(0))
+@pytest.mark.slow
 def test_a_cut_map_is_malformed(value, cut):
     packed = encode(value)
     with pytest.raises(Malformed):
@@ -42,6 +43,7 @@ def test_a_cut_map_is_malformed(value, cut):
 
 
 @given(maps, st.integers(0))
+@pytest.mark.slow
 def test_a_damaged_map_is_another_map_or_malformed(value, bit):
     try:
         assert isinstance(decode(flipped(encode(value), bit)).raw, dict)
@@ -77,6 +79,7 @@ def test_what_meets_the_limits_is_read():
     assert decode(encode(value)).raw == value
 
 
+@pytest.mark.slow
 def test_twenty_messages_with_the_most_data_fit_in_one_answer():
     data = data_from_text(data_to_text([{}] * (MAX_VALUES - 1)))
     assert len(decode(encode({"messages": [{"data": data}] * 20})).maps("messages")) == 20
@@ -138,6 +141,7 @@ def test_an_oversized_frame_is_never_written():
 
 
 @given(json_values)
+@pytest.mark.slow
 def test_data_survives_as_text(value):
     assert data_from_text(data_to_text(value)) == value
 

@@ -23,6 +23,7 @@ def received(wire, now=0):
 
 
 @given(names, st.integers(0, 3), text, json_values, st.booleans())
+@pytest.mark.slow
 def test_a_message_arrives_as_it_left(sender, priority, body, data, is_reply):
     sent = received(WIRE)._replace(
         sender=sender, priority=priority, body=body, data=data_to_text(data)

@@ -58,6 +58,7 @@ async def test_playing_everything_again_changes_nothing(apart, broker, autojump_
     assert (await alpha.agent("pm@beta"))["status"] == "busy"
 
 
+@pytest.mark.slow
 async def test_old_keepalives_neither_keep_a_peer_online_nor_cause_a_flood(
     apart, broker, autojump_clock
 ):
@@ -120,6 +121,7 @@ async def test_a_carrier_cannot_expire_mail_by_calling_it_old(apart, broker, aut
 
 
 @pytest.mark.parametrize("answer", [lambda stored: None, lambda stored: stored("it is full")])
+@pytest.mark.slow
 async def test_a_carrier_that_delivers_and_does_not_say_so_stops_nothing(
     apart, broker, answer, autojump_clock
 ):

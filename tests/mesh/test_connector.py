@@ -74,6 +74,7 @@ async def test_when_both_dial_at_once_the_lower_key_s_link_stays(world, linked, 
     assert (await alpha.send("user@beta"))["state"] == "delivered"
 
 
+@pytest.mark.slow
 async def test_a_flapping_link_is_logged_a_few_times_and_again_once_it_lasts(
     world, roaming, caplog, autojump_clock
 ):
@@ -130,6 +131,7 @@ async def test_a_short_stall_is_outwaited(world, linked, autojump_clock):
     assert world.wires_between(*linked) == [wire]
 
 
+@pytest.mark.slow
 async def test_a_laptop_that_slept_for_an_hour_is_back_within_seconds(
     world, roaming, autojump_clock
 ):

@@ -56,6 +56,7 @@ async def test_features_follow_in_keepalives(world, linked, autojump_clock):
         assert (seen(alpha, beta), broker.handed) == (features, [])
 
 
+@pytest.mark.slow
 async def test_features_follow_through_a_relay_between_nodes_that_are_never_up_together(
     world, autojump_clock
 ):
@@ -73,6 +74,7 @@ async def test_features_follow_through_a_relay_between_nodes_that_are_never_up_t
         assert seen(alpha, beta) == features
 
 
+@pytest.mark.slow
 async def test_features_follow_from_introducer_to_introducer(world, autojump_clock):
     hub, alpha, beta, gamma = [await world.add(n) for n in ("hub", "alpha", "beta", "gamma")]
     for node in (alpha, gamma):

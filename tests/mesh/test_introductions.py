@@ -72,6 +72,7 @@ async def test_a_refused_peer_is_neither_introduced_nor_told(world, autojump_clo
 
 
 @pytest.mark.parametrize("clock_step", [0, -DAY])
+@pytest.mark.slow
 async def test_a_new_address_spreads_onwards(world, clock_step, autojump_clock):
     _, alpha, beta = await mesh(world, "hub", "alpha", "beta")
     await join(alpha, gamma := await world.add("gamma"))
@@ -142,6 +143,7 @@ async def test_a_node_that_was_offline_catches_up(world, autojump_clock):
     }
 
 
+@pytest.mark.slow
 async def test_mail_from_a_newcomer_waits_at_the_relay_with_its_introduction(world, autojump_clock):
     hub, _, beta = await star(world)
     await beta.crash()

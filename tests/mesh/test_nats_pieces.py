@@ -1,5 +1,6 @@
 """Cutting and joining parcels, and the directory of those who use NATS."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,6 +42,7 @@ def test_what_is_no_piece_is_finished_at_once():
         assert Joiner().add(ALPHA, junk, 0, "tag") == (None, ["tag"])
 
 
+@pytest.mark.slow
 def test_incomplete_parcels_are_given_up_by_size_number_and_age():
     def first_piece(size):
         return next(cut(bytes(size + 1), size + 12))

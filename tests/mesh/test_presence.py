@@ -52,6 +52,7 @@ async def test_a_lost_peer_s_agents_are_offline_with_the_time_last_seen(watching
     assert (await alpha.agent("worker@beta"))["status"] == "idle"
 
 
+@pytest.mark.slow
 async def test_last_seen_is_recent_after_the_watcher_itself_is_killed(
     world, watching, autojump_clock
 ):

@@ -26,6 +26,7 @@ async def test_mail_and_presence_pass_through_a_relay(world, autojump_clock):
     ]
 
 
+@pytest.mark.slow
 async def test_the_trace_names_the_relay_when_its_ack_and_the_verdict_come_together(
     world, autojump_clock
 ):
@@ -43,6 +44,7 @@ async def test_the_trace_names_the_relay_when_its_ack_and_the_verdict_come_toget
         ]
 
 
+@pytest.mark.slow
 async def test_two_nodes_that_are_never_up_together_exchange_mail(world, autojump_clock):
     hub, alpha, beta = await star(world)
     await beta.crash()
@@ -77,6 +79,7 @@ async def test_a_relay_never_has_a_body(world, autojump_clock):
 
 
 @pytest.mark.parametrize("restarts", [True, False])
+@pytest.mark.slow
 async def test_a_relay_that_loses_its_parcels_loses_no_mail(world, restarts, autojump_clock):
     hub, alpha, beta = await star(world)
     await beta.crash()
@@ -152,6 +155,7 @@ async def test_a_relay_that_answers_nothing_makes_nothing_pile_up(
     assert (len(carrier._unanswered), len(carrier._queued)) == (2, 1)
 
 
+@pytest.mark.slow
 async def test_routes_change_in_the_middle_of_traffic(world, autojump_clock):
     hub = await world.add("hub", {"node": {"relay": True}})
     alpha, beta = await world.add("alpha"), await world.add("beta")
@@ -222,6 +226,7 @@ async def test_two_relays_that_are_peers_pass_nothing_to_each_other(world, autoj
     assert (parcels_at(hub), parcels_at(other)) == (0, 0)
 
 
+@pytest.mark.slow
 async def test_a_second_relay_takes_over(world, autojump_clock):
     hub, alpha, beta = await star(world)
     await join(hub, await world.add("other", {"node": {"relay": True}}))
@@ -275,6 +280,7 @@ async def test_holding_denying_and_cancelling_work_through_a_relay(world, autoju
     assert "not today" in bounce
 
 
+@pytest.mark.slow
 async def test_withdrawals_overtake_mail_that_waits_at_a_relay(world, autojump_clock):
     _, alpha, beta = await star(world)
     await beta.crash()

@@ -27,6 +27,7 @@ tickets = st.builds(
 
 
 @given(tickets)
+@pytest.mark.slow
 def test_a_ticket_is_one_plain_word_that_reads_back(ticket):
     assert str(ticket).isalnum()
     assert Ticket.parse(str(ticket)) == ticket

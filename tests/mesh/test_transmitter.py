@@ -26,6 +26,7 @@ def arrived(node):
     return node.db.execute("SELECT count(*) FROM mailbox").fetchone()[0]
 
 
+@pytest.mark.slow
 async def test_a_p0_overtakes_a_backlog(world, linked, autojump_clock):
     alpha, beta = linked
     [wire] = world.wires_between(alpha, beta)
@@ -103,6 +104,7 @@ async def test_a_peer_down_for_days_is_tried_by_the_backoff_not_by_the_message(
     assert await bodies(beta) == numbered(1000)
 
 
+@pytest.mark.slow
 async def test_a_sender_whose_peer_cannot_write_keeps_its_mail_and_does_not_spin(
     world, linked, caplog, autojump_clock
 ):

@@ -42,6 +42,7 @@ async def test_a_slip_in_a_name_bounces_once_the_peer_is_back(world, autojump_cl
     assert "Did you mean 'worker'?" in await only_bounce(alpha, sent, "refused", "pm")
 
 
+@pytest.mark.slow
 async def test_a_denial_bounces_with_its_reason_even_past_a_policy_that_refuses_all(
     world, autojump_clock
 ):
@@ -54,6 +55,7 @@ async def test_a_denial_bounces_with_its_reason_even_past_a_policy_that_refuses_
     assert "Not today." in await only_bounce(alpha, sent, "refused")
 
 
+@pytest.mark.slow
 async def test_queued_mail_expires_and_is_not_sent_afterwards(world, autojump_clock):
     alpha, beta = await linked(world)
     await beta.crash()
@@ -67,6 +69,7 @@ async def test_queued_mail_expires_and_is_not_sent_afterwards(world, autojump_cl
     assert await beta.recv("worker") == []
 
 
+@pytest.mark.slow
 async def test_mail_that_was_sent_but_never_acked_is_not_confirmed(world, autojump_clock):
     alpha, beta = await linked(world)
     world.wires_between(alpha, beta)[0].stall(beta)
@@ -80,6 +83,7 @@ async def test_mail_that_was_sent_but_never_acked_is_not_confirmed(world, autoju
 
 
 @pytest.mark.parametrize("skew", [0, -86400, 86400])
+@pytest.mark.slow
 async def test_held_mail_expires_on_time_whatever_the_other_clock_says(world, autojump_clock, skew):
     alpha, beta = await linked(world, accept=False)
     beta.clock_offset = skew
@@ -123,6 +127,7 @@ async def test_mail_for_an_agent_that_is_removed_bounces(world, autojump_clock, 
     assert set((await beta.call("status"))["counts"].values()) == {0}
 
 
+@pytest.mark.slow
 async def test_unpairing_bounces_what_is_owed_and_keeps_what_is_held(world, autojump_clock):
     alpha, beta = await linked(world, accept=False)
     await beta.send("user@alpha", "theirs")

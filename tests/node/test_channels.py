@@ -12,6 +12,7 @@ from tests.simulation.world import elapse, settle
 HOLDING = {"policy": [{"kind": "channel.join", "action": "hold"}]}
 
 
+@pytest.mark.slow
 async def test_each_member_gets_each_post_once_and_its_author_never(world, autojump_clock):
     alpha, beta, gamma = await three(world)
     readers = [(beta, "dev"), (beta, "qa"), (gamma, "dev"), (gamma, "user"), (alpha, "user")]
@@ -37,6 +38,7 @@ async def test_a_copy_is_from_the_channel_with_its_author_beside_it(world, autoj
     assert (original["from"], original["to"]) == ("dev@gamma", ROOM)
 
 
+@pytest.mark.slow
 async def test_a_reply_goes_to_the_channel_and_names_the_post(world, autojump_clock):
     alpha, beta, gamma = await three(world)
     await join(beta), await join(gamma)
@@ -72,6 +74,7 @@ async def test_joining_and_leaving_wake_nobody(world, autojump_clock):
     assert alpha.runs == [] == await alpha.items("signals") == await beta.items("signals")
 
 
+@pytest.mark.slow
 async def test_a_held_join_says_what_it_asks_and_counts_once_approved(world, autojump_clock):
     alpha, beta, _ = await three(world, HOLDING)
     first, again = await join(beta), await join(beta)

@@ -52,6 +52,7 @@ async def test_a_node_takes_only_posts_that_it_asked_for(world, autojump_clock, 
     assert await listed(beta) == {"dev@beta": "member"}
 
 
+@pytest.mark.slow
 async def test_no_post_is_taken_after_leaving_even_if_it_was_queued(world, autojump_clock):
     alpha, beta, _ = await three(world)
     await join(beta)
@@ -64,6 +65,7 @@ async def test_no_post_is_taken_after_leaving_even_if_it_was_queued(world, autoj
     assert await listed(alpha) == {}
 
 
+@pytest.mark.slow
 async def test_the_operator_removes_a_member_which_is_told(world, autojump_clock):
     alpha, beta, _ = await three(world)
     await join(beta)
@@ -86,6 +88,7 @@ async def test_the_operator_removes_a_member_which_is_told(world, autojump_clock
         ("beta", "peers.set", {"name": "alpha", "standing": "refuse"}),
     ],
 )
+@pytest.mark.slow
 async def test_a_member_that_is_gone_is_dropped_with_no_bounce(
     world, autojump_clock, where, op, args
 ):

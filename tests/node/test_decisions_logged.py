@@ -1,5 +1,7 @@
 """Whatever the operator decides about who gets in is in the event log."""
 
+import pytest
+
 from tests.simulation.world import settle
 
 
@@ -7,6 +9,7 @@ async def logged(node, event):
     return [each for each in await node.items("events") if each["event"] == event]
 
 
+@pytest.mark.slow
 async def test_every_approval_and_denial_is_logged(world, autojump_clock):
     alpha = await world.add("alpha", {"policy": [{"from": "local@*", "action": "hold"}]})
     beta = await world.add("beta")

@@ -73,6 +73,7 @@ async def take(node, *letters):
     return await node.node.store.run(lambda tx: node.node.mailer.take(tx, peer, letters))
 
 
+@pytest.mark.slow
 async def test_a_new_kind_needs_only_its_handler(world, install, autojump_clock):
     alpha, beta = await linked(world)
     for node in (alpha, beta):
@@ -84,6 +85,7 @@ async def test_a_new_kind_needs_only_its_handler(world, install, autojump_clock)
     assert bounce.startswith("Your vote for worker@beta was refused: You have voted.")
 
 
+@pytest.mark.slow
 async def test_a_peer_that_is_too_old_is_named_before_anything_is_sent(
     world, install, autojump_clock
 ):
@@ -104,6 +106,7 @@ async def test_a_peer_that_is_too_old_is_named_before_anything_is_sent(
     assert bodies(await beta.recv("worker")) == ["yes"]
 
 
+@pytest.mark.slow
 async def test_queued_mail_bounces_if_its_peer_is_downgraded(world, install, autojump_clock):
     alpha, beta = await linked(world)
     for node in (alpha, beta):
@@ -151,6 +154,7 @@ async def mixed_mail(world, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 async def test_a_batch_gets_the_verdicts_that_its_letters_would_alone(world, autojump_clock, seed):
     beta, letters = await mixed_mail(world, seed)
     peer, together = peers.named(beta.db, "alpha"), []

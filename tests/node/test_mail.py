@@ -166,6 +166,7 @@ async def test_a_body_that_imitates_the_prompt_stays_that_peers_text(world, auto
     assert mark not in forged
 
 
+@pytest.mark.slow
 async def test_a_failure_on_waking_shows_to_the_sender_and_keeps_the_message(world, autojump_clock):
     alpha, beta = await linked(world, beta=RUNS)
     sent = await alpha.send("worker@beta")

@@ -86,6 +86,7 @@ async def test_mail_that_a_peer_holds_is_told_there_and_not_here(world, autojump
     assert ear.titles() == ["beta: 1 message held", "beta: 1 message for you"]
 
 
+@pytest.mark.slow
 async def test_a_failing_notice_backs_off_quietly_and_loses_nothing(
     world, autojump_clock, ear, caplog
 ):

@@ -128,6 +128,7 @@ async def test_what_a_removed_peer_was_owed_and_never_read_goes(world, autojump_
     assert (count(beta, "receipts"), count(beta, "messages")) == (0, 1)
 
 
+@pytest.mark.slow
 async def test_a_clock_that_jumps_ahead_prunes_nothing_at_once(world, autojump_clock):
     alpha = await world.add("alpha")
     for _ in range(2):

@@ -40,6 +40,7 @@ async def test_a_full_mailbox_puts_off_its_own_mail_alone(world, autojump_clock,
 
 
 @pytest.mark.parametrize("limit", [{"heldPerPeer": 2}, {"heldBytesPerPeer": 20}])
+@pytest.mark.slow
 async def test_held_mail_is_never_dropped_to_make_room(world, autojump_clock, limit):
     alpha, beta = await linked(world, beta={"limits": limit}, accept=False)
     assert await states(alpha, 3) == ["held", "held", "queued"]

@@ -158,6 +158,7 @@ async def test_ask_and_task_go_by_role(world, autojump_clock):
     assert (await alpha.call("ask", **question))["reply"]["body"] == "Yes."
 
 
+@pytest.mark.slow
 async def test_a_timer_chooses_at_each_beat_and_bounces_when_it_cannot(world, autojump_clock):
     alpha, beta, gamma = await mesh(world, ATTACHED)
     await alpha.call("every", schedule="1m", to="any:coder", body="tick")

@@ -91,6 +91,7 @@ async def test_a_busy_node_indexes_nothing_and_an_idle_one_catches_up(world, aut
     assert index.progress(alpha.db) == 1000
 
 
+@pytest.mark.slow
 async def test_mail_moves_while_a_search_catches_up(world, autojump_clock):
     alpha = await world.add("alpha")
     for _ in range(10):

@@ -77,6 +77,7 @@ async def test_done_wakes_the_giver_with_its_fields_and_report(world, autojump_c
         await taker.call("done", run=sent["id"])
 
 
+@pytest.mark.slow
 async def test_each_task_has_its_own_folder_and_only_its_worker_ends_it(world, autojump_clock):
     alpha, beta = await linked(world)
     await give(alpha)
@@ -277,6 +278,7 @@ async def test_a_task_with_no_time_or_too_fast_a_heartbeat_is_refused(world, aut
     assert await node.items("tasks", all=True) == []
 
 
+@pytest.mark.slow
 async def test_blocked_is_heard_even_when_the_other_fields_do_not_fit(world, autojump_clock):
     alpha, beta = await linked(world)
     await give(alpha)

@@ -15,6 +15,7 @@ def watching(kind="quiet", agent="dev", **rule):
 
 
 @pytest.mark.parametrize("kind", ["quiet", "failed"])
+@pytest.mark.slow
 async def test_by_default_pm_hears_after_30_minutes_and_then_every_15(world, autojump_clock, kind):
     node = await world.add("alpha", watching(kind))
     if kind == "failed":
@@ -58,6 +59,7 @@ async def test_every_template_name_is_filled_in(world, autojump_clock):
 
 
 @pytest.mark.parametrize(("kind", "end"), [("quiet", "complete"), ("failed", "fail")])
+@pytest.mark.slow
 async def test_each_spell_is_counted_afresh_and_a_running_agent_is_left_alone(
     world, autojump_clock, kind, end
 ):
@@ -96,6 +98,7 @@ async def test_a_restart_repeats_nothing_and_a_sleep_sends_one(world, autojump_c
 
 @pytest.mark.parametrize("skew", [0, 200, -200])
 @pytest.mark.parametrize(("kind", "end"), [("quiet", "complete"), ("failed", "fail")])
+@pytest.mark.slow
 async def test_a_monitor_watches_and_tells_across_nodes(world, autojump_clock, kind, end, skew):
     alpha = await world.add("alpha", watching(kind, "dev@beta", recipient="user@beta", **QUICK))
     beta = await world.add("beta", config("dev"), start=False)

@@ -56,6 +56,7 @@ async def test_a_boundary_hands_over_nothing_once_the_project_is_submitted(world
     assert await run.call("boundary") == []
 
 
+@pytest.mark.slow
 async def test_a_boundary_in_the_same_commit_does_not_swallow_a_p0(world, autojump_clock):
     node = await world.add("alpha", config("dev"))
     node.slow_to_die = 0.5
@@ -109,6 +110,7 @@ async def test_the_most_urgent_takes_a_free_slot(world, autojump_clock):
     assert [run.agent for run in node.runs] == ["dev", "b", "a", "c"]
 
 
+@pytest.mark.slow
 async def test_endless_urgent_mail_starves_nobody(world, autojump_clock):
     node = await world.add("alpha", config("a", "b", "low", limits={"activations": 1}))
     await wake(node, "a")

@@ -28,6 +28,7 @@ async def test_a_new_commit_on_the_ref_counts_though_refs_are_packed(git):
     assert (facts["commit"], facts["previous"], facts["subject"]) == (second, first, "Second")
 
 
+@pytest.mark.slow
 async def test_a_rewind_or_a_checkout_is_not_new_but_a_fast_forward_is(git):
     first, second = git.commit("First"), git.commit("Second")
     git("switch", "-c", "ahead")

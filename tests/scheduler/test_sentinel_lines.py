@@ -70,6 +70,7 @@ async def test_a_bad_pattern_is_refused_with_the_reason(tmp_path, typed, reason)
         await armed("log", tmp_path, path="log", pattern=typed)
 
 
+@pytest.mark.slow
 async def test_a_costly_pattern_is_given_up_and_other_tasks_run_meanwhile(monkeypatch, nursery):
     monkeypatch.setattr(pattern, "BUDGET", 0.3)
     turns = []

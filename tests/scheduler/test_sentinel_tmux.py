@@ -51,6 +51,7 @@ async def test_the_same_line_again_is_new(tmux, between):
     assert await probe.look()
 
 
+@pytest.mark.slow
 async def test_redraws_resizes_and_a_cleared_history_are_no_new_line(tmux):
     frame = "a heading that is longer than the pane is wide\nDONE 0000000\nfooter\n"
     tmux.show(frame)

@@ -99,6 +99,7 @@ async def test_a_file_with_an_unknown_key_is_still_refused(world, autojump_clock
         ("agents.box", 7),
     ],
 )
+@pytest.mark.slow
 async def test_an_unusable_agent_keeps_its_mail_and_its_limits_until_its_file_is_added_again(
     world, autojump_clock, caplog, path, value
 ):
@@ -122,6 +123,7 @@ async def test_an_unusable_agent_keeps_its_mail_and_its_limits_until_its_file_is
 
 
 @pytest.mark.parametrize(("path", "sent"), [("rules.0.message", 1), ("message", 0)])
+@pytest.mark.slow
 async def test_a_refused_value_turns_off_only_its_own_rule_or_monitor(
     world, autojump_clock, caplog, path, sent
 ):

@@ -65,6 +65,7 @@ async def test_a_clock_set_back_repeats_no_time_and_silences_no_heartbeat(
         assert [each["data"]["timer"] for each in await heard(node, 75)] == [heartbeat["id"]]
 
 
+@pytest.mark.slow
 async def test_no_second_beat_comes_while_one_is_unread(world, autojump_clock):
     alpha, beta = await linked(world)
     await every(alpha)
