@@ -66,6 +66,6 @@ class Dispatcher:
 
 def find_operation(name: str) -> Operation:
     if name not in OPERATIONS:
-        advice = did_you_mean(name, OPERATIONS, "If meshpost was upgraded, restart the node.")
-        raise BadInput(f"There is no operation {quoted(name)}. {advice}")
+        advice = f"{did_you_mean(name, OPERATIONS)} If meshpost was upgraded, restart the node."
+        raise BadInput(f"There is no operation {quoted(name)}. {advice.strip()}")
     return OPERATIONS[name]
