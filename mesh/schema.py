@@ -100,3 +100,6 @@ CREATE INDEX parcels_by_pair ON parcels (origin, destination, slot, size);
 CREATE INDEX parcels_by_destination ON parcels (destination);
 CREATE INDEX parcels_by_expiry ON parcels (expires_at);
 """
+
+FORMAT_2 = """
+"""

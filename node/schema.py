@@ -18,6 +18,7 @@ _PARTS: list[Mapping[int, str]] = [
     {1: database.SETTINGS + events.TABLES + mail_schema.TABLES},
     *(handler.tables for handler in HANDLERS),
     {1: chains.TABLES + mesh.schema.TABLES + scheduler.schema.TABLES + index.TABLES},
+    {2: mail_schema.FORMAT_2 + mesh.schema.FORMAT_2 + scheduler.schema.FORMAT_2},
 ]
 # `user_version` counts those applied.
 MIGRATIONS = tuple(

@@ -1,7 +1,9 @@
-"""All the tables of `scheduler`, in the order of the first migration."""
+"""All the tables of `scheduler`, by format."""
 
+from scheduler.attached import schema as attached
 from scheduler.sentinels import schema as sentinels
 from scheduler.state import schema as state
 from scheduler.timers import schema as timers
 
 TABLES = state.TABLES + sentinels.TABLES + timers.TABLES
+FORMAT_2 = state.FORMAT_2 + sentinels.FORMAT_2 + timers.FORMAT_2 + attached.FORMAT_2

@@ -73,3 +73,6 @@ CREATE TABLE withdrawn (
 CREATE TABLE overruled (message INTEGER PRIMARY KEY);
 
 """
+
+FORMAT_2 = """
+"""

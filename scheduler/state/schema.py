@@ -123,3 +123,6 @@ CREATE TABLE monitor_sends (
     at REAL NOT NULL
 ) WITHOUT ROWID;
 """
+
+FORMAT_2 = """
+"""

@@ -20,3 +20,6 @@ CREATE TABLE timers (
 CREATE INDEX timers_by_time ON timers (next_at);
 CREATE INDEX timers_by_task ON timers (task) WHERE task IS NOT NULL;
 """
+
+FORMAT_2 = """
+"""

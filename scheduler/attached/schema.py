@@ -1,0 +1,4 @@
+"""The tables of attached agents that came after the first format."""
+
+FORMAT_2 = """
+"""
