@@ -53,7 +53,11 @@ class TimedOut(MeshpostError):
     exit_code = 4
 
 
-class IgnoredArgument(UserWarning):
+class MeshpostWarning(UserWarning):
+    """The call was carried out, and probably did not mean what it did."""
+
+
+class IgnoredArgument(MeshpostWarning):
     """A call named an argument that the node does not know. The node went on without it."""
 
 

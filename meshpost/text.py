@@ -23,11 +23,13 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...").replace("\\\\", "\\")
 
 
-def did_you_mean(typed: str, known: Iterable[str], otherwise: str = "") -> str:
+def did_you_mean(
+    typed: str, known: Iterable[str], otherwise: str = "", closeness: float = 0.6
+) -> str:
     """A sentence that suggests the nearest of `known`, or `otherwise` when none is near."""
     import difflib  # Only a failing command pays for this import.
 
-    nearest = difflib.get_close_matches(typed[:200].lower(), list(known), n=1)
+    nearest = difflib.get_close_matches(typed[:200].lower(), list(known), n=1, cutoff=closeness)
     return f"Did you mean {nearest[0]!r}?" if nearest else otherwise
 
 

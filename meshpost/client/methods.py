@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from meshpost.client.connection import Target, ignored_in, result_of
 from meshpost.client.steps import Request, Steps
-from meshpost.errors import IgnoredArgument
+from meshpost.errors import IgnoredArgument, MeshpostWarning
 from meshpost.protocol.codec import Fields
 
 P = ParamSpec("P")
@@ -51,14 +51,17 @@ class ClientBase:
 
     def _result(self, request: Request, response: Fields) -> Any:
         for sentence in ignored_in(request.op, response):
-            self._warn(sentence)
+            self._warn(sentence, IgnoredArgument)
+        if "warnings" in response.raw:
+            for sentence in response.each("warnings", str):
+                self._warn(sentence, MeshpostWarning)
         return result_of(response)
 
-    def _warn(self, sentence: str) -> None:
+    def _warn(self, sentence: str, kind: type[Warning]) -> None:
         """The warning points at the nearest line that is not the client's own."""
         import warnings
 
         level, frame = 1, sys._getframe()
         while frame.f_back and frame.f_globals.get("__package__") == __package__:
             level, frame = level + 1, frame.f_back
-        warnings.warn(sentence, IgnoredArgument, stacklevel=level)
+        warnings.warn(sentence, kind, stacklevel=level)

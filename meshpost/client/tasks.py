@@ -6,6 +6,7 @@ from pathlib import Path
 
 from meshpost.client.steps import Request, Steps, items
 from meshpost.errors import NodeDown, NotFound
+from meshpost.protocol.lifecycle import BOUNCING, State
 from meshpost.records import Json
 from meshpost.text import quoted
 from meshpost.units import show_time
@@ -32,6 +33,16 @@ def finish(
         raise
 
 
+def what_the_giver_hears(ended: Json) -> str:
+    """A sentence on the result of `done`."""
+    giver, notice = ended["giver"], ended.get("notice")
+    if notice and notice["state"] in BOUNCING:
+        return f"{giver} cannot be told: {notice['reason']}"
+    if notice and notice["state"] not in (State.DELIVERED, State.READ):
+        return f"{giver} is told as soon as the notice arrives: {notice['waitingFor']}."
+    return f"{giver} is told."
+
+
 def outstanding(ended_too: bool) -> Steps[list[Json]]:
     """A task between two agents of one node is both given and taken, and is listed once."""
     given = {task["id"]: task for task in (yield from items("tasks", all=ended_too))}
@@ -54,4 +65,4 @@ def _in_folder(folder: Path, blocked: bool, fields: Json, report: str | None) ->
     folder, status = folder.absolute(), "blocked" if blocked else "done"
     done = {"status": status, **fields, "at": show_time(time.time())}
     write_done(str(folder), lambda: os.open(folder, os.O_RDONLY | os.O_DIRECTORY), done, report)
-    return {"run": None, "runDir": str(folder), "status": status, "giver": None}
+    return {"run": None, "runDir": str(folder), "status": status, "giver": None, "notice": None}

@@ -21,10 +21,11 @@ from meshpost.text import quoted
 from meshpost.units import show_time
 from node.api.arguments import Arguments, ByName
 from node.api.call import Call, operation
-from node.mail import ending, mailbox
+from node.mail import ending, mailbox, revoking
 from node.mail.context import MailContext
 from scheduler.config import tools
 
+MAX_RUNNING = 1_000
 DIRECT = "direct"
 SETTLE = 3  # Seconds that a join through NATS waits for the peer to show as online.
 
@@ -123,8 +124,16 @@ class Unpaired(TypedDict):
     bounced: int
 
 
+class Running(TypedDict):
+    agent: str
+    id: str
+    kind: str
+
+
 class Revoked(Unpaired):
     told: int
+    held: int
+    running: list[Running]
 
 
 @operation("peers.remove", operator=True)
@@ -140,8 +149,9 @@ async def remove(call: Call, args: ByName, mail: MailContext) -> Unpaired:
 
 @operation("peers.revoke", operator=True)
 async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Revoked:
-    """Unpairs a peer, and tells the nodes that it was introduced to. It works on one that was
-    removed earlier, too.
+    """Unpairs a peer, and tells the nodes that it was introduced to. Its unread mail goes back
+    to `held`, and `running` lists up to 1,000 of its messages that agents are working on. It works
+    on one that was removed earlier, too.
     """
 
     def work(tx: Transaction) -> Revoked:
@@ -150,7 +160,17 @@ async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Rev
         peer = gone or _named(call, args)
         bounced = 0 if gone else ending.unpair(tx, mail, peer)
         told = introductions.revoke(tx, keys, peer)
-        return {"name": peer.name, "bounced": bounced, "told": told}
+        held, running = revoking.recall(tx, mail, peer)
+        return {
+            "name": peer.name,
+            "bounced": bounced,
+            "told": told,
+            "held": held,
+            "running": [
+                {"agent": each.agent, "id": each.id, "kind": each.kind}
+                for each in running[:MAX_RUNNING]
+            ],
+        }
 
     return await call.run(work)
 

@@ -13,6 +13,7 @@ from envelope.card import Card
 from meshpost.errors import BadInput, Malformed, MeshpostError, Refused
 from meshpost.protocol.codec import LOCAL_API_VERSION, MAX_FRAME, Fields, FrameReader, frame
 from meshpost.protocol.ids import new_id
+from meshpost.text import did_you_mean
 from meshpost.units import KIB, MIB
 from node.api.arguments import Arguments
 from node.api.call import Caller, Operation, ended_token, local_agent
@@ -20,7 +21,7 @@ from node.api.dispatch import Dispatcher, find_operation
 from node.api.records import Empty
 from scheduler.attached import leases
 from scheduler.attached.leases import Lessee
-from scheduler.state import activations, signals
+from scheduler.state import activations, agents, signals
 
 MAX_CONNECTIONS = 2_048
 MAX_GUESTS = 512  # Of those, so that containers cannot lock the operator out.
@@ -106,6 +107,8 @@ class _Session:
         given = Fields(request.get("args", dict) or {})
         self._ignored_in_hello = self._dispatcher.ignored(HELLO, given)
         greeting = await self.hello(Hello(given))
+        self._is_unknown = agents.get(self._store.db, self._caller.agent) is None
+        self._is_unknown &= not self._caller.is_operator
         number = request.get("id", int) or 0
         await self._write(frame({"id": number, "result": greeting, **self._ignored_in_hello}))
         self._ignored_in_hello = {}
@@ -159,7 +162,7 @@ class _Session:
                 operation = ABANDON if name == ABANDON.name else find_operation(name)
                 ignored = self._dispatcher.ignored(operation, given)
                 result = await self._perform(operation, number, given)
-                return frame({"id": number, "result": result, **ignored})
+                return frame({"id": number, "result": result, **ignored, **self._warnings(name)})
             error = MeshpostError("The call was abandoned.")
         except MeshpostError as known:
             error = known
@@ -168,6 +171,19 @@ class _Session:
             log.exception("the operation %r failed", request.raw.get("op"))
             error = MeshpostError("That met a fault in meshpost. See node.log in the node's home.")
         return frame(_fault(number, error) | ignored)
+
+    def _warnings(self, operation: str) -> dict[str, Any]:
+        """Sending or watching as an unknown name makes an agent, which a slip did not mean."""
+        agent, db = self._caller.agent, self._store.db
+        if not self._is_unknown or agents.get(db, agent) is None:
+            return {}
+        self._is_unknown = False
+        # worker-2 is no slip for worker-1.
+        others = [each for each in agents.addresses(db) if _stem(each) != _stem(agent)]
+        if operation == "agents.add" or not (meant := did_you_mean(agent, others, closeness=0.75)):
+            return {}
+        undo = f"If so, the operator can run `meshpost agents remove {agent}`."
+        return {"warnings": [f"This made a new agent, {agent}. {meant} {undo}"]}
 
     async def _perform(self, operation: Operation, number: int, given: Fields) -> Any:
         if operation is ABANDON:
@@ -231,3 +247,7 @@ def _identify(
     if typed is not None and local_agent(typed, node, split_local_part(agent)[0]) != agent:
         raise Refused(f"Inside an activation you act as {agent} alone. Leave out --as.")
     return Caller(agent, activation.id)
+
+
+def _stem(name: str) -> str:
+    return name.rstrip("0123456789-_")

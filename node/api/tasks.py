@@ -7,6 +7,7 @@ import trio
 from envelope.message import TASK, Message
 from envelope.ports import Transaction
 from envelope.status import OFFLINE
+from mesh.peers.peers import SELF
 from meshpost.done_file import check_fields, write_done
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.data import data_to_text
@@ -71,10 +72,11 @@ class Finished(TypedDict):
     runDir: str
     status: str
     giver: str
+    notice: SentRecord | None  # How far the notice for the giver has got.
 
 
 @operation("done", tool=tools.DONE)
-async def done(call: Call, args: Done, mail: MailContext) -> Finished:
+async def done(call: Call, args: Done, mail: MailContext, progress: Progress) -> Finished:
     """Finishes a task, and returns once the notice for its giver is stored. `run` is the id of
     the run or its task. `notes` has at most 8,000 characters.
     """
@@ -93,7 +95,17 @@ async def done(call: Call, args: Done, mail: MailContext) -> Finished:
 
     await call.wait(VERDICT_WAIT, [registry.topic(sentinel.id)], ended)
     giver = sentinel.spec.notify.removeprefix("default/")
-    return {"run": sentinel.id, "runDir": folder.shown, "status": status, "giver": giver}
+    notice = None
+    if notice_id := registry.get(call.db, sentinel.id).notice:
+        number = messages.numbers_of(call.db, [notice_id], SELF)[notice_id]
+        notice = progress.report(call.db, messages.get(call.db, number), entry_of(call.db, number))
+    return {
+        "run": sentinel.id,
+        "runDir": folder.shown,
+        "status": status,
+        "giver": giver,
+        "notice": notice,
+    }
 
 
 class Tasks(Paged):
@@ -169,13 +181,15 @@ def _run(call: Call, typed: str) -> Sentinel:
     except NotFound:
         found = registry.for_tasks(call.db, messages.matching(call.db, id_fragment(typed), 50))
     runs = [each for each in found if each.task and whose in (None, each.owner)]
+    # A task that went back to held, and was approved again, has had two runs.
+    runs = [each for each in runs if each.state == registry.ARMED] or runs[-1:]
     if not runs:
         raise NotFound(f"No run here has the id {id_fragment(typed)}. See `meshpost tasks`.")
     if len(runs) > 1:
         raise BadInput(f"Several runs match {id_fragment(typed)}. Give more of the id.")
     if runs[0].state != registry.ARMED:
         raise Refused(
-            f"That task has already ended ({runs[0].state}), and its giver was told. "
-            "To say more, use `meshpost send`."
+            f"That task has already ended ({runs[0].state}). "
+            "To tell its giver more, use `meshpost send`."
         )
     return runs[0]

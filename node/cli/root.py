@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from meshpost.errors import BadInput, IgnoredArgument, MeshpostError
+from meshpost.errors import BadInput, MeshpostError, MeshpostWarning
 from node.cli import INTERRUPTED
 from node.cli.command import Group, Invocation
 from node.cli.terminal.output import complain, warn
@@ -68,18 +68,18 @@ def _load(name: str) -> click.Command:
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """Show what the node ignored as one line, however many calls repeat it."""
+    """Show each of the node's warnings as one line, however many calls repeat it."""
     shown: set[str] = set()
     show_other = warnings.showwarning
 
     def show(message: Warning | str, *where: Any, **more: Any) -> None:
-        if not isinstance(message, IgnoredArgument):
+        if not isinstance(message, MeshpostWarning):
             show_other(message, *where, **more)
         elif (line := str(message)) not in shown:
             shown.add(line)
             warn(line)
 
-    with warnings.catch_warnings(action="always", category=IgnoredArgument):
+    with warnings.catch_warnings(action="always", category=MeshpostWarning):
         warnings.showwarning = show
         yield
 

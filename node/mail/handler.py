@@ -62,6 +62,9 @@ class Handler:
         """It was accepted or approved. Returns what wakes its recipient; None if that is done."""
         return message
 
+    def recalled(self, tx: Transaction, number: int, message: Message) -> None:
+        """It was delivered, and is held again. Undo `deliver`, which an approval will repeat."""
+
     def undelivered(
         self, tx: Transaction, number: int, message: Message, end: Receipt, bounce: Bounce | None
     ) -> Bounce | None:
@@ -84,6 +87,10 @@ class Handler:
 
     def peer_removed(self, tx: Transaction, peer: int) -> None:
         """Just before its mail bounces."""
+
+    def at_work(self, db: Connection, peer: int) -> Sequence[int]:
+        """That peer's messages which were read, and which agents are still working on."""
+        return ()
 
     def recipients_removed(self, tx: Transaction) -> None:
         """Agents or channels of this node may have gone."""

@@ -62,6 +62,19 @@ def move(tx: Transaction, numbers: Sequence[int], state: State, reason: str | No
     return after
 
 
+def hold_again(tx: Transaction, numbers: Sequence[int], reason: str, expires_at: float) -> None:
+    """The one move back, from delivered. It is outside the lifecycle, so no sender is told."""
+    before = items(tx.db, numbers)
+    tx.db.execute(
+        """UPDATE mailbox SET state = 'held', reason = ?, expires_at = ?, changed_at = ?
+           WHERE message IN (SELECT value FROM json_each(?))""",
+        (reason, expires_at, tx.now, json.dumps(numbers)),
+    )
+    tally(tx, before, -1)
+    tally(tx, [item._replace(state=State.HELD) for item in before], 1)
+    tx.touch(EXPIRY)
+
+
 def tally(tx: Transaction, some: Iterable[Item], sign: int) -> None:
     totals: dict[Account, list[int]] = defaultdict(list)
     for alike, run in groupby(some, attrgetter("state", "origin", "recipient")):
@@ -119,6 +132,11 @@ def ids_in_state(
         (json.dumps(numbers), str(state), recipient),
     )
     return dict(rows)
+
+
+def unread_from(db: Connection, origin: int) -> list[int]:
+    query = "SELECT message FROM mailbox WHERE state = 'delivered' AND origin = ? ORDER BY message"
+    return [number for (number,) in db.execute(query, (origin,))]
 
 
 def held(db: Connection, after: int = 0) -> Iterator[Item]:

@@ -16,7 +16,7 @@ from mesh.peers.peers import SELF, Peer
 from mesh.peers.presence import Presence
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import MOVES, State
-from node.mail import delivery, intake, mailbox, messages, sending
+from node.mail import delivery, intake, mailbox, messages, revoking, sending
 from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
@@ -59,6 +59,8 @@ class MailService:
 
     def unpair(self, tx: Transaction, peer: Peer) -> None:
         unpair(tx, self._mail, peer)
+        if any(recalled := revoking.recall(tx, self._mail, peer)):
+            self.tell_operator(tx, revoking.describe(peer.name, *recalled))
 
     def tell_operator(self, tx: Transaction, text: str) -> None:
         self.notify(tx, Draft(POSTMASTER, USER, text, Priority.P2, automatic=True))

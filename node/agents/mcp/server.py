@@ -6,8 +6,11 @@ from typing import Any
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
-from node.agents.mcp.wire import Incoming, Outgoing, PendingAnswers
+from meshpost.errors import BadInput
+from meshpost.units import show_size
+from node.agents.mcp.wire import MAX_LINE, Incoming, Outgoing, PendingAnswers
 from node.agents.tools import Toolbox
 
 # Some clients show the model this alone, until it searches for a tool.
@@ -39,6 +42,8 @@ async def serve(agent: str | None, home: str | None) -> None:
         async with pending.settling:
             pass  # This call may ask for the part after the one that has just been written.
         answer = await toolbox.call(params.name, params.arguments or {})
+        if answer.no_such_tool:
+            raise MCPError(types.INVALID_PARAMS, answer.text)
         await pending.expect(context.request_id, answer)
         content = types.TextContent(type="text", text=answer.text)
         return types.CallToolResult(content=[content], is_error=answer.is_error)
@@ -50,5 +55,11 @@ async def serve(agent: str | None, home: str | None) -> None:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    async with toolbox, stdio_server(Incoming(pending), Outgoing(pending)) as (reading, writing):
+    incoming = Incoming(pending)
+    async with toolbox, stdio_server(incoming, Outgoing(pending)) as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
+    if incoming.was_too_long:
+        raise BadInput(
+            f"A request on stdin is over {show_size(MAX_LINE)}, or has no end. MCP takes one JSON "
+            "message on each line: let an MCP client run this command."
+        )

@@ -11,8 +11,10 @@ from contextlib import suppress
 
 import anyio
 
+from meshpost.units import MIB
 from node.agents.tools import Answer
 
+MAX_LINE = 48 * MIB  # Characters: the largest body that any node takes, with each one escaped.
 REMEMBERED = 32  # Answers with mail, and cancellations, that are kept for when the two cross.
 LAST_ANSWERS = 5  # Seconds, after stdin has ended.
 
@@ -60,9 +62,12 @@ class Incoming(anyio.AsyncFile[str]):
     def __init__(self, pending: PendingAnswers) -> None:
         super().__init__(os.fdopen(os.dup(0), encoding="utf-8-sig", errors="replace"))
         self._pending = pending
+        self.was_too_long = False
 
     async def readline(self) -> str:
-        line = await super().readline()
+        line = await anyio.to_thread.run_sync(self.wrapped.readline, MAX_LINE + 1)
+        if len(line) > MAX_LINE:  # Its end may never come, so the input is given up.
+            self.was_too_long, line = True, ""
         if not line:  # The SDK would drop what is in progress, as with `mcp < requests`.
             await self._pending.finish()
         # The SDK answers a line that is not what it should be.

@@ -65,6 +65,7 @@ class Answer:
     def __init__(self, reader: Reader) -> None:
         self.text = ""
         self.is_error = False
+        self.no_such_tool = False  # Then it carries no mail, since MCP sends it as an error.
         self.ends_turn = False
         self.reader = reader
         self._taken: list[Taken] = []

@@ -11,7 +11,7 @@ import anyio
 from envelope.address import USER
 from meshpost.client.asynchronous import AsyncClient
 from meshpost.client.mail import checked
-from meshpost.errors import MeshpostError, NodeDown, NotFound, Refused
+from meshpost.errors import BadInput, MeshpostError, NodeDown, NotFound, Refused
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
 from node.agents.tools import catalogue, pages
@@ -24,6 +24,10 @@ LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
 
 
+class NoSuchTool(BadInput):
+    pass
+
+
 class _Client(AsyncClient):
     """Keeps its warnings for the model, which does not see stderr."""
 
@@ -33,7 +37,7 @@ class _Client(AsyncClient):
         super().__init__(agent, home)
         self._warnings = warnings
 
-    def _warn(self, sentence: str) -> None:
+    def _warn(self, sentence: str, kind: type[Warning]) -> None:
         self._warnings[sentence] = None
 
 
@@ -91,7 +95,10 @@ class Toolbox:
                     self._registered &= not isinstance(error, NotFound)
                     if name is not None:
                         answer.text, answer.is_error = _explained(error), True
-                if caller and not (answer.ends_turn or answer.parts or answer.urgent):
+                        answer.no_such_tool = isinstance(error, NoSuchTool)
+                if caller and not (
+                    answer.no_such_tool or answer.ends_turn or answer.parts or answer.urgent
+                ):
                     await caller.add_urgent(answer)
             await anyio.lowlevel.checkpoint()
         except BaseException:
@@ -137,7 +144,7 @@ async def _call_toolpack(caller: ToolUser, name: str, given: Json) -> str:
     if name not in known:
         names = [*(each.name for each in catalogue.own(caller.allowed)), *known]
         advice = did_you_mean(name, names, f"Yours are: {', '.join(names[:30])}.")
-        raise NotFound(f"There is no tool {quoted(name)}. {advice}")
+        raise NoSuchTool(f"There is no tool {quoted(name)}. {advice}")
     called = {"name": known[name]["name"], "arguments": checked(given), "wait": LONGEST_WAIT}
     result = (await caller.client.call("tool.call", **called))["result"]
     return result if result and isinstance(result, str) else json.dumps(result, ensure_ascii=False)

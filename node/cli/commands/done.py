@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from meshpost.client.tasks import what_the_giver_hears
 from node.cli.command import Invocation, command
 from node.cli.values import read_body
 
@@ -27,5 +28,5 @@ def done(cli: Invocation, run: str, **fields: Any) -> None:
     fields |= {name: read_body(fields[name]) for name in ("notes", "report") if fields[name]}
     with cli.client() as client:
         ended = client.done(run, **fields)
-    told = f"{ended['giver']} is told." if ended["giver"] else f"DONE is in {ended['runDir']}"
+    told = what_the_giver_hears(ended) if ended["giver"] else f"DONE is in {ended['runDir']}"
     cli.report(ended, f"Marked as {ended['status']}. {told}")

@@ -6,7 +6,7 @@ from meshpost.text import counted
 from node.cli.command import Invocation, command, listing
 from node.cli.standings import INTRODUCED, STANDING, TREATMENT, introduced_option
 from node.cli.terminal.messages import relative
-from node.cli.terminal.output import emit, note, say
+from node.cli.terminal.output import emit, note, say, short
 from node.cli.terminal.tables import Column, Item, field
 
 
@@ -84,6 +84,7 @@ def remove(cli: Invocation, name: str) -> None:
 def revoke(cli: Invocation, name: str) -> None:
     """Unpair from a node, here and wherever this node introduced it.
 
+    Its unread mail goes back to held, and what agents are already doing for it is listed.
     A node that paired with it by a ticket, or has it from another introducer, keeps it.
     """
     result = cli.call("peers.revoke", name=name)
@@ -93,6 +94,12 @@ def revoke(cli: Invocation, name: str) -> None:
         else "This node introduced it to none of its peers, so none is told."
     )
     cli.report(result, f"{_unpaired(result)} {spread}")
+    if result.get("held") and not cli.json:
+        say(f"{counted(result['held'], 'unread message')} from it went back to `meshpost held`.")
+    if result.get("running") and not cli.json:
+        for work in result["running"]:
+            say(f"{work['agent']} is working on its {work['kind']} {short(work['id'])}.")
+        note("To stop that work, run `meshpost agents stop NAME`, and then this command again.")
     if result["told"] and not cli.json:
         note("One that is offline hears when it is back. One that has it by a ticket keeps it.")
 

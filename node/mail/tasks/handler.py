@@ -13,7 +13,7 @@ from envelope.priority import Priority
 from envelope.retention import Horizon
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.lifecycle import State
-from node.mail import delivery, messages, reports
+from node.mail import delivery, mailbox, messages, reports
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
 from node.mail.tasks import contract, tasks
@@ -58,7 +58,27 @@ class TaskHandler(Handler):
         if state == State.FAILED:
             ending.kill(tx, self.mail.mailer, registry.for_tasks(tx.db, numbers), reason or "")
 
+    def at_work(self, db: Connection, peer: int) -> Sequence[int]:
+        taken = mailbox.items(db, [run.task for run in registry.open_tasks(db) if run.task])
+        return [item.message for item in taken if item.origin == peer]
+
+    def _take_back(self, tx: Transaction, number: int, task: Message) -> None:
+        runs = [
+            each for each in registry.for_tasks(tx.db, [number]) if each.state == registry.ARMED
+        ]
+        ending.kill(tx, self.mail.mailer, runs, "The task went back to held.")
+        for run in runs:  # Its notice cannot leave, and that must not wake the worker.
+            bounces = messages.replies_to(tx.db, registry.get(tx.db, run.id).notice or "")
+            delivery.read_without_waking(tx, self.mail, bounces)
+        messages.rewrite(tx, number, task._replace(body=contract.instruction(task), data=None))
+
     # Both nodes.
+
+    def recalled(self, tx: Transaction, number: int, message: Message) -> None:
+        if message.kind == TASK:
+            self._take_back(tx, number, message)
+        elif message.kind in tasks.ENDINGS and (task := tasks.about(tx.db, message)):
+            tasks.reopen(tx, task)
 
     def examine(self, db: Connection, origin: int, message: Message, facts: Facts) -> Facts:
         if message.kind == TASK:

@@ -63,6 +63,12 @@ def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:
     tx.db.execute("UPDATE tasks SET heard = ? WHERE message = ?", (heard, task.message))
 
 
+def reopen(tx: Transaction, task: Task) -> None:
+    query = "UPDATE tasks SET state = ?, heard = 0, ended_at = NULL WHERE message = ?"
+    tx.db.execute(query, (OPEN, task.message))
+    tx.touch(EXPIRY)
+
+
 def about(db: Connection, notice: Message) -> Task | None:
     """The task that this is a heartbeat or the end of, if it is from its worker to its giver."""
     if notice.reply_to is None or notice.kind not in (TIMER, *ENDINGS):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from envelope.address import USER
+from meshpost.client.tasks import what_the_giver_hears
 from meshpost.errors import Refused
 from meshpost.records import Json
 from node.agents.tools.arguments import Priority
@@ -46,7 +47,7 @@ class Done(BuiltinTool):
             ]
             self.run = one_of(own, self.run, "open task")
         ended = await caller.client.call("done", **self.model_dump())
-        return f"The task is {ended['status']}, and {ended['giver']} is told."
+        return f"The task is {ended['status']}. {what_the_giver_hears(ended)}"
 
 
 @builtin("end_turn", tools.WAIT, tools.SUBMIT)
