@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 def printable(text: str) -> str:
     """Line breaks, terminal escapes and all else that has no glyph are spelt out, as in Python."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    from meshpost.unseen import escaped
+
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in escaped(text))
 
 
 def flattened(text: str | None) -> str:

@@ -17,6 +17,7 @@ from node.api.records import SentRecord
 from node.mail import delivery, messages
 from node.mail.context import MailContext
 from node.mail.service import MailService
+from node.store import events
 from scheduler.state import agents
 
 VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's receipt, by default.
@@ -58,6 +59,14 @@ class Progress(NamedTuple):
             name = self.mail.name
             ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]
             delivery.read_without_waking(tx, self.mail, ours)
+        elif entry.state == State.READ and entry.reason is None:
+            # It was read so soon that the receipt replaced the verdict, which may have had a note.
+            verdicts = (
+                e
+                for e in events.about_message(tx.db, entry.message)
+                if e.event == "message.delivered"
+            )
+            entry = entry._replace(reason=next((e.detail.get("reason") for e in verdicts), None))
         return self.report(tx.db, message, entry)
 
     def _waiting_for(self, db: Connection, message: Message, entry: Entry) -> str | None:

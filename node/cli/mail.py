@@ -9,7 +9,7 @@ from meshpost import Client
 from meshpost.errors import CannotStore, MeshpostError, NodeDown, Refused, TimedOut
 from meshpost.records import Timer
 from node.cli.command import Invocation
-from node.cli.terminal.output import colour_of, emit, note, paint, short, write
+from node.cli.terminal.output import colour_of, emit, note, paint, short, warn, write
 from node.cli.terminal.waiting import slow, waiting
 from node.cli.values import duration, given, read_body
 
@@ -54,6 +54,12 @@ def send_and_report(
         raise TimedOut(f"It has not arrived yet: {why or f'it stays {state}'}. {follow}")
     if state == "read" and sent["reason"] and not cli.json:  # What became of a channel's post.
         note(sent["reason"])
+    elif (
+        sent["reason"]
+        and not cli.json
+        and (state == "delivered" or (state == "held" and how["priority"]))
+    ):
+        warn(f"{sent['reason'].rstrip('.')}.")
     if why and not cli.json and state in (*_ON_ITS_WAY, "held"):
         kept = " This node keeps its copy until it arrives." if state == "relayed" else ""
         note(f"Not delivered yet: {why}.{kept} {follow}")

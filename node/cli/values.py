@@ -13,6 +13,7 @@ import click
 
 from meshpost.errors import BadInput
 from meshpost.units import parse_duration, show_size
+from node.cli.terminal.output import warn
 
 NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."
 
@@ -46,6 +47,18 @@ def stdin() -> BinaryIO:
 
 def read_body(typed: str) -> str:
     """The argument itself, or all of stdin for `-`."""
+    text = _text_of(typed)
+    if not text.strip():
+        cause = (
+            "the command before the pipe printed nothing"
+            if typed == "-"
+            else "a variable is not set"
+        )
+        warn(f"The text is empty, and is used as it is. Perhaps {cause}.")
+    return text
+
+
+def _text_of(typed: str) -> str:
     try:
         if typed != "-":
             typed.encode()  # Python hands over the undecodable bytes of an argument as surrogates.

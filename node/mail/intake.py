@@ -83,8 +83,7 @@ def _verdict(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -
     verdict = judge.verdict(letter.message, facts)
     if letter.ignored and verdict.is_kept:
         names = ", ".join(map(quoted, letter.ignored))
-        note = f"{mail.name} ignored what it does not know of this message: {names}"
-        return verdict._replace(reason=f"{verdict.reason}; {note}" if verdict.reason else note)
+        return verdict.noting(f"{mail.name} ignored what it does not know of this message: {names}")
     return verdict
 
 

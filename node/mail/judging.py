@@ -2,6 +2,7 @@
 
 from sqlite3 import Connection
 
+from envelope.address import USER
 from envelope.letter import LATER
 from envelope.message import MESSAGE, Message
 from mesh.delivery import outbox
@@ -12,6 +13,7 @@ from node.mail.verdicts import DELIVERED, Facts, Verdict
 from scheduler.waking import arrivals
 
 NO_FACTS = Facts()
+MAX_RESERVES = 8  # Looked up for one batch, since each takes a pass over a full mailbox.
 
 
 class Judge:
@@ -29,6 +31,8 @@ class Judge:
         self._usage: dict[mailbox.Account, tuple[int, int]] = {}
         self._chains: dict[str, int] = {}
         self._answered: set[int] = set()
+        self._unstored: list[Message] = []  # Those that are to be delivered.
+        self._unread: dict[tuple[str, str | None], tuple[int, int]] = {}  # By recipient and sender.
 
     def verdict(self, message: Message, facts: Facts = NO_FACTS) -> Verdict:
         if facts is NO_FACTS and self._peer and self._is_plain(message):
@@ -98,7 +102,37 @@ class Judge:
         key = mailbox.account(verdict.says, self._origin, message.recipient)
         assert key is not None
         count, size = self._usage.get(key) or mailbox.usage(self._db, key)
-        verdict = verdicts.within_quota(message, verdict, count, size, self._mail.limits)
-        if verdict.says != LATER:
-            self._usage[key] = count + 1, size + message.size
+        result = verdicts.within_quota(message, verdict, count, size, self._mail.limits)
+        if result.says == LATER and not (
+            verdict.says == DELIVERED and self._has_reserve(message, count, size)
+        ):
+            return result
+        self._usage[key] = count + 1, size + message.size
+        if verdict.says == DELIVERED:
+            self._unstored.append(message)
         return verdict
+
+    def _has_reserve(self, message: Message, count: int, size: int) -> bool:
+        """Whoever has filled a mailbox must not shut the other senders out of it."""
+        limits, to = self._mail.limits, message.recipient
+        is_operator = self._peer is None and message.sender == USER
+        sender = (
+            None
+            if verdicts.is_overfull(count, size, limits) and not is_operator
+            else message.sender
+        )
+        if (to, sender) not in self._unread:
+            if len(self._unread) >= MAX_RESERVES:
+                return False
+            self._unread[to, sender] = mailbox.unread_by(
+                self._db, to, self._origin, sender, verdicts.RESERVE
+            )
+        own_count, own_size = self._unread[to, sender]
+        sizes = [
+            each.size
+            for each in self._unstored
+            if each.recipient == to and sender in (None, each.sender)
+        ]
+        return verdicts.within_reserve(
+            message, own_count + len(sizes), own_size + sum(sizes), limits
+        )

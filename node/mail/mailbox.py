@@ -99,6 +99,27 @@ def usage(db: Connection, key: Account) -> tuple[int, int]:
     return row or (0, 0)
 
 
+def unread_by(
+    db: Connection, recipient: str, origin: int, sender: str | None, most: int
+) -> tuple[int, int]:
+    """The count, up to `most`, and the size of what one sender, or else one node, has unread.
+
+    No index has this, since it is asked only of a full mailbox. The pass goes from the newest, so
+    it ends soon for whoever filled it, and for the others at the oldest unread message.
+    """
+    count, size = db.execute(
+        """SELECT count(*), total(size) FROM (
+               SELECT size FROM (
+                   SELECT message, origin, size FROM mailbox
+                   WHERE state = 'delivered' AND recipient = ?1 ORDER BY message DESC LIMIT ?2)
+               WHERE origin = ?3
+               AND (?4 IS NULL OR ?4 = (SELECT sender FROM messages WHERE number = message))
+               LIMIT ?5)""",
+        (recipient, usage(db, (UNREAD, recipient))[0], origin, sender, most),
+    ).fetchone()
+    return int(count), int(size)
+
+
 def unread_counts(db: Connection, recipients: Sequence[str]) -> dict[str, int]:
     rows = db.execute(
         """SELECT owner, count FROM usage

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from envelope.address import (
     RESERVED,
@@ -12,6 +13,7 @@ from envelope.address import (
     split_local_part,
 )
 from envelope.letter import LATER, Receipt
+from envelope.limits import Limits
 from envelope.message import Draft, Message, utf8_size
 from envelope.ports import Transaction
 from mesh.delivery import outbox
@@ -25,6 +27,7 @@ from meshpost.units import show_size
 from node.mail import chains, delivery, messages
 from node.mail.context import MailContext
 from node.mail.judging import Judge
+from node.mail.verdicts import RESERVE, RESERVE_BYTES
 from scheduler import control
 from scheduler.state import agents
 from scheduler.waking import arrivals
@@ -78,15 +81,28 @@ def _submit_to(
     if peer:
         for message in written[:1]:  # They differ only in their bodies.
             _check_features(mail, peer, message)
-        count, size = outbox.backlog(tx.db, peer.number)
-        count, size = count + len(written), size + sum(each.size for each in written)
-        # A quota that is smaller than one message still takes them one at a time.
-        if count > limits.queued_per_peer or (count > 1 and size > limits.queued_bytes_per_peer):
+        if not _has_room(tx, limits, peer, written):
             raise Refused(
                 f"Too much mail is queued for {node}, so nothing was sent. See `meshpost peers` "
                 "for why; try again once it is back."
             )
     return _dispatch(tx, mail, peer, written, draft.activation)
+
+
+def _has_room(tx: Transaction, limits: Limits, peer: Peer, written: Sequence[Message]) -> bool:
+    """Each priority has a reserve, so that a flood of routine mail does not stop what is urgent."""
+
+    def fits(count: int, size: int, most: int, most_bytes: int) -> bool:
+        count, size = count + len(written), size + sum(each.size for each in written)
+        # A quota that is smaller than one message still takes them one at a time.
+        return count <= most and (count <= 1 or size <= most_bytes)
+
+    most, most_bytes = limits.queued_per_peer, limits.queued_bytes_per_peer
+    if not written or fits(*outbox.backlog(tx.db, peer.number), most, most_bytes):
+        return True
+    alike = outbox.waiting(tx.db, peer.number, written[0].priority, 0)
+    sizes = [each.size for each in islice(alike, RESERVE)]
+    return fits(len(sizes), sum(sizes), min(most, RESERVE), min(most_bytes, RESERVE_BYTES))
 
 
 def check_body(mail: MailContext, body: str) -> None:

@@ -6,11 +6,13 @@ from envelope.letter import LATER
 from envelope.limits import Limits
 from envelope.message import Message
 from meshpost.protocol.lifecycle import State
-from meshpost.units import show_size
+from meshpost.units import MIB, show_size
 from node.mail import policy
 from node.mail.policy import Decision
 
 DELIVERED, HELD, REFUSED = State.DELIVERED.value, State.HELD.value, State.REFUSED.value
+# What each sender may have unread even when others have filled the mailbox, or the limit if less.
+RESERVE, RESERVE_BYTES = 1_000, 16 * MIB
 
 
 class Facts(NamedTuple):
@@ -36,6 +38,10 @@ class Verdict(NamedTuple):
     @property
     def is_kept(self) -> bool:
         return self.says in (DELIVERED, HELD)
+
+    def noting(self, change: str) -> "Verdict":
+        """Tell the sender that the message was not taken quite as it was sent."""
+        return self._replace(reason=f"{self.reason}; {change}" if self.reason else change)
 
 
 def decide(
@@ -73,6 +79,18 @@ def within_quota(
     return verdict
 
 
+def within_reserve(message: Message, count: int, size: int, limits: Limits) -> bool:
+    """For a full mailbox. `count` and `size` are what this message's sender has unread in it."""
+    most_bytes = min(RESERVE_BYTES, limits.unread_bytes_per_agent)
+    fits = not count or size + message.size <= most_bytes
+    return fits and count < min(RESERVE, limits.unread_per_agent)
+
+
+def is_overfull(count: int, size: int, limits: Limits) -> bool:
+    """A node can make up any number of senders, so from here on its senders share one reserve."""
+    return count >= 2 * limits.unread_per_agent or size >= 2 * limits.unread_bytes_per_agent
+
+
 def _on_merits(
     message: Message, decision: Decision, facts: Facts, limits: Limits, now: float
 ) -> Verdict:
@@ -92,5 +110,12 @@ def _on_merits(
     if facts.fault:
         return Verdict(REFUSED, facts.fault, priority)
     if decision.action == policy.HOLD and not facts.approved:
-        return Verdict(HELD, decision.reason, decision.priority)
-    return Verdict(DELIVERED, None, decision.priority)
+        verdict = Verdict(HELD, decision.reason, decision.priority)
+    else:
+        verdict = Verdict(DELIVERED, None, decision.priority)
+    if decision.priority == priority:
+        return verdict
+    return verdict.noting(
+        f"{message.recipient_node} lowered it from P{priority} to P{decision.priority}, "
+        "and only its operator can allow more, by a rule with maxPriority"
+    )

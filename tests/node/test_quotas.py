@@ -28,8 +28,6 @@ async def test_a_full_mailbox_puts_off_its_own_mail_alone(world, autojump_clock,
     alpha, beta = await linked(world, beta={"limits": limit})
     assert await states(alpha, 4) == ["delivered", "delivered", "queued", "queued"]
     assert await states(alpha, 1, "user@beta") == ["delivered"]
-    with pytest.raises(Refused, match="too much unread mail"):
-        await beta.send("worker")
     await elapse(60)
     errors = [each["lastError"] for each in await alpha.items("outbox")]
     assert errors == ["worker@beta has too much unread mail"] * 2
@@ -37,6 +35,13 @@ async def test_a_full_mailbox_puts_off_its_own_mail_alone(world, autojump_clock,
     await elapse(60)
     assert len(await beta.recv("worker")) == 2
     assert await alpha.recv() == []
+
+
+async def test_local_mail_to_a_full_mailbox_is_an_error(world, autojump_clock):
+    _, beta = await linked(world, beta={"limits": {"unreadPerAgent": 2}})
+    assert await states(beta, 2) == ["delivered"] * 2
+    with pytest.raises(Refused, match="too much unread mail"):
+        await beta.send("worker")
 
 
 @pytest.mark.parametrize("limit", [{"heldPerPeer": 2}, {"heldBytesPerPeer": 20}])

@@ -1,12 +1,13 @@
 """`meshpost send`: send one message, or one for each line of stdin."""
 
+from itertools import chain
 from typing import Any
 
 import click
 
 from node.cli.command import Invocation, command
 from node.cli.mail import key_option, send_and_report, ttl_option, wait_option
-from node.cli.terminal.output import emit_array, write
+from node.cli.terminal.output import emit_array, warn, write
 from node.cli.values import address, given, priority_option, read_body, stdin
 
 
@@ -52,6 +53,10 @@ def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | Non
         client.call("status")  # A node that is down should not wait for the first line to say so.
         how = given({"priority": priority, "ttl": ttl})
         batches = send_lines(lambda bodies: client.send_many(to, bodies, **how))
+        if (first := next(batches, None)) is None:
+            warn("stdin had no lines, so nothing was sent.")
+        else:
+            batches = chain([first], batches)
         if cli.json:
             emit_array(each for ids in batches for each in ids)
         else:

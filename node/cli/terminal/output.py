@@ -12,9 +12,6 @@ import click
 
 SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command takes them.
 
-# Controls, bidi marks and overrides, line and paragraph separators, and undecodable bytes.
-_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-
 _meshpost = "meshpost"
 
 _COLOURS = {
@@ -25,10 +22,12 @@ _COLOURS = {
 
 
 def escape(text: str) -> str:
-    """`text` on one line, with nothing in it that a terminal would act on."""
-    if text.isprintable():
+    """`text` on one line, with nothing in it that a terminal would act on, or would not show."""
+    if text.isascii() and text.isprintable():
         return text
-    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)
+    from meshpost.unseen import escaped
+
+    return escaped(text)
 
 
 def escape_lines(text: str) -> list[str]:
