@@ -100,7 +100,7 @@ def stop_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
 def start_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
     if agent.state != agents.STOPPED:
         return agent
-    _offer_again(tx, agent)
+    signals.offer_again(tx, agent.address)
     tx.touch(signals.topic(agent.address))
     still_ending = agent.runner != ATTACHED and activations.running_for(tx.db, agent.address)
     return agents.move(tx, agent, agents.RUNNING if still_ending else agents.QUIET)
@@ -110,7 +110,7 @@ def retry_agent(tx: Transaction, context: Context, agent: Agent) -> Agent:
     if agent.state != agents.FAILED:
         raise Refused(f"{agent.address} is {agent.status.status}, so there is nothing to retry.")
     spec = context.plans.agent(tx.db, agent.address)
-    if not _offer_again(tx, agent) and nudges.can_be_nudged(spec):
+    if not signals.offer_again(tx, agent.address) and nudges.can_be_nudged(spec):
         text = "Your last turn failed, and the operator asks you to try again."
         signals.add(tx, [nudges.signal(nudges.RETRY, agent, Priority.P2, text, error=agent.error)])
     return agents.move(tx, agent, agents.QUIET)
@@ -134,7 +134,7 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
 def _switch_runner(tx: Transaction, context: Context, agent: Agent) -> None:
     """It becomes attached, or stops being so. Its status and alarm meant something else."""
     _disown_activation(tx, context, agent)
-    _offer_again(tx, agent)
+    signals.offer_again(tx, agent.address)
     if agent.state != agents.STOPPED:
         agents.move(tx, agent, agents.QUIET)
 
@@ -143,12 +143,6 @@ def _disown_activation(tx: Transaction, context: Context, agent: Agent) -> None:
     if activation := activations.running_for(tx.db, agent.address):
         finishing.end(tx, context, activation, activations.REMOVED)
         activations.disown(tx, activation.id)
-
-
-def _offer_again(tx: Transaction, agent: Agent) -> bool:
-    deferred = list(signals.in_stage(tx.db, agent.address, signals.DEFERRED))
-    signals.move(tx, deferred, signals.PENDING)
-    return bool(deferred)
 
 
 def _end_activation(tx: Transaction, context: Context, agent: Agent) -> None:

@@ -29,7 +29,9 @@ def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
         if last:
             return f"{backlog}; its last runner is still being ended"
-        return f"waiting for a slot; all {slots} are in use"
+        if len(activations.running(db)) >= slots:
+            return f"waiting for a slot; all {slots} are in use"
+        return f"{backlog}; it should have started. If it does not, see node.log"
     reasons = [f"failed: {agent.error}" if agent.error else backlog]
     if agent.alarm_at is not None:
         left = show_duration(max(agent.alarm_at - now, 0))

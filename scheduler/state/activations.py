@@ -11,6 +11,7 @@ from envelope.message import Chain
 from envelope.ports import Transaction
 from meshpost.protocol.ids import only_match
 from meshpost.units import show_time
+from scheduler.config.spec import AgentSpec
 
 MAX_OUTCOME = 160  # Characters, in a summary.
 
@@ -44,6 +45,7 @@ class Activation(NamedTuple):
     signals: str  # JSON: the numbers of all that it was handed, once it has ended.
     input_tokens: int
     output_tokens: int
+    replies: bool  # It began with `reply: stdout`.
 
     @property
     def chain(self) -> Chain | None:
@@ -90,17 +92,20 @@ def add(
     tx: Transaction,
     activation: str,
     agent: str,
-    runner: str,
+    spec: AgentSpec,
     last_signal: int,
     chain: Chain | None,
     token: str,
 ) -> None:
     root, depth = chain or (None, None)
     tx.db.execute(
-        """INSERT INTO activations
-           (id, agent, runner, state, started_at, last_signal, chain_root, chain_depth, token_hash)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (activation, agent, runner, RUNNING, tx.now, last_signal, root, depth, _hashed(token)),
+        """INSERT INTO activations (id, agent, runner, replies, state, started_at, last_signal,
+                                    chain_root, chain_depth, token_hash)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (
+            *(activation, agent, spec.runner, spec.reply == "stdout", RUNNING, tx.now),
+            *(last_signal, root, depth, _hashed(token)),
+        ),
     )
     tx.log("activation.started", subject=agent, activation=activation)
 

@@ -125,4 +125,5 @@ CREATE TABLE monitor_sends (
 """
 
 FORMAT_2 = """
+ALTER TABLE activations ADD COLUMN replies INTEGER NOT NULL DEFAULT 0;
 """

@@ -107,6 +107,13 @@ def move(tx: Transaction, signals: Sequence[Signal], stage: str, failed: bool = 
         _announce(tx, (each.target for each in signals))
 
 
+def offer_again(tx: Transaction, agent: str) -> bool:
+    """Have what it failed on start an activation. False if there is none."""
+    deferred = list(in_stage(tx.db, agent, DEFERRED))
+    move(tx, deferred, PENDING)
+    return bool(deferred)
+
+
 def hand_out(
     tx: Transaction, signals: Sequence[Signal], holder: str, call: int | None = None
 ) -> list[Signal]:
@@ -196,6 +203,12 @@ def by_ids(db: Connection, ids: Sequence[str]) -> list[Signal]:
 def listed(db: Connection, after: int, agent: str | None) -> Iterator[Signal]:
     clause = "WHERE number > ?1 AND (?2 IS NULL OR ?2 IN (target, source)) ORDER BY number"
     return _select(db, clause, after, agent)
+
+
+def messages_sent_by(db: Connection, activation: str, after: int) -> list[int]:
+    query = """SELECT DISTINCT message FROM signals
+               WHERE number > ? AND source_activation = ? AND +message IS NOT NULL"""
+    return [message for (message,) in db.execute(query, (after, activation))]
 
 
 def last_number(db: Connection) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-from envelope.message import MESSAGE, Draft
 from envelope.ports import Transaction
 from scheduler.context import Context
 from scheduler.ports import TICK, Mailer
@@ -11,7 +10,7 @@ from scheduler.runners.runner import Outcome
 from scheduler.state import activations, agents, history, projects, signals
 from scheduler.state.activations import CANCELLED, COMPLETED, FAILED, Activation
 from scheduler.state.signals import Signal
-from scheduler.waking import nudges
+from scheduler.waking import nudges, questions
 
 MAX_FAILURES = 3  # Of one signal, before it is given up.
 
@@ -39,14 +38,13 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     if error:
         history.append(tx, activation.agent, activation.id, history.ERROR, error)
         _keep_for_next_time(tx, mailer, activation.agent, had, error)
+    elif outcome:
+        settle(tx, mailer, had)
+        useful |= questions.answer(tx, mailer, activation, had, outcome.stdout)
     elif state == COMPLETED:
-        settle(tx, mailer, had)
-        deferred = list(signals.in_stage(tx.db, activation.agent, signals.DEFERRED))
-        signals.move(tx, deferred, signals.PENDING)
-        if outcome and outcome.stdout.strip():
-            useful |= _reply(tx, mailer, activation, had, outcome.stdout)
+        _end_without_output(tx, mailer, activation, had)
     elif activation.ending == activations.INTERRUPTED and activation.handle is not None:
-        settle(tx, mailer, had)
+        _set_aside(tx, context, activation, had)
     elif activation.ending == activations.INTERRUPTED:
         # Its runner had yet to start, so the agent has seen none of it (G3).
         signals.move(tx, had, signals.PENDING)
@@ -59,8 +57,11 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     agent = agents.get(tx.db, activation.agent)
     if agent is None or agent.state != agents.RUNNING or agent.runner == agents.ATTACHED:
         # It was removed, stopped or changed meanwhile.
+        signals.offer_again(tx, activation.agent)
         agents.mark_due(tx, activation.agent)
         return
+    if not error:  # Only an agent that shows as failed may have mail that starts nothing.
+        signals.offer_again(tx, agent.address)
     agent = agents.move(tx, agent, agents.FAILED if error else agents.QUIET, error)
     plan = context.plans.of(tx.db, projects.named(tx.db, agent.project))
     if nudges.can_be_nudged(plan.roster.get(agent.name)):
@@ -81,16 +82,30 @@ def _keep_for_next_time(
             mailer.tell_of_attempt(tx, signals.messages_of(some), reason)
 
 
-def _reply(
-    tx: Transaction, mailer: Mailer, activation: Activation, had: Sequence[Signal], stdout: str
-) -> bool:
-    history.append(tx, activation.agent, activation.id, history.REPLY, stdout)
-    messages = mailer.load(tx.db, signals.messages_of(had)).values()
-    asked = [each for each in messages if each.kind == MESSAGE and not each.automatic]
-    for message in asked:
-        draft = Draft(activation.agent, None, stdout, answers=message, automatic=True)
-        mailer.notify(tx, draft._replace(chain=activation.chain, activation=activation.id))
-    return bool(asked)
+def _end_without_output(
+    tx: Transaction, mailer: Mailer, activation: Activation, had: Sequence[Signal]
+) -> None:
+    """Its work is done, and is not repeated. What it had printed may be only half an answer."""
+    lost = questions.owed(tx.db, mailer, activation, had)
+    reason = (
+        f"{activation.agent} read it and ended its turn, but was stopped before it had printed "
+        "its answer and exited. If that happens again, raise its graceMs."
+    )
+    give_up(tx, mailer, lost, reason)
+    settle(tx, mailer, [each for each in had if each not in lost])
+
+
+def _set_aside(
+    tx: Transaction, context: Context, activation: Activation, had: Sequence[Signal]
+) -> None:
+    """After a P0, mail comes again if it is owed an answer, or no prompt will show it."""
+    spec = context.plans.agent(tx.db, activation.agent)
+    if spec and spec.input == "body":
+        again = questions.unanswered(tx.db, context.mailer, activation, had)
+    else:
+        again = questions.owed(tx.db, context.mailer, activation, had)
+    signals.move(tx, again, signals.PENDING)
+    settle(tx, context.mailer, [each for each in had if each not in again])
 
 
 def settle(

@@ -71,8 +71,9 @@ def render(facts: AgentFacts, signals: Sequence[Record], interrupted: Sequence[R
     if interrupted:
         parts += [
             "# What was interrupted",
-            "A P0 signal cut your last turn short. You were working on the following, which will "
-            "not be delivered again. Go back to it only if the P0 allows.",
+            "A P0 signal cut your last turn short. You were working on the following. Go back to "
+            "it only if the P0 allows.",
+            _what_comes_again(interrupted),
             fenced(facts.node, interrupted),
         ]
     return "\n\n".join(filter(None, [*parts, "# How to act", _contract(facts)])) + "\n"
@@ -124,6 +125,17 @@ def text_of(signal: Record) -> str:
     if signal["kind"].startswith("scheduler."):
         return str(payload["message"])
     return json.dumps(payload, ensure_ascii=False)
+
+
+def _what_comes_again(interrupted: Sequence[Record]) -> str:
+    again = [each["payload"]["id"] for each in interrupted if _comes_again(each)]
+    if not again:
+        return "It will not be delivered again."
+    return f"Only {', '.join(again)} will be delivered again, and can be answered then."
+
+
+def _comes_again(signal: Record) -> bool:
+    return bool(signal["kind"] == "message.created" and signal["status"] == "pending")
 
 
 def _colleagues(facts: AgentFacts) -> str | None:

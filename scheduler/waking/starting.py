@@ -21,8 +21,8 @@ from scheduler.state.signals import Signal
 from scheduler.waking import nudges, prompt
 
 
-def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
-    """False when there turned out to be nothing to run it on."""
+def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> None:
+    """The agent has a pending signal that it can take."""
     mailer, spec = context.mailer, plan.roster[agent.name]
     cut_short = interrupted_signals(tx.db, agent)
     waiting = signals.waiting(tx.db, agent.address)
@@ -30,16 +30,13 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
         waiting = takewhile(lambda each: each.priority <= Priority.P1, waiting)
     most = 1 if spec.input == "body" else plan.spec.scheduler.max_signals_per_activation
     chosen = list(islice(waiting, most)) or [next(signals.waiting(tx.db, agent.address))]
-    if spec.input == "body" and not chosen[0].message:  # Left from before a change of its file.
-        signals.move(tx, chosen, signals.CLOSED)
-        agents.mark_due(tx, agent.address)
-        return False
+    cut_short = [each for each in cut_short or [] if each not in chosen]
 
     activation, token = new_id(), secrets.token_urlsafe(24)
     if any(each.stage == signals.PENDING and each.kind not in nudges.KINDS for each in chosen):
         agent = agent._replace(no_effect_nudges=0, failed_nudges=0)
     given = records.as_records(tx.db, mailer, signals.hand_out(tx, chosen, activation))
-    interrupted = records.as_records(tx.db, mailer, cut_short or [])
+    interrupted = records.as_records(tx.db, mailer, cut_short)
     facts = prompt.AgentFacts(
         mailer.name,
         agent.project,
@@ -53,7 +50,7 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text
     history.append(tx, agent.address, activation, history.PROMPT, stdin)
     chain, last_signal = _chain(tx.db, mailer, chosen), signals.last_number(tx.db)
-    activations.add(tx, activation, agent.address, spec.runner, last_signal, chain, token)
+    activations.add(tx, activation, agent.address, spec, last_signal, chain, token)
     agents.remember(tx, agents.move(tx, agent, agents.RUNNING)._replace(activation=activation))
 
     document = {
@@ -67,7 +64,18 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> bool:
     }
     request = LaunchRequest(activation, agent.project, agent.address, spec, token, stdin, document)
     tx.after_commit(partial(context.launcher.launch, request))
-    return True
+
+
+def close_bodiless(tx: Transaction, agent: Agent) -> None:
+    """For `input: body`, which has no way to take the signals left from before it was set."""
+    for stage in (signals.PENDING, signals.DEFERRED):
+        # Only those at the front, so that a long queue is not read through at each start.
+        queue = signals.in_stage(tx.db, agent.address, stage)
+        left = list(takewhile(lambda each: not each.message, queue))
+        signals.move(tx, left, signals.CLOSED)
+        for each in left:
+            reason = "It takes only message bodies."
+            tx.log("signal.closed", subject=agent.address, kind=each.kind, reason=reason)
 
 
 def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:

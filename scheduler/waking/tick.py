@@ -58,9 +58,12 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
                     continue  # It stays due, so it starts as soon as its settings can be used.
             elif free <= 0:
                 continue
-            elif claim := _claim(tx.db, agent):
-                claims.append(claim)
-                continue
+            else:
+                if plans[agent.project].roster[agent.name].input == "body":
+                    starting.close_bodiless(tx, agent)
+                if claim := _claim(tx.db, agent):
+                    claims.append(claim)
+                    continue
         agents.clear_due(tx, agent.address)
     for claim in slots.in_order(claims)[:free]:
         agent = due[claim.agent]
