@@ -14,6 +14,7 @@ from envelope.ports import NEVER, Store, Transaction
 from meshpost.units import show_duration
 from scheduler.config.spec import AgentSpec
 from scheduler.ports import LaunchRequest, Mailer
+from scheduler.runners.deadlines import cancel_at
 from scheduler.runners.installation import MESHPOST
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Runner
 from scheduler.state import activations
@@ -41,7 +42,10 @@ class Supervisor:
 
     def end(self, activation: str, after: float = 0) -> None:
         if scope := self._scopes.get(activation):
-            scope.deadline = min(scope.deadline, trio.current_time() + after)
+            if after and self._launches:
+                self._launches.start_soon(cancel_at, scope, trio.current_time() + after)
+            else:
+                scope.cancel()
 
     def is_alive(self, activation: str | None) -> bool:
         return activation in self._scopes
@@ -89,10 +93,17 @@ class Supervisor:
             await self._record(each.id, None)
 
     async def _supervise(self, request: LaunchRequest) -> None:
-        outcome = None
+        outcome, limit = None, trio.CancelScope()
+        seconds = request.spec.timeout_ms / 1000 if request.spec.timeout_ms else NEVER
         try:
-            with self._scopes[request.activation]:
-                outcome = await self._run(request)
+            async with trio.open_nursery() as timer:
+                timer.start_soon(cancel_at, limit, trio.current_time() + seconds)
+                with self._scopes[request.activation], limit:
+                    outcome = await self._run(request)
+                timer.cancel_scope.cancel()
+            if limit.cancelled_caught:
+                length = show_duration(seconds)
+                outcome = Outcome(f"It timed out after {length}. See the agent's timeoutMs.")
         except Exception:
             log.exception("the runner of %s failed", request.agent)
             outcome = Outcome("A fault in meshpost ended the runner. See node.log.")
@@ -112,12 +123,8 @@ class Supervisor:
             *(request.activation, request.project, request.agent, as_launched(request.spec)),
             *(folder, request.token, limits.runner_log, limits.body),
         )
-        seconds = request.spec.timeout_ms / 1000 if request.spec.timeout_ms else NEVER
-        # On trio's clock, so that the time for which a laptop sleeps does not count.
-        with trio.move_on_after(seconds):
-            remember = partial(self._remember, request.activation)
-            return await self._runners[request.spec.runner].run(launch, remember)
-        return Outcome(f"It timed out after {show_duration(seconds)}. See the agent's timeoutMs.")
+        remember = partial(self._remember, request.activation)
+        return await self._runners[request.spec.runner].run(launch, remember)
 
     async def _remember(self, activation: str, handle: str) -> None:
         await self._store.insist(lambda tx: activations.set_handle(tx, activation, handle))
