@@ -16,4 +16,9 @@ class Context(NamedTuple):
     mailer: Mailer
     plans: Plans
     launcher: Launcher
+    free_disk: Callable[[], int]
     hooks: Sequence[Hook] = ()
+
+    def spare_disk(self) -> int:
+        """Bytes that can be written before the node stops taking mail."""
+        return self.free_disk() - self.mailer.limits.free_disk

@@ -11,7 +11,7 @@ from scheduler.sentinels import ending
 from scheduler.state import activations, agents, memory, projects, signals
 from scheduler.state.agents import ATTACHED, Agent
 from scheduler.state.projects import Project
-from scheduler.waking import finishing, nudges
+from scheduler.waking import failures, finishing, nudges
 
 
 def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Project:
@@ -126,7 +126,7 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     direct = [each for each in unread if not each.channel]
     finishing.settle(tx, context.mailer, [each for each in unread if each.channel], signals.CLOSED)
     reason = f"{agent.address} was removed before it read the message."
-    finishing.give_up(tx, context.mailer, direct, reason)
+    failures.give_up(tx, context.mailer, direct, reason)
     tx.touch(signals.topic(agent.address))
     return len(signals.messages_of(direct))
 

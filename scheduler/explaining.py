@@ -2,7 +2,7 @@
 
 from sqlite3 import Connection
 
-from meshpost.units import show_duration, show_time
+from meshpost.units import show_duration, show_size, show_time
 from scheduler.attached import doorbell
 from scheduler.config.stored import UNUSABLE
 from scheduler.state import activations, agents, projects, signals
@@ -31,6 +31,11 @@ def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -
             return f"{backlog}; its last runner is still being ended"
         if len(activations.running(db)) >= slots:
             return f"waiting for a slot; all {slots} are in use"
+        if agent.wants_disk:
+            return (
+                f"{backlog}; its input of {show_size(agent.wants_disk)} would leave less than "
+                "limits.freeDisk, so it waits for room on the disk or for the other agents to end"
+            )
         return f"{backlog}; it should have started. If it does not, see node.log"
     reasons = [f"failed: {agent.error}" if agent.error else backlog]
     if agent.alarm_at is not None:

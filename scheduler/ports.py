@@ -1,8 +1,9 @@
 """What the scheduler needs from its node: the mail, and a way to start and end runners."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from envelope.limits import Limits
 from envelope.message import Draft, Message
@@ -66,11 +67,13 @@ class LaunchRequest(NamedTuple):
     agent: str
     spec: AgentSpec
     token: str
-    stdin: str
-    input: dict[str, Any]
+    files: dict[str, str]  # By path in its folder. The launcher takes each out as it writes it.
+    log_limit: int
 
 
 class Launcher(Protocol):
+    def folder(self, activation: str) -> Path: ...
+
     def launch(self, request: LaunchRequest) -> None: ...
 
     def end(self, activation: str, after: float = 0) -> None:

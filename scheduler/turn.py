@@ -41,6 +41,7 @@ def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
     if not has_boundary(tx, activation):
         return []
     waiting = signals.in_stage(tx.db, activation.agent, signals.PENDING)
+    waiting = (each for each in waiting if not each.alone)
     urgent = records.batch(waiting, MAX_AT_BOUNDARY, least_urgent=Priority.P1)
     return signals.hand_out(tx, urgent, activation.id)
 

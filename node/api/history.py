@@ -60,7 +60,7 @@ class HistoryEntry(TypedDict):
 
 
 @operation("history")
-async def list_history(call: Call, args: OfAgent) -> Page[HistoryEntry]:
+async def list_history(call: Call, args: OfAgent, mailer: MailService) -> Page[HistoryEntry]:
     """What one agent was told, and what it answered. `cut` says that `content` is only a start."""
 
     def show(entry: history.Entry) -> HistoryEntry:
@@ -72,7 +72,8 @@ async def list_history(call: Call, args: OfAgent) -> Page[HistoryEntry]:
             "cut": len(entry.content) > HISTORY_ENTRY,
         }
 
-    entries = history.of_agent(call.db, _whose(call, args.agent) or call.caller.agent, args.after)
+    agent = _whose(call, args.agent) or call.caller.agent
+    entries = history.of_agent(call.db, mailer, agent, args.after)
     return paging.page(entries, show, lambda entry: entry.number)
 
 

@@ -5,12 +5,12 @@ import re
 import shlex
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from envelope.status import MAX_AGENTS
 from meshpost.text import quoted
-from meshpost.units import HOUR, MIB, show_size
+from meshpost.units import HOUR, KIB, MIB, show_size
 from scheduler.config.client_spec import Client
 from scheduler.config.model_spec import Model
 from scheduler.config.section import Fault, Section, Source
@@ -32,6 +32,7 @@ from scheduler.config.values import (
 MIN_MEMORY = 6 * MIB  # Docker starts no container with less.
 MIN_CPUS, MAX_CPUS = 0.01, 4_096
 DEFAULT_PIDS = 4_096
+MIN_INPUT, MAX_INPUT = 8 * KIB, 16 * MIB
 
 # What every container has.
 ACTIVATION, WORKSPACE, ARTIFACTS, TASKS = "/activation", "/workspace", "/artifacts", "/tasks"
@@ -42,7 +43,7 @@ _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
 _OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER)
 _NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/")
 _PROGRAMS = ("command", "model", "client")
-_RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply")
+_RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply", "max_input_bytes")
 
 
 def command_words(typed: str) -> list[str]:
@@ -61,6 +62,13 @@ def _tool(typed: str) -> str:
     if not _TOOL.fullmatch(typed):
         raise Fault(f'{quoted(typed)} is not a tool. List names, namespace.* patterns or "*".')
     return typed
+
+
+def _room_for_a_prompt(size: int) -> int:
+    if not MIN_INPUT <= size <= MAX_INPUT:
+        span = f"{show_size(MIN_INPUT)} to {show_size(MAX_INPUT)}"
+        raise Fault(f"It must be from {span}. Give a unit, as in 256k.")
+    return size
 
 
 def _mount(typed: str) -> dict[str, Any]:
@@ -133,6 +141,7 @@ class AgentSpec(Section):
     grace_ms: Milliseconds = 5000
     input: Annotated[Literal["prompt", "body"], FOLDED] = "prompt"
     reply: Annotated[Literal["none", "stdout"], FOLDED] = "none"
+    max_input_bytes: Annotated[Size, AfterValidator(_room_for_a_prompt)] | None = None
     tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = Field(default=["*"])
     docker: DockerSpec | None = None
     model: Model | None = None

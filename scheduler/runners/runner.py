@@ -4,10 +4,20 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from scheduler.config.agent_spec import ACTIVATION
 from scheduler.config.spec import AgentSpec
 
-# The files in an activation's folder. The scheduler writes the first two before the launch.
+# The files in an activation's folder. Those under input/ last only as long as it runs.
 INPUT, STDIN, LOG = "input/input.json", "input/stdin", "output.log"
+
+
+def long_text_file(signal: str) -> str:
+    return f"input/{signal}.txt"
+
+
+def path_for_agent(spec: AgentSpec, folder: Path, file: str) -> str:
+    """Of a file under input/, as the runner sees it."""
+    return f"{ACTIVATION}/{Path(file).name}" if spec.docker else str((folder / file).absolute())
 
 
 class Launch(NamedTuple):

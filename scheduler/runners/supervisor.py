@@ -1,8 +1,8 @@
 """Owns every runner: it launches each, times it, ends it, and records how it went."""
 
-import json
 import logging
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from scheduler.config.spec import AgentSpec
 from scheduler.ports import LaunchRequest, Mailer
 from scheduler.runners.deadlines import cancel_at
 from scheduler.runners.installation import MESHPOST
-from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Runner
+from scheduler.runners.runner import INPUT, Launch, Outcome, Runner
 from scheduler.state import activations
 from scheduler.state.activations import Activation
 
@@ -33,6 +33,9 @@ class Supervisor:
         self._store, self._mailer, self._runs, self._runners = store, mailer, runs, runners
         self._scopes: dict[str, trio.CancelScope] = {}
         self._launches: trio.Nursery | None = None
+
+    def folder(self, activation: str) -> Path:
+        return self._runs / activation
 
     def launch(self, request: LaunchRequest) -> None:
         # While the node stops there is nowhere to run it. The next start delivers it again.
@@ -114,14 +117,14 @@ class Supervisor:
         await self._record(request.activation, outcome)
 
     async def _run(self, request: LaunchRequest) -> Outcome:
-        folder, limits = self._runs / request.activation, self._mailer.limits
+        folder = self.folder(request.activation)
         try:
-            _write_input(folder, request)
+            _write_input(folder, request.files)
         except OSError as error:
             return Outcome(f"Cannot write its input: {error}. Check the disk of the node's home.")
         launch = Launch(
             *(request.activation, request.project, request.agent, as_launched(request.spec)),
-            *(folder, request.token, limits.runner_log, limits.body),
+            *(folder, request.token, request.log_limit, self._mailer.limits.body),
         )
         remember = partial(self._remember, request.activation)
         return await self._runners[request.spec.runner].run(launch, remember)
@@ -130,20 +133,21 @@ class Supervisor:
         await self._store.insist(lambda tx: activations.set_handle(tx, activation, handle))
 
     async def _record(self, activation: str, outcome: Outcome | None) -> None:
+        # All of it is in the database. What cannot be removed now goes when its folder is pruned.
+        shutil.rmtree((self.folder(activation) / INPUT).parent, ignore_errors=True)
         try:
             await self._store.insist(lambda tx: self._finish(tx, activation, outcome))
         except Exception:
             log.exception("the end of activation %s could not be recorded", activation)
 
 
-def _write_input(folder: Path, request: LaunchRequest) -> None:
+def _write_input(folder: Path, files: dict[str, str]) -> None:
+    """Empties `files`, so that no text stays in memory while the runner works."""
     (folder / INPUT).parent.mkdir(parents=True)
     # A container may run as any user. On the host, the home's own mode keeps others out.
     (folder / INPUT).parent.chmod(0o755)
-    for name, text in (
-        (INPUT, json.dumps(request.input, ensure_ascii=False)),
-        (STDIN, request.stdin),
-    ):
+    while files:
+        name, text = files.popitem()
         (folder / name).write_bytes(text.encode())
         (folder / name).chmod(0o444)
 

@@ -46,6 +46,7 @@ class Activation(NamedTuple):
     input_tokens: int
     output_tokens: int
     replies: bool  # It began with `reply: stdout`.
+    announced: int | None  # The signal that it is to fetch, being too long for its prompt.
 
     @property
     def chain(self) -> Chain | None:
@@ -125,6 +126,10 @@ def close(
 
 def set_handle(tx: Transaction, activation: str, handle: str) -> None:
     tx.db.execute("UPDATE activations SET handle = ? WHERE id = ?", (handle, activation))
+
+
+def set_announced(tx: Transaction, activation: str, signal: int) -> None:
+    tx.db.execute("UPDATE activations SET announced = ? WHERE id = ?", (signal, activation))
 
 
 def set_ending(tx: Transaction, activation: str, ending: str) -> None:

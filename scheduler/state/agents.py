@@ -47,6 +47,7 @@ class Agent(NamedTuple):
     error: str | None
     no_effect_nudges: int  # In a row.
     failed_nudges: int
+    wants_disk: int  # Bytes of input that it waits for room for, or 0.
 
     @property
     def name(self) -> str:
@@ -151,13 +152,14 @@ def move(tx: Transaction, agent: Agent, state: str, error: str | None = None) ->
     assert state == agent.state or state in MOVES[agent.state], (agent.state, state)
     tx.db.execute(
         f"""UPDATE agents
-            SET state = ?, since = ?, error = ?, revision = ?, alarm_at = NULL, due = {_NEXT}
+            SET state = ?, since = ?, error = ?, revision = ?, alarm_at = NULL, due = {_NEXT},
+                wants_disk = 0
             WHERE address = ?""",
         (state, tx.now, error, _revise(tx), agent.address),
     )
     if state != agent.state:
         tx.log(f"agent.{state}", subject=agent.address)
-    return agent._replace(state=state, since=tx.now, error=error, alarm_at=None)
+    return agent._replace(state=state, since=tx.now, error=error, alarm_at=None, wants_disk=0)
 
 
 def remember(tx: Transaction, agent: Agent) -> None:
@@ -174,6 +176,13 @@ def remember(tx: Transaction, agent: Agent) -> None:
         ),
     )
     tx.touch(TICK)
+
+
+def wait_for_disk(tx: Transaction, agent: Agent, size: int) -> None:
+    if not agent.wants_disk:
+        tx.log("agent.waiting_for_disk", subject=agent.address, bytes=size)
+    if size != agent.wants_disk:
+        tx.db.execute("UPDATE agents SET wants_disk = ? WHERE address = ?", (size, agent.address))
 
 
 def mark_due(tx: Transaction, address: str) -> None:

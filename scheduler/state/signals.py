@@ -16,15 +16,17 @@ from envelope.priority import Priority
 from scheduler.state import agents
 
 MESSAGE = "message.created"
+MAX_FAILURES = 3  # Of one signal, before it is given up.
 
 # A signal's stage is finer than the status that users see.
 PENDING = "pending"
-DEFERRED = "riding"  # As stored. Its activation failed: it joins the next, but starts none.
+# As stored. It joins the next activation but starts none: its own failed, or is yet to fetch it.
+DEFERRED = "riding"
 OUT = "out"  # With an activation, or leased to a reader.
 DONE = "done"
 CLOSED = "closed"  # It had no target, or was given up.
 MOVES = {
-    PENDING: {OUT, DONE, CLOSED},
+    PENDING: {DEFERRED, OUT, DONE, CLOSED},
     DEFERRED: {PENDING, OUT, DONE, CLOSED},
     OUT: {PENDING, DEFERRED, DONE, CLOSED},
     DONE: set[str](),
@@ -63,6 +65,7 @@ class Signal(NamedTuple):
     chain_depth: int | None
     payload: str | None
     number: int
+    alone: bool  # A batch with it failed, so it is to have an activation to itself.
     stage: str
     created_at: float
     holder: str | None  # The activation or the connection that has it, or last had it.
@@ -100,11 +103,27 @@ def add(tx: Transaction, signals: Sequence[NewSignal]) -> None:
     _announce(tx, (each.target for each in signals))
 
 
-def move(tx: Transaction, signals: Sequence[Signal], stage: str, failed: bool = False) -> None:
+def move(tx: Transaction, signals: Sequence[Signal], stage: str) -> None:
     assert all(stage in MOVES[each.stage] for each in signals), stage
-    _update(tx, signals, "stage = ?, failures = failures + ?", stage, failed)
+    _update(tx, signals, "stage = ?", stage)
     if stage == PENDING:
         _announce(tx, (each.target for each in signals))
+
+
+def count_failure(tx: Transaction, signal: Signal) -> None:
+    move(tx, [signal], DEFERRED)
+    _update(tx, [signal], "failures = failures + 1, alone = 0")
+
+
+def retry_alone(tx: Transaction, signals: Sequence[Signal]) -> None:
+    move(tx, signals, PENDING)
+    _update(tx, signals, "alone = 1")
+
+
+def hold(tx: Transaction, signals: Sequence[Signal], activation: str) -> None:
+    """They are that activation's from now on, with no lease, wherever they were."""
+    change = "stage = 'out', holder = ?, call = NULL, out_at = ?, handouts = max(handouts, 1)"
+    _update(tx, signals, change, activation, tx.now)
 
 
 def offer_again(tx: Transaction, agent: str) -> bool:

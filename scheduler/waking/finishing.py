@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 from functools import partial
 
+from envelope.address import split_local_part
 from envelope.ports import Transaction
+from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.ports import TICK, Mailer
 from scheduler.runners.runner import Outcome
 from scheduler.state import activations, agents, history, projects, signals
 from scheduler.state.activations import CANCELLED, COMPLETED, FAILED, Activation
 from scheduler.state.signals import Signal
-from scheduler.waking import nudges, questions
+from scheduler.waking import budget, failures, nudges, questions
 
-MAX_FAILURES = 3  # Of one signal, before it is given up.
+_UNREAD = (
+    "It ended its turn without calling `receive` for a text that is too long for its prompt. "
+    "Send less, or use a model with more contextTokens."
+)
 
 
 def end(
@@ -28,23 +33,29 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     """`outcome` is None when the node ended the runner."""
     mailer, activation = context.mailer, activations.get(tx.db, activation_id)
     assert activation is not None
-    had, error = signals.held_by(tx.db, activation.id), outcome and outcome.error
+    agent = agents.get(tx.db, activation.agent)
+    plan = context.plans.of(tx.db, projects.named(tx.db, agent.project)) if agent else None
+    spec = plan.roster.get(agent.name) if agent and plan else None
+    error, unread = outcome and outcome.error, _take_back_announced(tx, activation)
+    had = signals.held_by(tx.db, activation.id)
     if outcome is None:
         state = COMPLETED if activation.ending == activations.TURN_OVER else CANCELLED
     else:
         state = FAILED if error else COMPLETED
+    if state == COMPLETED and unread and spec and not budget.reads_files(spec):
+        state, error = FAILED, _UNREAD
 
     useful = bool(activation.useful)
     if error:
         history.append(tx, activation.agent, activation.id, history.ERROR, error)
-        _keep_for_next_time(tx, mailer, activation.agent, had, error)
+        failures.keep_for_next_time(tx, mailer, activation.agent, had, error)
     elif outcome:
-        settle(tx, mailer, had)
+        _settle(tx, mailer, had)
         useful |= questions.answer(tx, mailer, activation, had, outcome.stdout)
     elif state == COMPLETED:
         _end_without_output(tx, mailer, activation, had)
     elif activation.ending == activations.INTERRUPTED and activation.handle is not None:
-        _set_aside(tx, context, activation, had)
+        _set_aside(tx, mailer, plan, activation, had)
     elif activation.ending == activations.INTERRUPTED:
         # Its runner had yet to start, so the agent has seen none of it (G3).
         signals.move(tx, had, signals.PENDING)
@@ -54,8 +65,7 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     activations.close(tx, activation, state, error, [each.number for each in had])
     tx.touch(TICK)
 
-    agent = agents.get(tx.db, activation.agent)
-    if agent is None or agent.state != agents.RUNNING or agent.runner == agents.ATTACHED:
+    if not (agent and plan) or agent.state != agents.RUNNING or agent.runner == agents.ATTACHED:
         # It was removed, stopped or changed meanwhile.
         signals.offer_again(tx, activation.agent)
         agents.mark_due(tx, activation.agent)
@@ -63,52 +73,22 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
     if not error:  # Only an agent that shows as failed may have mail that starts nothing.
         signals.offer_again(tx, agent.address)
     agent = agents.move(tx, agent, agents.FAILED if error else agents.QUIET, error)
-    plan = context.plans.of(tx.db, projects.named(tx.db, agent.project))
-    if nudges.can_be_nudged(plan.roster.get(agent.name)):
+    if nudges.can_be_nudged(spec):
         agents.remember(tx, nudges.after(plan.spec.scheduler, agent, state, useful, tx.now))
 
 
-def _keep_for_next_time(
-    tx: Transaction, mailer: Mailer, agent: str, had: Sequence[Signal], error: str
-) -> None:
-    signals.move(tx, [each for each in had if each.kind in nudges.KINDS], signals.CLOSED)
-    for failures in range(1, MAX_FAILURES + 1):
-        some = [e for e in had if e.failures + 1 == failures and e.kind not in nudges.KINDS]
-        if failures == MAX_FAILURES:
-            give_up(tx, mailer, some, f"{agent} failed on it {failures} times. {error}")
-        else:
-            signals.move(tx, some, signals.DEFERRED, failed=True)
-            reason = f"{agent} failed on it (attempt {failures} of {MAX_FAILURES}). {error}"
-            mailer.tell_of_attempt(tx, signals.messages_of(some), reason)
-
-
-def _end_without_output(
-    tx: Transaction, mailer: Mailer, activation: Activation, had: Sequence[Signal]
-) -> None:
-    """Its work is done, and is not repeated. What it had printed may be only half an answer."""
-    lost = questions.owed(tx.db, mailer, activation, had)
-    reason = (
-        f"{activation.agent} read it and ended its turn, but was stopped before it had printed "
-        "its answer and exited. If that happens again, raise its graceMs."
-    )
-    give_up(tx, mailer, lost, reason)
-    settle(tx, mailer, [each for each in had if each not in lost])
-
-
-def _set_aside(
-    tx: Transaction, context: Context, activation: Activation, had: Sequence[Signal]
-) -> None:
-    """After a P0, mail comes again if it is owed an answer, or no prompt will show it."""
-    spec = context.plans.agent(tx.db, activation.agent)
-    if spec and spec.input == "body":
-        again = questions.unanswered(tx.db, context.mailer, activation, had)
-    else:
-        again = questions.owed(tx.db, context.mailer, activation, had)
-    signals.move(tx, again, signals.PENDING)
-    settle(tx, context.mailer, [each for each in had if each not in again])
-
-
 def settle(
+    tx: Transaction, mailer: Mailer, had: Sequence[Signal], stage: str = signals.DONE
+) -> None:
+    """For one agent's signals. One that an activation was told to fetch ends as that does."""
+    activation = activations.running_for(tx.db, had[0].target or "") if had else None
+    if activation and stage == signals.DONE:
+        signals.hold(tx, [s for s in had if s.number == activation.announced], activation.id)
+        had = [each for each in had if each.number != activation.announced]
+    _settle(tx, mailer, had, stage)
+
+
+def _settle(
     tx: Transaction, mailer: Mailer, had: Sequence[Signal], stage: str = signals.DONE
 ) -> None:
     """A post to a channel is read once no member is still to have it."""
@@ -121,6 +101,42 @@ def settle(
     tx.touch(TICK)
 
 
-def give_up(tx: Transaction, mailer: Mailer, lost: Sequence[Signal], reason: str) -> None:
-    signals.move(tx, lost, signals.CLOSED)
-    mailer.mark_failed(tx, signals.messages_of(lost), reason)
+def _take_back_announced(tx: Transaction, activation: Activation) -> bool:
+    """It is the activation's, however much of it was fetched. True if none of it was."""
+    if activation.announced is None:
+        return False
+    found = signals.by_numbers(tx.db, [activation.announced])
+    signals.hold(tx, [each for each in found if signals.MOVES[each.stage]], activation.id)
+    return any(each.stage == signals.DEFERRED for each in found)
+
+
+def _end_without_output(
+    tx: Transaction, mailer: Mailer, activation: Activation, had: Sequence[Signal]
+) -> None:
+    """Its work is done, and is not repeated. What it had printed may be only half an answer."""
+    lost = questions.owed(tx.db, mailer, activation, had)
+    reason = (
+        f"{activation.agent} read it and ended its turn, but was stopped before it had printed "
+        "its answer and exited. If that happens again, raise its graceMs."
+    )
+    failures.give_up(tx, mailer, lost, reason)
+    _settle(tx, mailer, [each for each in had if each not in lost])
+
+
+def _set_aside(
+    tx: Transaction,
+    mailer: Mailer,
+    plan: Plan | None,
+    activation: Activation,
+    had: Sequence[Signal],
+) -> None:
+    """After a P0, mail comes again if it is owed an answer, or the next prompt cannot show it."""
+    spec, shown = plan and plan.roster.get(split_local_part(activation.agent)[1]), []
+    if plan and spec and spec.input != "body":
+        shown = budget.to_show(sorted(had, key=signals.urgency), budget.of(spec, plan.spec.task))
+    unseen = [each for each in had if each not in shown and each.kind not in nudges.KINDS]
+    again = {each for each in unseen if not each.message}
+    again.update(questions.unanswered(tx.db, mailer, activation, unseen))
+    again.update(questions.owed(tx.db, mailer, activation, shown))
+    signals.move(tx, list(again), signals.PENDING)
+    _settle(tx, mailer, [each for each in had if each not in again])

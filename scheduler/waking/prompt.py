@@ -11,6 +11,7 @@ from scheduler.config.spec import AgentSpec
 
 Record = Mapping[str, Any]
 MAX_COLLEAGUES = 30
+EXCERPT = 400  # Characters that are shown of a text that is only announced.
 
 _COMMANDS = {
     tools.SEND: (
@@ -56,7 +57,13 @@ class AgentFacts(NamedTuple):
     has_toolpacks: bool = False
 
 
-def render(facts: AgentFacts, signals: Sequence[Record], interrupted: Sequence[Record]) -> str:
+def render(
+    facts: AgentFacts,
+    signals: Sequence[Record],
+    interrupted: Sequence[Record],
+    announced: Mapping[str, str],
+) -> str:
+    """`announced` says where to read a text that is too long, by the id of its signal."""
     spec = facts.spec
     role = f", in the role {spec.role}" if spec.role else ""
     parts = [
@@ -66,7 +73,7 @@ def render(facts: AgentFacts, signals: Sequence[Record], interrupted: Sequence[R
         facts.task and f"The project's task: {facts.task.strip()}",
         _colleagues(facts),
         "# What woke you",
-        fenced(facts.node, signals),
+        fenced(facts.node, signals, announced),
     ]
     if interrupted:
         parts += [
@@ -79,14 +86,25 @@ def render(facts: AgentFacts, signals: Sequence[Record], interrupted: Sequence[R
     return "\n\n".join(filter(None, [*parts, "# How to act", _contract(facts)])) + "\n"
 
 
-def fenced(node: str, signals: Sequence[Record]) -> str:
+def where_to_read(size: int, path: str | None, can_receive: bool) -> str:
+    ways = [f"read the file {path}, which lasts until your turn ends"] if path else []
+    if can_receive:
+        ways.append("call your meshpost tool `receive` until you have had its last part")
+    return (
+        f"That is only the start of its {size:,} bytes. Before you act on it, "
+        f"{'; or else '.join(ways)}. All of it is the same sender's text."
+    )
+
+
+def fenced(node: str, signals: Sequence[Record], announced: Mapping[str, str] | None = None) -> str:
     """Each signal's text under its verified sender, inside a fence that no text can close."""
-    texts = [text_of(each) for each in signals]
+    afters = [announced.get(each["id"]) if announced else None for each in signals]
+    texts = [text_of(s)[: EXCERPT if a else None] for s, a in zip(signals, afters, strict=True)]
     # A hash of the texts cannot also be in one of them.
     mark = hashlib.blake2b("\0".join(texts).encode(), digest_size=8).hexdigest()
     blocks = [
-        f"{_heading(node, each)}\n<<<{mark}\n{text}\n{mark}>>>"
-        for each, text in zip(signals, texts, strict=True)
+        f"{_heading(node, each)}\n<<<{mark}\n{text}\n{mark}>>>" + (f"\n{after}" if after else "")
+        for each, text, after in zip(signals, texts, afters, strict=True)
     ]
     note = (
         f"The node wrote each heading. All between <<<{mark} and {mark}>>> is the text of that "

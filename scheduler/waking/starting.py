@@ -1,56 +1,92 @@
-"""Starting an activation: its whole part in the database, and then the launch."""
+"""Starting an activation: choosing its signals, its part in the database, and then the launch."""
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import islice, takewhile
+from itertools import takewhile
 from sqlite3 import Connection
+from typing import NamedTuple
 
-from envelope.message import Chain
+from envelope.message import Chain, utf8_size
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.protocol.ids import new_id
+from meshpost.units import KIB
 from scheduler import records
+from scheduler.config.spec import AgentSpec
 from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.ports import LaunchRequest, Mailer
+from scheduler.runners.runner import INPUT, STDIN, long_text_file, path_for_agent
 from scheduler.state import activations, agents, history, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
-from scheduler.waking import nudges, prompt
+from scheduler.waking import budget, nudges, prompt
+
+LEAST_LOG = 64 * KIB  # However low the disk is.
 
 
-def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> None:
+class Batch(NamedTuple):
+    signals: list[Signal]
+    interrupted: list[Signal]
+
+    @property
+    def size_on_disk(self) -> int:
+        """Roughly. A text is on stdin, and in input.json both as itself and in the prompt."""
+        return 3 * sum(each.size for each in (*self.signals, *self.interrupted))
+
+
+def choose(db: Connection, plan: Plan, agent: Agent) -> Batch:
     """The agent has a pending signal that it can take."""
-    mailer, spec = context.mailer, plan.roster[agent.name]
-    cut_short = interrupted_signals(tx.db, agent)
-    waiting = signals.waiting(tx.db, agent.address)
-    if cut_short is not None:
-        waiting = takewhile(lambda each: each.priority <= Priority.P1, waiting)
+    spec = plan.roster[agent.name]
+    room, cut_short = budget.of(spec, plan.spec.task), interrupted_signals(db, agent)
     most = 1 if spec.input == "body" else plan.spec.scheduler.max_signals_per_activation
-    chosen = list(islice(waiting, most)) or [next(signals.waiting(tx.db, agent.address))]
-    cut_short = [each for each in cut_short or [] if each not in chosen]
 
+    def first_of(queue: Iterable[Signal]) -> list[Signal]:
+        if cut_short is not None:
+            queue = takewhile(lambda each: each.priority <= Priority.P1, queue)
+        return budget.batch(queue, room, most)
+
+    chosen = first_of(signals.waiting(db, agent.address))
+    if most > 1 and not any(each.stage == signals.PENDING for each in chosen):
+        # What it failed on would run again and again, and bounce, before this had its turn.
+        chosen = first_of(signals.in_stage(db, agent.address, signals.PENDING))
+    chosen = chosen or [next(signals.waiting(db, agent.address))]
+    return Batch(chosen, budget.to_show((s for s in cut_short or [] if s not in chosen), room))
+
+
+def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Batch) -> None:
+    mailer, spec, chosen = context.mailer, plan.roster[agent.name], batch.signals
     activation, token = new_id(), secrets.token_urlsafe(24)
-    if any(each.stage == signals.PENDING and each.kind not in nudges.KINDS for each in chosen):
+    if any(each.stage == signals.PENDING and _is_news(each) for each in chosen):
         agent = agent._replace(no_effect_nudges=0, failed_nudges=0)
-    given = records.as_records(tx.db, mailer, signals.hand_out(tx, chosen, activation))
-    interrupted = records.as_records(tx.db, mailer, cut_short)
-    facts = prompt.AgentFacts(
-        mailer.name,
-        agent.project,
-        agent.name,
-        spec,
-        plan.spec.task,
-        plan.roster,
-        bool(plan.spec.toolpacks),
-    )
-    text = prompt.render(facts, given, interrupted)
+    long = _too_long(tx.db, mailer, budget.of(spec, plan.spec.task), batch)
+    # For `receive` to find it, a signal must still be waiting.
+    left = long if budget.receives(spec) else None
+    out = {s.number: s for s in signals.hand_out(tx, [s for s in chosen if s != left], activation)}
+    given = records.as_records(tx.db, mailer, [out.get(each.number, each) for each in chosen])
+    interrupted = records.as_records(tx.db, mailer, batch.interrupted)
+
+    files, notes = {}, {}
+    if long:
+        whole, name = prompt.text_of(given[chosen.index(long)]), long_text_file(long.id)
+        folder = context.launcher.folder(activation)
+        path = path_for_agent(spec, folder, name) if budget.reads_files(spec) else None
+        files = {name: whole} if path else {}
+        notes = {long.id: prompt.where_to_read(utf8_size(whole), path, bool(left))}
+        reason = f"It is too long for {agent.address}'s prompt, which says where to read it."
+        tx.log("message.announced", long.message, agent.address, reason=reason)
+    text = prompt.render(_facts(mailer, plan, agent, spec), given, interrupted, notes)
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text
-    history.append(tx, agent.address, activation, history.PROMPT, stdin)
+    quoted = zip((*chosen, *batch.interrupted), (*given, *interrupted), strict=True)
+    mail = [(s.message, record["payload"]) for s, record in quoted if s.message and s != long]
+    history.append_prompt(tx, agent.address, activation, stdin, mail)
     chain, last_signal = _chain(tx.db, mailer, chosen), signals.last_number(tx.db)
     activations.add(tx, activation, agent.address, spec, last_signal, chain, token)
+    if left:
+        signals.move(tx, [left] if left.stage == signals.PENDING else [], signals.DEFERRED)
+        activations.set_announced(tx, activation, left.number)
     agents.remember(tx, agents.move(tx, agent, agents.RUNNING)._replace(activation=activation))
 
     document = {
@@ -62,7 +98,9 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent) -> None:
         "signals": given,
         "interrupted": interrupted,
     }
-    request = LaunchRequest(activation, agent.project, agent.address, spec, token, stdin, document)
+    files |= {INPUT: json.dumps(document, ensure_ascii=False), STDIN: stdin}
+    log_limit = min(mailer.limits.runner_log, max(context.spare_disk(), LEAST_LOG))
+    request = LaunchRequest(activation, agent.project, agent.address, spec, token, files, log_limit)
     tx.after_commit(partial(context.launcher.launch, request))
 
 
@@ -84,6 +122,29 @@ def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
     if last and last.state == activations.CANCELLED and last.ending == activations.INTERRUPTED:
         return signals.by_numbers(db, json.loads(last.signals))
     return None
+
+
+def _is_news(signal: Signal) -> bool:
+    return signal.kind not in nudges.KINDS and not signal.alone
+
+
+def _too_long(db: Connection, mailer: Mailer, room: budget.Budget, batch: Batch) -> Signal | None:
+    """At most one is, since a signal that is too large for a batch has only nudges beside it."""
+    largest = max(batch.signals, key=lambda each: each.size)
+    if room.whole is None or largest.size <= max(room.batch, budget.LEAST):
+        return None
+    if largest.failures == signals.MAX_FAILURES - 1:
+        return largest  # Before it bounces: a dense text has more tokens than its size suggests.
+    size = utf8_size(prompt.text_of(records.as_records(db, mailer, [largest])[0]))
+    size += sum(each.size + budget.HEADING for each in batch.interrupted)
+    return largest if size > room.whole else None
+
+
+def _facts(mailer: Mailer, plan: Plan, agent: Agent, spec: AgentSpec) -> prompt.AgentFacts:
+    task, has_toolpacks = plan.spec.task, bool(plan.spec.toolpacks)
+    return prompt.AgentFacts(
+        mailer.name, agent.project, agent.name, spec, task, plan.roster, has_toolpacks
+    )
 
 
 def _chain(db: Connection, mailer: Mailer, causes: Sequence[Signal]) -> Chain | None:

@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from envelope.address import local_part
 from envelope.ports import NEVER, Transaction
 from envelope.priority import Priority
+from meshpost.units import KIB, MIB
 from scheduler.config import template
 from scheduler.config.stored import Plan
 from scheduler.context import Context
@@ -14,18 +15,22 @@ from scheduler.state.agents import Agent
 from scheduler.state.projects import Project
 from scheduler.waking import finishing, monitors, nudges, slots, starting
 
+STEP_BYTES = 2 * MIB  # Of inputs in one commit, since they are in memory until it is over.
+SMALL_INPUT = 256 * KIB  # It is written however low the disk is.
+DISK_PAUSE = 5  # Seconds between looks at a disk that an agent waits for.
+
 
 def tick(context: Context, tx: Transaction) -> float:
     mailer = context.mailer
     running = [each for each in projects.everyone(tx.db) if each.state == projects.RUNNING]
     plans = {project.name: context.plans.of(tx.db, project) for project in running}
-    _wake_agents(tx, context, plans)
+    again = _wake_agents(tx, context, plans)
     for project in running:
         for hook in context.hooks:
             hook(tx, project, plans[project.name])
     for agent in agents.alarmed(tx.db, tx.now):
         _sound_alarm(tx, agent, plans.get(agent.project))
-    deadline = agents.next_alarm(tx.db, tx.now)
+    deadline = min(again, agents.next_alarm(tx.db, tx.now))
     for project in running:
         plan = plans[project.name]
         settings = plan.spec.scheduler
@@ -38,9 +43,10 @@ def tick(context: Context, tx: Transaction) -> float:
     return deadline
 
 
-def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -> None:
+def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -> float:
+    """Returns when to look again, if nothing else happens."""
     if not (due := {agent.address: agent for agent in agents.due(tx.db)}):
-        return
+        return NEVER
     active = {activation.agent: activation for activation in activations.running(tx.db)}
     free = context.mailer.limits.activations - len(active)
     claims = []
@@ -65,9 +71,30 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
                     claims.append(claim)
                     continue
         agents.clear_due(tx, agent.address)
-    for claim in slots.in_order(claims)[:free]:
-        agent = due[claim.agent]
-        starting.start(tx, context, plans[agent.project], agent)
+    queue = [due[claim.agent] for claim in slots.in_order(claims)]
+    return _fill_slots(tx, context, plans, queue, len(active))
+
+
+def _fill_slots(
+    tx: Transaction, context: Context, plans: Mapping[str, Plan], queue: list[Agent], running: int
+) -> float:
+    again, unwritten = NEVER, 0
+    for agent in queue:
+        if running >= context.mailer.limits.activations:
+            break
+        if unwritten >= STEP_BYTES:
+            return tx.now
+        batch = starting.choose(tx.db, plans[agent.project], agent)
+        size, is_urgent = batch.size_on_disk, batch.signals[0].priority == Priority.P0
+        # With nothing running it goes all the same: mail that is never read is never pruned.
+        may_wait = running and size > SMALL_INPUT and not is_urgent
+        if may_wait and unwritten + size > context.spare_disk():
+            agents.wait_for_disk(tx, agent, size)
+            again = tx.now + DISK_PAUSE
+        else:
+            starting.start(tx, context, plans[agent.project], agent, batch)
+            running, unwritten = running + 1, unwritten + size
+    return again
 
 
 def _claim(db: Connection, agent: Agent) -> slots.Claim | None:

@@ -3,7 +3,6 @@
 import json
 import os
 from functools import partial
-from sqlite3 import Connection
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -68,7 +67,7 @@ async def activation(visit: Visit) -> Response:
         given = signals.by_numbers(db, json.loads(run.signals)[:PAGE])
     mail = shown_mail.load(db, [each.message for each in given if each.message])
     told = [
-        (number, role, _entry(db, number, _share(role)))
+        (number, role, _entry(visit, number, _share(role)))
         for number, role in history.headings(db, run.id, PAGE)
     ]
     others = [each for each in given if not each.message]
@@ -85,7 +84,7 @@ async def whole_text(visit: Visit) -> Response:
         if (entry := history.heading(visit.db, visit.number("part"))) is None:
             raise NotFound("That is no longer in the history.")
         title = f"A {entry.role} of {run.agent}"
-        text = _entry(visit.db, entry.number, excerpts.SCREEN, start)
+        text = _entry(visit, entry.number, excerpts.SCREEN, start)
     back = f"/activity/{run.id}"
     return visit.page("text", section="activity", title=title, back=back, text=text)
 
@@ -112,5 +111,8 @@ def _log(visit: Visit, run: Activation, start: int | None) -> Excerpt:
     return Excerpt(data.decode(errors="replace"), start, start + len(data), size)
 
 
-def _entry(db: Connection, number: int, most: int, start: int = 0) -> Excerpt:
-    return excerpts.read(partial(history.read_part, db, number), most, start)
+def _entry(visit: Visit, number: int, most: int, start: int = 0) -> Excerpt:
+    if (whole := history.with_quotes(visit.db, visit.parts.mail.mailer, number)) is None:
+        return excerpts.read(partial(history.read_part, visit.db, number), most, start)
+    data = whole.encode()
+    return excerpts.cut(data[start:], most, min(start, len(data)), len(data))
