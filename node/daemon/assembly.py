@@ -87,7 +87,7 @@ class Node:
         relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
         self.router = Router(self.this_node, machine.connect, relay)
         self.supervisor = Supervisor(self.store, self.mailer, machine.runs, machine.runners)
-        context = Context(self.mailer, plans, self.supervisor)
+        context = Context(self.mailer, plans, self.supervisor, machine.free_disk)
         self.toolpacks = ToolpackPool(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
         self.waker = Waker(self.store)
