@@ -48,7 +48,7 @@ class Handler:
         return facts
 
     def reword(self, message: Message) -> Message:
-        """A peer's message as it is to be stored, and so shown to the operator."""
+        """A peer's message as it is to be stored and shown. Plain mail keeps its own words."""
         return message
 
     def stored(

@@ -90,8 +90,9 @@ def _verdict(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -
 def _as_kept(mail: MailContext, message: Message, verdict: Verdict) -> Message:
     if not verdict.is_kept:
         return message._replace(body="", data=None)  # Enough to recognise a repeat.
-    for handler in mail.handlers.of(message):
-        message = handler.reword(message)
+    if message.kind != MESSAGE:
+        for handler in mail.handlers.of(message):
+            message = handler.reword(message)
     capped = verdict.priority != message.priority
     return message._replace(priority=verdict.priority) if capped else message
 

@@ -102,12 +102,13 @@ class Judge:
         key = mailbox.account(verdict.says, self._origin, message.recipient)
         assert key is not None
         count, size = self._usage.get(key) or mailbox.usage(self._db, key)
-        result = verdicts.within_quota(message, verdict, count, size, self._mail.limits)
+        grown = size + message.size
+        result = verdicts.within_quota(message, verdict, count, grown, self._mail.limits)
         if result.says == LATER and not (
             verdict.says == DELIVERED and self._has_reserve(message, count, size)
         ):
             return result
-        self._usage[key] = count + 1, size + message.size
+        self._usage[key] = count + 1, grown
         if verdict.says == DELIVERED:
             self._unstored.append(message)
         return verdict

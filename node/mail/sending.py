@@ -222,6 +222,7 @@ def _dispatch(
 
 
 def _note_sent(tx: Transaction, mail: MailContext, numbered: Mapping[int, Message]) -> None:
-    for number, message in numbered.items():
-        for handler in mail.handlers.of(message):
-            handler.sent(tx, number, message)
+    for first in islice(numbered.values(), 1):  # They differ only in their bodies.
+        for handler in mail.handlers.of(first):
+            for number, message in numbered.items():
+                handler.sent(tx, number, message)

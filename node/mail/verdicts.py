@@ -60,7 +60,7 @@ def decide(
 def within_quota(
     message: Message, verdict: Verdict, count: int, size: int, limits: Limits
 ) -> Verdict:
-    """`count` and `size` are what the quota for such a verdict has taken so far."""
+    """The quota for such a verdict has taken `count` others, and would have `size` with this."""
     most_bytes = None
     if verdict.says == DELIVERED:
         most, most_bytes = limits.unread_per_agent, limits.unread_bytes_per_agent
@@ -71,7 +71,7 @@ def within_quota(
     else:
         most, why = limits.refused_per_peer, "{node} has refused too much mail from {origin}"
     # A quota that is smaller than one message still takes them one at a time.
-    if count >= most or (count and most_bytes and size + message.size > most_bytes):
+    if count >= most or (count and most_bytes and size > most_bytes):
         why = why.format(
             to=message.destination, node=message.recipient_node, origin=message.sender_node
         )
