@@ -96,6 +96,12 @@ class Timer(_Record):
         self.to: str = fields["to"]
         self.schedule: str = fields["schedule"]
         self.next_at: str = fields["nextAt"]
+        self.warnings: list[str] = fields.get("warnings", [])
+
+    def __eq__(self, other: object) -> bool:
+        """The timer that `at` returned is the one in the list, which has no warnings."""
+        aside = {"warnings": None}
+        return isinstance(other, Timer) and self._fields | aside == other._fields | aside
 
     def __repr__(self) -> str:
         return f"Timer(id={self.id!r}, schedule={self.schedule!r}, next_at={self.next_at!r})"

@@ -15,8 +15,9 @@ from node.mail.context import MailContext
 from node.mail.service import MailService
 from scheduler import effects
 from scheduler.config import tools
-from scheduler.timers import timers
-from scheduler.timers.schedule import Schedule, moment
+from scheduler.timers import moments, timers
+from scheduler.timers.moments import Moment
+from scheduler.timers.schedule import Schedule
 
 
 class NewTimer(Arguments):
@@ -34,18 +35,23 @@ class At(NewTimer):
     when: str
 
 
+class TimerSet(TimerRecord):
+    warnings: list[str]
+
+
 @operation("every", tool=tools.TIMERS)
-async def every(call: Call, args: Every, mail: MailContext, mailer: MailService) -> TimerRecord:
+async def every(call: Call, args: Every, mail: MailContext, mailer: MailService) -> TimerSet:
     """Sends `body` at an interval, or by a cron expression."""
     now = call.clock.now()
     schedule = Schedule.parse(args.schedule, args.zone, now)
-    return await _set(call, args, mail, mailer, schedule, schedule.after(now, now) or now)
+    first = Moment(schedule.after(now, now) or now, None, tuple(schedule.warnings(args.schedule)))
+    return await _set(call, args, mail, mailer, schedule, first)
 
 
 @operation("at", tool=tools.TIMERS)
-async def at(call: Call, args: At, mail: MailContext, mailer: MailService) -> TimerRecord:
+async def at(call: Call, args: At, mail: MailContext, mailer: MailService) -> TimerSet:
     """Sends `body` once: after a duration, at a time of day, or at a time in ISO 8601."""
-    when = moment(args.when, args.zone, call.clock.now())
+    when = moments.read(args.when, args.zone, call.clock.now())
     return await _set(call, args, mail, mailer, Schedule(), when)
 
 
@@ -73,8 +79,8 @@ async def _set(
     mail: MailContext,
     mailer: MailService,
     schedule: Schedule,
-    first: float,
-) -> TimerRecord:
+    first: Moment,
+) -> TimerSet:
     owner, body = call.caller.agent, args.body
     sending.check_body(mail, body)
 
@@ -83,8 +89,9 @@ async def _set(
             raise Refused(f"{mail.limits.timers:,} timers are set already. Cancel some first.")
         sending.enrol(tx, owner)
         draft = Draft(owner, addressee(call, mailer, args.to), body, args.priority)
-        timer = timers.add(tx, draft, schedule, first)
+        timer = timers.add(tx, draft, schedule, first.wall, delay=first.delay)
         effects.note(tx, call.actor(), "timer.set", {"timer": timer.id})
         return timer_record(timer)
 
-    return await call.run(work)
+    record = await call.run(work)
+    return {**record, "warnings": list(first.warnings)}

@@ -1,4 +1,4 @@
-"""What every kind of `watch` shares: its options, arming, and `--block`."""
+"""What every kind of `watch` shares: its options, arming, and `--block`. And timers' warnings."""
 
 import re
 import signal
@@ -9,7 +9,7 @@ import click
 
 from meshpost import Client
 from meshpost.errors import MeshpostError, NodeDown, Refused, TimedOut
-from meshpost.records import Notice, Sentinel
+from meshpost.records import Notice, Sentinel, Timer
 from meshpost.text import flattened
 from meshpost.units import MAX_DURATION, MINUTE
 from node.cli.command import Command, Group, Invocation, TextCommand
@@ -101,6 +101,16 @@ def arm(cli: Invocation, kind_name: str, /, block: bool, **given: Any) -> None:
         waiting = paint(f"waiting for {sentinel.waiting_for}")
         write(f"{sentinel.id}  {paint(sentinel.state, fg='yellow')}  {waiting}\n")
         note(f"{sentinel.notify} hears of it {relative(sentinel.expires_at)} at the latest.")
+
+
+def with_warnings(client_method: Callable[..., Timer]) -> Callable[..., Timer]:
+    def set_and_warn(*args: str, **how: str) -> Timer:
+        timer = client_method(*args, **how)
+        for warning in timer.warnings:
+            warn(warning)
+        return timer
+
+    return set_and_warn
 
 
 def _block(client: Client, sentinel: Sentinel, lifetime: float) -> Notice:

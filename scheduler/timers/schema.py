@@ -1,4 +1,4 @@
-"""The table of timers, as the first migration makes it."""
+"""The table of timers, as each migration makes or changes it."""
 
 TABLES = """
 CREATE TABLE timers (
@@ -22,4 +22,6 @@ CREATE INDEX timers_by_task ON timers (task) WHERE task IS NOT NULL;
 """
 
 FORMAT_2 = """
+ALTER TABLE timers ADD COLUMN delay REAL;
+ALTER TABLE timers ADD COLUMN told_of_pause INTEGER NOT NULL DEFAULT 0;
 """

@@ -1,31 +1,18 @@
 """Timers: durable heartbeats and reminders, which arrive as ordinary mail."""
 
-import json
-import logging
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-import trio
-
-from envelope.message import TIMER, Draft, Message
-from envelope.ports import NEVER, Clock, Store, Transaction
+from envelope.message import Draft, Message
+from envelope.ports import Transaction
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.ids import new_id, only_match
-from meshpost.units import show_duration, show_time
-from scheduler.ports import Mailer
-from scheduler.state import agents
+from meshpost.units import show_time
 from scheduler.timers.schedule import Schedule
 
 CHANGED = "timers"  # Topic.
-AT_ONCE = 200  # Beats in one commit.
 PREVIEW = 2_000  # Characters of a body, in a list.
-MAX_LOGGED = 100_000  # Paused timers that are remembered as logged.
-CLOCK_CHECK = 10  # Seconds between checks for a clock that was set back.
-
-log = logging.getLogger(__name__)
 
 
 class Timer(NamedTuple):
@@ -43,6 +30,8 @@ class Timer(NamedTuple):
     beats: int
     bounced: int | None  # Which of its beats was the last to bounce.
     body: str
+    delay: float | None  # Of a reminder that was set for a duration, and not for a time.
+    told_of_pause: bool
 
     @property
     def schedule(self) -> Schedule:
@@ -68,12 +57,18 @@ class Timer(NamedTuple):
 
 
 def add(
-    tx: Transaction, draft: Draft, schedule: Schedule, first: float, task: int | None = None
+    tx: Transaction,
+    draft: Draft,
+    schedule: Schedule,
+    first: float,
+    task: int | None = None,
+    delay: float | None = None,
 ) -> Timer:
     timer_id = new_id()
+    heading = (timer_id, draft.sender, draft.to, draft.priority)
     tx.db.execute(
-        "INSERT INTO timers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0, NULL, ?)",
-        (timer_id, draft.sender, draft.to, draft.priority, first, *schedule, task, draft.body),
+        "INSERT INTO timers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0, NULL, ?, ?, 0)",
+        (*heading, first, *schedule, task, draft.body, delay),
     )
     tx.log("timer.set", subject=draft.sender, timer=timer_id, schedule=str(schedule))
     tx.touch(CHANGED)
@@ -89,36 +84,21 @@ def stop_heartbeat(tx: Transaction, task: int) -> None:
     tx.db.execute("DELETE FROM timers WHERE task = ?", (task,))
 
 
-def fire(mailer: Mailer, tx: Transaction) -> float:
-    """Send the beats that are due. Returns when the next one is."""
-    for timer in _first(tx.db, tx.now, AT_ONCE):
-        beat, beats = timer.last_beat, timer.beats
-        if beat is None or not mailer.is_unread(tx.db, beat):
-            beat, beats = mailer.notify(tx, _beat(tx, mailer, timer)), beats + 1
-        if (next_at := timer.schedule.after(timer.next_at, tx.now)) is None:
-            tx.db.execute("DELETE FROM timers WHERE id = ?", (timer.id,))
-        else:
-            tx.db.execute(
-                "UPDATE timers SET next_at = ?, last_beat = ?, beats = ? WHERE id = ?",
-                (next_at, beat, beats, timer.id),
-            )
-    return min((timer.next_at for timer in _first(tx.db, NEVER, 1)), default=NEVER)
+def advance(tx: Transaction, timer: Timer, next_at: float | None) -> None:
+    """Store it as it is now. None ends it."""
+    if next_at is None:
+        tx.db.execute("DELETE FROM timers WHERE id = ?", (timer.id,))
+        return
+    tx.db.execute(
+        "UPDATE timers SET next_at = ?, last_beat = ?, beats = ?, told_of_pause = ? WHERE id = ?",
+        (next_at, timer.last_beat, timer.beats, timer.told_of_pause, timer.id),
+    )
 
 
-async def follow_clock(store: Store, clock: Clock) -> None:
-    """A clock that is set back must not silence a heartbeat for longer than its interval."""
-
-    def pull_in(tx: Transaction) -> None:
-        query = "UPDATE timers SET next_at = ?1 + interval WHERE next_at > ?1 + interval"
-        if tx.db.execute(query, (tx.now,)).rowcount:
-            tx.touch(CHANGED)
-
-    while True:
-        offset = clock.now() - trio.current_time()
-        await store.insist(pull_in)
-        while (latest := clock.now() - trio.current_time()) > offset - 1:
-            offset = latest
-            await trio.sleep(CLOCK_CHECK)
+def shorten_waits(tx: Transaction, reminders_too: bool) -> None:
+    """Leave no timer that counts a duration further off than that duration."""
+    latest = "?1 + coalesce(interval, delay)" if reminders_too else "?1 + interval"
+    tx.db.execute(f"UPDATE timers SET next_at = {latest} WHERE next_at > {latest}", (tx.now,))
 
 
 def note_bounce(tx: Transaction, beat: Message, refused: bool) -> str | None:
@@ -154,34 +134,12 @@ def find(db: Connection, typed: str, owner: str | None) -> Timer:
     return only_match(typed, "timer", "timers", lambda part: _select(db, clause, part, owner))
 
 
-def _first(db: Connection, until: float, most: int) -> list[Timer]:
-    in_order = _select(db, "WHERE next_at <= ? ORDER BY next_at", until)
-    return list(islice(filter(_can_fire, in_order), most))
+def due_by(db: Connection, wall: float) -> Iterator[Timer]:
+    return _select(db, "WHERE next_at <= ? ORDER BY next_at", wall)
 
 
-def _can_fire(timer: Timer) -> bool:
-    """One that cannot stays due and unchanged, so it goes on once its schedule can be followed."""
-    if why := timer.why_paused:
-        _log_once(f"the timer {timer.id} of {timer.owner} is paused: {why}")
-    return not why
-
-
-@lru_cache(maxsize=MAX_LOGGED)
-def _log_once(line: str) -> None:
-    log.warning("%s", line)
-
-
-def _beat(tx: Transaction, mailer: Mailer, timer: Timer) -> Draft:
-    facts = {"timer": timer.id, "due": show_time(timer.next_at), "beat": timer.beats + 1}
-    draft = Draft(timer.owner, timer.recipient, timer.body, timer.priority, TIMER, automatic=True)
-    if timer.task:
-        task, agent = mailer.load(tx.db, [timer.task])[timer.task], agents.get(tx.db, timer.owner)
-        status = agent.status.status if agent else "the operator"
-        duration = f", for {show_duration(tx.now - agent.since)} now" if agent else ""
-        facts |= {"task": task.id, "worker": task.destination, "workerStatus": status}
-        body = f"The task {task.id} is not finished. {task.destination} is {status}{duration}."
-        draft = draft._replace(body=body, answers=task)
-    return draft._replace(data=json.dumps(facts))
+def by_cron(db: Connection) -> list[Timer]:
+    return list(_select(db, "WHERE cron IS NOT NULL"))
 
 
 def _select(db: Connection, clause: str, *values: object) -> Iterator[Timer]:

@@ -235,7 +235,8 @@ async def test_a_timer_that_cannot_be_followed_is_paused_and_stops_no_other(
     good = text_of(node, "timers", column, "number = 1")
     await restart_with(node, bad, "timers", column, "number = 1")
     await elapse(600)
-    assert await bodies(node) == ["tea"]
+    [word, tea] = await bodies(node)
+    assert ("is paused" in word, bad in word, tea) == (True, True, "tea")
     [timer] = await node.items("timers")
     assert "(paused: " in timer["schedule"]
     assert caplog.text.count(f"the timer {timer['id']} of user is paused") == 1

@@ -2,7 +2,8 @@
 
 import click
 
-from node.cli.command import Invocation, command
+from node.cli.arming import with_warnings
+from node.cli.command import Invocation, TextCommand, command
 from node.cli.mail import set_timer, zone_option
 from node.cli.values import address, priority_option
 
@@ -21,4 +22,8 @@ from node.cli.values import address, priority_option
 def at(cli: Invocation, when: str, **how: str) -> None:
     """Send a message once, at a time or after a while."""
     with cli.client() as client:
-        set_timer(cli, client.at, when, **how)
+        set_timer(cli, with_warnings(client.at), when, **how)
+
+
+assert isinstance(at, TextCommand)
+at.spaced = "the time and the body, each,"

@@ -2,7 +2,8 @@
 
 import click
 
-from node.cli.command import Invocation, command
+from node.cli.arming import with_warnings
+from node.cli.command import Invocation, TextCommand, command
 from node.cli.mail import set_timer, zone_option
 from node.cli.values import address, priority_option
 
@@ -23,4 +24,8 @@ def every(cli: Invocation, schedule: str, **how: str) -> None:
     Beats that the node missed come as one, and none is sent while the last is unread.
     """
     with cli.client() as client:
-        set_timer(cli, client.every, schedule, **how)
+        set_timer(cli, with_warnings(client.every), schedule, **how)
+
+
+assert isinstance(every, TextCommand)
+every.spaced = "the schedule and the body, each,"
