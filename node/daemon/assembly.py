@@ -42,7 +42,7 @@ from scheduler.runners.workplaces import Workplaces
 from scheduler.sentinels.file_events import FileWatcher
 from scheduler.sentinels.pool import SentinelPool
 from scheduler.state.projects import Plans
-from scheduler.timers import timers
+from scheduler.timers.firing import TimerLoop
 from scheduler.toolpacks.pool import ToolpackPool
 from scheduler.waking import finishing
 from scheduler.waking.tick import tick
@@ -111,8 +111,7 @@ class Node:
             tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.mail))
-            tasks.start_soon(store.tend, [timers.CHANGED], partial(timers.fire, self.mailer))
-            tasks.start_soon(timers.follow_clock, store, self.clock)
+            tasks.start_soon(TimerLoop(store, self.clock, self.mailer).run)
             tasks.start_soon(store.tend, [spool.STORED], spool.expire)
             tasks.start_soon(self.waker.run)
             tasks.start_soon(self.mailer.tell_loads, store)
