@@ -1,6 +1,7 @@
 """Arming a sentinel, and waiting for its end."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ from meshpost.client import mail
 from meshpost.client.steps import Duration, OnWait, Request, Steps, Wait, seconds
 from meshpost.errors import BadInput, TimedOut
 from meshpost.records import Json, Notice, Sentinel
+from meshpost.text import quoted
 from meshpost.units import MAX_DURATION, parse_duration, show_duration
 
 # The names of each kind's arguments, in the order of the command line.
@@ -26,6 +28,7 @@ ARGUMENTS = {
 # Of the caller's environment, so that a sentinel finds its programs and panes. The node stores
 # these and no others, since the rest may be secret.
 PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")
+MAX_ZONE_FILE = 1 << 20  # Bytes.
 
 
 def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[Sentinel]:
@@ -38,7 +41,17 @@ def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[
     params = {name: _plain(value) for name, value in given.items() if value is not None}
     env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
     place = {"kind": kind, "params": params, "cwd": os.getcwd(), "env": env}  # noqa: PTH109
+    if kind.strip().lower() == "pid":
+        terms = terms | {"pidNamespace": own_pid_namespace()}
     return Sentinel((yield Request("watch", {n: _plain(v) for n, v in terms.items()} | place)))
+
+
+def own_pid_namespace() -> int | None:
+    """A sandbox may number its processes by itself. None where the system does not say."""
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino  # noqa: PTH116
+    except OSError:
+        return None
 
 
 def notice_of(
@@ -83,6 +96,28 @@ def zone_for(when: str, named: str | None) -> str | None:
     with suppress(BadInput):
         parse_duration(when)
         return None  # It needs no zone, so an odd TZ must not get it refused.
-    # TZ may be Europe/Berlin, :Europe/Berlin, or the path of a zone's file.
-    name = os.environ.get("TZ", "").removeprefix(":").rpartition("zoneinfo/")[2]
-    return None if name in ("", "/etc/localtime") else name
+    return _own_zone()
+
+
+def _own_zone() -> str | None:
+    """TZ, read as `date` reads it: a name, a zone's file or a rule, each perhaps after a colon."""
+    if (name := os.environ.get("TZ", "/etc/localtime").removeprefix(":")) == "/etc/localtime":
+        return None
+    if name.startswith("/") and "zoneinfo/" not in name:
+        name = os.path.realpath(name)
+        if "zoneinfo/" not in name:
+            return _rule_in(name)
+    # In brackets UTC+3 is plainly a rule, and so three hours west. A person would mean east.
+    name = re.sub(r"(?i)^(UTC|GMT)(?=[+-])", r"<\1>", name)
+    return name.rpartition("zoneinfo/")[2] or "UTC"
+
+
+def _rule_in(path: str) -> str:
+    """A zone's file ends with the rule that holds from now on."""
+    with suppress(OSError, IndexError, UnicodeError):
+        if os.path.isfile(path):  # noqa: PTH113
+            with open(path, "rb") as file:  # noqa: PTH123
+                content = file.read(MAX_ZONE_FILE)
+            if content.startswith(b"TZif") and (rule := content.split(b"\n")[-2].decode()):
+                return re.sub(r"^(UTC|GMT)(?=[+-])", r"<\1>", rule)
+    raise BadInput(f"TZ names {quoted(path)}, which is not a time zone's file. Give --tz.")

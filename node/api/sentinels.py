@@ -5,7 +5,7 @@ from typing import TypedDict
 from envelope.address import split_local_part, whole_address
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from meshpost.client.watching import PASSED_ON
+from meshpost.client.watching import PASSED_ON, own_pid_namespace
 from meshpost.errors import BadInput, Refused
 from meshpost.protocol.data import data_to_text
 from meshpost.units import exact_duration
@@ -46,6 +46,7 @@ class Watch(Arguments):
     rearm: int = 0
     cwd: str = "/"
     env: Json | None = None
+    pid_namespace: int | None = None
 
 
 class Armed(SentinelRecord):
@@ -56,7 +57,8 @@ class Armed(SentinelRecord):
 async def watch(call: Call, args: Watch, mailer: MailService, sentinels: SentinelPool) -> Armed:
     """Arms a sentinel, for which an agent needs `sentinels.KIND`. Relative paths start at `cwd`.
     Of `env`, only `PATH`, `TMUX` and `TMUX_TMPDIR` are kept. `rearm` is at most 100,000, and all
-    together have at most 65,536 characters.
+    together have at most 65,536 characters. `pidNamespace` is the inode of the caller's
+    `/proc/self/ns/pid`.
     """
     owner, kind = call.caller.agent, args.kind.strip().lower()
     call.check_tool(f"{tools.SENTINELS}.{kind}")
@@ -70,9 +72,12 @@ async def watch(call: Call, args: Watch, mailer: MailService, sentinels: Sentine
     if any("\0" in value for value in passed.values()):
         raise BadInput("A value in `env` has a NUL character. Remove it.")
     lifetime = _long_enough("for", args.for_) or registry.DEFAULT_LIFETIME
+    params = args.params or {}
+    if kind == "pid" and args.pid_namespace not in (None, own_pid_namespace()):
+        params = params | {"namespace": args.pid_namespace}
     terms = SentinelSpec(
         kind,
-        args.params or {},
+        params,
         addressee(call, mailer, args.notify),
         int(args.priority),
         lifetime,

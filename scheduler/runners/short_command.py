@@ -1,5 +1,6 @@
 """Running a short command: for a limited time, with limited output, leaving nothing behind."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -8,6 +9,8 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 import trio
+
+from scheduler.runners.passing_errors import raise_shortage_in
 
 TIMEOUT = 15  # Seconds.
 MAX_OUTPUT = 32 * 1024 * 1024
@@ -25,6 +28,15 @@ class CommandResult(NamedTuple):
             return "no answer in time"
         first = self.errors.strip().partition("\n")[0].removeprefix("fatal: ")
         return first[:300].rstrip(".") or f"exit status {self.status}"
+
+    def raise_if_passing(self) -> None:
+        """An OSError, if it failed for a reason that says nothing of what it was asked."""
+        if self.status is None:
+            raise OSError(errno.ETIMEDOUT, self.complaint)
+        if self.status == -signal.SIGKILL:  # As when memory runs out.
+            raise OSError(errno.EINTR, "its command was killed")
+        if self.status:
+            raise_shortage_in(self.errors)
 
 
 async def run(

@@ -10,6 +10,7 @@ from scheduler import effects
 from scheduler.ports import Mailer
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.notices import SentinelEnd
+from scheduler.sentinels.probe import MISSED
 from scheduler.sentinels.registry import Sentinel
 from scheduler.timers import timers
 
@@ -29,7 +30,8 @@ def end(
     if result.state == registry.EXHAUSTED and spec.rearm:
         # It inherits the memory, so that nothing falls between the two.
         again, successor = spec._replace(rearm=spec.rearm - 1), new_id()
-        registry.add(tx, successor, sentinel.owner, again, sentinel.waiting_for, sentinel.memory)
+        memory = {key: value for key, value in sentinel.memory.items() if key != MISSED}
+        registry.add(tx, successor, sentinel.owner, again, sentinel.waiting_for, memory)
     task = mailer.load(tx.db, [sentinel.task])[sentinel.task] if sentinel.task else None
     draft = Draft(
         sentinel.owner,

@@ -32,6 +32,9 @@ class Kernel(Protocol):
     def read(self) -> set[tuple[int, str]] | None:
         """Watches, each with the entry that changed, if that is known. None if events were lost."""
 
+    def was_written(self, watch: int) -> bool | None:
+        """Whether a file's last change was to its content, and not to its times or mode."""
+
     def close(self) -> None: ...
 
 
@@ -97,6 +100,14 @@ class FileWatcher:
             self._followers.remove(follower)
             self._polled.discard(follower)
             self._release(follower, follower.watches)
+
+    def was_written(self, watched: WatchedPath) -> bool | None:
+        for follower in self._followers:
+            if follower.path == str(watched.path) and self._kernel:
+                for watch, interest in follower.watches:
+                    if interest == CONTENT:
+                        return self._kernel.was_written(watch)
+        return None
 
     def _watch(self, follower: _Follower, points: list[WatchPoint]) -> None:
         before, follower.watches = follower.watches, set()

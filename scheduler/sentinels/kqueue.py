@@ -48,6 +48,9 @@ class Kqueue:
         """A kqueue does not say which entry of a folder changed."""
         return {(event.ident, "") for event in self._queue.control(None, len(self._files), 0)}
 
+    def was_written(self, watch: int) -> bool | None:
+        return None
+
     def close(self) -> None:
         for watch in list(self._files):
             self.remove(watch)

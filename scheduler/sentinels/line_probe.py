@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted
 from scheduler.config.section import Section
-from scheduler.sentinels import echo
+from scheduler.sentinels import echo, slips
 from scheduler.sentinels.lines import SHOWN, excerpt, squeeze
 from scheduler.sentinels.pattern import Match, Pattern, aside
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
@@ -57,12 +57,13 @@ class LineProbe(Probe[Params]):
             raise BadInput(f"The pattern {shown} needs no text to match. Name what the line says.")
         if self._repository:
             await self._repository.check()
-        if self.pattern.varies:
-            return []
-        return [
-            f"No part of {shown} varies, so a mention of it may pass for the signal. "
-            "Ask for a commit hash as well, as in 'DONE ([0-9a-f]{7,40})'."
-        ]
+        typed = self.params.pattern
+        warnings = slips.of_pattern(typed)
+        if not self.pattern.varies:
+            tasks = self.context.instructions()
+            is_asked_for = self._repository or self._ignored or await self.pattern.search(tasks)
+            warnings += slips.of_fixed_pattern(typed, bool(is_asked_for))
+        return warnings
 
     async def judge(
         self, lines: Sequence[str], hits: list[Hit], source: str, **facts: str

@@ -1,132 +1,187 @@
-"""Reads what is new in a log, wherever rotation has put it.
+"""Reads what is new in a log, wherever rotation has put it, and notes what it could not read.
 
 A position in a log is known by the bytes before it, so it is found again in a renamed, copied or
 compressed file, and after a restart. No file stays open between looks.
 """
 
-import errno
-import gzip
-import hashlib
 import os
-import posixpath
-import re
-import stat
-import zlib
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
-from io import BufferedIOBase
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from typing import Any
 
-from scheduler.sentinels import lines
+from scheduler.sentinels import lines, log_files
+from scheduler.sentinels.log_files import (
+    FINGERPRINT,
+    MAX_ROTATED,
+    LogFile,
+    Position,
+    unless_unreadable,
+)
 from scheduler.sentinels.paths import WatchedPath
-from scheduler.sentinels.probe import ProbeFailed
+from scheduler.sentinels.probe import MISSED
+from scheduler.sentinels.text_encoding import SAMPLE, Encoding
 
-FINGERPRINT = 1024  # Bytes before a position.
-MAX_ROTATED = 16  # The newest rotated files, which are all that is looked at.
-MAX_UNPACKED = 256 * 1024 * 1024  # How far into a compressed file a position is looked for.
-
-_ROTATED = r"[._-](\d[\d._T-]*|old|bak)(\.gz)?"
 Batches = Generator[list[str], None, None]
 
 
-class Position(NamedTuple):
-    offset: int = 0
-    digest: str = ""
-    cut: bool = False
-
-    @classmethod
-    def at(cls, file: BufferedIOBase, offset: int, cut: bool = False) -> "Position":
-        file.seek(max(offset - FINGERPRINT, 0))
-        before = file.read(min(offset, FINGERPRINT))
-        return cls(offset, _digest(before), cut)
-
-    def is_in(self, file: BufferedIOBase) -> bool:
-        if isinstance(file, gzip.GzipFile) and self.offset > MAX_UNPACKED:
-            raise EOFError
-        return not self.offset or Position.at(file, self.offset, self.cut) == self
-
-
 class LogTail:
-    """In `memory`: `inode` and `place`, of the log itself; `former`, positions by inode in the
-    files that it was before; `old` and `since`, where and when the text from before arming ends.
+    """In `memory`: `inode`, `place` and `stamp` (its size and time), of the log itself; `former`,
+    positions by inode in the files that it was before; `old` and `since`, where and when the text
+    from before arming ends.
     """
 
-    def __init__(self, watched: WatchedPath, memory: dict[str, Any]) -> None:
-        self._watched, self._memory = watched, memory
-        self._folder = WatchedPath(
-            posixpath.dirname(watched.shown), watched.path.parent, watched.root
-        )
-        self._read: dict[str, tuple[int, int]] = {}  # The time and size of each rotated file.
-        self.unfinished = b""
+    def __init__(self, watched: WatchedPath, encoding: Encoding, memory: dict[str, Any]) -> None:
+        self._watched, self._encoding, self._memory = watched, encoding, memory
+        self._read: dict[str, list[int]] = {}  # The stamp of each rotated file.
+        self._listed: int | None = None  # The folder's time, when it was last listed.
+        self.unfinished: dict[str, str] = {}  # By inode: a last line that has not ended.
 
-    def begin(self) -> tuple[Position, bytes]:
-        """Start after the last whole line. Returns the very end, and the text between the two."""
-        memory, end, rest = self._memory, Position(), b""
-        memory.update(inode=None, place=end, former={}, old=[], since=0)
-        for watched, found in self._rotated():
-            memory["since"] = max(memory["since"], found.st_mtime_ns)
-            with suppress(OSError, ProbeFailed), _opened(watched) as file:
-                if file and watched.path.suffix != ".gz":
-                    memory["old"].append(Position.at(file, found.st_size))
-        with _opened(self._watched) as file:
-            if file:
-                found = os.fstat(file.fileno())
-                start = file.seek(max(found.st_size - lines.CHUNK, 0))
-                last = file.read(found.st_size - start)
-                end, rest = Position.at(file, start + len(last)), last[lines.finished(last) :]
-                memory["inode"] = str(found.st_ino)
-                self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
-        return end, rest
+    def begin(self) -> tuple[Position, list[str], list[str]]:
+        """Start after the last whole line. Returns the very end, the text between; warnings."""
+        memory = self._memory
+        memory.update(inode=None, place=Position(), former={}, old=[], since=0)
+        with ExitStack() as stack:
+            for each in log_files.open_rotated(self._watched, (), stack):
+                memory["since"] = max(memory["since"], each.found.st_mtime_ns)
+                with unless_unreadable():
+                    if not each.is_packed:
+                        memory["old"].append(Position.at(each.content, each.found.st_size))
+            if (log := log_files.open_log(self._watched, stack)) is None:
+                return Position(), [], []
+            file, encoding = log.content, self._encoding_of(log)
+            size = log.found.st_size - log.found.st_size % encoding.width
+            start = file.seek(max(size - lines.CHUNK, 0))
+            last = file.read(size - start)
+            end, rest = Position.at(file, start + len(last)), last[encoding.finished(last) :]
+            memory.update(inode=log.inode, stamp=_stamp(log.found))
+            self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
+        guess = encoding.misfit(last, is_whole=False)
+        warnings = [self._encoding.complaint(self._watched.shown, guess)] if guess else []
+        return end, lines.split(encoding.decode(rest)), warnings
 
     def skip_to(self, position: Position) -> None:
         self._memory["place"] = position
         self._memory["old"].append(position)
 
     def batches(self) -> Batches:
-        """Blocks. A batch counts as read only once the next is asked for."""
-        memory = self._memory
-        with _opened(self._watched) as file:
-            inode = str(os.fstat(file.fileno()).st_ino) if file else None
-            if memory["inode"] and not (file and self._goes_on_in(file, inode)):
-                self._note(memory["inode"], Position(*memory["place"]))
-                memory["place"] = Position()
-            memory["inode"], position = inode, Position(*memory["place"])
+        """Up to where each file ends now. Blocks. A batch is read once the next is asked for."""
+        memory, place = self._memory, Position(*self._memory["place"])
+        with ExitStack() as stack:
+            log = log_files.open_log(self._watched, stack)
+            is_in_place = bool(log and log.inode == memory["inode"] and place.is_in(log.content))
+            rotated = []
             # Its writer may go on in a renamed log, and an empty log shows no sign of truncation.
-            if memory["former"] or not position.offset:
-                for watched, found in self._rotated():
-                    with suppress(OSError, EOFError, zlib.error, ProbeFailed):
-                        yield from self._catch_up(watched, found)
-            if file:
-                for batch, after in _from(file, position):
+            folder = self._folder_time(log)
+            if memory["former"] or not (is_in_place and place.offset) or folder != self._listed:
+                followed = {memory["inode"], *memory["former"]}
+                rotated = log_files.open_rotated(self._watched, followed, stack)
+                rotated = [each for each in rotated if not log or each.inode != log.inode]
+            self._follow(log, rotated, is_in_place)
+            self._listed = folder
+            present = {each.inode for each in (log, *rotated) if each}
+            self.unfinished = {key: text for key, text in self.unfinished.items() if key in present}
+            for each in rotated:
+                with unless_unreadable():
+                    yield from self._catch_up(each)
+            if log:
+                for batch, after in self._from(log, Position(*memory["place"])):
                     yield batch
-                    memory["place"] = position = after
-                file.seek(position.offset)
-                self.unfinished = file.read(lines.SHOWN)
+                    memory["place"] = after
 
-    def _goes_on_in(self, file: BufferedIOBase, inode: str | None) -> bool:
-        """A new file with the same text is the same log saved again, unless the old one is kept."""
-        if not Position(*self._memory["place"]).is_in(file):
+    def has_only_new_time(self, found: os.stat_result | None) -> bool:
+        """Then it was touched, or written again with the same text, or a write is under way."""
+        if not found or str(found.st_ino) != self._memory["inode"] or not found.st_size:
             return False
-        own = self._memory["inode"]
-        return inode == own or all(str(found.st_ino) != own for _, found in self._rotated())
+        size, time = self._memory.get("stamp") or _stamp(found)
+        return bool(found.st_size == size and found.st_mtime_ns != time)
 
-    def _catch_up(self, watched: WatchedPath, found: os.stat_result) -> Batches:
-        memory, inode, stamp = self._memory, str(found.st_ino), (found.st_mtime_ns, found.st_size)
-        is_old = found.st_mtime_ns <= memory["since"] and inode not in memory["former"]
-        if is_old or self._read.get(inode) == stamp:
+    def take_new_time(self, found: os.stat_result, is_rewritten: bool) -> None:
+        self._memory["stamp"] = _stamp(found)
+        if is_rewritten:
+            self._memory["place"] = Position()
+        else:
+            self._miss_same_text()
+
+    def _folder_time(self, log: LogFile | None) -> int | None:
+        """Asked only once the log has changed, so that a quiet one costs no listing."""
+        if log is None or _stamp(log.found) == self._memory.get("stamp"):
+            return self._listed
+        found = log_files.folder_of(self._watched).stat()
+        return found.st_mtime_ns if found else None
+
+    def _follow(self, log: LogFile | None, rotated: list[LogFile], is_in_place: bool) -> None:
+        """Note what has become of the log since the last look."""
+        memory, place = self._memory, Position(*self._memory["place"])
+        own, seen_at = memory["inode"], max(memory.get("stamp", (0, 0))[1], memory["since"])
+        # Rotation removes the oldest first, so while an earlier file is kept no later one is lost.
+        later = [each for each in rotated if each.found.st_mtime_ns > seen_at]
+        all_are_later = len(later) == len(rotated)
+        is_saved_again = bool(
+            log and place.offset and not _has(rotated, own) and place.is_in(log.content)
+        )
+        if is_in_place or is_saved_again or not own:
+            # Lines that repeat, and an inode that is used again, can hide several rotations.
+            if all_are_later and len(later) > 1 and (own or len(later) == MAX_ROTATED):
+                self._miss_rotated()
+            elif is_saved_again and not is_in_place:
+                self._miss_same_text()
+        else:
+            holders = [each for each in rotated if _holds(each, place)]
+            was_copied = not log or log.inode == own or any(each.is_packed for each in holders)
+            is_found = _has(holders, own) or (holders and was_copied)
+            if not is_found or (len(holders) > 1 and all_are_later):
+                self._miss_rotated()
+            self._note(own, place)
+            memory.update(place=Position(), stamp=[0, 0])
+        if log and not self.has_only_new_time(log.found):
+            memory["stamp"] = _stamp(log.found)
+        memory["inode"] = log and log.inode
+
+    def _catch_up(self, file: LogFile) -> Batches:
+        memory, inode = self._memory, file.inode
+        is_old = file.found.st_mtime_ns <= memory["since"] and inode not in memory["former"]
+        if is_old or self._read.get(inode) == _stamp(file.found):
             return
-        with _opened(watched) as raw:
-            if raw is None:
+        read_up_to = (*memory["former"].values(), *memory["old"], memory["place"])
+        known = sorted(Position(*each) for each in read_up_to)
+        shared = [position for position in known if position.is_in(file.content)]
+        own = memory["former"].get(inode)  # An inode may have been used again.
+        if log_files.has_rotated_name(self._watched, file.name) or (
+            own and Position(*own) in shared
+        ):
+            for batch, after in self._from(file, max(shared, default=Position())):
+                yield batch
+                self._note(inode, after)
+        self._read[inode] = _stamp(file.found)
+        if len(self._read) > 2 * MAX_ROTATED:
+            del self._read[next(iter(self._read))]
+
+    def _from(self, log: LogFile, position: Position) -> Iterator[tuple[list[str], Position]]:
+        file, encoding, chunk = log.content, self._encoding_of(log), b""
+        # Going back in a compressed file would unpack it again, so this only reads forwards.
+        start = file.seek(max(position.offset - FINGERPRINT, 0))
+        before = file.read(position.offset - start)
+        self.unfinished.pop(log.inode, None)
+        while True:
+            left = lines.CHUNK if log.is_packed else log.found.st_size - position.offset
+            chunk += file.read(max(min(left, lines.CHUNK) - len(chunk), 0))
+            taken = lines.take(chunk, position.cut, encoding)
+            is_whole = bool(taken.size) and not (position.cut or taken.cut)
+            if (guess := encoding.misfit(chunk[: taken.size or None], is_whole)) is not None:
+                self._miss_encoding(guess)
+            if not taken.size:
+                if half := lines.unfinished(chunk, position.cut, encoding):
+                    self.unfinished[log.inode] = half
                 return
-            file = gzip.GzipFile(fileobj=raw) if watched.path.suffix == ".gz" else raw
-            known = sorted(Position(*each) for each in (*memory["former"].values(), *memory["old"]))
-            shared = [position for position in known if position.is_in(file)]
-            own = Position(*memory["former"].get(inode, ()))  # An inode may have been used again.
-            if self._has_rotated_name(watched.path.name) or own in shared:
-                for batch, after in _from(file, max(shared, default=Position())):
-                    yield batch
-                    self._note(inode, after)
-        self._read[inode] = stamp
+            before, chunk = (before + chunk[: taken.size])[-FINGERPRINT:], chunk[taken.size :]
+            position = Position.after(before, position.offset + taken.size, taken.cut)
+            yield taken.lines, position
+
+    def _encoding_of(self, log: LogFile) -> Encoding:
+        if self._encoding.width == 1:
+            return self._encoding
+        log.content.seek(0)
+        return self._encoding.of_file(log.content.read(SAMPLE))
 
     def _note(self, inode: str, position: Position) -> None:
         former = self._memory["former"]
@@ -135,61 +190,34 @@ class LogTail:
         if len(former) > 2 * MAX_ROTATED:
             del former[next(iter(former))]
 
-    def _rotated(self) -> list[tuple[WatchedPath, os.stat_result]]:
-        """The files beside the log that it may once have been, oldest first."""
-        own, files = self._watched.path, []
-        followed = {self._memory["inode"], *self._memory["former"]}
-        if own == self._watched.root:
-            return []
-        with suppress(OSError):
-            folder = self._folder.open()
-            try:
-                names = os.listdir(folder)  # noqa: PTH208
-            finally:
-                os.close(folder)
-            for name in (name for name in names if name.startswith(own.stem) and name != own.name):
-                found = (watched := self._folder.child(name)).stat()
-                if found and (self._has_rotated_name(name) or str(found.st_ino) in followed):
-                    files.append((watched, found))
-        return sorted(files, key=lambda each: each[1].st_mtime_ns)[-MAX_ROTATED:]
-
-    def _has_rotated_name(self, name: str) -> bool:
-        return bool(re.fullmatch(re.escape(self._watched.path.name) + _ROTATED, name))
-
-
-def _from(file: BufferedIOBase, position: Position) -> Iterator[tuple[list[str], Position]]:
-    # Going back in a compressed file would unpack it again, so this only reads forwards.
-    start = file.seek(max(position.offset - FINGERPRINT, 0))
-    before, chunk = file.read(position.offset - start), b""
-    while True:
-        chunk += file.read(lines.CHUNK - len(chunk))
-        taken = lines.take(chunk, position.cut)
-        if not taken.size:
-            return
-        before, chunk = (before + chunk[: taken.size])[-FINGERPRINT:], chunk[taken.size :]
-        position = Position(position.offset + taken.size, _digest(before), taken.cut)
-        yield taken.lines, position
-
-
-def _digest(before: bytes) -> str:
-    return hashlib.sha256(before).hexdigest()[:16]
-
-
-@contextmanager
-def _opened(watched: WatchedPath) -> Iterator[BufferedIOBase | None]:
-    try:
-        descriptor = watched.open()
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            raise
-        descriptor = None
-    if descriptor is None:
-        yield None
-    elif stat.S_ISREG(os.fstat(descriptor).st_mode):
-        with os.fdopen(descriptor, "rb") as file:
-            yield file
-    else:
-        os.close(descriptor)
-        raise ProbeFailed(
-            f"{watched.shown} is not a plain file. Name the file that the lines go to."
+    def _miss_rotated(self) -> None:
+        self._memory.setdefault(MISSED, {})["rotated"] = (
+            f"Some text may have been missed: {self._watched.shown} was rotated, emptied or "
+            "removed, and what it last held was gone before it could be read. Append to the log, "
+            "or keep more rotated files."
         )
+
+    def _miss_same_text(self) -> None:
+        self._memory.setdefault(MISSED, {})["same"] = (
+            f"{self._watched.shown} was touched, or replaced by a file that starts with the same "
+            "text. That text was taken as old, so a line that was written again was missed."
+        )
+
+    def _miss_encoding(self, guess: str) -> None:
+        missed = self._memory.setdefault(MISSED, {})
+        if guess or "encoding" not in missed:
+            missed["encoding"] = self._encoding.complaint(self._watched.shown, guess)
+
+
+def _stamp(found: os.stat_result) -> list[int]:
+    return [found.st_size, found.st_mtime_ns]
+
+
+def _holds(file: LogFile, place: Position) -> bool:
+    with unless_unreadable():
+        return place.is_in(file.content)
+    return False
+
+
+def _has(files: list[LogFile], inode: str | None) -> bool:
+    return any(each.inode == inode for each in files)

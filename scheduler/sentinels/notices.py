@@ -28,12 +28,14 @@ def killed(sentinel: Sentinel, reason: str) -> SentinelEnd:
     return SentinelEnd(registry.KILLED, Evidence(summary, {"reason": reason}))
 
 
-def exhausted(sentinel: Sentinel, seen: str | None, words: list[str]) -> SentinelEnd:
+def exhausted(
+    sentinel: Sentinel, seen: str | None, words: list[str], missed: list[str]
+) -> SentinelEnd:
     spec = sentinel.spec
-    lines = [f"Waited {show_duration(spec.lifetime)} for {sentinel.waiting_for}, in vain."]
+    lines = [f"Waited {show_duration(spec.lifetime)} for {sentinel.waiting_for}, in vain.", *missed]
     if seen:
         lines.append(f"Last seen: {seen}")
-    facts: dict[str, Any] = {"lastSeen": seen}
+    facts: dict[str, Any] = {"lastSeen": seen} | ({"missed": missed} if missed else {})
     if not sentinel.task:
         facts["rearm"] = command = _command(sentinel, words)
         lines.append("It is armed again." if spec.rearm else f"To wait again: {command}")

@@ -16,6 +16,7 @@ from scheduler.sentinels.probe import ProbeFailed
 MAX_PATTERN = 2_000  # Characters.
 MAX_UNROLLED = 100_000  # Compiling writes out each counted repeat, and cannot be interrupted.
 BUDGET = 2.0  # Seconds of CPU for one batch of text.
+GLANCE = 0.05  # Seconds for searching all of a batch as one text.
 
 T = TypeVar("T")
 Match = regex.Match[str]
@@ -23,12 +24,14 @@ Match = regex.Match[str]
 _THREADS = trio.CapacityLimiter(4)  # Their own, so that the node's other threads never queue.
 _REPEAT = re.compile(r"(\]|\\[a-zA-Z]|[\w.])?(?:\{([\d\s]*\d[\d\s]*)[,}#]|\+)")
 _VARYING = re.compile(r"\[|\\[dwSDWp]|\.[*+{]")
+# All that could match in a line alone, and not in the same line among others.
+_SEES_NEIGHBOURS = re.compile(r"\\[AZzGRX]|\(\*|\(\?(?!:|P?<\w|i[:)])|[*+?}]\+")
 _FIXED = re.compile(r"\\[^a-zA-Z]|^\^?\.\*|\.\*\$?$")
 
 
 class Pattern:
     def __init__(self, typed: str) -> None:
-        self.typed = typed
+        self.typed, self._can_glance = typed, not _SEES_NEIGHBOURS.search(typed)
         if len(typed) > MAX_PATTERN or _unrolled(typed) > MAX_UNROLLED:
             raise BadInput(
                 f"The pattern {quoted(typed)} is too big. Use at most {MAX_PATTERN:,} "
@@ -52,6 +55,12 @@ class Pattern:
 
     def search_here(self, texts: Sequence[str]) -> list[tuple[int, Match]]:
         """Blocks, but lets other threads run."""
+        if self._can_glance and len(texts) > 1:  # Several times faster, and most have no match.
+            try:
+                if not self._compiled.search("\n".join(texts), concurrent=True, timeout=GLANCE):
+                    return []
+            except (TimeoutError, MemoryError):
+                self._can_glance = False
         found, left, end = [], BUDGET, time.thread_time() + BUDGET
         try:
             for index, text in enumerate(texts):

@@ -19,12 +19,13 @@ from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, first_ca
 from meshpost.protocol.ids import new_id
 from scheduler.config import stored
 from scheduler.ports import Mailer
+from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels import ending, kinds, notices, registry
 from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.paths import PathScope
-from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext
+from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext, path_warnings
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
-from scheduler.sentinels.watch import Watch
+from scheduler.sentinels.watch import LATE_LOOK, Watch
 from scheduler.state import agents
 
 # An agent's folders, from where it sees each to where that is; None if it has the whole machine.
@@ -38,7 +39,7 @@ class SentinelPool:
     ) -> None:
         self._store, self._clock, self._mailer = store, clock, mailer
         self._files, self._mounts_of = files, mounts_of
-        self._probes: dict[str, Probe[Any]] = {}
+        self._watches: dict[str, Watch] = {}
 
     async def run(self) -> None:
         last = 0
@@ -56,19 +57,20 @@ class SentinelPool:
         self, owner: str, spec: SentinelSpec
     ) -> tuple[Callable[[Transaction], Sentinel], list[str]]:
         """Check the spec, and note the starting state. Returns the work that arms it; warnings."""
-        probe = self._probe(owner, spec, {})
+        probe, warnings = self._probe(owner, spec, {}), []
         if spec.and_file is not None:
             confirmation = probe.context.scope.resolve(spec.and_file)
             try:
-                confirmation.stat()
+                warnings += path_warnings(spec.and_file, confirmation)
             except OSError as error:
                 raise BadInput(f"Cannot look at {confirmation.shown}: {error.strerror}.") from None
             # Whole, so that the command to wait again works from any folder.
             spec = spec._replace(and_file=confirmation.shown)
         try:
-            warnings = await probe.arm(spec.every or probe.every)
+            warnings += await probe.arm(spec.every or probe.every)
         except OSError as error:
-            raise BadInput(f"Cannot wait for {probe.describe()}: {error.strerror}.") from None
+            why = f"{error.strerror}.{' Try again.' if is_passing(error) else ''}"
+            raise BadInput(f"Cannot wait for {probe.describe()}: {why}") from None
 
         def arm(tx: Transaction) -> Sentinel:
             if registry.count_armed(tx.db) >= (most := self._mailer.limits.sentinels):
@@ -79,8 +81,8 @@ class SentinelPool:
 
     def seen(self, sentinel: Sentinel) -> str | None:
         """Fresher than what is stored."""
-        probe = self._probes.get(sentinel.id)
-        return probe.seen if probe else sentinel.seen
+        watch = self._watches.get(sentinel.id)
+        return watch.seen if watch else sentinel.seen
 
     async def _follow(self, sentinel: Sentinel) -> None:
         def is_over(tx: Transaction) -> bool | None:
@@ -98,13 +100,13 @@ class SentinelPool:
         except Exception:
             log.exception("the end of sentinel %s could not be recorded", sentinel.id)
         finally:
-            self._probes.pop(sentinel.id, None)
+            self._watches.pop(sentinel.id, None)
 
     async def _wait(self, sentinel: Sentinel) -> SentinelEnd:
         try:
-            probe = self._probe(sentinel.owner, _as_understood(sentinel), sentinel.memory)
-            self._probes[sentinel.id] = probe
-            return await Watch(sentinel, probe, self._clock).run()
+            watch = Watch(sentinel, await self._stored_probe(sentinel), self._clock)
+            self._watches[sentinel.id] = watch
+            return await watch.run()
         except Exception as error:
             cause = first_cause(error)
             if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.
@@ -113,6 +115,16 @@ class SentinelPool:
                 return notices.killed(sentinel, str(cause))
             log.exception("sentinel %s failed", sentinel.id)
             return notices.killed(sentinel, "a fault in meshpost. See node.log.")
+
+    async def _stored_probe(self, sentinel: Sentinel) -> Probe[Any]:
+        """Importing its kind takes a descriptor, and there may be none just now."""
+        while True:
+            try:
+                return self._probe(sentinel.owner, _as_understood(sentinel), sentinel.memory)
+            except OSError as error:
+                if not is_passing(error) or self._clock.now() > sentinel.deadline + LATE_LOOK:
+                    raise
+            await trio.sleep(1)
 
     def _probe(self, owner: str, spec: SentinelSpec, memory: dict[str, Any]) -> Probe[Any]:
         kind, mounts = kinds.named(spec.kind), self._mounts_of(self._store.db, owner)

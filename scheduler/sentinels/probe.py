@@ -6,14 +6,17 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import trio
 
-from envelope.ports import Store
+from envelope.ports import NEVER, Store
 from envelope.status import AgentStatus
 from meshpost.errors import MeshpostError
 from scheduler.config.section import Section
+from scheduler.sentinels import slips
 from scheduler.sentinels.paths import PathScope, WatchedPath
 
 Params = TypeVar("Params", bound=Section)
 Trigger = Callable[[], None]
+# In a probe's memory: for each way in which it may have missed its signal, a sentence that says so.
+MISSED = "missed"
 
 
 class ProbeFailed(MeshpostError):
@@ -29,6 +32,9 @@ class Evidence(NamedTuple):
 class FileEvents(Protocol):
     async def follow(self, watched: WatchedPath, trigger: Trigger) -> None:
         """For ever: call `trigger` once it listens, and whenever `watched` may have changed."""
+
+    def was_written(self, watched: WatchedPath) -> bool | None:
+        """Whether a followed file's last change was a write. None if the kernel has not said."""
 
 
 class ProbeContext(NamedTuple):
@@ -51,10 +57,13 @@ class Probe(ABC, Generic[Params]):
     is_event: ClassVar[bool] = False
     # Whether it can be kept to the folders that its owner has, and so is open to a container.
     is_confined: ClassVar[bool] = False
+    # Seconds for `last_look`, where that must work through what came in time.
+    time_to_finish: ClassVar[float] = 0
 
     def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
         self.params, self.context, self.memory = params, context, memory
         self.seen: str | None = None  # The last thing that it saw, for when time runs out.
+        self.look_within = NEVER  # Seconds. A look may ask for the next to come early.
 
     @abstractmethod
     def words(self) -> list[str]:
@@ -72,6 +81,14 @@ class Probe(ABC, Generic[Params]):
     async def look(self) -> Evidence | None:
         """Never overlaps with itself, must not block the node, and may be cancelled."""
 
+    async def last_look(self) -> Evidence | None:
+        """When its time has run out."""
+        return await self.look()
+
     async def listen(self, trigger: Trigger) -> None:
         """Call `trigger` when a look is worthwhile, and at the start if events can be missed."""
         await trio.sleep_forever()
+
+
+def path_warnings(typed: str, watched: WatchedPath) -> list[str]:
+    return [] if watched.stat() else slips.of_missing_path(typed, watched.shown)

@@ -95,6 +95,10 @@ def save(tx: Transaction, sentinel_id: str, memory: str, seen: str | None) -> No
     tx.db.execute(query, (memory, seen and seen.encode(errors="replace").decode(), sentinel_id))
 
 
+def set_deadline(tx: Transaction, sentinel_id: str, deadline: float) -> None:
+    tx.db.execute("UPDATE sentinels SET deadline = ? WHERE id = ?", (deadline, sentinel_id))
+
+
 def close(
     tx: Transaction, sentinel: Sentinel, state: str, notice: str, successor: str | None
 ) -> None:

@@ -26,9 +26,11 @@ class Repository:
 
     async def run(self, *words: str) -> CommandResult:
         try:
-            return await short_command.run(["git", "-C", self._path, *words], self._env)
+            result = await short_command.run(["git", "-C", self._path, *words], self._env)
         except FileNotFoundError:
             raise ProbeFailed("git is not installed, or is not on PATH.") from None
+        result.raise_if_passing()
+        return result
 
     async def ask(self, *words: str) -> str:
         """Its answer, which is empty for git's "no such thing", exit status 1."""

@@ -2,28 +2,42 @@
 
 import json
 import random
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
+from envelope.backoff import Backoff
 from envelope.ports import Clock
+from meshpost.errors import first_cause
+from meshpost.units import show_duration
+from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.notices import SentinelEnd
-from scheduler.sentinels.probe import Evidence, Probe
+from scheduler.sentinels.probe import MISSED, Evidence, Probe
 from scheduler.sentinels.registry import Sentinel
+from scheduler.timers.steady_clock import SteadyClock
 
 JITTER = 0.1
 LATE_LOOK = 20  # Seconds for the one look of a sentinel whose time ran out while the node was down.
 SAVE_EVERY = 5  # Seconds. After a crash it sees again what it saw since, which is harmless.
 SHORTEST_PAUSE = 0.02  # Seconds between looks at least, however often one is triggered.
+SET_BACK = 60  # Seconds. A smaller step of the clock leaves the stored deadline as it is.
+RETRY = Backoff(0.25, 2, 5)  # After an error that may pass.
 
 _MATCH = "match"  # In memory: an event that still awaits its `--and-file`.
+
+Look = Callable[[], Awaitable[Evidence | None]]
 
 
 class Watch:
     def __init__(self, sentinel: Sentinel, probe: Probe[Any], clock: Clock) -> None:
         self._sentinel, self._probe, self._clock = sentinel, probe, clock
-        self._triggered = trio.Event()
+        self._triggered, self._failures, self._error = trio.Event(), 0, ""
+        self._steady, self._stored_deadline = SteadyClock(clock), sentinel.deadline
+        # By trio's clock, so that a wall clock which is set back cannot stretch the wait.
+        left = min(sentinel.deadline - clock.now(), sentinel.spec.lifetime)
+        self._latest_end = trio.current_time() + left
         self._saved, self._next_save = (json.dumps(probe.memory), sentinel.seen), 0.0
         typed = sentinel.spec.and_file
         self._confirmation = probe.context.scope.resolve(typed) if typed else None
@@ -41,45 +55,100 @@ class Watch:
         if evidence:
             return notices.matched(evidence)
         await self._save()
-        return notices.exhausted(self._sentinel, self._probe.seen, self._probe.words())
+        missed = list(self._probe.memory.get(MISSED, {}).values())
+        return notices.exhausted(self._sentinel, self._probe.seen, self._probe.words(), missed)
+
+    @property
+    def seen(self) -> str | None:
+        return f"It cannot look just now: {self._error}." if self._failures else self._probe.seen
 
     async def _wait(self) -> Evidence | None:
-        clock, deadline = self._clock, self._sentinel.deadline
-        every = self._sentinel.spec.every or self._probe.every
-        while True:
-            # The look after a restart or a sleep counts, even when the time has run out.
-            late = clock.now() - deadline > 1
+        probe = self._probe
+        every = self._sentinel.spec.every or probe.every
+        while (left := self._left()) > 0:
             self._triggered = trio.Event()
-            with clock.timeout_at(clock.now() + LATE_LOOK if late else deadline + 1):
-                if evidence := await self._look():
+            with self._clock.timeout_after(left + 1):
+                if evidence := await self._try(probe.look):
                     return evidence
-            if clock.now() >= deadline:
+            if self._left() <= 0 and not (
+                probe.time_to_finish or self._failures or self._is_late()
+            ):
                 return None
             if trio.current_time() >= self._next_save:
                 await self._save()
             await trio.sleep(min(SHORTEST_PAUSE, every))
-            pause = every * random.uniform(1 - JITTER, 1 + JITTER)
-            with clock.timeout_after(min(pause, deadline - clock.now())):
+            pause = min(every * random.uniform(1 - JITTER, 1 + JITTER), probe.look_within)
+            pause = self._retry_pause() if self._failures else pause
+            with self._clock.timeout_after(min(pause, self._left(), self._steady.doubt_left())):
                 await self._triggered.wait()
+        return await self._finish()
 
-    async def _look(self) -> Evidence | None:
+    async def _finish(self) -> Evidence | None:
+        """The look after a restart or a sleep counts, even when the time has run out."""
+        probe, give_up = self._probe, trio.current_time() + LATE_LOOK
+        limit = max(probe.time_to_finish, LATE_LOOK if self._is_late() or self._failures else 1)
+        with trio.move_on_after(limit) as scope:
+            while not (evidence := await self._try(probe.last_look)):
+                if not self._failures or trio.current_time() >= give_up:
+                    break
+                scope.deadline = max(scope.deadline, give_up)
+                await trio.sleep(self._retry_pause())
+            else:
+                return evidence
+        if self._failures:
+            self._miss(f"Its last looks failed, so it may have missed a match: {self._error}.")
+        elif scope.cancelled_caught and probe.time_to_finish:
+            self._miss(f"Some text was missed: it was still unread {show_duration(limit)} later.")
+        return None
+
+    def _left(self) -> float:
+        by_wall = self._sentinel.deadline - self._clock.now() + self._steady.doubted_step()
+        return min(by_wall, self._latest_end - trio.current_time())
+
+    def _is_late(self) -> bool:
+        return self._left() < -2
+
+    def _retry_pause(self) -> float:
+        return RETRY.delay(self._failures, random.random())
+
+    def _miss(self, sentence: str) -> None:
+        self._probe.memory.setdefault(MISSED, {})["end"] = sentence
+
+    async def _try(self, look: Look) -> Evidence | None:
+        try:
+            evidence = await self._confirmed(look)
+        except Exception as error:
+            if not is_passing(cause := first_cause(error)):
+                raise
+            self._failures += 1
+            self._error = getattr(cause, "strerror", None) or str(cause)
+            return None
+        self._failures = 0
+        return evidence
+
+    async def _confirmed(self, look: Look) -> Evidence | None:
         probe = self._probe
         kept = probe.memory.get(_MATCH)
-        evidence = Evidence(*kept) if kept else await probe.look()
+        evidence = Evidence(*kept) if kept else await look()
         if evidence is None or self._confirmation is None:
             return evidence
+        if probe.is_event and not kept:
+            probe.memory[_MATCH], self._next_save = list(evidence), 0
         found = self._confirmation.stat()
         if found and found.st_size:
             return evidence._replace(facts=evidence.facts | {"andFile": self._confirmation.shown})
         probe.seen = f"{evidence.summary} But {self._confirmation.shown} is missing or empty."
-        if probe.is_event and not kept:
-            probe.memory[_MATCH], self._next_save = list(evidence), 0
         return None
 
     async def _save(self) -> None:
         state = (json.dumps(self._probe.memory), self._probe.seen)
+        store = self._probe.context.store
+        latest = self._clock.now() + self._latest_end - trio.current_time()
+        deadline = min(self._sentinel.deadline, latest)
+        if abs(deadline - self._stored_deadline) > SET_BACK:
+            await store.insist(lambda tx: registry.set_deadline(tx, self._sentinel.id, deadline))
+            self._stored_deadline = deadline
         if state != self._saved:
-            store = self._probe.context.store
             await store.insist(lambda tx: registry.save(tx, self._sentinel.id, *state))
             self._saved, self._next_save = state, trio.current_time() + SAVE_EVERY
 

@@ -64,6 +64,7 @@ def pid(cli: Invocation, **given: Any) -> None:
 @_pattern
 @_repo
 @_ignore
+@click.option("--encoding", metavar="NAME", help="Such as utf-16 or cp1252. Default: utf-8.")
 def log(cli: Invocation, **given: Any) -> None:
     """Wait for a new line in a file that matches."""
     arm(cli, "log", **given)

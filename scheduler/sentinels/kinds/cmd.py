@@ -1,19 +1,27 @@
 """Waits for a command to exit with status 0."""
 
 import os
+import resource
 import shlex
 import shutil
 from pathlib import Path
+
+import trio
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
 from scheduler.runners import short_command
-from scheduler.sentinels import lines, remote_polling
+from scheduler.runners.passing_errors import is_passing
+from scheduler.sentinels import lines, remote_polling, slips
 from scheduler.sentinels.probe import Evidence, Probe, ProbeFailed
 
 TIMEOUT = 60  # Seconds.
 MAX_OUTPUT = 4 * 1024  # The last bytes of each of its two streams.
+# A run holds three of the node's descriptors, so together they take under half.
+DESCRIPTORS_PER_RUN = 8
+
+_RUNS = trio.CapacityLimiter(1)
 
 
 class CmdParams(Section):
@@ -42,16 +50,21 @@ class CmdProbe(Probe[CmdParams]):
                 f"{quoted(words[0])} is not a program that can be run. Check its name and its "
                 "permissions. No shell is used: for one, write `-- sh -c '...'`."
             )
-        return remote_polling.for_command(words, every)
+        return slips.of_command(words) + remote_polling.for_command(words, every)
 
     async def look(self) -> Evidence | None:
         words, context = self.params.command, self.context
         self.seen = self.seen or "Its first run has not ended."
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        _RUNS.total_tokens = max(descriptors // DESCRIPTORS_PER_RUN, 1)
         try:
-            ran = await short_command.run(
-                words, context.env, context.scope.cwd, TIMEOUT, MAX_OUTPUT
-            )
+            async with _RUNS:
+                ran = await short_command.run(
+                    words, context.env, context.scope.cwd, TIMEOUT, MAX_OUTPUT
+                )
         except OSError as error:
+            if is_passing(error):
+                raise
             raise ProbeFailed(f"it cannot be run: {error.strerror} ({error.filename}).") from None
         said = lines.split(f"{ran.output}\n{ran.errors}")
         if ran.status == 0:

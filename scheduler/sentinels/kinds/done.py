@@ -10,9 +10,17 @@ from meshpost.done_file import DONE, DRAFT, REPORT
 from meshpost.errors import BadInput
 from meshpost.units import MINUTE, show_size
 from scheduler.config.section import Section
+from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels.done_fields import MAX_DONE, Unfinished, fields_of, summary_of
 from scheduler.sentinels.paths import MTIME_STEP, version_of
-from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed, Trigger
+from scheduler.sentinels.probe import (
+    Evidence,
+    Probe,
+    ProbeContext,
+    ProbeFailed,
+    Trigger,
+    path_warnings,
+)
 
 GRACE = 3  # Seconds that a DONE may stay unreadable and unchanged.
 RETRY = 0.05
@@ -41,8 +49,10 @@ class Done(Probe[Params]):
     async def arm(self, every: float) -> list[str]:
         if (found := self._folder.stat()) and S_ISREG(found.st_mode):
             raise BadInput(f"{self._folder.shown} is a file. Name the folder that will get {DONE}.")
+        if not found and self._folder.path.name == DONE:
+            return [f"This waits for {self._done.shown}. Name the folder, without {DONE}."]
         if (old := self._version()) is None:
-            return []
+            return path_warnings(self.params.dir, self._folder)
         self.memory["old"] = old
         await trio.sleep(MTIME_STEP)
         return [f"{self._done.shown} is there already, and does not count. Only a new one will."]
@@ -95,6 +105,8 @@ class Done(Probe[Params]):
             finally:
                 os.close(descriptor)
         except OSError as error:
+            if is_passing(error):
+                raise
             raise Unfinished(f"cannot be read: {error.strerror}.") from None
 
     def _progress(self) -> str:

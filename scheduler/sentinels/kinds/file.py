@@ -7,7 +7,7 @@ import trio
 from meshpost.units import MINUTE, show_time
 from scheduler.config.section import Section
 from scheduler.sentinels.paths import MTIME_STEP, version_of
-from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, Trigger
+from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, Trigger, path_warnings
 
 LAST_TIME = 253_402_300_799  # The end of the year 9999. A file can claim any time.
 
@@ -37,7 +37,7 @@ class File(Probe[Params]):
         if found and self.params.changed:
             self.memory["was"] = version_of(found)
             await trio.sleep(MTIME_STEP)
-        return []
+        return path_warnings(self.params.path, self._watched)
 
     async def listen(self, trigger: Trigger) -> None:
         await self.context.files.follow(self._watched, trigger)

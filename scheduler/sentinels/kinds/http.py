@@ -1,5 +1,6 @@
 """Waits for a URL to answer."""
 
+import os
 import ssl
 from functools import cache
 from typing import Annotated, Any
@@ -10,8 +11,10 @@ from pydantic import Field
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
+from meshpost.units import show_size
 from scheduler.config.section import Section
-from scheduler.sentinels import remote_polling
+from scheduler.runners.passing_errors import raise_shortage_in
+from scheduler.sentinels import remote_polling, slips
 from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import Pattern
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed
@@ -52,7 +55,8 @@ class HttpProbe(Probe[HttpParams]):
         return f"{excerpt(self._shown)} to answer with {self.params.status or '2xx'}{body}"
 
     async def arm(self, every: float) -> list[str]:
-        return remote_polling.for_host(self._url.host, every)
+        warnings = slips.of_pattern(self.params.match or "", is_for_lines=False)
+        return warnings + remote_polling.for_host(self._url.host, every)
 
     async def look(self) -> Evidence | None:
         self.seen = self.seen or "No answer yet."
@@ -63,6 +67,7 @@ class HttpProbe(Probe[HttpParams]):
             self.seen = f"No whole answer in {TIMEOUT} s."
             return None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, LookupError) as error:
+            raise_shortage_in(_causes(error))
             self.seen = excerpt(f"No answer: {str(error) or type(error).__name__}")
             return None
         status, shown = response.status_code, excerpt(self._shown)
@@ -72,8 +77,10 @@ class HttpProbe(Probe[HttpParams]):
             self.seen = f"Status {status}{unfollowed}."
             return None
         if self._pattern:
+            is_cut = response.num_bytes_downloaded >= MAX_BODY
             if not (hits := await self._pattern.search([body])):
-                self.seen = f"Status {status}, with no match in: {excerpt(body.strip())}"
+                part = f" its first {show_size(MAX_BODY)}" if is_cut else ""
+                self.seen = f"Status {status}, with no match in{part}: {excerpt(body.strip())}"
                 return None
             facts["match"] = excerpt(hits[0][1][0])
         return Evidence(f"{shown} answered with {status}.", facts, facts.get("match", ""))
@@ -137,8 +144,16 @@ async def _body(response: httpx.Response) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
+def _causes(error: BaseException | None) -> str:
+    """httpx wraps the system's error, sometimes in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return " ".join(map(_causes, error.exceptions))
+    return f"{error} {_causes(error.__cause__ or error.__context__)}" if error else ""
+
+
 @cache
 def _trust() -> ssl.SSLContext:
+    os.close(os.open(os.devnull, os.O_RDONLY))  # With no descriptor, OpenSSL silently trusts none.
     return ssl.create_default_context()
 
 

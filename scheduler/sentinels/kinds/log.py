@@ -1,74 +1,137 @@
 """Waits for a new line in a file."""
 
+import os
 from contextlib import closing
 from typing import Any
 
 import trio
 
+from envelope.ports import NEVER
 from meshpost.errors import BadInput
 from meshpost.text import quoted
+from meshpost.units import MINUTE
 from scheduler.sentinels import lines
 from scheduler.sentinels.line_probe import LineParams, LineProbe
 from scheduler.sentinels.log_tail import LogTail
-from scheduler.sentinels.probe import Evidence, ProbeContext, ProbeFailed, Trigger
+from scheduler.sentinels.paths import MTIME_STEP
+from scheduler.sentinels.probe import (
+    Evidence,
+    FileEvents,
+    ProbeContext,
+    ProbeFailed,
+    Trigger,
+    path_warnings,
+)
+from scheduler.sentinels.text_encoding import Encoding
+
+QUIET = 2  # Seconds for which a line with no end must stay as it is, to count.
+WRITE_TIME = 0.1  # Seconds. A write sets a file's time before it adds to its size.
 
 
 class LogParams(LineParams):
     path: str
+    encoding: str | None = None
 
 
 class LogProbe(LineProbe[LogParams]):
     params_type = LogParams
     every = 2
     is_confined = True
+    time_to_finish = 5 * MINUTE
 
     def __init__(self, params: LogParams, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
         self._watched = context.scope.resolve(params.path)
-        self._tail = LogTail(self._watched, memory)
+        self._tail = LogTail(self._watched, Encoding.named(params.encoding), memory)
+        self._events: FileEvents | None = None  # Once it listens.
+        self._counts_at: dict[str, float] = {}  # For each unfinished line, by trio's clock.
 
     def words(self) -> list[str]:
-        return self.words_for(self._watched.shown)
+        encoding = [f"--encoding={self.params.encoding}"] if self.params.encoding else []
+        return encoding + self.words_for(self._watched.shown)
 
     def describe(self) -> str:
         return f"a line in {self._watched.shown} that matches {quoted(self.params.pattern)}"
 
     async def arm(self, every: float) -> list[str]:
         try:
-            end, unfinished = self._tail.begin()
+            end, unfinished, warnings = self._tail.begin()
         except ProbeFailed as error:
             raise BadInput(str(error)) from None
         # A half-written line is read whole later, unless its old half is a match already.
-        if await self.pattern.search(lines.split(unfinished.decode(errors="replace"))):
+        if await self.pattern.search(unfinished):
             self._tail.skip_to(end)
-        return await self.check()
+        await trio.sleep(MTIME_STEP)
+        return path_warnings(self.params.path, self._watched) + warnings + await self.check()
 
     async def look(self) -> Evidence | None:
-        shown = self._watched.shown
-        with closing(self._tail.batches()) as batches:
-            while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
-                if evidence := await self._examine(batch):
-                    return evidence
+        shown, found = self._watched.shown, self._watched.stat()  # Reading sets its access time.
+        self.look_within = NEVER
+        evidence = await self._read()
+        if not evidence and await self._is_rewritten(found):
+            evidence = await self._read()
+        if evidence:
+            return evidence
         if self.memory["inode"] is None:
             self.seen = f"{shown} does not exist."
-        elif half := lines.split(self._tail.unfinished.decode(errors="replace")):
-            self.seen = f"{half[0]} (this line has not ended yet)"
+        elif half := self._tail.unfinished.get(self.memory["inode"]):
+            self.seen = f"{lines.excerpt(half)} (this line has not ended yet)"
         elif "above" not in self.memory:
             self.seen = f"No new line in {shown}."
-        return None
+        return await self._examine_quiet_lines()
+
+    async def last_look(self) -> Evidence | None:
+        if (evidence := await self.look()) or self.look_within == NEVER:
+            return evidence
+        await trio.sleep(self.look_within)
+        return await self.look()
 
     async def listen(self, trigger: Trigger) -> None:
-        await self.context.files.follow(self._watched, trigger)
+        self._events = self.context.files
+        await self._events.follow(self._watched, trigger)
+
+    async def _read(self) -> Evidence | None:
+        with closing(self._tail.batches()) as batches:
+            while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
+                if batch:
+                    self.seen = lines.excerpt(batch[-1])
+                    if evidence := await self._examine(batch):
+                        return evidence
+                    last = (self.memory.get("above", []) + batch[-2:])[-2:]
+                    self.memory["above"] = [line[-lines.SHOWN :] for line in last]
+        return None
+
+    async def _is_rewritten(self, found: os.stat_result | None) -> bool:
+        """A program that runs again may write the very same text, faster than a look."""
+        if not (found and self._tail.has_only_new_time(found)):
+            return False
+        await trio.sleep(WRITE_TIME)
+        if (later := self._watched.stat()) is None or later.st_size > found.st_size:
+            return False
+        is_written = self._events.was_written(self._watched) if self._events else None
+        if is_written is None:  # `touch` sets the access time too.
+            is_written = found.st_atime_ns < found.st_mtime_ns == found.st_ctime_ns
+        self._tail.take_new_time(found, is_written)
+        return is_written
+
+    async def _examine_quiet_lines(self) -> Evidence | None:
+        """They stay unread, so each is examined again, whole, if it goes on."""
+        now, halves = trio.current_time(), list(self._tail.unfinished.values())
+        hits = await self.pattern.search(halves) if halves else []
+        waiting = (halves[index] for index, _ in hits)
+        self._counts_at = {half: self._counts_at.get(half, now + QUIET) for half in waiting}
+        for half, counts_at in self._counts_at.items():
+            if counts_at <= now:
+                if evidence := await self._examine([half]):
+                    return evidence
+                self._counts_at[half] = NEVER
+        self.look_within = min(self._counts_at.values(), default=NEVER) - now
+        return None
 
     async def _examine(self, batch: list[str]) -> Evidence | None:
-        if not batch:
-            return None
-        self.seen, shown = lines.excerpt(batch[-1]), self._watched.shown
         above = self.memory.get("above", [])  # An echo may be wrapped over two looks.
         hits = [(len(above) + index, match) for index, match in await self.pattern.search(batch)]
-        evidence = await self.judge(above + batch, hits, shown, path=shown)
-        self.memory["above"] = [line[-lines.SHOWN :] for line in (above + batch)[-2:]]
-        return evidence
+        return await self.judge(above + batch, hits, self._watched.shown, path=self._watched.shown)
 
 
 KIND = LogProbe

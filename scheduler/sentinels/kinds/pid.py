@@ -1,6 +1,7 @@
 """`watch pid PID`: the end of one process, and of no other that gets its number."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import psutil
 import trio
 from pydantic import Field
 
+from meshpost.client.watching import own_pid_namespace
 from meshpost.errors import BadInput
 from meshpost.units import MINUTE
 from scheduler.config.section import Section
@@ -17,12 +19,15 @@ from scheduler.sentinels.probe import Evidence, Probe, Trigger
 
 POLL = 0.25  # Seconds between looks, where the kernel will not tell.
 MAX_PIDFDS = 256  # More are polled: links and runners need descriptors too.
+KERNEL_THREAD = 0x00200000  # PF_KTHREAD, among a process's flags.
 
+_OTHER_WAY = "Have the job write a file when it ends, and watch that."
 _pidfds: set[int] = set()
 
 
 class Params(Section):
     pid: int = Field(gt=0, lt=2**31)
+    namespace: int | None = None  # The inode of the caller's pid namespace, where `pid` counts.
 
 
 class ProcessInfo(NamedTuple):
@@ -42,18 +47,28 @@ class Pid(Probe[Params]):
         return f"{self._title()} to end"
 
     async def arm(self, every: float) -> list[str]:
-        if (process := process_info(self.params.pid)) is None:
+        typed, namespace = self.params.pid, self.params.namespace
+        if namespace is not None and namespace != own_pid_namespace():
+            self.memory["pid"] = await trio.to_thread.run_sync(_pid_outside, typed, namespace)
+        if (process := process_info(self._pid)) is None:
             raise BadInput(
                 f"No process here has the pid {self.params.pid}. It may have ended already; "
                 "check with `ps`."
             )
+        if _is_kernel_thread(self._pid):
+            raise BadInput(
+                f"On this machine {typed} is the kernel's {process.name}, and no program. A number "
+                f"from a sandbox or a container means nothing outside it. {_OTHER_WAY}"
+            )
         self.memory.update(start=process.start, name=process.name)
+        if self._pid == 1:
+            return [f"Here 1 is {process.name}, which outlasts the node. Is it a container's pid?"]
         return []
 
     async def listen(self, trigger: Trigger) -> None:
         if sys.platform == "linux" and len(_pidfds) < MAX_PIDFDS:
             with suppress(OSError, AttributeError):  # Not every kernel and Python has pidfds.
-                _pidfds.add(pidfd := os.pidfd_open(self.params.pid))
+                _pidfds.add(pidfd := os.pidfd_open(self._pid))
                 try:
                     trigger()  # The number may have passed to another process before the open.
                     await trio.lowlevel.wait_readable(pidfd)
@@ -65,16 +80,48 @@ class Pid(Probe[Params]):
             await trio.sleep(POLL)
 
     async def look(self) -> Evidence | None:
-        process = process_info(self.params.pid)
+        process = process_info(self._pid)
         if process and process.start == self.memory["start"] and not process.is_zombie:
             self.seen = "It is still running."
             return None
         facts = {"pid": self.params.pid, "name": self.memory["name"]}
         return Evidence(f"The {self._title()} has ended.", facts)
 
+    @property
+    def _pid(self) -> int:
+        """As the node counts."""
+        return int(self.memory.get("pid", self.params.pid))
+
     def _title(self) -> str:
         name = self.memory.get("name")
         return f"process {self.params.pid}" + (f" ({name})" if name else "")
+
+
+def _pid_outside(pid: int, namespace: int) -> int:
+    """A process has a number in its own namespace, and one in each that contains that."""
+    is_visible = False
+    for outside in psutil.pids() if sys.platform == "linux" else ():
+        with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            if Path(f"/proc/{outside}/ns/pid").stat().st_ino == namespace:
+                status, is_visible = Path(f"/proc/{outside}/status").read_bytes(), True
+                if re.search(rb"(?m)^NSpid:.*\s%d$" % pid, status):
+                    return outside
+    if is_visible:
+        raise BadInput(
+            f"No process has the pid {pid} in your sandbox, which has pids of its own. It may have "
+            f"ended, or be from another command's sandbox or from outside. {_OTHER_WAY}"
+        )
+    raise BadInput(
+        f"You and the node have different pids, as a sandbox or a container does, and the node "
+        f"cannot see your process {pid}. {_OTHER_WAY}"
+    )
+
+
+def _is_kernel_thread(pid: int) -> bool:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        line = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+        return bool(int(line.rpartition(")")[2].split()[6]) & KERNEL_THREAD)
+    return False
 
 
 def process_info(pid: int) -> ProcessInfo | None:

@@ -106,6 +106,7 @@ class TmuxProbe(LineProbe[TmuxParams]):
         if result.status is None:
             self.seen = "tmux does not answer."
             return None
+        result.raise_if_passing()
         if result.status:
             raise ProbeFailed(f"the pane is not there ({result.complaint}).")
         if not result.output.startswith("%"):
