@@ -40,7 +40,7 @@ def expression(text: str) -> str | None:
     except ValueError:
         return None
     if clock is None:
-        fields = re.sub(r"(?<!sun)-sun\b", "-7", text.replace(", ", ",")).replace("?", "*")
+        fields = re.sub(r"(?<!sun)(?<![07])-sun\b", "-7", text.replace(", ", ",")).replace("?", "*")
         return fields if fields.count(" ") >= 4 else None
     rest = re.sub(r" (?:to|through) | ?- ?", "-", rest)
     words = [word for word in re.split("[ ,]+", rest) if word not in ("", "at", "on", "and")]

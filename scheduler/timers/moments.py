@@ -115,6 +115,8 @@ def _named(text: str, zone: str | None, now: float) -> Moment:
 
 def _in_words(text: str, zone: str | None, now: float) -> Moment:
     """A time of day, with any day and zone around it."""
+    if _TIME_OF_DAY.fullmatch(unspaced := text.replace(" ", "")):
+        text = unspaced
     clock, rest = take_time_of_day(text)
     words = [word for word in re.split("[ ,]+", rest) if word.lower() not in ("", "at", "on")]
     label = next((word for word in words if _looks_like_zone(word)), None)
@@ -128,7 +130,9 @@ def _in_words(text: str, zone: str | None, now: float) -> Moment:
             raise BadInput(f"{quoted(text)} has no time of day. Add one, such as 09:00.")
         raise ValueError
     days = _days(day, datetime.fromtimestamp(now, place).date())
-    if "midnight" in text.lower() and day in ("today", "tonight"):
+    if day == "tonight" and 6 <= clock.hour < 12:
+        clock = clock.replace(hour=clock.hour + 12)
+    elif (day == "tonight" and clock.hour < 6) or (day == "today" and "midnight" in text.lower()):
         days = [days[0] + timedelta(1)]
     choices = [datetime.combine(each, clock, place) for each in days]
     chosen = next((each for each in choices if each.timestamp() > now), choices[-1])

@@ -77,11 +77,9 @@ def name_to_store(typed: str | None, now: float) -> str | None:
     return None
 
 
-def is_zone(typed: str) -> bool:
-    try:
-        return _spelt(typed) is not None
-    except BadInput:
-        return False
+def is_zone(word: str) -> bool:
+    """Among other words. A rule does not count, since mon-5 and Jan16 have the form of one."""
+    return word in ("Z", "z") or word.lower() in _names() or bool(_OFFSET.fullmatch(word))
 
 
 def warnings(typed: str | None) -> list[str]:
@@ -91,6 +89,8 @@ def warnings(typed: str | None) -> list[str]:
     if fixed := re.fullmatch(r"Etc/GMT([+-])([1-9]\d?)", name):
         side, meant = "behind" if fixed[1] == "+" else "ahead of", f"{fixed[1]}{fixed[2]:0>2}:00"
         return [f"{name} is {fixed[2]}h {side} UTC. For the other side, write {meant}."]
+    if re.fullmatch(r"[A-Za-z]+\+[1-9][\d:]*|[ECMP][SD]T-\d", name):
+        return [f"In {name}, as in TZ, + is west of UTC. In an offset such as +05:30 it is east."]
     return []
 
 

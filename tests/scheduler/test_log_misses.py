@@ -1,4 +1,4 @@
-"""A log sentinel finds a line that was there, or says how it may have missed it."""
+"""A log or tmux sentinel finds a line that was there, or says how it may have missed it."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from meshpost.errors import BadInput
 from scheduler.sentinels.kinds.log import QUIET
 from scheduler.sentinels.pattern import Pattern
 from scheduler.sentinels.probe import MISSED
-from tests.scheduler.probing import append, armed, restarted
+from tests.scheduler.probing import append, armed, restarted, tmux_server
 
 RUN = "building\nFAILED 1\n"
 
@@ -185,3 +185,15 @@ async def test_all_that_was_written_in_time_is_read(world, autojump_clock, log, 
     append(log, ("y" * 999 + "\n") * 3_000 + "FAILED 2\n")
     ended = await node.call("watch.wait", id=sentinel["id"], wait=200)
     assert ended["notice"]["data"].get("line") == "FAILED 2"
+
+
+@pytest.mark.slow
+async def test_lines_that_scrolled_out_of_a_pane_unread_are_said_to_have(tmp_path):
+    with tmux_server() as tmux:
+        probe = await armed("tmux", tmp_path, env=tmux.env, target="work", pattern="FAILED")
+        for batch in range(4):
+            tmux.show("".join(f"step {batch}.{n}.\n" for n in range(50)))
+            assert (await probe.look(), missed(probe)) == (None, "")
+        tmux.show("FAILED\n" + "".join(f"more {n}\n" for n in range(300)))
+        assert await probe.look() is None
+        assert "history-limit" in missed(probe)

@@ -33,6 +33,7 @@ NOW = wall("2027-01-15T12:00Z")  # A Friday.
     ("01-16T08:00", ["tomorrow 9am", "9 AM tomorrow", "Saturday 9:00", "Jan 16th, 9am"]),
     ("01-16T08:00", ["2027/1/16 9:00", "2027\u201101\u201116 09:00", "16 January 2027 at 9am"]),
     ("01-15T23:00", ["midnight", "tonight at midnight", "12am"]),
+    ("01-15T20:30", ["tonight 9:30", "9 : 30 P M", "Jan-15 21:30"]),
     ("01-22T11:00", ["friday noon", "FRI 12pm"]),
     ("01-22T12:00", ["1w", "a week", "7 days"]),
     ("07-01T07:00", ["Thu Jul  1 09:00:00 CEST 2027", "Jul 1 09:00"]),
@@ -73,6 +74,7 @@ def test_a_refused_time_has_its_cause_named(typed, zone, says):
     ("2:30", BERLIN, "2:30pm"),
     ("2027-03-28 02:30", BERLIN, "comes at 03:30"),
     ("9am", "EST", "America/New_York"),
+    ("9am", "IST+5:30", "+ is west"),
     ("9am", "Etc/GMT+3", "3h behind"),
 ])  # fmt: skip
 def test_a_time_that_was_probably_meant_otherwise_is_warned_of(typed, zone, says):
@@ -86,7 +88,7 @@ def test_a_time_that_was_probably_meant_otherwise_is_warned_of(typed, zone, says
     ("0 9 * * * UTC", ["09:00", "day at 9am", "daily at 9:00", "'0 9 * * *'", "0 9 * * ?"]),
     ("0 9 * * mon-fri UTC", ["weekdays 9am", "0 9 * * Monday\u2013Friday", "9:00 mon to fri"]),
     ("0 9 * * mon,thu UTC", ["Mondays and Thursdays at 9am", "0 9 * * mon, thu"]),
-    ("0 9 * * sat-7 UTC", ["0 9 * * sat-sun"]),
+    ("0 9 * * sat-7 UTC", ["0 9 * * sat-sun", "0 9 * * sat-7"]),
     ("0 0 * * * UTC", ["daily", "midnight"]),
     ("0 9 * * * Asia/Tokyo", ["CRON_TZ=Asia/Tokyo 0 9 * * *", "0 9 * * * Asia/Tokyo"]),
 ])  # fmt: skip

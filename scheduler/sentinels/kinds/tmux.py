@@ -7,9 +7,9 @@ from meshpost.text import quoted
 from scheduler.runners import short_command
 from scheduler.sentinels import screen
 from scheduler.sentinels.line_probe import Hit, LineParams, LineProbe
-from scheduler.sentinels.lines import excerpt
+from scheduler.sentinels.lines import SHOWN, excerpt
 from scheduler.sentinels.pattern import aside
-from scheduler.sentinels.probe import Evidence, ProbeFailed
+from scheduler.sentinels.probe import MISSED, Evidence, ProbeFailed
 from scheduler.sentinels.screen import Screen
 
 MAX_HISTORY = 50_000  # Lines.
@@ -90,6 +90,14 @@ class TmuxProbe(LineProbe[TmuxParams]):
         hits = [hit for hit in await self.pattern.search(seen.lines) if hit[0] not in partial]
         starts = {index: match.start() for index, match in hits}
         new, known = await aside(lambda: screen.sift(seen, starts, self.memory))
+        # The last line of the history no longer changes, so it is gone only if it scrolled out.
+        mark = self.memory.get("mark")
+        if capture.is_full and mark is not None and not (mark and mark in capture.joined):
+            self.memory.setdefault(MISSED, {})["scrolled"] = (
+                "Some lines may have been missed: the pane's whole history scrolled by between "
+                "two looks. Raise tmux's history-limit, or watch a log."
+            )
+        known["mark"] = seen.lines[max(seen.top - 1, 0)][-SHOWN:] if seen.lines else ""
         return seen.lines, [hit for hit in hits if hit[0] in new], known
 
     async def _capture(self, target: str, with_history: bool = True) -> _Capture | None:
