@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, assert_never
 from envelope.card import Card
 from envelope.keys import Keys
 from envelope.letter import Letter, Receipt
+from envelope.marks import NO_PROGRESS, Mark, Progress
 from envelope.sealing import Seal
 from envelope.status import MAX_AGENTS, AgentStatus
 from meshpost.protocol.codec import Fields
@@ -16,12 +17,14 @@ NONCE_SIZE = 8
 
 class Mail(NamedTuple):
     letters: Sequence[Letter]
+    heard: Mark | None = None  # The last mark that its destination gave.
 
 
 class Verdicts(NamedTuple):
     """The answer to `Mail`: one for each letter."""
 
     receipts: Sequence[Receipt]
+    progress: Progress = NO_PROGRESS
 
 
 class Receipts(NamedTuple):
@@ -30,12 +33,14 @@ class Receipts(NamedTuple):
     receipts: Sequence[Receipt]
     statements: Sequence[bytes]
     last: int  # The number of the last of them.
+    heard: Mark | None = None
 
 
 class Confirm(NamedTuple):
     """The answer to `Receipts`."""
 
     last: int
+    progress: Progress = NO_PROGRESS
 
 
 class Statuses(NamedTuple):
@@ -113,15 +118,16 @@ class EnvelopeCodec:
 
 def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
     match envelope:
-        case Mail(letters):
-            return {"type": "mail", "letters": [each.to_wire(now) for each in letters]}
-        case Verdicts(receipts):
-            return {"type": "verdicts", "receipts": [each.to_wire() for each in receipts]}
-        case Receipts(receipts, statements, last):
+        case Mail(letters, heard):
+            return {"type": "mail", "letters": [e.to_wire(now) for e in letters]} | _shown(heard)
+        case Verdicts(receipts, progress):
+            verdicts = [each.to_wire() for each in receipts]
+            return {"type": "verdicts", "receipts": verdicts} | progress.to_wire()
+        case Receipts(receipts, statements, last, heard):
             wire = {"type": "receipts", "receipts": [r.to_wire() for r in receipts], "last": last}
-            return wire | {"statements": statements} if statements else wire
-        case Confirm(last):
-            return {"type": "confirm", "last": last}
+            return wire | ({"statements": statements} if statements else {}) | _shown(heard)
+        case Confirm(last, progress):
+            return {"type": "confirm", "last": last} | progress.to_wire()
         case Statuses(whole, agents):
             return {"type": "presence", "whole": whole, "agents": [a.to_wire() for a in agents]}
     assert_never(envelope)
@@ -130,19 +136,25 @@ def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
 def _from_wire(wire: Fields, origin: str, destination: str, sent_at: float) -> Envelope | None:
     match wire.get("type", str):
         case "mail":
-            letters = wire.maps("letters", MAX_ITEMS)
-            return Mail([Letter.from_wire(each, origin, destination, sent_at) for each in letters])
+            maps = wire.maps("letters", MAX_ITEMS)
+            letters = [Letter.from_wire(each, origin, destination, sent_at) for each in maps]
+            return Mail(letters, Mark.from_wire(wire, "heard"))
         case "verdicts":
-            return Verdicts(_receipts(wire))
+            return Verdicts(_receipts(wire), Progress.from_wire(wire))
         case "receipts":
             statements = wire.each("statements", bytes, MAX_ITEMS)
-            return Receipts(_receipts(wire), statements, wire.need("last", int))
+            heard = Mark.from_wire(wire, "heard")
+            return Receipts(_receipts(wire), statements, wire.need("last", int), heard)
         case "confirm":
-            return Confirm(wire.need("last", int))
+            return Confirm(wire.need("last", int), Progress.from_wire(wire))
         case "presence":
             agents = [AgentStatus.from_wire(each) for each in wire.maps("agents", MAX_AGENTS)]
             return Statuses(bool(wire.get("whole", bool)), agents)
     return None
+
+
+def _shown(heard: Mark | None) -> dict[str, Any]:
+    return {"heard": heard.to_wire()} if heard else {}
 
 
 def _receipts(wire: Fields) -> list[Receipt]:

@@ -15,7 +15,7 @@ MAX_IGNORED = 8  # Names of unknown fields that are reported.
 MAX_REPORTED_NAME = 32  # Characters. Longer than any feature's name, so a cut one matches none.
 
 _USUAL_FIELDS = WIRE_FIELDS | {"after"}
-_KNOWN_FIELDS = _USUAL_FIELDS | {"needs"}
+_KNOWN_FIELDS = _USUAL_FIELDS | {"needs", "again"}
 _UNPRINTABLE = re.compile(r"[^\w.-]", re.ASCII)
 
 
@@ -26,14 +26,17 @@ class Letter(NamedTuple):
     after: str | None = None
     needs: Sequence[str] = ()  # Features without which it must be refused.
     ignored: Sequence[str] = ()  # The names of its fields that this release does not know.
+    again: bool = False  # Its destination acked it once, and may have lost it.
 
     def to_wire(self, now: float) -> dict[str, Any]:
-        message, after, needs, _ = self
+        message, after, needs, _, again = self
         wire = message.to_wire(now)
         if after:
             wire["after"] = after
         if needs:
             wire["needs"] = list(needs)
+        if again:
+            wire["again"] = True
         return wire
 
     @classmethod
@@ -47,8 +50,9 @@ class Letter(NamedTuple):
             for name, value in wire.raw.items()
             if name not in _KNOWN_FIELDS and value is not None  # Nil says no more than absence.
         )
-        ignored = islice(unknown, MAX_IGNORED)
-        return cls(message, after, tuple(map(_printable, needs)), tuple(map(_printable, ignored)))
+        ignored = tuple(map(_printable, islice(unknown, MAX_IGNORED)))
+        again = bool(wire.get("again", bool))
+        return cls(message, after, tuple(map(_printable, needs)), ignored, again)
 
 
 def _printable(name: str | bytes) -> str:

@@ -26,6 +26,9 @@ class LocalMail(Protocol):
     def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
         """Act on a peer's verdicts, receipts and withdrawals."""
 
+    def send_again(self, tx: Transaction, peer: Peer) -> int:
+        """It has lost mail that it had acked. Returns how many messages were queued again."""
+
     def unpair(self, tx: Transaction, peer: Peer) -> None:
         """Remove a peer, and bounce what it was owed."""
 

@@ -1,4 +1,4 @@
-"""The tables of `mesh`, as the first migration makes them."""
+"""The tables of `mesh`, as the migrations make them."""
 
 TABLES = """
 -- A removed peer keeps its row, so that its number still recognises repeats if it pairs again.
@@ -102,4 +102,19 @@ CREATE INDEX parcels_by_expiry ON parcels (expires_at);
 """
 
 FORMAT_2 = """
+-- For each peer, the last mark that it was given in each of this node's starts.
+CREATE TABLE marks (
+    peer INTEGER NOT NULL,
+    start REAL NOT NULL,
+    number INTEGER NOT NULL,
+    PRIMARY KEY (peer, start)
+) WITHOUT ROWID;
+-- The last mark that it gave us, and how often it has lost mail that it had acked.
+ALTER TABLE peers ADD COLUMN heard_start REAL;
+ALTER TABLE peers ADD COLUMN heard_number INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE peers ADD COLUMN losses INTEGER NOT NULL DEFAULT 0;
+-- The operator knows that this node has lost mail from it.
+ALTER TABLE peers ADD COLUMN loss_known INTEGER NOT NULL DEFAULT 0;
+-- It was acked once, and queued again because its destination lost mail.
+ALTER TABLE outbox ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
 """

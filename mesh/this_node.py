@@ -1,5 +1,6 @@
 """This node, as the parts of the mesh see it: its card, its store and its carriers."""
 
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from sqlite3 import Connection, OperationalError
@@ -65,9 +66,10 @@ def issue_card(
     """Call it at start, before the writer runs.
 
     Peers keep the later of two cards, so each is later than our last, even if the clock went back.
+    Its time also names this start, so two starts from one database must not get the same.
     """
     last = db.execute("SELECT issued FROM own_card").fetchone()
-    issued = max(now, last[0] + _TICK) if last else now
+    issued = max(now, last[0] + _TICK * (1 + random.random())) if last else now
     with suppress(OperationalError):  # A node must start on a full disk, too.
         db.execute("INSERT OR REPLACE INTO own_card VALUES (1, ?)", (issued,))
     return Card.issue(keys, name, addresses, issued, features)

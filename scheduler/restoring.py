@@ -3,7 +3,8 @@
 Activations that were running need nothing: a start treats them as it does after a crash.
 """
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -12,12 +13,17 @@ from scheduler.config.agent_spec import TASKS
 from scheduler.runners.docker.bind_mounts import own_mounts
 from scheduler.sentinels import registry
 
+_MARK = "UPDATE signals SET handouts = 1 WHERE +stage IN ('pending', 'riding') AND NOT handouts"
+
 
 def resume(db: Connection) -> None:
     """Unread mail may have been read since, so it comes marked `redelivered`."""
-    db.execute(
-        "UPDATE signals SET handouts = 1 WHERE stage IN ('pending', 'riding') AND NOT handouts"
-    )
+    db.execute(_MARK)
+
+
+def mark_redelivered(db: Connection, messages: Sequence[int]) -> None:
+    query = f"{_MARK} AND message IN (SELECT value FROM json_each(?))"
+    db.execute(query, (json.dumps(messages),))
 
 
 def task_folders(db: Connection, home: Path) -> Iterator[Path]:

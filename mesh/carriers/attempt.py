@@ -128,9 +128,12 @@ class Attempt:
 
     def _submit(self, envelope: Envelope) -> None:
         now = self._this_node.clock.now()
-        messages = [each.message for each in envelope.letters] if isinstance(envelope, Mail) else []
+        letters = envelope.letters if isinstance(envelope, Mail) else []
+        messages = [each.message for each in letters]
         slot = f"m{next(self._slots)}" if messages else RECEIPTS_SLOT
         keep = max((each.expires_at - now for each in messages), default=KEEP_RECEIPTS)
+        if any(each.again for each in letters):
+            keep = max(keep, outbox.AGAIN_GRACE)
         self._unanswered += 1
         self._announce_change()
         numbers = self.transmitter.numbers_in_flight(each.id for each in messages)

@@ -12,7 +12,7 @@ from envelope.keys import Keys
 from envelope.ports import Transaction
 from envelope.sealing import Seal
 from envelope.statements import Introduction, Revocation, read_statement, sign_statement
-from mesh.delivery import receipts
+from mesh.delivery import marks, receipts
 from mesh.peers import peers
 from mesh.peers.peers import Peer
 from mesh.this_node import ThisNode
@@ -49,6 +49,7 @@ def adopt_card(tx: Transaction, peer: Peer, card: Card) -> None:
         return
     old = peer.card
     peers.set_card(tx, peer, card)
+    marks.show_soon(tx, peer)
     if card.addresses != old.addresses:
         tx.log("peer.moved", subject=peer.name, addresses=list(map(str, card.addresses)))
     elif card.features == old.features:
@@ -129,12 +130,12 @@ def _describe_clash(sender: Peer, card: Card) -> str:
 
 def _next_time(tx: Transaction, told: Peer, subject: Peer) -> float:
     """The time for our next statement: later than the last, even if the clock was set back."""
-    [(issued,)] = tx.db.execute(
-        """INSERT INTO vouchers_given VALUES (?1, ?2, ?3)
-           ON CONFLICT DO UPDATE SET issued = max(?3, issued + ?4) RETURNING issued""",
-        (subject.number, told.number, tx.now, _TICK),
-    ).fetchall()
-    return float(issued)
+    pair = (subject.number, told.number)
+    query = "SELECT issued FROM vouchers_given WHERE subject = ? AND told = ?"
+    last = tx.db.execute(query, pair).fetchone()
+    issued = max(tx.now, float(last[0]) + _TICK) if last else tx.now
+    tx.db.execute("INSERT OR REPLACE INTO vouchers_given VALUES (?, ?, ?)", (*pair, issued))
+    return issued
 
 
 def _told_of(tx: Transaction, subject: Peer) -> list[Peer]:

@@ -12,13 +12,16 @@ from envelope.ports import NEVER, Transaction
 from envelope.priority import PRIORITIES
 from mesh.delivery.window import Waiting
 from mesh.peers.peers import SELF
-from meshpost.protocol.lifecycle import MOVES, UNACKED, State
+from meshpost.protocol.lifecycle import MAY_BE_LOST, MOVES, UNACKED, State
 from meshpost.units import HOUR
 
 EXPIRY = "expiry"  # Topic: something with a deadline was stored.
 
 # The node that holds a message reports its expiry. We wait this much longer for that receipt.
 HELD_GRACE = HOUR
+# Mail that is queued again has at least this long. If its own time is up, its destination still
+# says whether it has it.
+AGAIN_GRACE = HOUR
 
 _UNACKED = "state IN ('queued', 'relayed')"
 _UNDELIVERED = "state IN ('queued', 'relayed', 'held')"
@@ -125,7 +128,7 @@ def priorities_waiting(db: Connection, peer: int, cursors: Sequence[int]) -> Seq
 def waiting(db: Connection, peer: int, priority: int, after: int) -> Iterator[Waiting]:
     """Unacked messages of one priority, oldest first. Rows are read only as they are taken."""
     rows = db.execute(
-        f"""SELECT message, sender, recipient, priority, size FROM outbox
+        f"""SELECT message, sender, recipient, priority, size, again FROM outbox
             WHERE {_UNACKED} AND peer = ? AND priority = ? AND message > ? AND NOT withdrawn
             ORDER BY message""",
         (peer, priority, after),
@@ -202,9 +205,35 @@ def _set_states(tx: Transaction, changed: Mapping[int, tuple[str, str | None]]) 
 def _add_to_backlog(tx: Transaction, peer: int, count: int, size: int) -> None:
     tx.db.execute(
         """INSERT INTO backlog VALUES (?1, ?2, ?3)
-           ON CONFLICT DO UPDATE SET count = count + ?2, bytes = bytes + ?3""",
+           ON CONFLICT (peer) DO UPDATE SET count = count + ?2, bytes = bytes + ?3""",
         (peer, count, size),
     )
+
+
+def unread_at(db: Connection, peer: int) -> dict[int, int]:
+    """The size of each message that this peer has acked and not finished. It reads every row."""
+    query = "SELECT message, size FROM outbox WHERE peer = ? AND state IN ('held', 'delivered')"
+    return dict(db.execute(query, (peer,)))
+
+
+def queue_again(tx: Transaction, peer: int, numbers: Sequence[int], why: str) -> int:
+    """Those of these that this peer had acked. Returns how many."""
+    given = "message IN (SELECT value FROM json_each(?))"
+    query = f"SELECT message, state, size FROM outbox WHERE {given} AND +peer = ?"
+    rows = tx.db.execute(query, (json.dumps(numbers), peer))
+    sizes = {number: size for number, state, size in rows if state in MAY_BE_LOST}
+    tx.db.execute(
+        f"""UPDATE outbox SET state = 'queued', reason = ?, changed_at = ?, again = 1,
+                              withdrawn = 0, expires_at = max(expires_at, ?) WHERE {given}""",
+        (why, tx.now, tx.now + AGAIN_GRACE, json.dumps(list(sizes))),
+    )
+    _add_to_backlog(tx, peer, len(sizes), sum(sizes.values()))
+    for number in sizes:
+        tx.log("message.queued", number, reason=why)
+        tx.touch(message_topic(number))
+    tx.touch(peer_topic(peer))
+    tx.touch(EXPIRY)
+    return len(sizes)
 
 
 def mark_withdrawn(tx: Transaction, number: int) -> None:

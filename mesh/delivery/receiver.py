@@ -6,7 +6,7 @@ from functools import partial
 from envelope.envelopes import Confirm, Envelope, Mail, Receipts, Statuses, Verdicts
 from envelope.letter import LATER, Receipt
 from envelope.ports import Transaction
-from mesh.delivery import introductions, receipts
+from mesh.delivery import introductions, marks, receipts
 from mesh.delivery.transmitter import SendEnvelope, Transmitter
 from mesh.peers import peers
 from mesh.this_node import ThisNode
@@ -21,11 +21,17 @@ async def receive(
     answer: SendEnvelope,
 ) -> None:
     """Store what they bring in one commit, and answer only after it."""
+    envelopes = list(envelopes)
     # The window opens before the commit, so that the transmitter's next pick can share it.
-    for envelope in envelopes:
+    for at, envelope in enumerate(envelopes):
         match envelope:
-            case Verdicts(verdicts) if transmitter:
-                transmitter.answered(verdicts)
+            case Verdicts(verdicts, progress):
+                if not progress.continues(marks.heard_from(this_node.store.db, key)):
+                    # They may be from a database that is gone, so their letters are sent again.
+                    envelopes[at] = Verdicts([], progress)
+                    verdicts = [Receipt(each.id, LATER) for each in verdicts]
+                if transmitter:
+                    transmitter.answered(verdicts)
             case Confirm(last) if transmitter:
                 transmitter.confirmed(last)
     try:
@@ -37,7 +43,11 @@ async def receive(
         why = f"{this_node.card.name} cannot write to its disk"
         for mail in envelopes:
             if isinstance(mail, Mail):
-                answer(Verdicts([Receipt(each.message.id, LATER, why) for each in mail.letters]))
+                answer(Verdicts(_put_off(mail, why)))
+
+
+def _put_off(mail: Mail, why: str) -> list[Receipt]:
+    return [Receipt(each.message.id, LATER, why) for each in mail.letters]
 
 
 def _store(
@@ -52,16 +62,25 @@ def _store(
         raise Refused("it was unpaired")
     for envelope in envelopes:
         match envelope:
-            case Mail(letters):
-                tx.after_commit(partial(answer, Verdicts(local_mail.take(tx, peer, letters))))
-            case Verdicts(verdicts):
+            case Mail(letters, heard):
+                progress = marks.give(tx, this_node, peer, heard, is_mail=True)
+                if progress.lost:  # What was lost must come first.
+                    why = f"{this_node.card.name} has gone back to an earlier state"
+                    tx.after_commit(partial(answer, Verdicts(_put_off(envelope, why), progress)))
+                else:
+                    said = local_mail.take(tx, peer, letters)
+                    tx.after_commit(partial(answer, Verdicts(said, progress)))
+            case Verdicts(verdicts, progress):
                 local_mail.hear(tx, peer, verdicts)
-            case Receipts(news, statements, last):
+                marks.hear(tx, this_node, peer, progress)
+            case Receipts(news, statements, last, heard):
                 local_mail.hear(tx, peer, news)
                 for statement in statements:
                     introductions.hear(tx, this_node, peer, statement)
-                tx.after_commit(partial(answer, Confirm(last)))
-            case Confirm(last):
+                progress = marks.give(tx, this_node, peer, heard, is_mail=False)
+                tx.after_commit(partial(answer, Confirm(last, progress)))
+            case Confirm(last, progress):
                 receipts.confirm(tx, peer.number, last)
+                marks.hear(tx, this_node, peer, progress)
             case Statuses():
                 this_node.presence.hear(tx, peer, envelope)

@@ -8,9 +8,10 @@ import trio
 
 from envelope.envelopes import Envelope, Mail, Receipts
 from envelope.letter import Letter, Receipt
+from envelope.marks import Mark
 from envelope.message import Message
 from envelope.ports import Store, Transaction
-from mesh.delivery import outbox, receipts
+from mesh.delivery import marks, outbox, receipts
 from mesh.delivery.window import Choice, Waiting, Window
 from mesh.peers import peers
 from mesh.ports import LocalMail
@@ -44,6 +45,7 @@ class Transmitter:
         self._window, self._wait_for_room = window or Window(), wait_for_room
         self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
         self._confirmed = 0  # A pick may run before the confirmed rows are deleted.
+        self._losses = marks.heard(store.db, peer).losses
         self._wait = trio.CancelScope()
 
     async def run(self) -> None:
@@ -75,9 +77,13 @@ class Transmitter:
         return {each: self._window.number_of(each) for each in ids}
 
     def _pick(self, tx: Transaction) -> bool | None:
+        heard, losses = marks.heard(tx.db, self._peer)
+        if losses != self._losses:
+            self._losses = losses
+            self._window.start_over()
         batch = self._next_receipts(tx)
         if batch:
-            tx.after_commit(partial(self._send_receipts, batch))
+            tx.after_commit(partial(self._send_receipts, batch._replace(heard=heard)))
         found = outbox.priorities_waiting(tx.db, self._peer, self._window.cursors)
         if not any(found):
             return True if batch else None
@@ -96,7 +102,7 @@ class Transmitter:
         needs = list(map(self._local_mail.needs, messages))
         if not (any(needs) and self._refuse_for_old_peer(tx, messages, needs)):
             outbox.note_transmission(tx, numbers)
-            tx.after_commit(partial(self._send_mail, choice, messages, needs))
+            tx.after_commit(partial(self._send_mail, choice, messages, needs, heard))
         return True
 
     def _next_receipts(self, tx: Transaction) -> Receipts | None:
@@ -125,10 +131,12 @@ class Transmitter:
         return bool(refusals)
 
     def _send_mail(
-        self, choice: Choice, messages: list[Message], needs: list[Sequence[str]]
+        self, choice: Choice, messages: list[Message], needs: list[Sequence[str]], heard: Mark | None
     ) -> None:
         follows = self._window.sent(choice, [message.id for message in messages])
-        self._send(Mail(list(map(Letter, messages, follows, needs))))
+        parts = zip(messages, follows, needs, choice.messages, strict=True)
+        letters = [Letter(m, after, needed, (), row.again) for m, after, needed, row in parts]
+        self._send(Mail(letters, heard))
 
     def _send_receipts(self, batch: Receipts) -> None:
         self._unconfirmed = batch.last

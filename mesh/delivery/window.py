@@ -28,6 +28,7 @@ class Waiting(NamedTuple):
     recipient: str
     priority: int
     size: int
+    again: bool = False
 
     @property
     def lane(self) -> Lane:
@@ -118,6 +119,12 @@ class Window:
         if self.next_retry <= now:
             self._paused_until = {to: at for to, at in self._paused_until.items() if at > now}
             self.cursors = [0] * len(PRIORITIES)
+
+    def start_over(self) -> None:
+        """Older mail has been queued again, and must go ahead of all that is in flight."""
+        for message_id in list(self._in_flight):
+            self._take_out(message_id)
+        self.cursors = [0] * len(PRIORITIES)
 
     def _take_out(self, message_id: str) -> Waiting | None:
         message = self._in_flight.pop(message_id, None)

@@ -34,3 +34,6 @@ MOVES: dict[str, frozenset[State]] = {
 
 # The destination has not acked these, so the sender still answers for them.
 UNACKED = frozenset({State.QUEUED, State.RELAYED})
+
+# The one move back, to `queued`. Only the sender makes it, when the destination has lost mail.
+MAY_BE_LOST = frozenset({State.HELD, State.DELIVERED, State.READ})

@@ -24,6 +24,7 @@ from node.store import database, events
 class Restored(NamedTuple):
     manifest: Manifest
     replaced: Path | None  # The folder that has what the home held before.
+    too_old: list[str]  # The peers that cannot send lost mail again.
 
 
 def restore(home: Home, file: Path, force: bool) -> Restored:
@@ -39,7 +40,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
     with tempfile.TemporaryDirectory(prefix=".meshpost-", dir=nearest) as private:
         staged = Home(private)
         manifest = archive.unpack(file, staged.path)
-        task_folders = _prepare(staged, home, file, manifest)
+        task_folders, too_old = _prepare(staged, home, file, manifest)
         make_private(home.path)
         with locked(home):
             _check_vacant(home, force)
@@ -48,7 +49,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
             folder.chmod(0o777)  # For any `docker.user`. The home's own mode keeps others out.
-    return Restored(manifest, replaced)
+    return Restored(manifest, replaced, too_old)
 
 
 def _check_vacant(home: Home, force: bool) -> None:
@@ -59,8 +60,11 @@ def _check_vacant(home: Home, force: bool) -> None:
         )
 
 
-def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[Path]:
-    """Check what was unpacked, and adjust it for the time that has passed since the backup."""
+def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> tuple[list[Path], list[str]]:
+    """Check what was unpacked, and adjust it for the time that has passed since the backup.
+
+    Returns the folders of its open tasks, and the peers that cannot send lost mail again.
+    """
     try:
         read_seed(staged)
         with closing(sqlite3.connect(staged.database)) as db:
@@ -82,7 +86,8 @@ def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> list[P
             scheduler.restoring.resume(db)
             events.append(db, [(now, "node.restored", None, None, detail)])
             db.execute("COMMIT")
-            return list(scheduler.restoring.task_folders(db, home.path))
+            folders = list(scheduler.restoring.task_folders(db, home.path))
+            return folders, mesh.delivery.restoring.too_old_to_resend(db)
     except sqlite3.Error as error:
         raise MeshpostError(
             f"Cannot use the database in {file}: {error}. Nothing was changed. Check the home's "

@@ -92,6 +92,13 @@ class Handler:
         """That peer's messages which were read, and which agents are still working on."""
         return ()
 
+    def to_send_again(self, db: Connection, peer: int, numbers: set[int]) -> set[int]:
+        """A peer has lost mail, and these were unread there. Returns those that it must have.
+
+        Add what was read and is still in force. What is left out counts as read.
+        """
+        return numbers
+
     def recipients_removed(self, tx: Transaction) -> None:
         """Agents or channels of this node may have gone."""
 

@@ -16,7 +16,7 @@ from mesh.peers.peers import SELF, Peer
 from mesh.peers.presence import Presence
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import MOVES, State
-from node.mail import delivery, intake, mailbox, messages, revoking, sending
+from node.mail import delivery, intake, mailbox, messages, restoring, revoking, sending
 from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
@@ -52,10 +52,15 @@ class MailService:
         return self._mail.handlers.needs(message)
 
     def take(self, tx: Transaction, peer: Peer, letters: Sequence[Letter]) -> list[Receipt]:
-        return intake.take(tx, self._mail, peer, letters)
+        verdicts = intake.take(tx, self._mail, peer, letters)
+        restoring.note_repeats(tx, peer, letters)
+        return verdicts
 
     def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
         intake.hear(tx, self._mail, peer, receipts)
+
+    def send_again(self, tx: Transaction, peer: Peer) -> int:
+        return restoring.send_again(tx, self._mail, peer)
 
     def unpair(self, tx: Transaction, peer: Peer) -> None:
         unpair(tx, self._mail, peer)

@@ -58,8 +58,9 @@ def test_a_node_restored_from_an_old_backup_talks_to_its_peers_again(make_node, 
 
     beta.up()
     assert take(beta, 1) == [("queued at the backup", False)]
-    beta.call("send", to="user@alpha", body="lost")
+    lost = beta.call("send", to="user@alpha", body="lost")
     assert [body for body, _ in take(alpha, 2)] == ["unread at the backup", "lost"]
+    eventually(lambda: beta.call("trace", id=lost["id"])["state"] == "read")
     alpha.kill()
     shutil.rmtree(alpha.home)
 

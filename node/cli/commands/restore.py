@@ -15,19 +15,22 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
     """Make a home from a backup.
 
     Stop the node that the backup is of first, wherever it runs. What happened after the backup
-    is forgotten, so some mail may come again, and some be lost.
+    is forgotten. Peers send again what was unread or held, and their open tasks.
     """
+    from mesh.delivery.restoring import describe_too_old
     from node.admin import restore as restoring
 
     cli.require_operator()
     home = cli.home
     with slow("Checking the backup."):
-        (name, made_at), replaced = restoring.restore(home, backup_path(file), force)
+        (name, made_at), replaced, too_old = restoring.restore(home, backup_path(file), force)
     kept = replaced and str(replaced)
     cli.report(
-        {"home": str(home.path), "node": name, "madeAt": made_at, "replaced": kept},
+        {"home": str(home.path), "node": name, "madeAt": made_at, "replaced": kept, "tooOld": too_old},
         f"Restored {name} in {home.path}, as it was at {made_at}.",
     )
+    if too_old:
+        note(describe_too_old(too_old))
     if not cli.json:
         if kept:
             note(f"What the home had is in {kept}. Delete that once you are sure.")

@@ -100,6 +100,9 @@ class ChannelHandler(Handler):
         members.forget_peer(tx, peer)
         subscriptions.forget_peer(tx, peer)
 
+    def to_send_again(self, db: Connection, peer: int, numbers: set[int]) -> set[int]:
+        return numbers | {own.request for own in subscriptions.everyone(db) if own.peer == peer}
+
     def recipients_removed(self, tx: Transaction) -> None:
         mail = self.mail
 

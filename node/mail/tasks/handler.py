@@ -151,6 +151,10 @@ class TaskHandler(Handler):
         delivery.report(tx, self.mail, _overdue(messages.get(tx.db, task.message), reason))
         tasks.close(tx, task, tasks.EXHAUSTED)  # Unheard: a DONE that is late still gets through.
 
+    def to_send_again(self, db: Connection, peer: int, numbers: set[int]) -> set[int]:
+        still_open = {task.message for task in tasks.listed(db, 0, None, ended_too=False)}
+        return (numbers | still_open) - tasks.reported(db, list(numbers))
+
     def in_use(self, db: Connection, numbers: Sequence[int], horizon: Horizon) -> set[int]:
         return tasks.in_use(db, numbers, horizon.cutoff)
 

@@ -124,6 +124,12 @@ def in_use(db: Connection, numbers: Sequence[int], cutoff: float) -> set[int]:
     return recent | {number for number, task_id in answered.items() if task_id in still_open}
 
 
+def reported(db: Connection, numbers: Sequence[int]) -> set[int]:
+    """Those of these that are tasks, and that their workers have finished."""
+    clause = f"WHERE message IN {_GIVEN} AND state IN (?, ?)"
+    return {task.message for task in _select(db, clause, json.dumps(numbers), DONE, BLOCKED)}
+
+
 def forget(tx: Transaction, numbers: Sequence[int]) -> None:
     tx.db.execute(f"DELETE FROM tasks WHERE message IN {_GIVEN}", (json.dumps(numbers),))
 
