@@ -28,7 +28,9 @@ def invite(cli: Invocation, accept: bool, introduce: bool) -> None:
         if introduce:
             note(
                 "That machine and this node's peers will be introduced to each other. "
-                "To accept their mail, it adds `--introduced accept` to its `join`."
+                "To accept their mail, it adds `--introduced accept` to its `join`. "
+                "Each of them holds its mail, unless it has chosen otherwise for this node's "
+                "introductions."
             )
         if all(each.startswith(_LOOPBACK) for each in invitation["addresses"]):
             note("Only this machine can reach that. For others, set `node.listen` in node.yaml.")

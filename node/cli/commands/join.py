@@ -8,6 +8,8 @@ from node.cli.terminal.output import note
 from node.cli.terminal.tables import Item
 from node.cli.terminal.waiting import slow
 
+MAX_NAMED = 10
+
 
 @command(
     "meshpost join TICKET",
@@ -30,11 +32,23 @@ def join(cli: Invocation, words: tuple[str, ...], accept: bool, introduced: str 
     if not cli.json and peer["standing"] == "hold":
         note(f"To let all of it in, run `meshpost peers set {peer['name']} accept`.")
     if not cli.json and (ticket.introduces or introduced):
-        _explain_introductions(peer)
+        _explain_introductions(peer, cli.call("peers"))
 
 
-def _explain_introductions(peer: Item) -> None:
+def _explain_introductions(peer: Item, known: list[Item]) -> None:
     name, standing = peer["name"], peer["introduced"]
-    note(f"Any nodes that {name} introduces {INTRODUCED[standing]}.")
-    if standing != "refuse":
-        note("`meshpost peers` lists them as they come.")
+    if peer["standing"] == "refuse":
+        note(f"While {name} is refused, any nodes that it introduces are ignored.")
+        return
+    note(f"Any new nodes that {name} introduces {INTRODUCED[standing]}.")
+    if standing == "refuse":
+        return
+    note("`meshpost peers` lists them as they come.")
+    others = [each for each in known if each["name"] != name and each["standing"] != standing]
+    if others:
+        named = ", ".join(f"{each['name']} ({each['standing']})" for each in others[:MAX_NAMED])
+        more = f" and {len(others) - MAX_NAMED} more" if others[MAX_NAMED:] else ""
+        note(
+            f"An introduction changes no standing that a node has here, so these stay: "
+            f"{named}{more}. Change one with `meshpost peers set NAME {standing}`."
+        )
