@@ -59,7 +59,7 @@ class Card(NamedTuple):
         key, fields = verify(CARD, signed)
         try:
             name = parse_name(fields.need("name", str), "a node")
-            addresses = tuple(map(Endpoint.parse, fields.each("addresses", str, MAX_ADDRESSES)))
+            addresses = tuple(map(Endpoint.exactly, fields.each("addresses", str, MAX_ADDRESSES)))
         except BadInput as error:
             raise Malformed(f"A bad card: {error}") from None
         link_key, seal_key = fields.key("linkKey"), fields.key("sealKey")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from envelope.endpoint import Endpoint
+from envelope.endpoint import Endpoint, tidy
 from meshpost.errors import BadInput
 from meshpost.units import DAY, GIB, MIB, MINUTE
 from scheduler.config.section import Fault, Section, Source
@@ -25,12 +25,14 @@ def _url(typed: str) -> str:
             "passwordFile or passwordEnv."
         )
     try:
-        if match := _URL.fullmatch(typed.strip().lower()):
-            server = Endpoint.parse(match[2] + (match[3] or f":{DEFAULT_PORT}"))
+        if match := _URL.fullmatch(tidy(typed).lower()):
+            server = Endpoint.exactly(match[2] + (match[3] or f":{DEFAULT_PORT}"))
             if server.port:
                 return f"{match[1] or 'nats'}://{server}"
     except BadInput:
         pass
+    if re.match(r"(wss?|https?)://", tidy(typed).lower()):
+        raise Fault("WebSocket and HTTP are not supported. Give the nats:// or tls:// address.")
     raise Fault("Write it like nats://nats.example:4222, or tls://nats.example:4222.")
 
 
