@@ -68,6 +68,7 @@ class Keepalive(NamedTuple):
     statuses: Statuses
     card: bytes
     stamp: Stamp
+    copied: bool = False  # Its sender knows that another copy of its home is running.
 
 
 class OpenedParcel(NamedTuple):
@@ -101,9 +102,10 @@ class EnvelopeCodec:
         return OpenedParcel(envelope, wire.get("card", bytes))
 
     def seal_keepalive(self, keepalive: Keepalive) -> bytes:
-        statuses, card, (sent_at, nonce, echo, echo_at) = keepalive
+        statuses, card, (sent_at, nonce, echo, echo_at), copied = keepalive
         stamp = {"sentAt": sent_at, "nonce": nonce, "echo": echo, "echoAt": echo_at}
-        return self._seal.close(_to_wire(statuses, sent_at) | stamp | {"card": card})
+        about = {"card": card, "copied": True} if copied else {"card": card}
+        return self._seal.close(_to_wire(statuses, sent_at) | stamp | about)
 
     def open_keepalive(self, sealed: bytes) -> Keepalive | None:
         wire = self._seal.open(sealed)
@@ -113,7 +115,7 @@ class EnvelopeCodec:
         echo = wire.get("echo", bytes)
         echo_at = wire.need("echoAt", float) if echo else 0
         stamp = Stamp(wire.need("sentAt", float), wire.key("nonce", NONCE_SIZE), echo, echo_at)
-        return Keepalive(statuses, wire.need("card", bytes), stamp)
+        return Keepalive(statuses, wire.need("card", bytes), stamp, bool(wire.get("copied", bool)))
 
 
 def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:

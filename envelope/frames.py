@@ -34,6 +34,10 @@ class Ping(NamedTuple):
     """Nothing answers it. Any bytes show that a link is alive."""
 
 
+class Copied(NamedTuple):
+    """Another copy of the reader's home is running, and has called too."""
+
+
 class Sealed(NamedTuple):
     """An envelope for the node at the other end of the link."""
 
@@ -92,12 +96,13 @@ class KeepaliveFromRelay(NamedTuple):
 Greeting = Hello | Refusal
 ToRelay = Parcel | Taken | KeepaliveToRelay
 FromRelay = Directory | Stored | Delivery | KeepaliveFromRelay
-Frame = Ping | Sealed | ToRelay | FromRelay  # What may follow the greeting.
+Frame = Ping | Copied | Sealed | ToRelay | FromRelay  # What may follow the greeting.
 
 _TYPES: dict[type, str] = {
     Hello: "hello",
     Refusal: "refusal",
     Ping: "ping",
+    Copied: "copied",
     Sealed: "envelope",
     Parcel: "parcel",
     Taken: "taken",
@@ -149,6 +154,7 @@ def _read_parcel(wire: Fields) -> Parcel:
 
 _READERS: dict[str | None, Callable[[Fields], Frame]] = {
     _TYPES[Ping]: lambda wire: Ping(),
+    _TYPES[Copied]: lambda wire: Copied(),
     _TYPES[Sealed]: lambda wire: Sealed(wire.need("sealed", bytes)),
     _TYPES[Parcel]: _read_parcel,
     _TYPES[Taken]: lambda wire: Taken(wire.each("numbers", int, MAX_TAKEN)),

@@ -9,6 +9,7 @@ import trio
 
 from envelope.backoff import Backoff
 from envelope.card import Card
+from envelope.frames import Copied
 from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
 from mesh.carriers.relay_server import Relay
@@ -17,7 +18,7 @@ from mesh.delivery import introductions
 from mesh.exchange import exchange
 from mesh.link.dialling import LINK_ERRORS, Connect, dial, explain
 from mesh.link.greeting import Greeted, Greeter
-from mesh.peers import peers
+from mesh.peers import copies, peers
 from mesh.peers.peers import NOTE_SEEN_EVERY, Peer
 from mesh.ports import Inbound
 from mesh.this_node import ThisNode
@@ -66,7 +67,7 @@ class Connector:
         self._this_node, self._greeter, self._connect = this_node, greeter, connect
         self._relay, self._inbound = relay, inbound
         self._number, self.name, self._card = peer.number, peer.name, peer.card
-        self._linked_at = 0.0
+        self._linked_at, self._starts = 0.0, copies.Starts()
         self._failures = self._flaps = 0
         self._last_error: str | None = None
         self._changed = trio.Event()
@@ -103,6 +104,18 @@ class Connector:
         self.carrier_route.liveness.reset()
         self._this_node.presence.forget(self._number)
 
+    def check_caller(self, card: Card) -> None:
+        """Raises Refused for the second of two copies, or each would keep ending the other's link."""
+        current, now = self.current, trio.current_time()
+        if current and self._starts.turns_away(card.issued, current.card.issued, now):
+            self._note_copies(current)
+            why = f"{self._this_node.card.name} is linked with the other, so this one waits."
+            raise Refused(copies.describe(self.name, why))
+
+    def _note_copies(self, linked: Greeted) -> None:
+        self._this_node.copies.note_peer(self.name)
+        linked.link.send(Copied())
+
     def adopt(self, greeted: Greeted) -> None:
         old, age = self.current, trio.current_time() - self._linked_at
         if old and not replaces(greeted, old, age, self._this_node.keys.public):
@@ -113,6 +126,8 @@ class Connector:
         elif self._flaps < LOGGED_FLAPS:
             log.info("%s is online", self.name)
         self.current, self._card, self._linked_at = greeted, greeted.card, trio.current_time()
+        if self._starts.linked(greeted.card.issued, greeted.began, self._linked_at):
+            self._note_copies(greeted)
         self._last_error = None
         self._using_carriers.cancel()
         self._announce_change()

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import trio
 
 from envelope.envelopes import Envelope, EnvelopeCodec, Statuses
-from envelope.frames import Directory, FromRelay, Sealed, ToRelay
+from envelope.frames import Copied, Directory, FromRelay, Sealed, ToRelay
 from envelope.ports import Transaction
 from envelope.status import OWN_STATUS, StatusNews
 from mesh.carriers.relay_client import RelayCarrier
@@ -48,6 +48,8 @@ async def exchange(
                 opened = (codec.open(f.sealed, clock.now()) for f in frames if type(f) is Sealed)
                 if envelopes := [each for each in opened if each is not None]:
                     await receiver.receive(this_node, key, envelopes, transmitter, send)
+                if any(type(each) is Copied for each in frames):
+                    this_node.copies.note_own(name)
                 if carrier is None and any(isinstance(each, Directory) for each in frames):
                     carrier = RelayCarrier(name, link, this_node.carriers, inbound)
                     stack.enter_context(this_node.carriers.connected(carrier))

@@ -75,6 +75,10 @@ class Router:
         connector = self._connectors.get(peer.key)
         return connector.route if connector else None
 
+    def warning(self, peer: Peer) -> str | None:
+        """What is wrong between us, though it may be online."""
+        return self._this_node.copies.warning(peer.name)
+
     async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
         """One from a node that we do not know is dropped. If it is introduced, it sends again."""
         if peers.by_key(self._this_node.store.db, origin):
@@ -139,6 +143,8 @@ class Router:
     async def _admit(self, card: Card, secret: bytes | None) -> Admission:
         this_node = self._this_node
         Seal(this_node.keys, card)  # Raises for a key that nothing can be sealed to.
+        if connector := self._connectors.get(card.key):
+            connector.check_caller(card)
 
         def work(tx: Transaction) -> Admission:
             admission = pairing.admit(tx, this_node.card, card, secret)

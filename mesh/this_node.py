@@ -12,6 +12,7 @@ from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import Clock, Store
+from mesh.peers.copies import Copies
 from mesh.peers.presence import Presence
 from mesh.ports import Carrier, LocalMail
 
@@ -53,6 +54,7 @@ class ThisNode(NamedTuple):
     local_mail: LocalMail
     presence: Presence
     carriers: Carriers
+    copies: Copies
 
 
 def issue_card(

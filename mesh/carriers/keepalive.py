@@ -61,6 +61,8 @@ class KeepaliveExchange:
             if self.liveness.owes_keepalive:
                 self._this_node.store.touch(self._topic)
             if is_fresh:
+                if keepalive.copied:
+                    self._this_node.copies.note_peer(self._name)
                 if not was_alive:
                     log.info("%s is online, through a carrier", self._name)
                     self._on_online()
@@ -89,7 +91,8 @@ class KeepaliveExchange:
             news = presence.news_for(this_node.store.db, own_news, self._key, None)
             assert news is not None
             revision, stamp = news.revision, self.liveness.stamp(this_node.clock.now())
-            keepalive = Keepalive(Statuses(news.whole, news.agents), this_node.card.signed, stamp)
+            statuses, is_copied = Statuses(news.whole, news.agents), this_node.copies.is_copied
+            keepalive = Keepalive(statuses, this_node.card.signed, stamp, is_copied)
             sealed = self._codec.seal_keepalive(keepalive)
             for carrier in carriers:
                 carrier.send_keepalive(self._key, sealed)

@@ -28,6 +28,7 @@ class Greeted(NamedTuple):
     dialled: bool  # By this node.
     boot: bytes  # Differs each time that the other node starts.
     skew: float  # Its clock less ours.
+    began: float  # By trio's clock. The other node has shown that it was alive after this.
     ticket_was_used: bool = False
 
 
@@ -45,11 +46,12 @@ class Greeter(NamedTuple):
         return Link(stream, self.clock)
 
     async def call(self, link: Link, link_key: bytes, secret: bytes | None) -> Greeted:
+        began = trio.current_time()
         await link.send_greeting(self._hello(secret=secret))
         answer = await link.receive_greeting()
         if isinstance(answer, Refusal):
             raise Refused(answer.reason or "it gave no reason")
-        greeted = self._check_hello(link, answer, link_key, dialled=True)
+        greeted = self._check_hello(link, answer, link_key, began, dialled=True)
         link.trust()
         return greeted._replace(ticket_was_used=answer.ticket_was_used)
 
@@ -58,13 +60,14 @@ class Greeter(NamedTuple):
         transport: trio.abc.Stream,
         admit: Callable[[Card, bytes | None], Awaitable[Admission]],
     ) -> Greeted:
+        began = trio.current_time()
         stream = await secure(transport, self.keys.link, initiator=False)
         link = Link(stream, self.clock)
         try:
             hello = await link.receive_greeting()
             if not isinstance(hello, Hello):
                 raise Malformed("The first frame is not a hello.")
-            greeted = self._check_hello(link, hello, stream.remote_key, dialled=False)
+            greeted = self._check_hello(link, hello, stream.remote_key, began, dialled=False)
             admission = await admit(greeted.card, hello.secret)
         except Refused as refusal:
             await link.send_greeting(Refusal(str(refusal)))
@@ -77,12 +80,12 @@ class Greeter(NamedTuple):
         now = self.clock.now()
         return Hello(VERSIONS, self.card.signed, self.boot, now, secret, ticket_was_used)
 
-    def _check_hello(self, link: Link, hello: Hello, link_key: bytes, dialled: bool) -> Greeted:
+    def _check_hello(self, link: Link, hello: Hello, link_key: bytes, began: float, dialled: bool) -> Greeted:
         card = Card.verify(hello.card)
         # Cards are public. Only its owner can also complete a handshake with the key on it.
         if card.link_key != link_key:
             raise Malformed("The card is another node's.")
-        return Greeted(link, card, dialled, hello.boot, hello.time - self.clock.now())
+        return Greeted(link, card, dialled, hello.boot, hello.time - self.clock.now(), began)
 
 
 class Strangers:

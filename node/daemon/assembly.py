@@ -17,6 +17,7 @@ from mesh.carriers import spool
 from mesh.carriers.relay_server import Relay, RelayLimits
 from mesh.delivery import outbox
 from mesh.link.dialling import Connect
+from mesh.peers.copies import Copies
 from mesh.peers.peers import Peer
 from mesh.peers.presence import Presence
 from mesh.router import Router
@@ -81,8 +82,9 @@ class Node:
         self.card = issue_card(machine.db, keys, name, addresses, self.clock.now(), features)
         self.presence = Presence(self.store)
         self.mailer = MailService(self.mail, self.presence, self._observe)
+        carriers, copies = Carriers(), Copies(name)
         self.this_node = ThisNode(
-            keys, self.card, self.store, self.clock, self.mailer, self.presence, Carriers()
+            keys, self.card, self.store, self.clock, self.mailer, self.presence, carriers, copies
         )
         relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
         self.router = Router(self.this_node, machine.connect, relay)

@@ -18,6 +18,7 @@ from mesh.carriers.nats.connection import (
     NatsConnection,
     NatsLost,
 )
+from mesh.carriers.nats.copies import claim_key
 from mesh.carriers.nats.directory import GONE, NatsDirectory
 from mesh.carriers.nats.pieces import MIN_PIECE
 from mesh.carriers.nats.stream import Stream
@@ -100,6 +101,7 @@ class NatsConnector:
         carrier = NatsCarrier(connection, stream, subjects, key, directory, inbound)
         directory.reconnected()
         async with trio.open_nursery() as tasks:
+            await tasks.start(claim_key, connection, subjects, this_node)
             tunnels = Tunnels(connection, subjects, tasks)
             await tasks.start(tunnels.serve, address_of(this_node.card.link_key), inbound.answer)
             await stream.open()

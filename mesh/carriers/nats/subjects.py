@@ -31,6 +31,9 @@ class Subjects(NamedTuple):
     def directory(self) -> str:
         return f"{self.name}.roll"
 
+    def copy(self, key: bytes) -> str:
+        return f"{self.name}.copy.{key.hex()}"
+
     def call(self, address: Endpoint) -> str:
         return f"{self.name}.call.{address.host.removesuffix('.nats')}"
 

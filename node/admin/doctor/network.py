@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from envelope.endpoint import Endpoint
-from mesh.peers import peers
+from mesh.peers import copies, peers
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.units import MINUTE, show_duration
@@ -40,6 +40,8 @@ def reachability(inspection: Inspection) -> Iterator[Finding]:
 
 def judge_peer(peer: Json) -> Finding:
     name, route, queued = peer["name"], peer["route"], peer["queued"]
+    if copies.TWO_COPIES in (peer.get("error") or ""):
+        return Finding(BROKEN, peer["error"], copies.ADVICE)
     if peer["online"]:
         way = "on a direct link" if route == "direct" else f"through {route}"
         return Finding(OK, f"{name} is online, {way}.")
@@ -95,7 +97,7 @@ def nats(inspection: Inspection) -> Iterator[Finding]:
             yield Finding(OK, f"Connected to {broker['server']}.")
         elif broker:
             why = (broker["error"] or "it is still trying").rstrip(".")
-            yield Finding(BROKEN, f"Not connected: {why}.", fix)
+            yield Finding(BROKEN, f"Not connected: {why}.", copies.ADVICE if copies.TWO_COPIES in why else fix)
     elif settings := inspection.config and inspection.config.node.nats:
         try:
             read_login(settings, os.environ)
