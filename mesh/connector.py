@@ -105,7 +105,7 @@ class Connector:
         self._this_node.presence.forget(self._number)
 
     def check_caller(self, card: Card) -> None:
-        """Raises Refused for the second of two copies, or each would keep ending the other's link."""
+        """Raises Refused for the second of two copies, which would end the first one's link."""
         current, now = self.current, trio.current_time()
         if current and self._starts.turns_away(card.issued, current.card.issued, now):
             self._note_copies(current)

@@ -10,7 +10,8 @@ from envelope.envelopes import Envelope, EnvelopeCodec, Mail
 from envelope.frames import Parcel
 from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER, Timeout, Work
-from mesh.carriers.spool import RECEIPTS_SLOT
+from envelope.priority import PRIORITIES
+from mesh.carriers.spool import MAIL_SLOT, RECEIPTS_SLOT, URGENT_SLOT
 from mesh.delivery import outbox
 from mesh.delivery.transmitter import Transmitter
 from mesh.delivery.window import CARRIER_WINDOW, Window
@@ -19,9 +20,9 @@ from mesh.this_node import ThisNode
 from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, KIB
 
-MAX_UNANSWERED = 2  # Parcels that the carrier has yet to answer for.
+MAX_UNANSWERED = 2  # Parcels that the carrier has yet to answer for. As many again with a P0.
 CARRIER_TIMEOUT = 60  # Seconds for that answer.
-SLOW_LINK = 64 * KIB  # Bytes a second. A large parcel is given the time to pass at this speed.
+SLOW_LINK = 32 * KIB  # Bytes a second. A large parcel is given the time to pass at this speed.
 KEEP_RECEIPTS = 30 * DAY  # How long a carrier should keep receipts and verdicts.
 
 
@@ -39,7 +40,7 @@ class Attempt:
         self.carrier = carrier
         self.refused = False  # The carrier answered `later`.
         self.has_progressed = False
-        self._slots = itertools.count()
+        self._slots = {MAIL_SLOT: itertools.count(), URGENT_SLOT: itertools.count()}
         self._unanswered = self._answered = self._largest = 0
         self._due = NEVER
         self._wait: Timeout | None = None
@@ -53,7 +54,7 @@ class Attempt:
             peer,
             self._submit,
             window,
-            self._wait_for_room,
+            self._room,
             is_away,
         )
 
@@ -115,9 +116,10 @@ class Attempt:
     def _transit_time(self) -> float:
         return self._largest / SLOW_LINK
 
-    async def _wait_for_room(self) -> None:
-        while self.refused or self._unanswered >= MAX_UNANSWERED:
-            await self._changed.wait()
+    def _room(self) -> int:
+        if self.refused or self._unanswered >= 2 * MAX_UNANSWERED:
+            return 0
+        return len(PRIORITIES) if self._unanswered < MAX_UNANSWERED else 1
 
     def _recording(self, news: list[tuple[int, Receipt]], via: Carrier) -> Work[object]:
         return partial(outbox.record, peer=self._peer, news=news, via=via.name)
@@ -130,7 +132,10 @@ class Attempt:
         now = self._this_node.clock.now()
         letters = envelope.letters if isinstance(envelope, Mail) else []
         messages = [each.message for each in letters]
-        slot = f"m{next(self._slots)}" if messages else RECEIPTS_SLOT
+        slot = RECEIPTS_SLOT
+        if messages:
+            kind = MAIL_SLOT if messages[0].priority else URGENT_SLOT
+            slot = f"{kind}{next(self._slots[kind])}"
         keep = max((each.expires_at - now for each in messages), default=KEEP_RECEIPTS)
         if any(each.again for each in letters):
             keep = max(keep, outbox.AGAIN_GRACE)
@@ -149,6 +154,7 @@ class Attempt:
         self._carrier_answers += [
             (number, Receipt(each, says, why_not)) for each, number in numbers.items()
         ]
+        self._this_node.store.touch(outbox.peer_topic(self._peer))
         self._announce_change()
 
     def _announce_change(self) -> None:

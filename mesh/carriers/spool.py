@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envelope.ports import NEVER, Transaction
 
 STORED = "parcels"  # Topic.
+MAIL_SLOT, URGENT_SLOT = "m", "u"  # Each with a number. An urgent parcel starts with a P0.
 RECEIPTS_SLOT = "receipts"  # Passed on first, so that a withdrawal overtakes its message.
 
 

@@ -1,7 +1,7 @@
 """Taking what one peer is owed from the outbox, and sending it on the current route."""
 
 import random
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import trio
@@ -11,6 +11,7 @@ from envelope.letter import Letter, Receipt
 from envelope.marks import Mark
 from envelope.message import Message
 from envelope.ports import Store, Transaction
+from envelope.priority import PRIORITIES
 from mesh.delivery import marks, outbox, receipts
 from mesh.delivery.window import Choice, Waiting, Window
 from mesh.peers import peers
@@ -32,17 +33,18 @@ class Transmitter:
         peer: int,
         send: SendEnvelope,
         window: Window | None = None,
-        wait_for_room: Callable[[], Awaitable[None]] | None = None,
+        room: Callable[[], int] = lambda: len(PRIORITIES),
         is_away: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`wait_for_room` returns when the route can take another envelope.
+        """`room` says how many priorities, from P0, the route can take now. Touch the peer's
+        topic when that grows.
 
         A peer that `is_away` confirms nothing, so its receipts are sent again as they grow.
         """
         self._is_away = is_away
         self._store, self._local_mail, self._peer, self._send = store, local_mail, peer, send
         self._topic = outbox.peer_topic(peer)
-        self._window, self._wait_for_room = window or Window(), wait_for_room
+        self._window, self._room = window or Window(), room
         self._unconfirmed: int | None = None  # The last of the one batch of receipts in flight.
         self._confirmed = 0  # A pick may run before the confirmed rows are deleted.
         self._losses = marks.heard(store.db, peer).losses
@@ -50,8 +52,6 @@ class Transmitter:
 
     async def run(self) -> None:
         while True:
-            if self._wait_for_room:
-                await self._wait_for_room()
             self._window.resume(trio.current_time())
             with trio.move_on_at(self._window.next_retry) as self._wait:
                 # This runs inside the transaction that queued the mail: one sync serves both.
@@ -77,19 +77,22 @@ class Transmitter:
         return {each: self._window.number_of(each) for each in ids}
 
     def _pick(self, tx: Transaction) -> bool | None:
+        if not (room := self._room()):
+            return None
         heard, losses = marks.heard(tx.db, self._peer)
         if losses != self._losses:
             self._losses = losses
             self._window.start_over()
-        batch = self._next_receipts(tx)
+        batch = self._next_receipts(tx) if room == len(PRIORITIES) else None
         if batch:
             tx.after_commit(partial(self._send_receipts, batch._replace(heard=heard)))
         found = outbox.priorities_waiting(tx.db, self._peer, self._window.cursors)
-        if not any(found):
+        if not any(found[:room]):
             return True if batch else None
 
         def waiting(priority: int, after: int) -> Iterable[Waiting]:
-            return outbox.waiting(tx.db, self._peer, priority, after) if found[priority] else ()
+            is_due = priority < room and found[priority]
+            return outbox.waiting(tx.db, self._peer, priority, after) if is_due else ()
 
         choice = self._window.choose(waiting)
         if not choice.messages:
@@ -131,7 +134,11 @@ class Transmitter:
         return bool(refusals)
 
     def _send_mail(
-        self, choice: Choice, messages: list[Message], needs: list[Sequence[str]], heard: Mark | None
+        self,
+        choice: Choice,
+        messages: list[Message],
+        needs: list[Sequence[str]],
+        heard: Mark | None,
     ) -> None:
         follows = self._window.sent(choice, [message.id for message in messages])
         parts = zip(messages, follows, needs, choice.messages, strict=True)

@@ -7,7 +7,7 @@ from envelope.backoff import Backoff
 from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER
 from envelope.priority import PRIORITIES
-from meshpost.units import MIB
+from meshpost.units import KIB, MIB
 
 # What may be unacked at once. A P0 waits behind no more than this, and has a window of its own.
 WINDOW_MESSAGES = 384
@@ -17,6 +17,7 @@ CARRIER_WINDOW = (8_192, 64 * MIB)
 # One envelope is closed once it has this much.
 ENVELOPE_MESSAGES = 128
 ENVELOPE_BYTES = MIB
+URGENT_BYTES = 16 * KIB  # Other mail joins a P0 only up to this, since an envelope arrives whole.
 LATER_BACKOFF = Backoff(first=0.5, factor=2, cap=30)
 
 Lane = tuple[str, str, int]  # Sender, recipient and priority: mail in one lane keeps its order.
@@ -68,6 +69,13 @@ class Window:
             if len(chosen) >= most or size >= most_bytes:
                 break
             for each in waiting(priority, cursors[priority]):
+                if (
+                    priority
+                    and chosen
+                    and not chosen[0].priority
+                    and size + each.size > URGENT_BYTES
+                ):
+                    return Choice(chosen, cursors)
                 cursors[priority] = each.number
                 if each.recipient not in self._paused_until and each.number not in in_flight:
                     chosen.append(each)

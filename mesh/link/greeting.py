@@ -80,7 +80,9 @@ class Greeter(NamedTuple):
         now = self.clock.now()
         return Hello(VERSIONS, self.card.signed, self.boot, now, secret, ticket_was_used)
 
-    def _check_hello(self, link: Link, hello: Hello, link_key: bytes, began: float, dialled: bool) -> Greeted:
+    def _check_hello(
+        self, link: Link, hello: Hello, link_key: bytes, began: float, dialled: bool
+    ) -> Greeted:
         card = Card.verify(hello.card)
         # Cards are public. Only its owner can also complete a handshake with the key on it.
         if card.link_key != link_key:

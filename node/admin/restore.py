@@ -60,7 +60,9 @@ def _check_vacant(home: Home, force: bool) -> None:
         )
 
 
-def _prepare(staged: Home, home: Home, file: Path, manifest: Manifest) -> tuple[list[Path], list[str]]:
+def _prepare(
+    staged: Home, home: Home, file: Path, manifest: Manifest
+) -> tuple[list[Path], list[str]]:
     """Check what was unpacked, and adjust it for the time that has passed since the backup.
 
     Returns the folders of its open tasks, and the peers that cannot send lost mail again.

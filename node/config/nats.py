@@ -31,8 +31,8 @@ def _url(typed: str) -> str:
                 return f"{match[1] or 'nats'}://{server}"
     except BadInput:
         pass
-    if re.match(r"(wss?|https?)://", tidy(typed).lower()):
-        raise Fault("WebSocket and HTTP are not supported. Give the nats:// or tls:// address.")
+    if re.match(r"wss?://", tidy(typed).lower()):
+        raise Fault("WebSocket is not supported. Give the nats:// or tls:// address.")
     raise Fault("Write it like nats://nats.example:4222, or tls://nats.example:4222.")
 
 
@@ -53,6 +53,7 @@ class TlsSettings(Section):
     ca: FilePath | None = None  # Without it, the system's authorities.
     cert: FilePath | None = None
     key: FilePath | None = None  # Without it, the key is in `cert`.
+    handshake_first: bool = False  # For a server that says nothing before TLS.
 
     @model_validator(mode="after")
     def _key_has_cert(self) -> Self:

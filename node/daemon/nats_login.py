@@ -56,6 +56,7 @@ def read_login(settings: NatsSettings, environment: Mapping[str, str]) -> Login:
         seed=seed,
         jwt=jwt,
         tls=_context(tls) if tls else None,
+        tls_first=bool(tls and tls.handshake_first),
     )
 
 

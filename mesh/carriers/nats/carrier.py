@@ -1,21 +1,24 @@
 """One connection to NATS as a carrier: parcels go through the stream, and keepalives past it."""
 
 from collections import deque
+from contextlib import nullcontext, suppress
 
 import trio
 
 from envelope.frames import Parcel
 from mesh.carriers.nats import pieces
-from mesh.carriers.nats.connection import NatsConnection, NatsMessage
+from mesh.carriers.nats.connection import QUICK, NatsConnection, NatsMessage
 from mesh.carriers.nats.directory import HERE, NatsDirectory
-from mesh.carriers.nats.stream import Stream
+from mesh.carriers.nats.stream import ACK_TIMEOUT, Stream
 from mesh.carriers.nats.subjects import Subjects, origin_of
+from mesh.carriers.spool import URGENT_SLOT
 from mesh.ports import Inbound, OnStored
 from meshpost.errors import CannotStore
-from meshpost.units import MIB
+from meshpost.units import KIB, MIB
 
 NAME = "nats"
-STORING_AT_ONCE = 16  # Parcels, each for another destination.
+STORING_AT_ONCE = 16  # Parcels, each for another destination; and large pieces.
+LARGE_PIECE = 4 * KIB
 MAX_QUEUED = 128 * MIB
 OVERHEAD = 4_096  # What a queued parcel counts for, beside its bytes.
 MAX_KEEPALIVES = 16 * MIB  # The limit for those unread, and also for those incomplete.
@@ -37,16 +40,18 @@ class NatsCarrier:
     ) -> None:
         self._connection, self._stream, self._subjects = connection, stream, subjects
         self._key, self._directory, self._inbound = key, directory, inbound
-        self._piece = min(connection.max_payload, pieces.MAX_PIECE)
+        self._piece = min(connection.max_payload, pieces.PIECE)
         self._queues: dict[bytes, deque[tuple[Parcel, OnStored | None]]] = {}
         self._queued = 0
         self._storing = trio.Semaphore(STORING_AT_ONCE)
-        self._joiner = pieces.Joiner()
+        self._large_pieces = trio.CapacityLimiter(1)  # It grows as far as the network keeps up.
+        self._joiner, self._kept_at = pieces.Joiner(), trio.current_time()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Until the connection is of no more use, which raises."""
         async with trio.open_nursery() as self._tasks:
             await self._tasks.start(self._hear_keepalives)
+            await self._tasks.start(self._hear_urgent)
             await self._tasks.start(self._hear_directory)
             self._directory.add(await self._stream.members())
             self._connection.publish(self._subjects.directory, HERE + self._key)
@@ -69,6 +74,9 @@ class NatsCarrier:
             if stored:
                 stored("too much is waiting to go to NATS")
             return
+        if parcel.slot.startswith(URGENT_SLOT) and len(parcel.sealed) <= self._piece:
+            # A second copy passes what is queued, both here and in the stream.
+            self._connection.publish(self._subjects.urgent(parcel.to, self._key), parcel.sealed)
         self._queued += len(parcel.sealed) + OVERHEAD
         if parcel.to not in self._queues:
             self._queues[parcel.to] = deque()
@@ -91,11 +99,24 @@ class NatsCarrier:
         del self._queues[to]
 
     async def _store(self, parcel: Parcel) -> str | None:
-        for index, piece in enumerate(pieces.cut(parcel.sealed, self._piece)):
-            subject = self._subjects.mail(parcel.to, self._key, parcel.slot, index)
-            if why_not := await self._stream.store(subject, piece):
-                return why_not
-        return None
+        refusals: list[str] = []
+
+        async def store(index: int, piece: bytes) -> None:
+            is_large, limit = len(piece) > LARGE_PIECE, self._large_pieces
+            async with limit if is_large else nullcontext():
+                subject = self._subjects.mail(parcel.to, self._key, parcel.slot, index)
+                began = trio.current_time()
+                if not refusals and (why_not := await self._stream.store(subject, piece)):
+                    refusals.append(why_not)
+                if trio.current_time() - began >= QUICK:
+                    limit.total_tokens = max(limit.total_tokens // 2, 1)
+                elif len(piece) == self._piece and not refusals:
+                    limit.total_tokens = min(limit.total_tokens + 1, STORING_AT_ONCE)
+
+        async with trio.open_nursery() as storing:
+            for index, piece in enumerate(pieces.cut(parcel.sealed, self._piece)):
+                storing.start_soon(store, index, piece)
+        return refusals[0] if refusals else None
 
     async def _take(self, message: NatsMessage, age: float) -> None:
         origin = origin_of(message.subject)
@@ -112,6 +133,20 @@ class NatsCarrier:
                 age += DISK_PAUSE
         for reply in finished:
             self._stream.ack(reply)
+        if trio.current_time() - self._kept_at >= ACK_TIMEOUT / 3:
+            # Or a parcel's first pieces would come again and again, ahead of its last.
+            self._kept_at = trio.current_time()
+            for reply in self._joiner.tags():
+                self._stream.keep(reply)
+
+    async def _hear_urgent(self, task_status: trio.TaskStatus[None]) -> None:
+        async with self._connection.subscribed(self._subjects.urgent(self._key), MIB) as inbox:
+            task_status.started()
+            while True:
+                message = await inbox.receive()
+                if origin := origin_of(message.subject):
+                    with suppress(CannotStore):  # The stream brings it too.
+                        await self._inbound.take_parcel(self, origin, message.data, 0)
 
     async def _hear_keepalives(self, task_status: trio.TaskStatus[None]) -> None:
         joiner = pieces.Joiner(MAX_KEEPALIVES)

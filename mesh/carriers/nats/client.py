@@ -29,7 +29,13 @@ from meshpost.units import KIB, MIB
 MAX_UNSENT = 16 * MIB
 OVERHEAD = KIB  # What a queued message counts for, beside its data.
 PING_EVERY = 5
+MAX_PINGS = 5  # Unanswered. On a slow network, each waits behind pieces in both directions.
+SLOWEST = 16 * KIB  # Bytes a second. An answer may be late by the time that our traffic takes so.
+LATEST_ANSWER = 60  # Seconds, however much traffic there is.
 FLUSH_TIMEOUT = 1  # Seconds for the last messages to leave.
+
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+_TLS_FIRST = "; if it has handshake_first, set node.nats.tls.handshakeFirst"
 
 T = TypeVar("T")
 
@@ -58,8 +64,9 @@ class _Inbox:
 
     async def put(self, message: Msg) -> None:
         if self._gauge.admits(message.data):
-            status = None if message.data else (message.headers or {}).get("Status")
-            received = NatsMessage(message.subject, bytes(message.data), message.reply, status)
+            notice = {} if message.data else message.headers or {}
+            status = notice.get("Status"), notice.get("Description", "")
+            received = NatsMessage(message.subject, bytes(message.data), message.reply, *status)
             self._to_trio(self._in.send_nowait, received)
 
     async def receive(self) -> NatsMessage:
@@ -97,6 +104,7 @@ class _Thread(threading.Thread):
         self._unsent: asyncio.Queue[tuple[str, bytes, str]] = asyncio.Queue()
         self._stopping = asyncio.Event()
         self._why: str | None = None
+        self._asked = 0  # Bytes in the requests that have no answer yet.
         self.opened, self.ended = trio.Event(), trio.Event()
 
     @property
@@ -108,8 +116,7 @@ class _Thread(threading.Thread):
             self._to_asyncio(self._unsent.put_nowait, (subject, data, reply))
 
     async def request(self, subject: str, data: bytes = b"") -> bytes:
-        answer = await self._call(lambda: self._client.request(subject, data, ANSWER_TIMEOUT))
-        return bytes(answer.data)
+        return await self._call(lambda: self._request(subject, data))
 
     @asynccontextmanager
     async def subscribed(self, subject: str, room: int) -> AsyncIterator[Inbox]:
@@ -165,6 +172,24 @@ class _Thread(threading.Thread):
         with suppress(trio.RunFinishedError):
             self._trio.run_sync_soon(action, *args)
 
+    async def _request(self, subject: str, data: bytes) -> bytes:
+        def moved() -> int:
+            return int(self._client.stats["in_bytes"] + self._client.stats["out_bytes"])
+
+        began, before = self._loop.time(), moved() - self._asked
+        self._asked += len(data)
+        asking = asyncio.create_task(self._client.request(subject, data, LATEST_ANSWER))
+        try:
+            while not asking.done():
+                left = began + ANSWER_TIMEOUT + (moved() - before) / SLOWEST - self._loop.time()
+                if left <= 0:
+                    raise TimeoutError
+                await asyncio.wait([asking], timeout=left)
+            return bytes(asking.result().data)
+        finally:
+            self._asked -= len(data)
+            asking.cancel()
+
     async def _live(self) -> None:
         working = asyncio.create_task(self._work())
         await self._stopping.wait()
@@ -189,10 +214,12 @@ class _Thread(threading.Thread):
                     reconnect_time_wait=0,
                     connect_timeout=ANSWER_TIMEOUT,
                     ping_interval=PING_EVERY,
+                    max_outstanding_pings=MAX_PINGS,
                     inbox_prefix=self._replies,
                     error_cb=self._fail,
                     closed_cb=self._closed,
                     tls=login.tls,
+                    tls_handshake_first=login.tls_first,
                     user=login.user,
                     password=login.password,
                     token=login.token,
@@ -227,9 +254,12 @@ class _Thread(threading.Thread):
                 f"its certificate is not trusted ({error.verify_message}); check node.nats.tls.ca"
             )
         if isinstance(error, ssl.SSLError):
+            if self._login.tls_first and error.reason in _NOT_TLS:
+                return "it does not start with TLS; remove node.nats.tls.handshakeFirst"
             return f"TLS failed ({error.reason}); check node.nats.tls"
         if isinstance(error, TimeoutError):
-            return "it does not answer"
+            may_await_tls = not (self.opened.is_set() or self._login.tls_first)
+            return "it does not answer" + (_TLS_FIRST if may_await_tls else "")
         if isinstance(error, OSError):
             return explain(error)
         if isinstance(error, errors.UnexpectedEOF):

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from meshpost.errors import MeshpostError
 
 ANSWER_TIMEOUT = 5  # Seconds for a server to answer.
+QUICK = 0.5  # Seconds. While pieces pass in less than this, more may be under way at once.
 
 
 class NatsAccess(NamedTuple):
@@ -27,6 +28,7 @@ class Login:
     seed: str | None = field(default=None, repr=False)
     jwt: str | None = field(default=None, repr=False)
     tls: SSLContext | None = None
+    tls_first: bool = False  # The handshake comes before the server's greeting.
 
     def hidden_in(self, text: str) -> str:
         """A server's complaint may quote what it was sent."""
@@ -48,6 +50,7 @@ class NatsMessage(NamedTuple):
     data: bytes
     reply: str
     status: str | None  # Set in a notice from the server itself.
+    description: str = ""  # Of that status.
 
 
 class Inbox(Protocol):

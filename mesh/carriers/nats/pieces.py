@@ -13,7 +13,8 @@ from typing import NamedTuple
 from meshpost.protocol.codec import MAX_FRAME
 from meshpost.units import KIB, MIB
 
-MAX_PIECE = 256 * KIB
+PIECE = 64 * KIB  # All else waits while one passes: under 2 s at 300 kbit/s.
+MAX_PIECE = 256 * KIB  # The first release cuts them this large.
 MIN_PIECE = 32 * KIB  # A server must take this much, or a parcel has too many pieces.
 MAX_PIECES = 1_024  # Of one parcel, and of all that are incomplete.
 MAX_INCOMPLETE = 64 * MIB
@@ -70,6 +71,10 @@ class Joiner:
         if len(held.parts) == count:
             return Joined(b"".join(map(held.parts.__getitem__, range(count))), self._release(name))
         return Joined(None, self._give_up(now))
+
+    def tags(self) -> list[str]:
+        """Of the pieces that wait for the rest of their parcel."""
+        return [tag for held in self._incomplete.values() for tag in held.tags.values()]
 
     def _give_up(self, now: float) -> list[str]:
         tags: list[str] = []

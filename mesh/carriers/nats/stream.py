@@ -12,19 +12,23 @@ import trio
 from envelope.ports import Clock
 from mesh.carriers.nats.connection import (
     ANSWER_TIMEOUT,
+    QUICK,
+    Inbox,
     NatsAccess,
     NatsConnection,
     NatsLost,
     NatsMessage,
     Unanswered,
 )
-from mesh.carriers.nats.pieces import MAX_PIECES
+from mesh.carriers.nats.pieces import MAX_PIECES, PIECE
 from mesh.carriers.nats.subjects import Subjects, key_in
 from meshpost.errors import Malformed
 from meshpost.protocol.codec import Fields
-from meshpost.units import DAY, MIB
+from meshpost.units import DAY, KIB, MIB
 
 BATCH = 64  # Pieces asked for at once.
+# Bytes asked for at once. Answers, keepalives and P0s wait behind them, so they follow the speed.
+MIN_PULL, MAX_PULL = PIECE + 16 * KIB, 4 * MIB
 MAX_UNREAD = 32 * MIB
 PULL_LASTS = 5  # Seconds. A server that fails takes our request with it.
 ACK_TIMEOUT = 60  # Seconds after which the server brings a piece again.
@@ -36,6 +40,8 @@ _NO_STREAM, _NO_CONSUMER, _UNAVAILABLE = 10059, 10014, 10008
 _ACK = re.compile(r"\$JS\.ACK\.(?:[\w-]+\.){2,4}\d+\.\d+\.\d+\.(\d{1,20})\.\d+(?:\.\w+)?")
 # A parcel goes when it is acked, or replaced in its slot, and never to make room.
 _RULES = {"retention": "workqueue", "max_msgs_per_subject": 1, "discard": "new"}
+
+Take = Callable[[NatsMessage, float], Awaitable[None]]
 
 
 class Declined(NatsLost):
@@ -95,26 +101,49 @@ class Stream:
             return f"the NATS stream has no room ({refusal})"
         return None
 
-    async def collect(self, take: Callable[[NatsMessage, float], Awaitable[None]]) -> NoReturn:
+    async def collect(self, take: Take) -> NoReturn:
         """Give `take` each piece and its age. It stays in the stream until `ack`."""
         replies = f"{self._subjects.replies}.{secrets.token_hex(12)}"
-        subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}"
-        pull = json.dumps({"batch": BATCH, "expires": PULL_LASTS * _NANO}).encode()
-        async with self._connection.subscribed(replies, MAX_UNREAD) as inbox:
+        room = MIN_PULL
+        async with self._connection.subscribed(f"{replies}.*", MAX_UNREAD) as inbox:
+            number = 0
             while True:
-                self._connection.publish(subject, pull, replies)
-                for _ in range(BATCH):
-                    with trio.move_on_after(PULL_LASTS + ANSWER_TIMEOUT) as silence:
-                        message = await inbox.receive()
-                    if silence.cancelled_caught:
-                        raise NatsLost("JetStream has stopped answering")
-                    if stamp := _ACK.fullmatch(message.reply):
-                        now = self._clock.now() + self._skew
-                        await take(message, max(now - int(stamp[1]) / _NANO, 0))
-                    elif message.status == "408":  # The request has run its time.
-                        break
-                    elif message.status:
-                        raise NatsLost("the stream has gone, or moved to another server")
+                began, number = trio.current_time(), number + 1
+                count, is_full = await self._pull(inbox, f"{replies}.{number}", room, take)
+                if is_full and not count:  # The next piece alone is larger.
+                    room *= 2
+                elif trio.current_time() - began >= QUICK:
+                    room = max(room // 2, MIN_PULL) if is_full else MIN_PULL
+                elif is_full:
+                    room = min(room * 2, MAX_PULL)
+
+    async def _pull(self, inbox: Inbox, reply: str, room: int, take: Take) -> tuple[int, bool]:
+        """Ask for up to `room` bytes. Returns how many pieces came, and whether they filled it."""
+        pull = json.dumps({"batch": BATCH, "max_bytes": room, "expires": PULL_LASTS * _NANO})
+        self._connection.publish(
+            f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}", pull.encode(), reply
+        )
+        count = 0
+        while count < BATCH and room > 0:
+            with trio.move_on_after(PULL_LASTS + ANSWER_TIMEOUT) as silence:
+                message = await inbox.receive()
+            if silence.cancelled_caught:
+                raise NatsLost("JetStream has stopped answering")
+            if stamp := _ACK.fullmatch(message.reply):
+                # The server counts the same, and says nothing when that comes to exactly none.
+                room -= len(message.subject) + len(message.reply) + len(message.data)
+                count, now = count + 1, self._clock.now() + self._skew
+                await take(message, max(now - int(stamp[1]) / _NANO, 0))
+            elif message.status and message.subject == reply:
+                is_full = "maxbytes" in message.description.lower()
+                if not is_full and message.status != "408":  # 408: it has run its time.
+                    raise NatsLost("the stream has gone, or moved to another server")
+                return count, is_full
+        return count, room <= 0
+
+    def keep(self, reply: str) -> None:
+        """We still have this piece, so the server need not bring it again."""
+        self._connection.publish(reply, b"+WPI")
 
     def ack(self, reply: str) -> None:
         self._connection.publish(reply, b"+ACK")

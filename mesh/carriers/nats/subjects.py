@@ -27,6 +27,9 @@ class Subjects(NamedTuple):
     def keepalive(self, to: bytes, origin: bytes | None = None) -> str:
         return f"{self.name}.beat.{to.hex()}.{origin.hex() if origin else '*'}"
 
+    def urgent(self, to: bytes, origin: bytes | None = None) -> str:
+        return f"{self.name}.urgent.{to.hex()}.{origin.hex() if origin else '*'}"
+
     @property
     def directory(self) -> str:
         return f"{self.name}.roll"

@@ -99,7 +99,8 @@ class Tunnels:
         async with self._connection.subscribed(self._subjects.call(own), MAX_UNREAD) as calls:
             task_status.started()
             while True:
-                _, name, reply, _ = await calls.receive()
+                call = await calls.receive()
+                name, reply = call.data, call.reply
                 if len(name) != _ID_SIZE or not self._subjects.is_reply(reply):
                     continue
                 if has_room := self._open[_ANSWERER] < MAX_TUNNELS:

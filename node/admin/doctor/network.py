@@ -97,7 +97,9 @@ def nats(inspection: Inspection) -> Iterator[Finding]:
             yield Finding(OK, f"Connected to {broker['server']}.")
         elif broker:
             why = (broker["error"] or "it is still trying").rstrip(".")
-            yield Finding(BROKEN, f"Not connected: {why}.", copies.ADVICE if copies.TWO_COPIES in why else fix)
+            yield Finding(
+                BROKEN, f"Not connected: {why}.", copies.ADVICE if copies.TWO_COPIES in why else fix
+            )
     elif settings := inspection.config and inspection.config.node.nats:
         try:
             read_login(settings, os.environ)

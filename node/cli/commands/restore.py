@@ -26,7 +26,13 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
         (name, made_at), replaced, too_old = restoring.restore(home, backup_path(file), force)
     kept = replaced and str(replaced)
     cli.report(
-        {"home": str(home.path), "node": name, "madeAt": made_at, "replaced": kept, "tooOld": too_old},
+        {
+            "home": str(home.path),
+            "node": name,
+            "madeAt": made_at,
+            "replaced": kept,
+            "tooOld": too_old,
+        },
         f"Restored {name} in {home.path}, as it was at {made_at}.",
     )
     if too_old:
