@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from scheduler.config.agent_spec import ACTIVATION
 from scheduler.config.spec import AgentSpec
 
-# The files in an activation's folder. Those under input/ last only as long as it runs.
+# The files in an activation's folder. The scheduler writes those under input/ before the launch.
 INPUT, STDIN, LOG = "input/input.json", "input/stdin", "output.log"
 
 

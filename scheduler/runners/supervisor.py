@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import trio
 
 from envelope.backoff import Backoff
 from envelope.ports import NEVER, Store, Transaction
-from meshpost.units import show_duration
+from meshpost.units import KIB, show_duration
 from scheduler.config.spec import AgentSpec
 from scheduler.ports import LaunchRequest, Mailer
 from scheduler.runners.deadlines import cancel_at
@@ -21,6 +22,7 @@ from scheduler.state import activations
 from scheduler.state.activations import Activation
 
 LEFTOVER_BACKOFF = Backoff(first=1, factor=2, cap=30)
+KEPT_INPUT = 16 * KIB  # A larger one is removed when its activation ends.
 
 Finish = Callable[[Transaction, str, Outcome | None], None]
 log = logging.getLogger(__name__)
@@ -133,8 +135,7 @@ class Supervisor:
         await self._store.insist(lambda tx: activations.set_handle(tx, activation, handle))
 
     async def _record(self, activation: str, outcome: Outcome | None) -> None:
-        # All of it is in the database. What cannot be removed now goes when its folder is pruned.
-        shutil.rmtree((self.folder(activation) / INPUT).parent, ignore_errors=True)
+        _remove_large_input(self.folder(activation))
         try:
             await self._store.insist(lambda tx: self._finish(tx, activation, outcome))
         except Exception:
@@ -150,6 +151,13 @@ def _write_input(folder: Path, files: dict[str, str]) -> None:
         name, text = files.popitem()
         (folder / name).write_bytes(text.encode())
         (folder / name).chmod(0o444)
+
+
+def _remove_large_input(folder: Path) -> None:
+    """The database has all of it. What cannot be removed now goes when the folder is pruned."""
+    with suppress(OSError):
+        if sum(file.stat().st_size for file in (folder / INPUT).parent.iterdir()) > KEPT_INPUT:
+            shutil.rmtree((folder / INPUT).parent)
 
 
 def as_launched(spec: AgentSpec) -> AgentSpec:
