@@ -1,14 +1,16 @@
 """One answer of the scripted model in each API's words: whole, and as a stream of events.
 
-A part of an answer is text, or a tool call as (id, name, arguments).
+A part of an answer is text, or a tool call as (id, name, arguments). `why` says why the answer
+stopped early, if it did: CUT or REFUSED.
 """
 
 import json
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10  # What every answer claims to have used.
+CUT, REFUSED = "cut", "refused"
 
 
-def messages(key, model, parts):
+def messages(key, model, parts, why=None):
     blocks, events = [], []
     for index, part in enumerate(parts):
         if isinstance(part, str):
@@ -30,7 +32,8 @@ def messages(key, model, parts):
             {"type": "content_block_stop", "index": index},
         ]
     calls = any(block["type"] == "tool_use" for block in blocks)
-    end = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
+    reasons = {CUT: "max_tokens", REFUSED: "refusal", None: "tool_use" if calls else "end_turn"}
+    end = {"stop_reason": reasons[why], "stop_sequence": None}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     head = {"id": f"msg_{key}", "type": "message", "role": "assistant", "model": model}
     start = {**head, **dict.fromkeys(end), "content": [], "usage": usage | {"output_tokens": 0}}
@@ -42,7 +45,7 @@ def messages(key, model, parts):
     ]
 
 
-def responses(key, model, parts):
+def responses(key, model, parts, why=None):
     items, events = [], []
     for index, part in enumerate(parts):
         if isinstance(part, str):
@@ -72,15 +75,18 @@ def responses(key, model, parts):
     }
     head = {"id": f"resp_{key}", "object": "response", "created_at": 1, "model": model}
     whole = {**head, "status": "completed", "output": items, "usage": usage}
+    if why:
+        reason = {CUT: "max_output_tokens", REFUSED: "content_filter"}[why]
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     events = [
         {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}},
         *events,
-        {"type": "response.completed", "response": whole},
+        {"type": f"response.{whole['status']}", "response": whole},
     ]
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
 
 
-def chat(key, model, parts):
+def chat(key, model, parts, why=None):
     text = "".join(part for part in parts if isinstance(part, str))
     calls = [
         {
@@ -93,7 +99,8 @@ def chat(key, model, parts):
     ]
     message = {"role": "assistant", "content": text or None}
     message |= {"tool_calls": calls} if calls else {}
-    end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    reasons = {CUT: "length", REFUSED: "content_filter", None: "tool_calls" if calls else "stop"}
+    end = {"index": 0, "finish_reason": reasons[why]}
     usage = {
         "prompt_tokens": INPUT_TOKENS,
         "completion_tokens": OUTPUT_TOKENS,

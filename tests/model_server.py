@@ -4,8 +4,8 @@
         ...  # Anthropic clients take model.url, and OpenAI clients model.url + "/v1".
         assert "Hi" in model.requests[1].text
 
-An answer is text, a `Call`, a list of those, a `Failure`, or a function from the `Request` to one
-of these. A function may block: each request has a thread.
+An answer is text, a `Call`, a list of those, a `Stopped`, a `Raw`, a `Failure`, or a function from
+the `Request` to one of these. A function may block: each request has a thread.
 """
 
 import json
@@ -17,9 +17,20 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.model_dialects import DIALECTS, INPUT_TOKENS, OUTPUT_TOKENS
+from tests.model_dialects import CUT, DIALECTS, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED
 
-__all__ = ["INPUT_TOKENS", "OUTPUT_TOKENS", "Call", "Failure", "ModelServer", "Request"]
+__all__ = [
+    "CUT",
+    "INPUT_TOKENS",
+    "OUTPUT_TOKENS",
+    "REFUSED",
+    "Call",
+    "Failure",
+    "ModelServer",
+    "Raw",
+    "Request",
+    "Stopped",
+]
 
 
 class Call:
@@ -27,6 +38,21 @@ class Call:
 
     def __init__(self, name, /, **arguments):
         self.name, self.arguments = name, arguments
+
+
+class Stopped:
+    """An answer that is CUT or REFUSED after these parts."""
+
+    def __init__(self, why, *parts):
+        self.why, self.parts = why, list(parts)
+
+
+@dataclass
+class Raw:
+    """A response in one server's own words."""
+
+    status: int
+    body: dict
 
 
 @dataclass
@@ -115,8 +141,11 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.model.answer(request)
         if isinstance(answer, Failure):
             return self._fail(answer)
+        if isinstance(answer, Raw):
+            return self._send(answer.status, "application/json", json.dumps(answer.body))
+        why, answer = (answer.why, answer.parts) if isinstance(answer, Stopped) else (None, answer)
         parts = [_part(each, request) for each in (answer if type(answer) is list else [answer])]
-        whole, events = DIALECTS[path](secrets.token_hex(8), request.body.get("model"), parts)
+        whole, events = DIALECTS[path](secrets.token_hex(8), request.body.get("model"), parts, why)
         if request.body.get("stream"):
             return self._send(200, "text/event-stream", "".join(map(_event, events)))
         return self._send(200, "application/json", json.dumps(whole))
