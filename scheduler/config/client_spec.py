@@ -28,6 +28,9 @@ _TAKEN = {
     "gemini": {"--resume", "-r", "--output-format", "-o", "--prompt-interactive", "-i"},
 }
 
+# These give the client a folder beside its cwd.
+_FOLDER_OPTIONS = ("--add-dir", "--cd", "-C", "--include-directories")
+
 
 def _words(typed: str) -> list[str]:
     try:
@@ -51,6 +54,18 @@ class ClientSpec(Section):
     def secrets(self) -> list[str]:
         """The variables that a container needs from the node's environment."""
         return _SECRETS[self.name]
+
+    @property
+    def added_folders(self) -> list[str]:
+        folders, is_folder = [], False
+        for argument in self.args:
+            value = argument
+            if argument.startswith("-"):
+                option, _, value = argument.partition("=")
+                is_folder = option in _FOLDER_OPTIONS
+            if is_folder and value:
+                folders.append(value)
+        return folders
 
     @model_validator(mode="after")
     def _check(self) -> Self:

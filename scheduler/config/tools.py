@@ -1,6 +1,6 @@
 """The names of what an agent can do, and its `tools` allow-list."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 SEND = "messages.send"
@@ -15,6 +15,25 @@ TIMERS = "timers.set"
 TASK = "tasks.give"
 DONE = "tasks.done"
 
+# With these the node runs a program or reaches the network, as the operator. A client's sandbox
+# and permission rules never see that, so for a `client` agent no pattern stands for them.
+PAST_THE_CLIENT = tuple(f"{SENTINELS}.{kind}" for kind in ("cmd", "git", "http", "tmux"))
+_WITHHELD = "!"  # Before a name. Only `for_client` writes it; a file may not.
 
-def allows(patterns: Iterable[str], tool: str) -> bool:
-    return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+def allows(patterns: Sequence[str], tool: str) -> bool:
+    return _WITHHELD + tool not in patterns and any(fnmatchcase(tool, each) for each in patterns)
+
+
+def for_client(patterns: Sequence[str]) -> list[str]:
+    """The allow-list that holds for a `client` agent on the host."""
+    unnamed = [each for each in PAST_THE_CLIENT if each not in patterns and allows(patterns, each)]
+    return [*patterns, *(_WITHHELD + each for each in unnamed)]
+
+
+def as_written(patterns: Sequence[str]) -> list[str]:
+    return [each for each in patterns if not each.startswith(_WITHHELD)]
+
+
+def how_to_name(tool: str) -> str:
+    return f'The operator can allow it by its full name, as in `tools: ["*", {tool}]`.'
