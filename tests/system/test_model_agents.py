@@ -6,7 +6,7 @@ import pytest
 
 from node.agents.model_runner.conversation import CUT_OFF
 from tests import images
-from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer
+from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer, Stopped
 from tests.system.harness import eventually
 
 KEY = "sk-test-7d1e0b93c5"
@@ -46,6 +46,7 @@ def node(make_shared_node, model, tmp_path_factory):
         "bob": {"model": on(model, "openai")},
         "cut": {"model": on(model, "openai", keyEnv="MY_KEY")},
         "locked": {"model": on(model, "openai", keyEnv="MY_KEY", retryDelayMs=1)},
+        "terse": {"model": on(model, "openai"), "reply": "stdout"},
         "bare": {"model": on(model, "openai"), "env": {"PYTHONPATH": str(folder)}},
     }
     config = {"agents": agents, "scheduler": QUIET, "toolpacks": [str(folder / "sums.py")]}
@@ -92,6 +93,14 @@ def test_a_model_agent_uses_its_tools_sees_a_p1_and_its_last_text_is_the_reply(n
     assert used == (3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS)
     assert "sums_double" in node.run("history", "ada").stdout
     assert_key_is_nowhere_in(node)
+
+
+def test_the_asker_hears_that_the_answer_was_cut_and_gets_no_part_of_it(node, model):
+    model.will(Stopped(CUT, "The first step is"))
+    sent = node.call("send", to="terse", body="What are the steps?")
+    ended(node, "terse", "failed")
+    assert "was cut off" in node.run("trace", sent["id"]).stdout
+    assert "The first step is" not in node.run("inbox").stdout
 
 
 def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):

@@ -83,9 +83,13 @@ class Conversation:
         self._add(ToolReturnPart(call.tool_name, text, call.tool_call_id))
         self._unseen.append(f"## The result of your last call of {call.tool_name}\n\n{text}")
 
+    @property
+    def tokens(self) -> int:
+        """An estimate."""
+        return _tokens(*self._entries())
+
     def is_full(self, context: int) -> bool:
-        estimate = _tokens(*self._entries())
-        kept = _tokens(self._prompt, *self._unseen)
+        estimate, kept = self.tokens, _tokens(self._prompt, *self._unseen)
         used = max(estimate, self._counted + _tokens(*self._unseen))
         if used > FULL * context and estimate - kept > WORTH_COMPACTING * context:
             return True
@@ -108,7 +112,7 @@ class Conversation:
         if self._unseen:
             texts.append("\n\n".join(["# You are part of the way through this", *self._unseen]))
         self.messages = [ModelRequest([UserPromptPart(each) for each in texts])]
-        self._unseen, self._counted = [], 0
+        self._counted = 0
 
     def _add(self, part: UserPromptPart | ToolReturnPart) -> None:
         if self.messages and isinstance(last := self.messages[-1], ModelRequest):

@@ -7,15 +7,17 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, User
 from pydantic_ai.tools import ToolDefinition
 
 from meshpost.errors import MeshpostError
+from node.agents.model_runner import stopping
 from node.agents.model_runner.clipping import clip
 from node.agents.model_runner.conversation import Conversation
 from node.agents.model_runner.provider import Provider, TooLong
-from scheduler.config.model_spec import ModelSpec
+from scheduler.config.model_spec import MIN_CONTEXT, ModelSpec
 
 END_TURN = "end_turn"
 MAX_CALLS = 64  # In one answer.
 MAX_NOTE = 2_000  # Characters of a call's arguments, or of its result, in the history.
 MAX_SUMMARY = 16_000  # Characters, and no more than a quarter of the context.
+MIN_SUMMARY = 1_000  # Characters. Notes are not cut further to make room.
 LOOSEST_TOKEN = 4  # Bytes. A prompt that does not fit even so is refused unsent.
 
 _SUMMARISE = (
@@ -58,6 +60,7 @@ class ModelLoop:
         store: Callable[[SavedStep], Awaitable[object]],
     ) -> None:
         self._spec, self._provider, self._tools, self._store = spec, provider, tools, store
+        self._context = spec.context_tokens  # Lowered when the server turns out to have less.
 
     async def run(self, memory: bytes | None, prompt: str) -> str:
         """Returns the last text that the model wrote."""
@@ -68,15 +71,20 @@ class ModelLoop:
             )
         conversation, said = Conversation.resume(memory, self._provider.hide_key(prompt)), ""
         for step in range(self._spec.max_steps):
-            if conversation.is_full(self._spec.context_tokens):
+            if conversation.is_full(self._context):
                 await self._compact(conversation)
             elif step == 0:
                 await self._keep(conversation, "")
-            answer = await self._ask(conversation)
+            try:
+                answer = await self._ask_with_room(conversation)
+            except (TooLong, stopping.StoppedEarly):
+                if step == 0:  # Nothing was done, and this mail would spoil every later turn too.
+                    await self._store(SavedStep(memory or b"", ""))
+                raise
             calls, text = conversation.add_answer(answer), (answer.text or "").strip()
-            said, truncated = text or said, answer.finish_reason == "length"
-            note = f"{text}\n[Cut short by the limit on output.]" if truncated else text
-            await self._keep(conversation, note, answer)
+            truncated = answer.finish_reason == "length"
+            said = "" if truncated else text or said
+            await self._keep(conversation, stopping.note(answer), answer)
             if not calls or await self._run_calls(conversation, calls, truncated):
                 return said
         raise MeshpostError(
@@ -84,14 +92,31 @@ class ModelLoop:
             "See `meshpost history`; raise maxSteps if the work needs more."
         )
 
-    async def _ask(self, conversation: Conversation) -> ModelResponse:
+    async def _ask_with_room(self, conversation: Conversation) -> ModelResponse:
         try:
-            return await self._provider.ask(conversation.messages, self._tools.definitions)
-        except TooLong:
+            return await self._ask(conversation)
+        except TooLong as error:
             if not conversation.has_a_past:
                 raise
-        await self._compact(conversation)
-        return await self._provider.ask(conversation.messages, self._tools.definitions)
+            found = error.context or conversation.tokens
+            self._context = max(MIN_CONTEXT, min(self._context, found))
+        summary = await self._compact(conversation)
+        while True:
+            try:
+                return await self._ask(conversation)
+            except TooLong:
+                if len(summary) <= MIN_SUMMARY:
+                    raise
+            summary = clip(summary, len(summary) // 4)
+            conversation.compact(summary)
+
+    async def _ask(self, conversation: Conversation) -> ModelResponse:
+        """An answer to go on from. Any other is counted and shown, but the model never sees it."""
+        answer = await self._provider.ask(conversation.messages, self._tools.definitions)
+        if failure := stopping.failure(answer, self._spec):
+            await self._keep(conversation, stopping.note(answer), answer)
+            raise failure
+        return answer
 
     async def _run_calls(
         self, conversation: Conversation, calls: Sequence[ToolCallPart], truncated: bool
@@ -118,8 +143,8 @@ class ModelLoop:
                 await result.once_stored()
         return over
 
-    async def _compact(self, conversation: Conversation) -> None:
-        context = self._spec.context_tokens
+    async def _compact(self, conversation: Conversation) -> str:
+        context = self._context
         room, record = min(MAX_SUMMARY, context // 2), conversation.transcript(context * 2 // 3)
         request = f"{record}\n\n{_SUMMARISE.format(words=room // 8)}"
         try:
@@ -127,9 +152,11 @@ class ModelLoop:
         except TooLong:
             answer = ModelResponse([])
         # With no summary the record's two ends must do, or the agent would be stuck for good.
-        summary = clip((answer.text or "").strip() or record, room)
+        is_usable = (answer.text or "").strip() and answer.finish_reason != "content_filter"
+        summary = clip(stopping.note(answer) if is_usable else record, room)
         conversation.compact(summary)
         await self._keep(conversation, f"Compacted the conversation to:\n{summary}", answer)
+        return summary
 
     async def _keep(
         self, conversation: Conversation, note: str, answer: ModelResponse | None = None

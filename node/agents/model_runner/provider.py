@@ -1,6 +1,7 @@
 """Asks a provider for a model's next answer, and tries again while that may help."""
 
 import random
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,19 @@ MIN_KEY = 8  # Characters. A shorter one is a placeholder, and hiding it would g
 HIDDEN = "[key]"
 _NO_KEY = "none"  # The SDKs want one, and would otherwise look in the environment.
 
+# The library knows the large providers' words for a full context. These are the other servers':
+# llama.cpp, LM Studio, Ollama, vLLM, TGI, and hosted ones that speak a large provider's API.
+_FULL_CONTEXT = re.compile(
+    r"(exceed|(greater|longer|larger) than|overflow).{0,40}context[ _](size|length|window|limit)"
+    r"|context[ _](size|length|window|limit).{0,20}exceed"
+    r"|(prompt|input) (is )?too long|max(imum)?[ _](context|prompt|model|allowed input)[ _]len"
+    r"|(input|prompt) token count.{0,20}exceeds|reduce the length of the messages"
+    r"|exceeded model token limit|prompt exceeds max length|range of input length"
+    r"|`inputs` (tokens \+|must have less than)",
+    re.IGNORECASE,
+)
+_CONTEXT_SIZE = re.compile(r"(?:n_ctx\W+|maximum context length is )(\d{1,9})\b")
+
 
 class ProviderFailed(MeshpostError):
     """The provider gave no answer, and trying again at once will not change that."""
@@ -31,6 +45,10 @@ class ProviderFailed(MeshpostError):
 
 class TooLong(ProviderFailed):
     """The conversation does not fit the model's context."""
+
+    def __init__(self, message: str, context: int | None = None) -> None:
+        super().__init__(message)
+        self.context = context  # In tokens, if the server said.
 
 
 class Provider:
@@ -72,7 +90,9 @@ class Provider:
                 said = clip(self.hide_key(str(error) or "no answer in time"), MAX_ERROR)
                 problem = f"{spec.provider}:{spec.name} failed: {said.rstrip('.')}."
                 if _is_too_long(error):
-                    raise TooLong(f"{problem} Check the model's contextTokens.") from None
+                    size = _CONTEXT_SIZE.search(str(error))
+                    advice = "Check the model's contextTokens."
+                    raise TooLong(f"{problem} {advice}", int(size[1]) if size else None) from None
                 if failures > spec.retries or not _may_pass(error):
                     raise ProviderFailed(f"{problem} {_advice(error, spec)}") from None
                 asked = min(getattr(error, "retry_after", None) or 0, MAX_RETRY_AFTER)
@@ -129,8 +149,11 @@ def _connect(spec: ModelSpec, key: str, url: str | None) -> Model:
 
 
 def _is_too_long(error: Exception) -> bool:
-    too_many_bytes = isinstance(error, errors.ModelHTTPError) and error.status_code == 413
-    return too_many_bytes or isinstance(error, errors.ModelContextWindowExceededError)
+    status = getattr(error, "status_code", None)
+    if status == 413 or isinstance(error, errors.ModelContextWindowExceededError):
+        return True
+    # A limit on the rate may be put in such words too, and waiting cures that.
+    return status != 429 and bool(_FULL_CONTEXT.search(str(error)))
 
 
 def _may_pass(error: Exception) -> bool:
