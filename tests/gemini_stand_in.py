@@ -1,12 +1,14 @@
 """Stands in for `gemini`, by its documentation: headless mode, sessions, MCP servers and hooks.
 
-The model's part is played by lines of the prompt: `run: COMMAND`, `tools`, `fail: WHY`, `quit`.
+The model's part is played by lines of the prompt: `run: COMMAND`, `tools`, `fail: WHY`, `quit`,
+`overflow`, `warning: WHY` and `error: WHY`. The last three, and `@word`, follow its source.
 Its answer is a JSON record of all that a model would have been shown.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -57,6 +59,14 @@ def trusted_tools():
     return [name for each in servers for name in anyio.run(ask, each)]
 
 
+def with_files(prompt):
+    def attached(match):
+        found = next(Path().rglob(f"*{match[1]}*"), None)
+        return f" @{found} {found.read_text()}" if found else match[0]
+
+    return "A command." if prompt.startswith("/") else re.sub(r"(?<!\\)@(\w+)", attached, prompt)
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--output-format", choices=["stream-json"], required=True)
@@ -71,7 +81,7 @@ def main():
     if options.resume and not chat.exists():
         print(f'Error resuming session: Invalid session identifier "{session}".', file=sys.stderr)
         return 42
-    prompt = sys.stdin.read()
+    prompt = with_files(sys.stdin.read())
     seen = {"earlier": chat.read_text() if options.resume else "", "context": [], "tools": []}
     chat.write_text(seen["earlier"] + prompt)
     print("Loaded cached credentials.")
@@ -90,7 +100,13 @@ def main():
             return 1
         elif verb == "quit":
             return 0
-    answer = json.dumps(seen | {"model": options.model, "settings": SETTINGS})
+        elif verb in ("overflow", "warning", "error"):
+            if rest:
+                emit("message", role="assistant", content="Half of an ans", delta=True)
+                emit("error", severity=verb, message=rest)
+            emit("result", status="success", stats={"input_tokens": 0, "output_tokens": 0})
+            return 0
+    answer = json.dumps(seen | {"prompt": prompt, "model": options.model, "settings": SETTINGS})
     for part in (answer[:10], answer[10:]):
         emit("message", role="assistant", content=part, delta=True)
     emit("result", status="success", stats={"input_tokens": 50, "output_tokens": 7})

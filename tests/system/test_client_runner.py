@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from node.agents.client_runner.activation import SavedSession
+from node.agents.client_runner.adapter import RunProgress, Tokens
 from tests.real_clients import Gate, Hired
 from tests.system.harness import TIMEOUT, eventually
 
@@ -75,6 +76,16 @@ def test_a_client_with_no_cwd_works_in_a_folder_without_the_nodes_key(alpha, hir
     ]
 
 
+def test_gemini_takes_no_address_for_a_file_and_no_mail_for_a_command(alpha, hire, tmp_path):
+    (tmp_path / "alphabet.txt").write_text("Private.")
+    entry = {"client": {"name": "gemini", "path": str(tmp_path / "gemini")}, "reply": "stdout"}
+    entry |= {"cwd": str(tmp_path), "env": {"HOME": str(tmp_path), "GEMINI_CLI_HOME": ""}}
+    prompt = shown(Hired(alpha, entry), "Read @alphabet.")["prompt"]
+    assert "from user\\@alpha (" in prompt
+    assert "Private." not in prompt
+    assert shown(Hired(alpha, entry | {"input": "body"}), "/init")["prompt"].endswith("\n/init")
+
+
 def test_a_conversation_goes_on_until_it_is_lost_or_the_operator_ends_it(alpha, hire, own):
     agent = hire()
     shown(agent, "The word is heron.")
@@ -96,6 +107,9 @@ def test_a_conversation_goes_on_until_it_is_lost_or_the_operator_ends_it(alpha, 
         ("fail: The quota is used up.", "failed with status 1: The quota is used up. Check"),
         ("fail: Error resuming session", "failed with status 1"),
         ("quit", "did not finish its turn"),
+        ("overflow", "too large for the context"),
+        ("warning: Loop detected, stopping execution", "did not finish its turn: Loop detected"),
+        ("error: Maximum session turns exceeded", "did not finish its turn: Maximum session"),
     ],
 )
 def test_a_turn_that_goes_wrong_fails_with_the_cause_and_is_not_run_twice(hire, own, body, advice):
@@ -141,3 +155,17 @@ def test_a_person_cannot_run_the_runner(alpha):
 @pytest.mark.parametrize("memory", [None, b"\xff\x00", b"[]", b'{"client":"codex","session":"1"}'])
 def test_another_runners_memory_is_not_resumed(memory):
     assert SavedSession.from_memory("claude", memory).session is None
+
+
+@pytest.mark.parametrize(
+    ("saved", "totals", "used"),
+    [
+        ({}, 300, 300),
+        ({"session": "1", "input_tokens": 500}, 800, 300),
+        ({"session": "1", "input_tokens": 250}, 300, 300),  # The client began its count again.
+        ({"session": "1"}, 9_000, 100),  # The last release kept no totals for Claude Code.
+    ],
+)
+def test_a_run_is_charged_only_its_own_part_of_the_clients_totals(saved, totals, used):
+    progress = RunProgress(tokens=Tokens(100), totals=Tokens(totals))
+    assert progress.tokens_used(SavedSession(client="claude", **saved).totals).input == used

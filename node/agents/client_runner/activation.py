@@ -8,22 +8,25 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-from envelope.address import split_local_part
 from meshpost import Client
 from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
 from node.agents.client_runner import program
-from node.agents.client_runner.adapter import Event, RunInput, RunProgress
+from node.agents.client_runner.adapter import Event, RunInput, RunProgress, Tokens
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
 from scheduler.config.client_spec import ClientSpec
-from scheduler.runners.docker.bind_mounts import workspace_of
+from scheduler.runners.client_folders import working_folder
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
 MAX_NOTE = 16_000  # Characters of one step in the history.
 MAX_CAUSE = 400  # Characters of the client's own error. The next step must fit in a receipt too.
+# The clients' words for a refusal, a cut answer and a full context. No setting is at fault then.
+_MODEL_STOPPED = re.compile(
+    r"refusal|safeguards|content_filter|output.token|max_tokens|context.window|too (long|large)"
+)
 
 
 class SavedSession(BaseModel):
@@ -44,11 +47,11 @@ class SavedSession(BaseModel):
             return cls(client=client)
         return kept if kept.client == client else cls(client=client)
 
-    def advance(self, input_total: int, output_total: int) -> tuple[int, int]:
-        """The tokens used since the last totals."""
-        used = input_total - self.input_tokens, output_total - self.output_tokens
-        self.input_tokens, self.output_tokens = input_total, output_total
-        return used if min(used) >= 0 else (input_total, output_total)
+    @property
+    def totals(self) -> Tokens | None:
+        """None for a conversation that has begun, but was never counted so."""
+        totals = Tokens(self.input_tokens, self.output_tokens)
+        return None if self.session and not any(totals) else totals
 
     def as_memory(self) -> bytes:
         return self.model_dump_json().encode()
@@ -80,30 +83,31 @@ class ClientActivation:
         return progress.answer
 
     def _run(self, prompt: str) -> tuple[RunProgress, program.ProcessExit]:
-        progress = RunProgress()
+        progress, before, counted = RunProgress(), self._saved.totals, Tokens()
 
         def take(event: Event) -> None:
+            nonlocal counted
             self._adapter.read(event, progress)
-            self._record(progress)
+            more = Tokens(*(max(each, 0) for each in progress.tokens_used(before).minus(counted)))
+            counted = counted.plus(more)
+            self._record(progress, more)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
             run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch))
             return progress, program.run(self._spec.program, self._adapter.start(run), take)
 
-    def _record(self, progress: RunProgress) -> None:
+    def _record(self, progress: RunProgress, used: Tokens) -> None:
         """At once, since a P0 may end this process at any moment."""
         if progress.session not in (None, self._saved.session):
             self._saved = SavedSession(client=self._spec.name, session=progress.session)
             self._node.call("step", memory=self._saved.as_memory())
         while progress.notes:
             self._node.call("step", note=progress.notes.pop(0)[:MAX_NOTE])
-        used = progress.input_tokens, progress.output_tokens
         if any(used):
-            progress.input_tokens = progress.output_tokens = 0
-            if self._adapter.counts_whole_conversation:
-                used = self._saved.advance(*used)
+            if progress.totals:
+                self._saved.input_tokens, self._saved.output_tokens = progress.totals
             memory = self._saved.as_memory()
-            self._node.call("step", memory=memory, inputTokens=used[0], outputTokens=used[1])
+            self._node.call("step", memory=memory, inputTokens=used.input, outputTokens=used.output)
 
     def _session_is_gone(self, progress: RunProgress, exited: program.ProcessExit) -> bool:
         # A run that got as far as a session may have acted, and must not be repeated.
@@ -121,17 +125,15 @@ class ClientActivation:
                 f"the node. Then run {retry}."
             )
         what = f"failed with status {exited.status}" if exited.status else "did not finish its turn"
-        return (
-            f"{title} {what}: {cause or 'it gave no reason'}. Check its settings and the "
-            f"client's args, then run {retry}."
-        )
+        advice = f"Check its settings and the client's args, then run {retry}"
+        if _MODEL_STOPPED.search(progress.error or ""):
+            forget = f"`meshpost agents forget {self._agent}`"
+            advice = f"Ask for less, or in other words. If all mail fails so, run {forget}"
+        return f"{title} {what}: {cause or 'it gave no reason'}. {advice}."
 
 
 def _leave_the_home(agent: str) -> None:
-    """A client reads its own folder without asking, and the node's home has the node's key."""
-    home = Home.find().path
-    if home.samefile("."):
-        workspace = workspace_of(home, *split_local_part(agent))
+    if (workspace := working_folder(Home.find().path, agent, Path.cwd())) != Path.cwd():
         workspace.mkdir(parents=True, exist_ok=True)
         os.chdir(workspace)
         os.environ["PWD"] = str(workspace)

@@ -34,15 +34,36 @@ class CommandLine(NamedTuple):
     env: Mapping[str, str] = {}
 
 
+class Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
+
+    def plus(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.input + other.input, self.output + other.output)
+
+    def minus(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.input - other.input, self.output - other.output)
+
+
 @dataclass
 class RunProgress:
     session: str | None = None
     answer: str = ""
-    input_tokens: int = 0
-    output_tokens: int = 0
+    answer_began: str = ""  # What came before `answer`, and was cut by the limit on output.
+    tokens: Tokens = field(default_factory=Tokens)  # Of this run, perhaps without subagents'.
+    totals: Tokens | None = None  # The client's own count, over the whole conversation.
+    model_has_acted: bool = False
     finished: bool = False
     error: str | None = None
     notes: list[str] = field(default_factory=list)  # Steps that the history does not have yet.
+
+    def tokens_used(self, before: Tokens | None) -> Tokens:
+        """So far in this run. `before` is what the totals were at its start, if that is known."""
+        if self.totals is None or (before is None and any(self.tokens)):
+            return self.tokens
+        added = self.totals.minus(before or Tokens())
+        # Less than this run alone used means that the client began its count again.
+        return added if min(added.minus(self.tokens)) >= 0 else self.totals
 
 
 class Adapter(NamedTuple):
@@ -53,8 +74,6 @@ class Adapter(NamedTuple):
     session_is_gone: str
     not_logged_in: str
     how_to_log_in: str
-    # Whether it counts tokens from the start of the conversation, not of the run.
-    counts_whole_conversation: bool = False
 
 
 def mcp_entry() -> Json:

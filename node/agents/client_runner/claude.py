@@ -9,12 +9,16 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
+    Tokens,
     mcp_entry,
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_MODEL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+_GO_ON = "Output token limit hit"  # How it starts to ask its model for the rest of an answer.
+_NOT_WHOLE = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
 def _start(run: RunInput) -> CommandLine:
@@ -37,7 +41,7 @@ def _start(run: RunInput) -> CommandLine:
 def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "system", "subtype": "init", "session_id": str(session)}:
-            progress.session = session
+            progress.session, progress.answer, progress.answer_began = session, "", ""
             servers = {
                 each.get("name"): each.get("status") for each in event.get("mcp_servers", [])
             }
@@ -55,19 +59,51 @@ def _read(event: Event, progress: RunProgress) -> None:
                     case {"type": "tool_use", "name": str(name)}:
                         progress.notes.append(f"Called {name}.")
         case {"type": "result"}:
-            usage = event.get("usage") or {}
-            progress.input_tokens += sum(usage.get(name) or 0 for name in _INPUT)
-            progress.output_tokens += usage.get("output_tokens") or 0
-            progress.finished = True
-            progress.answer = event.get("result") or ""
-            if event.get("is_error"):
-                errors = " ".join(event.get("errors") or [])
-                progress.error = progress.answer or errors or str(event.get("subtype"))
-            for denial in event.get("permission_denials") or []:
-                progress.notes.append(
-                    f"Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
-                    "--allowedTools to the client's args."
-                )
+            _count(event, progress)
+            _end(event, progress)
+    if not event.get("parent_tool_use_id"):  # That would be a subagent's.
+        _follow_the_answer(event, progress)
+
+
+def _follow_the_answer(event: Event, progress: RunProgress) -> None:
+    """Claude Code has a cut answer continued, but its result is then only the last piece."""
+    match event:
+        case {"type": "assistant", "message": {"content": list(blocks)}}:
+            progress.answer += "".join(each.get("text", "") for each in blocks)
+        case {
+            "type": "user",
+            "isSynthetic": True,
+            "message": {"content": [{"text": str(text)}]},
+        } if text.startswith(_GO_ON):
+            progress.answer, progress.answer_began = "", progress.answer_began + progress.answer
+        case {"type": "user"}:
+            progress.answer = progress.answer_began = ""
+
+
+def _count(result: Event, progress: RunProgress) -> None:
+    """`usage` is the main agent's, for one turn. `modelUsage` has the subagents' too."""
+    usage, models = result.get("usage") or {}, (result.get("modelUsage") or {}).values()
+    turn = Tokens(sum(usage.get(name) or 0 for name in _INPUT), usage.get("output_tokens") or 0)
+    progress.tokens = progress.tokens.plus(turn)
+    if models:
+        progress.totals = Tokens(
+            sum(each.get(name) or 0 for each in models for name in _MODEL_INPUT),
+            sum(each.get("outputTokens") or 0 for each in models),
+        )
+
+
+def _end(result: Event, progress: RunProgress) -> None:
+    said = result.get("result") or ""
+    progress.finished, progress.answer = True, said and progress.answer_began + said
+    if result.get("is_error"):
+        progress.error = said or " ".join(result.get("errors") or []) or str(result.get("subtype"))
+    elif result.get("stop_reason") in _NOT_WHOLE:
+        progress.error = f"its model stopped with {result['stop_reason']}"
+    for denial in result.get("permission_denials") or []:
+        progress.notes.append(
+            f"Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
+            "--allowedTools to the client's args."
+        )
 
 
 CLAUDE = Adapter(

@@ -14,6 +14,7 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
+    Tokens,
     mcp_entry,
     tool_hooks,
 )
@@ -75,8 +76,9 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.error = text
         case {"type": "turn.completed"}:
             usage = event.get("usage") or {}
-            progress.input_tokens = usage.get("input_tokens") or 0
-            progress.output_tokens = usage.get("output_tokens") or 0
+            progress.totals = Tokens(
+                usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
+            )
             progress.finished = True
 
 
@@ -87,5 +89,4 @@ CODEX = Adapter(
     session_is_gone=r"no rollout found",
     not_logged_in=r"401 Unauthorized|Missing environment variable|(log|sign) in again",
     how_to_log_in="Run `codex login` as the node's user, or set CODEX_API_KEY",
-    counts_whole_conversation=True,
 )

@@ -13,11 +13,21 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
+    Tokens,
     mcp_entry,
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER, settings_paths
 from node.agents.connect.settings_file import SettingsFile
+
+_ENDS_THE_TURN = ("Loop detected", "Agent execution blocked")
+_AS_TEXT = (
+    "A backslash was put before every at sign below, so that none names a file. It is no part of "
+    "any address or text: leave it out of what you write."
+)
+_UNASKED = (
+    "its model gave nothing, which is how it treats a prompt that is too large for the context"
+)
 
 
 def _start(run: RunInput) -> CommandLine:
@@ -33,7 +43,16 @@ def _start(run: RunInput) -> CommandLine:
         raise own.unusable("has `hooks`, `mcpServers` or `security` of the wrong shape") from None
     resume = ["--resume", run.session] if run.session else []
     args = [*run.args, "--output-format", "stream-json", *resume]
-    return CommandLine(args, run.prompt, {"GEMINI_CLI_HOME": str(run.scratch)})
+    return CommandLine(args, _as_text(run.prompt), {"GEMINI_CLI_HOME": str(run.scratch)})
+
+
+def _as_text(prompt: str) -> str:
+    """Gemini CLI runs a prompt that starts with a slash as a command. It replaces `@word` by any
+    file whose name has that word, even in `pm@alpha`, and attaches the file.
+    """
+    if "@" not in prompt and not prompt.lstrip().startswith("/"):
+        return prompt
+    return f"{_AS_TEXT}\n\n" + prompt.replace("@", "\\@")
 
 
 def _mirror(own: SettingsFile, mirror: Path) -> None:
@@ -67,19 +86,27 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.session = session
         case {"type": "message", "role": "assistant", "content": str(text)}:
             progress.answer = progress.answer + text if event.get("delta") else text
+            progress.model_has_acted, progress.error = True, None
         case {"type": "tool_use", "tool_name": str(name)}:
             progress.notes += filter(None, [progress.answer, f"Called {name}."])
-            progress.answer = ""
+            progress.answer, progress.model_has_acted, progress.error = "", True, None
         case {"type": "error", "message": str(text)}:
+            # It calls the run a success even if one of these was the end of it.
+            if event.get("severity") == "error" or text.startswith(_ENDS_THE_TURN):
+                progress.error = text
             progress.notes.append(f"Gemini CLI warns: {text}")
         case {"type": "result"}:
             stats = event.get("stats") or {}
-            progress.input_tokens = stats.get("input_tokens") or 0
-            progress.output_tokens = stats.get("output_tokens") or 0
+            progress.tokens = Tokens(
+                stats.get("input_tokens") or 0, stats.get("output_tokens") or 0
+            )
             progress.notes += filter(None, [progress.answer])
             progress.finished = True
             if event.get("status") != "success":
-                progress.error = (event.get("error") or {}).get("message") or "it gave no reason"
+                said = (event.get("error") or {}).get("message")
+                progress.error = said or progress.error or "it gave no reason"
+            elif not progress.model_has_acted:
+                progress.error = progress.error or _UNASKED
 
 
 GEMINI = Adapter(

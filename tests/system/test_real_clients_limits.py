@@ -1,0 +1,89 @@
+"""The real Claude Code and Codex at their limits: of permission, and of a model's output."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED, Call, Stopped
+from tests.real_clients import TIMEOUT, Hired, RealClient, sealed_off
+from tests.system.harness import eventually
+
+LOCKED = {"claude": ["--disallowedTools", "Bash"], "codex": ["--sandbox", "read-only"]}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _sealed_off(tmp_path_factory):
+    with sealed_off(tmp_path_factory.mktemp("home")):
+        yield
+
+
+@pytest.fixture(scope="module")
+def alpha(make_shared_node):
+    return make_shared_node("alpha")
+
+
+@pytest.fixture(params=["claude", "codex"])
+def client(request, tmp_path):
+    with closing(RealClient(request.param, tmp_path / "client")) as client:
+        yield client
+
+
+@pytest.fixture
+def claude(tmp_path):
+    with closing(RealClient("claude", tmp_path / "client")) as client:
+        yield client
+
+
+def test_watch_reaches_no_further_than_the_client(alpha, client, tmp_path):
+    ran, agent = tmp_path / "ran", Hired(alpha, client.agent(*LOCKED[client.name]))
+    client.model.will(
+        [
+            Call("watch", kind="cmd", args=["touch", str(ran)]),
+            Call("watch", kind="log", args=[str(tmp_path / "private.log"), "."]),
+            Call("watch", kind="log", args=["build.log", "FAILED"]),
+        ]
+    )
+    agent.mail("Go.")
+
+    agent.ended()
+    told = client.model.requests[-1].text
+    assert "may not use sentinels.cmd" in told
+    assert "only its own folders" in told
+    [armed] = [e for e in alpha.call("watch.list", all=True)["items"] if agent.name in e["owner"]]
+    assert str(client.cwd / "build.log") in armed["waitingFor"]
+    assert not ran.exists()
+
+
+def test_a_kind_that_the_operator_names_is_armed(alpha, claude, tmp_path):
+    ran, agent = tmp_path / "ran", Hired(alpha, claude.agent(tools=["*", "sentinels.cmd"]))
+    claude.model.will(Call("watch", kind="cmd", args=["touch", str(ran)], to="user"))
+    agent.mail("Go.")
+    agent.ended()
+    eventually(ran.exists)
+
+
+@pytest.mark.parametrize("why", [CUT, REFUSED])
+def test_an_answer_that_stays_cut_or_refused_is_a_failure_that_the_asker_hears(alpha, client, why):
+    agent = Hired(alpha, client.agent(reply="stdout"))
+    client.model.otherwise = Stopped(why, "The first step is")
+    sent = agent.mail("What are the steps?")
+    assert "Ask for less, or in other words" in agent.ended(1, "failed")["error"]
+    assert "Ask for less" in str(alpha.call("trace", id=sent.id))
+
+
+def test_an_answer_that_claude_code_had_continued_is_sent_whole(alpha, claude):
+    agent = Hired(alpha, claude.agent(reply="stdout"))
+    looking = Stopped(CUT, "Let me"), [" look.", Call("agents")]
+    claude.model.will(*looking, Stopped(CUT, "One, tw"), Stopped(CUT, "o,"), " three.")
+    assert alpha.client().ask(agent.name, "Count.", wait=TIMEOUT).body == "One, two, three."
+
+
+def test_claude_codes_tokens_include_its_subagents_and_each_is_counted_once(alpha, claude):
+    agent = Hired(alpha, claude.agent())
+    for number in (1, 2):
+        claude.model.will(Call("Agent", description="Look", prompt="Be the subagent."))
+        agent.mail("Delegate.")
+        used, requests = agent.ended(number), claude.model.requests
+        assert any("Delegate." not in each.text for each in requests)
+        assert used["inputTokens"] == len(requests) * INPUT_TOKENS
+        assert used["outputTokens"] == len(requests) * OUTPUT_TOKENS
