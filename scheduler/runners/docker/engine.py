@@ -5,11 +5,12 @@ import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import docker
 import requests
 import urllib3
+from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.socket import STDERR, SocketError, frames_iter
 
@@ -26,6 +27,11 @@ _CONFLICT, _CONFLICT_PAUSE = 409, 0.05
 
 class NameTaken(MeshpostError):
     """Another container has that name."""
+
+
+class Created(NamedTuple):
+    container: str
+    warnings: list[str]  # Such as that it discarded a limit which it cannot enforce.
 
 
 class Attachment:
@@ -65,16 +71,18 @@ class Attachment:
 
 
 class Engine:
-    """`address` is a value of DOCKER_HOST; an empty one means the usual socket."""
+    """`address` is a value of DOCKER_HOST; an empty one means the current Docker context's."""
 
     def __init__(self, address: str) -> None:
-        self._where = address or "its usual socket"
+        self._where = address or "its usual socket, or that of the current Docker context"
         self._pulls: list[requests.Response] = []
         self._closed = False
         with self.trying("connect"):
             environment = {**os.environ, "DOCKER_HOST": address}
             self.api = docker.from_env(environment=environment, timeout=CALL_TIMEOUT).api
         self.api.hooks["response"].append(self._notice_pull)
+        path = getattr(self.api.get_adapter(self.api.base_url), "socket_path", None)
+        self.address = f"unix://{path}" if path else address  # With the context looked up.
 
     def close(self) -> None:
         """Any thread may call it. It also ends a pull, which the engine then gives up."""
@@ -134,10 +142,11 @@ class Engine:
             found = self.api.containers(all=True, filters={"label": f"{label}={value}"})
         return {each["Id"]: each["Labels"] for each in found}
 
-    def create(self, name: str, config: dict[str, Any]) -> str:
+    def create(self, name: str, config: dict[str, Any]) -> Created:
         with self.trying("make the container", "Check the agent's command and docker settings."):
             try:
-                return str(self.api.create_container_from_config(config, name)["Id"])
+                made = self.api.create_container_from_config(config, name)
+                return Created(made["Id"], made.get("Warnings") or [])
             except APIError as error:
                 if error.status_code == _CONFLICT:
                     raise NameTaken(f"A container is named {name}. Remove it.") from None
@@ -188,6 +197,15 @@ class Engine:
             self._pulls.append(response)
             if self._closed:
                 response.close()
+
+
+def known_addresses() -> list[str]:
+    """Of this user's engines, in use or not: any of them would give an agent the machine."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    found = [f"unix://{runtime}/docker.sock"]  # A rootless engine's.
+    with suppress(Exception):  # The SDK raises that very class for a damaged context.
+        found += [each.Host or "" for each in ContextAPI.contexts()]
+    return found
 
 
 def refusal(what: str, reason: str, advice: str = "") -> MeshpostError:

@@ -1,5 +1,6 @@
 """Makes an agent's folders, and refuses the mounts that would hand it the node or the engine."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from scheduler.runners.runner import INPUT, Launch
 _USUAL_ENGINE = Path("/var/run/docker.sock")
 
 
-def prepare(launch: Launch, home: Path, guest_socket: Path, engine: str) -> list[BindMount]:
-    """Everything to mount for this activation. `engine` is the value of DOCKER_HOST."""
+def prepare(
+    launch: Launch, home: Path, guest_socket: Path, engine: str, others: Iterable[str] = ()
+) -> list[BindMount]:
+    """Everything to mount for this activation. The engines are named as in DOCKER_HOST."""
     assert launch.spec.docker
     binds = own_mounts(home, launch.project, split_local_part(launch.agent)[1])
     shared = [home / each.host.relative_to(home).parts[0] for each in binds]
-    sockets = [_USUAL_ENGINE, Path(engine.removeprefix("unix://") or _USUAL_ENGINE)]
+    sockets = [_USUAL_ENGINE, *_sockets([engine]), *filter(os.path.exists, _sockets(others))]
     try:
         for bind in binds:
             bind.host.mkdir(parents=True, exist_ok=True)
@@ -41,6 +44,11 @@ def prepare(launch: Launch, home: Path, guest_socket: Path, engine: str) -> list
         BindMount((launch.folder / INPUT).parent.absolute(), ACTIVATION, readonly=True),
         BindMount(guest_socket.parent, SOCKET_FOLDER, readonly=True),
     ]
+
+
+def _sockets(addresses: Iterable[str]) -> list[Path]:
+    parts = (each.partition("://") for each in addresses)
+    return [Path("/", path) for scheme, _, path in parts if scheme.endswith("unix")]
 
 
 def _danger(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from meshpost.errors import MeshpostError
+from meshpost.text import flattened
 from scheduler.runners.docker import container, mounting
 from scheduler.runners.docker.container import on_thread
 from scheduler.runners.docker.container_config import (
@@ -24,7 +25,7 @@ from scheduler.runners.process import LEFTOVER_GRACE
 from scheduler.runners.runner import Launch, Outcome, Remember
 
 if TYPE_CHECKING:
-    from scheduler.runners.docker.engine import Engine
+    from scheduler.runners.docker.engine import Created, Engine
 
 # Seconds for which agents wait for the engine that has their leftovers. After that they are let
 # go, to fail and say why. That is safe: no container starts until the agent's last one is gone.
@@ -40,6 +41,7 @@ class DockerRunner:
         self.label = fingerprint(key, bytes(home.resolve()))
         self._address = os.environ.get("DOCKER_HOST", "")
         self._running: set[str] = set()
+        self._warned: set[tuple[str, str]] = set()
         self._away_since: float | None = None
 
     async def run(self, launch: Launch, remember: Remember) -> Outcome:
@@ -69,23 +71,34 @@ class DockerRunner:
     async def _run(
         self, engine: "Engine", launch: Launch, remember: Remember, output: Output
     ) -> str | None:
+        from scheduler.runners.docker.engine import known_addresses
+
         assert launch.spec.docker
-        binds = mounting.prepare(launch, self._home, self._guest_socket, self._address)
+        others = await on_thread(known_addresses, abandon=True)
+        binds = mounting.prepare(launch, self._home, self._guest_socket, engine.address, others)
         with suppress(MeshpostError):  # One that is stuck holds up its own agent alone, by name.
             await self._end_strays(engine)
         await _fetch(engine, launch.spec.docker.image, output)
         user = await on_thread(engine.own_user, abandon=True)
         config = container_config(launch, self.label, binds, self._guest_socket.name, user)
         name = container_name(self.label, launch.agent)
-        await remember(self._address)
+        await remember(engine.address)
         try:
             made = await on_thread(_create, engine, name, config)
-            return await container.run(engine, made, launch, output)
+            for warning in made.warnings:
+                self._report(launch.agent, flattened(warning), output)
+            return await container.run(engine, made.container, launch, output)
         except BaseException:
             # By name, since a call that failed may have made it all the same.
             with trio.CancelScope(shield=True), suppress(MeshpostError):
                 await on_thread(engine.remove, name)
             raise
+
+    def _report(self, agent: str, warning: str, output: Output) -> None:
+        output.add_note(f"Docker warns: {warning}")
+        if (agent, warning) not in self._warned:
+            self._warned.add((agent, warning))
+            log.warning("Docker warns of %s's container: %s", agent, warning)
 
     async def _end_strays(self, engine: "Engine") -> None:
         """End this node's containers that no activation owns."""
@@ -128,7 +141,7 @@ async def _fetch(engine: "Engine", image: str, output: Output) -> None:
         await on_thread(pull, abandon=True)
 
 
-def _create(engine: "Engine", name: str, config: dict[str, Any]) -> str:
+def _create(engine: "Engine", name: str, config: dict[str, Any]) -> "Created":
     from scheduler.runners.docker.engine import NameTaken
 
     try:
