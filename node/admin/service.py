@@ -35,6 +35,7 @@ class Service(NamedTuple):
     disable: Words  # It also stops the node.
     forget: list[Words]  # Once the file has gone.
     needs_linger: bool = False
+    needs_network_leave: bool = False  # Since macOS 15, a user's job must ask for the local one.
 
 
 def service_for(home: Home, system: bool, platform: str = sys.platform) -> Service:
@@ -139,4 +140,5 @@ def _launchd(spec: ServiceSpec, name: str, system: bool) -> Service:
         is_active=["launchctl", "print", target],
         disable=unload,
         forget=[],
+        needs_network_leave=not system,
     )

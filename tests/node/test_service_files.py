@@ -5,13 +5,17 @@ import plistlib
 import shlex
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+from click.testing import CliRunner
 
 from meshpost.errors import BadInput
 from meshpost.home import Home
 from node.admin.service import kept_environment, service_for
 from node.admin.service_files import ServiceSpec, launchd_plist, systemd_unit
+from node.cli.command import Invocation
+from node.cli.commands.service import service
 from tests.programs import need
 
 NAMES = ["plain", "a b", "100%h $HOME ${X}", 'it\'s "q" \\n ;', "naïve 你好", "a\nExecStop=b"]
@@ -80,3 +84,13 @@ def test_root_gets_a_system_service_and_each_home_its_own(tmp_path, monkeypatch)
 def test_the_service_gets_the_shells_path_and_none_of_its_secrets():
     shell = {"PATH": "/opt/x:.::/bin:/opt/x", "OPENAI_API_KEY": "k", "MESHPOST_AGENT": "pm"}
     assert kept_environment(shell) == {"PATH": "/opt/x:/bin:/usr/bin"}
+
+
+@pytest.mark.parametrize(("user", "is_told"), [(["--user"], True), ([], False)])
+def test_a_launch_agent_is_said_to_need_the_local_network(monkeypatch, user, is_told):
+    on_a_mac = partial(service_for, platform="darwin")
+    monkeypatch.setattr("node.admin.service.service_for", on_a_mac)
+    monkeypatch.setattr("os.geteuid", lambda: 0)
+    ran = CliRunner().invoke(service, ["install", "--dry-run", *user], obj=Invocation())
+    assert ran.exit_code == 0, ran.output
+    assert ("Privacy & Security > Local Network" in ran.output) == is_told

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from node.admin.service import Service, Words
 
 LINGER = "It stops when you log out. To keep it up from boot, run `loginctl enable-linger`."
+LOCAL_NETWORK = (
+    "On macOS 15 and later it needs your leave to reach peers on the local network. Allow it when "
+    "asked, or in System Settings > Privacy & Security > Local Network. Until then, dialling them "
+    "fails with 'No route to host'."
+)
 
 _user = click.option("--user", is_flag=True, help="A user's service, even for root.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show what would be done, and do nothing.")
@@ -49,6 +54,7 @@ def install(cli: Invocation, user: bool, dry_run: bool) -> None:
     starting = unit.restart if active else [unit.start]
     commands = unit.enable + ([] if running else starting)
     steps = [LINGER] if unit.needs_linger else []
+    steps += [LOCAL_NETWORK] if unit.needs_network_leave else []
     if running and not active and not (dry_run and old):
         handover = _line([["meshpost", "--home", str(home.path), "down"], unit.start])
         steps.insert(0, f"The node was running already. To hand it over now, run `{handover}`.")
