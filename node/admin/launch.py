@@ -15,6 +15,7 @@ from node.daemon.lock import is_locked
 from scheduler.runners.installation import MESHPOST
 
 TIMEOUT = 60.0  # Seconds for a daemon to start, or to end.
+SOCKET_BACK = 3.0
 _PAUSE = 0.02
 _READY = b"\0"
 
@@ -29,6 +30,13 @@ def status_of(home: Home) -> Json | None:
     with suppress(NodeDown), Client(home=home.path) as client:
         return client.status()
     return None
+
+
+def await_socket(home: Home) -> None:
+    """Give a node whose socket was just deleted the time to make it again."""
+    deadline = time.monotonic() + SOCKET_BACK
+    while not home.socket.is_socket() and is_locked(home) and time.monotonic() < deadline:
+        time.sleep(_PAUSE)
 
 
 def start(home: Home) -> tuple[Json, bool]:

@@ -16,15 +16,18 @@ from mesh.carriers.nats.connector import NatsConnector
 from mesh.delivery import outbox
 from mesh.router import Router
 from meshpost.errors import BadInput
+from meshpost.text import printable
 from node.api.call import OPERATIONS, Call, operation
 from node.api.toolpacks import load_afresh
 from node.config.load import load_node
 from node.config.settings import NodeConfig, NodeSettings
 from node.mail import mailbox
-from node.mail.context import MailContext
+from node.upkeep.stuck.watch import StallWatch
+from scheduler.context import Context
 from scheduler.toolpacks.pool import ToolpackPool
 
 STOP_DELAY = 0.05  # Seconds for the answer to `down` to leave.
+MAX_STALLS = 100
 
 log = logging.getLogger(__name__)
 # Read now, since an upgrade changes what is installed while this node still runs.
@@ -36,6 +39,7 @@ class Process(NamedTuple):
 
     listen: Endpoint | None
     stop: Callable[[float], None]  # After this many seconds.
+    repairs: Callable[[], list[str]] = list  # The home's files that it lately made again.
 
 
 class Configuration(NamedTuple):
@@ -69,7 +73,20 @@ class NatsStatus(TypedDict):
     error: str | None
 
 
+class StallRecord(TypedDict):
+    """`seconds` is how long the node has seen it so. `reason` is nil when none is known."""
+
+    kind: str
+    subject: str | None
+    seconds: float
+    what: str
+    reason: str | None
+    fix: str
+
+
 class Status(TypedDict):
+    """`stuck` has the 100 longest, and is nil for all but the operator."""
+
     node: str
     key: str
     pid: int
@@ -79,11 +96,14 @@ class Status(TypedDict):
     version: str
     features: list[str]
     counts: Counts
+    stuck: list[StallRecord] | None
 
 
 @operation("status")
-async def status(call: Call, card: Card, process: Process, broker: NatsConnector | None) -> Status:
-    """The node's name, key, process, features and counts of mail."""
+async def status(
+    call: Call, card: Card, process: Process, broker: NatsConnector | None, watch: StallWatch
+) -> Status:
+    """The node's name, key, process, features and counts of mail, and what is stuck."""
     return {
         "node": call.node_name,
         "key": card.key.hex(),
@@ -98,6 +118,7 @@ async def status(call: Call, card: Card, process: Process, broker: NatsConnector
             "held": mailbox.total(call.db, mailbox.HELD),
             "unread": mailbox.total(call.db, mailbox.UNREAD),
         },
+        "stuck": _stuck(watch) if call.caller.is_operator else None,
     }
 
 
@@ -176,11 +197,12 @@ class Metrics(TypedDict):
 
 
 @operation("metrics", operator=True)
-async def metrics(call: Call, mail: MailContext, router: Router) -> Metrics:
+async def metrics(call: Call, context: Context, router: Router, watch: StallWatch) -> Metrics:
     """The node's figures, in Prometheus's format."""
     from node.upkeep.metrics import Figures  # An idle node does without prometheus-client.
 
-    return {"text": Figures(call.db, call.node_name, _VERSION, router, mail.free_disk).as_text()}
+    figures = Figures(call.db, call.node_name, _VERSION, router, context.free_disk, watch.stalls)
+    return {"text": figures.as_text()}
 
 
 class Checkup(TypedDict):
@@ -189,12 +211,13 @@ class Checkup(TypedDict):
     path: bytes  # Bytes, since an environment need not be UTF-8.
     dockerHost: bytes
     variables: list[bytes]
+    repaired: list[bytes]
 
 
 @operation("checkup", operator=True)
-async def checkup(call: Call, configuration: Configuration) -> Checkup:
+async def checkup(call: Call, configuration: Configuration, process: Process) -> Checkup:
     """For `doctor`: where node.yaml differs from what runs, the node's `PATH` and `DOCKER_HOST`,
-    and the names of its variables.
+    the names of its variables, and the home's files that it lately had to make again.
     """
     running = configuration.current()
     try:
@@ -209,11 +232,26 @@ async def checkup(call: Call, configuration: Configuration) -> Checkup:
         "path": os.environb.get(b"PATH", b""),
         "dockerHost": os.environb.get(b"DOCKER_HOST", b""),
         "variables": [name for name, value in os.environb.items() if value],
+        "repaired": list(map(os.fsencode, process.repairs())),
     }
 
 
 def _changed(old: object, new: object, keys: Iterable[str]) -> list[str]:
     return [key for key in keys if getattr(old, key) != getattr(new, key)]
+
+
+def _stuck(watch: StallWatch) -> list[StallRecord]:
+    return [
+        {
+            "kind": each.kind,
+            "subject": each.subject and printable(each.subject),
+            "seconds": float(round(each.seconds)),
+            "what": printable(each.what),
+            "reason": each.reason and printable(each.reason),
+            "fix": each.fix,
+        }
+        for each in watch.stalls()[:MAX_STALLS]
+    ]
 
 
 def _nats_status(broker: NatsConnector) -> NatsStatus:

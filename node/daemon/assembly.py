@@ -30,8 +30,11 @@ from node.mail.kinds import HANDLERS
 from node.mail.policy import Policy
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
+from node.store.database import reusable_bytes
 from node.store.writer import Writer
 from node.upkeep import chores
+from node.upkeep.stuck.survey import Survey
+from node.upkeep.stuck.watch import StallWatch
 from scheduler import control
 from scheduler.attached import leases
 from scheduler.attached.waker import Waker
@@ -76,7 +79,7 @@ class Node:
         plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
         workplaces = Workplaces(home, plans)
         self.mail = MailContext(
-            name, config.limits, policy, plans, workplaces, machine.free_disk, HANDLERS
+            name, config.limits, policy, plans, workplaces, self._room_for_mail, HANDLERS
         )
         features = self.mail.handlers.features
         self.card = issue_card(machine.db, keys, name, addresses, self.clock.now(), features)
@@ -98,6 +101,8 @@ class Node:
         self.sentinels = SentinelPool(
             self.store, self.clock, self.mailer, self._files, workplaces.mounts
         )
+        survey = Survey(self.store, self.mail, self.router, self.supervisor, self.waker)
+        self.stall_watch = StallWatch(survey, self.clock)
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Until cancelled. Whatever was committed by then is all that there is to save."""
@@ -121,6 +126,7 @@ class Node:
             tasks.start_soon(self.notifier.run)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
+            tasks.start_soon(self.stall_watch.run)
             await tasks.start(self.router.run)
             task_status.started()
 
@@ -146,6 +152,11 @@ class Node:
 
     def _expire_leases(self, tx: Transaction) -> float:
         return leases.expire(tx, self.mail.limits.lease)
+
+    def _room_for_mail(self) -> int:
+        """node.db never shrinks, so on a low disk what pruning has freed in it counts too."""
+        free = self.machine.free_disk()
+        return free if free >= self.mail.limits.free_disk else free + reusable_bytes(self.store.db)
 
     def _relay_terms(self) -> RelayLimits:
         return RelayLimits(self.mail.limits, self.mail.disk_is_low)

@@ -35,13 +35,17 @@ async def listen_tcp(endpoint: Endpoint) -> list[trio.SocketListener]:
 
 
 async def listen_unix(path: Path, mode: int) -> trio.SocketListener:
-    """The caller holds the home's lock, so a socket that is there is a dead node's."""
+    """The caller holds the home's lock, so a socket that is there is no live node's."""
     path.unlink(missing_ok=True)
     unix = trio.socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
-    with short_path(path) as name:
-        await unix.bind(name)
-    path.chmod(mode)
-    unix.listen(BACKLOG)
+    try:
+        with short_path(path) as name:
+            await unix.bind(name)
+        path.chmod(mode)
+        unix.listen(BACKLOG)
+    except OSError:
+        unix.close()
+        raise
     return trio.SocketListener(unix)
 
 
@@ -55,6 +59,8 @@ async def serve(
             try:
                 handlers.start_soon(handle, await listener.accept())
                 failing = False
+            except trio.ClosedResourceError:
+                return  # Once its handlers have ended.
             except OSError as error:
                 if not failing:
                     log.warning("cannot accept a connection: %s", error)

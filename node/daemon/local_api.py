@@ -17,6 +17,7 @@ from node.daemon.assembly import Node
 from node.mail.context import MailContext
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
+from node.upkeep.stuck.watch import StallWatch
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
 from scheduler.sentinels.pool import SentinelPool
@@ -55,6 +56,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Progress: Progress(node.mail, node.mailer, node.router),
         Router: node.router,
         SentinelPool: node.sentinels,
+        StallWatch: node.stall_watch,
         ToolpackPool: node.toolpacks,
         Waker: node.waker,
     }

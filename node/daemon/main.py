@@ -7,8 +7,8 @@ import resource
 import shutil
 import signal
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import trio
@@ -26,6 +26,7 @@ from node.config.settings import NodeConfig
 from node.daemon import listening
 from node.daemon.assembly import Machine, Node
 from node.daemon.clock import WallClock
+from node.daemon.home_files import HomeFiles
 from node.daemon.identity import default_name, read_seed
 from node.daemon.local_api import server_for
 from node.daemon.lock import locked
@@ -46,15 +47,17 @@ log = logging.getLogger(__name__)
 def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
     """Returns after `meshpost down`, SIGTERM or SIGINT."""
     config, keys = load_node(home.config), Keys(read_seed(home))
-    with _holding_lock(home):
+    with locked(home, LOCK_TIMEOUT), ExitStack() as held:
         home.path.chmod(0o700)
         for private in (home.database, home.log):
             os.close(os.open(private, os.O_CREAT, 0o600))
         start_logging(home.log, echo)
         _raise_file_limit()
         with closing(open_database(home.database)) as db:
+            files = HomeFiles(home, db, held)
             try:
-                trio.run(_serve, home, config, keys, db, on_ready)
+                trio.run(_serve, home, config, keys, db, files, on_ready)
+                files.check_database()
             except Exception as error:
                 database.abandon(db, home.database)
                 raise _explained(error, home) from None
@@ -62,7 +65,12 @@ def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
 
 
 async def _serve(
-    home: Home, config: NodeConfig, keys: Keys, db: sqlite3.Connection, on_ready: Callable[[], None]
+    home: Home,
+    config: NodeConfig,
+    keys: Keys,
+    db: sqlite3.Connection,
+    files: HomeFiles,
+    on_ready: Callable[[], None],
 ) -> None:
     name, listen = _settle_name(db, config), config.node.listen
     broker = broker_for(config.node.nats) if config.node.nats else None
@@ -78,6 +86,7 @@ async def _serve(
         db, WallClock(), connect, runners, home.runs, lambda: shutil.disk_usage(home.path).free
     )
     node = Node(machine, keys, name, addresses, config)
+    node.stall_watch.sources.append(files.waits)
 
     async def answer(stream: trio.SocketStream) -> None:
         host = "a closed socket"
@@ -91,15 +100,11 @@ async def _serve(
             def stop(after: float) -> None:
                 tasks.cancel_scope.deadline = trio.current_time() + after
 
-            server = server_for(node, home, Process(bound, stop))
+            server = server_for(node, home, Process(bound, stop, files.repairs))
             # Before any runner starts, since the first thing that one does may be to call.
-            own = await listening.listen_unix(home.socket, 0o600)
-            home.guest_socket.parent.mkdir(exist_ok=True)
-            home.guest_socket.parent.chmod(0o755)
-            guest = await listening.listen_unix(home.guest_socket, 0o666)
+            await files.listen()
             await tasks.start(node.run)
-            tasks.start_soon(listening.serve, own, server.serve)
-            tasks.start_soon(listening.serve, guest, partial(server.serve, guest=True))
+            tasks.start_soon(files.serve, server.serve, partial(server.serve, guest=True))
             if broker:
                 tasks.start_soon(broker.run, node.this_node, node.router)
             for listener in listeners:
@@ -125,16 +130,6 @@ def _settle_name(db: sqlite3.Connection, config: NodeConfig) -> str:
             )
         database.set_setting(db, "name", name)
     return name
-
-
-@contextmanager
-def _holding_lock(home: Home) -> Iterator[None]:
-    with locked(home, LOCK_TIMEOUT):
-        try:
-            yield
-        finally:
-            for socket in (home.socket, home.guest_socket):
-                socket.unlink(missing_ok=True)
 
 
 def _collect_garbage_less_often() -> None:

@@ -15,6 +15,7 @@ APPLICATION_ID = 0x4D455348  # "MESH"
 OLDEST_SQLITE = (3, 38)  # The first with RETURNING and JSON both built in.
 BUSY_TIMEOUT = 0.2  # Seconds. The whole node waits with it.
 CHECKED_SIZE = 256 * MIB  # A larger database is not read through at each start.
+CLOSE_IT = "Close the program that has node.db open, which `meshpost doctor` names"
 
 SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;"
 
@@ -67,10 +68,23 @@ def abandon(db: sqlite3.Connection, path: Path) -> None:
 def unusable(path: Path | str, error: sqlite3.Error) -> MeshpostError:
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return _damaged(path, str(error))
+    if is_locked_out(error):
+        return MeshpostError(f"Cannot use {path}: {error}. {CLOSE_IT}.")
     with suppress(OSError):
         if shutil.disk_usage(Path(path).parent).free < MIB:
             return MeshpostError(f"Cannot use {path}: its disk is full. Free some disk space.")
     return MeshpostError(f"Cannot use {path}: {error}. Check its disk and its permissions.")
+
+
+def is_locked_out(error: Exception) -> bool:
+    name = getattr(error, "sqlite_errorname", None) or ""
+    return name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+
+
+def reusable_bytes(db: sqlite3.Connection) -> int:
+    """The room inside the file that pruning has freed. New rows fill it before the file grows."""
+    pages, size = (db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("freelist_count", "page_size"))
+    return int(pages * size)
 
 
 def setting(db: sqlite3.Connection, name: str) -> str | None:

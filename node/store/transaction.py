@@ -7,7 +7,7 @@ from typing import Any
 from envelope.ports import NEVER
 from meshpost.errors import CannotStore
 from node.store import events
-from node.store.database import insert_rows
+from node.store.database import CLOSE_IT, insert_rows, is_locked_out
 
 # Nothing was synced, and SQLite has undone the rest, so a later try is safe.
 _PASSING = ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHM")
@@ -51,9 +51,11 @@ def is_fatal(error: Exception) -> bool:
 
 
 def cannot_store(error: Exception) -> CannotStore:
-    locked = _name(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
-    advice = "Close the program that has node.db open" if locked else "Free some disk space"
-    return CannotStore(f"The node cannot write ({error}). {advice}, and try again.")
+    return CannotStore(f"The node cannot write ({error}). {remedy(error)}, and try again.")
+
+
+def remedy(error: Exception) -> str:
+    return CLOSE_IT if is_locked_out(error) else "Free some disk space"
 
 
 def _name(error: Exception) -> str:

@@ -18,7 +18,8 @@ import trio
 from envelope.ports import NEVER, Clock, Timeout, Transaction, Work
 from meshpost.errors import CannotStore
 from node.store import events
-from node.store.transaction import OpenTransaction, cannot_store, is_fatal, is_passing
+from node.store.database import is_locked_out
+from node.store.transaction import OpenTransaction, cannot_store, is_fatal, is_passing, remedy
 
 MAX_JOBS = 1_024  # In one commit.
 RETRY_PAUSE = 1  # Seconds, after a write that failed.
@@ -46,10 +47,27 @@ class Writer:
         self._tended: dict[str, float] = {}  # When the work on each topic will next run by itself.
         self._idle = trio.lowlevel.ParkingLot()
         self._next_complaint = -NEVER
+        self._failure: sqlite3.Error | None = None  # Of the last commit that had to write.
 
     @property
     def db(self) -> sqlite3.Connection:
         return self._db
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
+    def why_unwritable(self) -> tuple[str, str] | None:
+        """The reason and the next step, if a write would fail now or the last one did."""
+        failure = self._failure
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.rollback()
+        except sqlite3.Error as error:
+            if not is_passing(error):
+                raise
+            failure = error
+        return (str(failure), f"{remedy(failure)}.") if failure else None
 
     async def run(self, work: Work[T]) -> T:
         result: T = await self._submit(work, (), first=False)
@@ -130,6 +148,7 @@ class Writer:
     def _commit(self) -> None:
         results: dict[_Job, outcome.Maybe[Any] | None] = {}
         shares: list[OpenTransaction] = []
+        changes = self._db.total_changes
         try:
             self._db.execute("BEGIN")
             for _ in range(MAX_JOBS):
@@ -139,10 +158,14 @@ class Writer:
                     results[job] = None
                     results[job] = self._work_on(job, shares)
             self._db.execute("COMMIT")
+            if self._failure and self._db.total_changes > changes:
+                self._failure = None
         except sqlite3.Error as error:
             if not is_passing(error):
                 raise
             self._db.rollback()
+            if not is_locked_out(error):  # A lock can be asked about at any time.
+                self._failure = error
             if trio.current_time() >= self._next_complaint:
                 self._next_complaint = trio.current_time() + COMPLAIN_EVERY
                 log.error("%s", cannot_store(error))

@@ -15,6 +15,8 @@ from mesh.router import Router
 from node.mail import mailbox
 from node.mail.search import index
 from node.store import events
+from node.store.database import reusable_bytes
+from node.upkeep.stuck.rules import Stall
 from scheduler import pruning
 from scheduler.sentinels import registry
 from scheduler.state import activations, agents, signals
@@ -24,10 +26,16 @@ _STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
 
 class Figures(Collector):
     def __init__(
-        self, db: Connection, name: str, version: str, router: Router, free_disk: Callable[[], int]
+        self,
+        db: Connection,
+        name: str,
+        version: str,
+        router: Router,
+        free_disk: Callable[[], int],
+        stalls: Callable[[], list[Stall]] = list,
     ) -> None:
         self._db, self._name, self._version = db, name, version
-        self._router, self._free_disk = router, free_disk
+        self._router, self._free_disk, self._stalls = router, free_disk, stalls
 
     def as_text(self) -> str:
         return generate_latest(self).decode()
@@ -36,6 +44,7 @@ class Figures(Collector):
         about = GaugeMetricFamily("meshpost_info", "This node.", labels=["node", "version"])
         about.add_metric([self._name, self._version], 1)
         yield about
+        yield _gauge("stuck", "What should be moving, and is not.", len(self._stalls()))
         for part in (self._mail, self._peers, self._scheduler, self._store):
             yield from part()
 
@@ -82,12 +91,11 @@ class Figures(Collector):
             ("events", "Events ever logged.", events.last_number(db)),
         ):
             yield CounterMetricFamily(f"meshpost_{name}", text, total)
-        pages, free, size = (
-            db.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "freelist_count", "page_size")
-        )
+        pages, size = (db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("page_count", "page_size"))
         yield _gauge("database_bytes", "The size of node.db.", pages * size)
-        yield _gauge("database_free_bytes", "Room in node.db that pruning freed.", free * size)
+        yield _gauge(
+            "database_free_bytes", "Room in node.db that pruning freed.", reusable_bytes(db)
+        )
         yield _gauge("disk_free_bytes", "Room on the home's disk.", self._free_disk())
 
 

@@ -13,8 +13,11 @@ from meshpost.errors import BadInput, MeshpostError, NodeDown, NotFound, Refused
 from meshpost.home import Home
 from meshpost.records import Json
 from node.admin.doctor.background import BackgroundCall
+from node.admin.doctor.write_lock import lasting_holder
+from node.admin.launch import await_socket
 from node.config.load import load_node
 from node.config.settings import NodeConfig
+from node.daemon.lock import is_locked
 from node.schema import MIGRATIONS
 from node.store.database import APPLICATION_ID
 from scheduler.config.spec import AgentSpec, ProjectSpec
@@ -50,6 +53,10 @@ class Inspection:
             raise
         except (MeshpostError, TimeoutError) as error:
             self.status_error = error
+        self.is_held = is_locked(home)  # By some node, whether or not it answers.
+        self.writer: int | None = None  # Another process that keeps the database locked.
+        if self.status or not self.is_held:
+            self.writer = lasting_holder(home.database, (self.status or {}).get("pid"))
 
     @property
     def is_down(self) -> bool:
@@ -107,6 +114,7 @@ class Inspection:
         }
 
     def _ask(self) -> tuple[Json, Json | None]:
+        await_socket(self.home)
         with self.client() as client:
             status = client.status()
             with suppress(NotFound, BadInput):  # An older daemon, after an upgrade.

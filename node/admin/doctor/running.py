@@ -1,6 +1,7 @@
 """Checks of the daemon, and of node.yaml against it."""
 
 import errno
+import os
 import socket
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -9,10 +10,12 @@ from envelope.endpoint import Endpoint
 from mesh.peers import peers
 from meshpost.errors import MeshpostError
 from meshpost.records import Json
-from node.admin.doctor.finding import BROKEN, OK, RESTART, WARNING, Finding, advised, or_ok
+from node.admin.doctor.finding import BROKEN, OK, RESTART, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection
 from node.daemon.identity import read_seed
+from node.daemon.logfile import why_it_stopped
 from node.store.database import setting
+from node.upkeep.stuck.wording import sentence
 
 
 def daemon(inspection: Inspection) -> Iterator[Finding]:
@@ -22,12 +25,27 @@ def daemon(inspection: Inspection) -> Iterator[Finding]:
         yield advised(BROKEN, error)
     if inspection.status:
         yield judge_version(inspection.status, version("meshpost"))
+        for path in map(os.fsdecode, (inspection.checkup or {}).get("repaired", ())):
+            yield Finding(
+                WARNING,
+                f"{path} was removed or replaced while the node ran. The node made it again.",
+                "Keep whatever did that, such as a cleaner or a sync tool, out of the home.",
+            )
+    elif inspection.is_down and inspection.is_held:
+        yield Finding(
+            BROKEN,
+            f"A process has the home, but nothing answers at {inspection.home.socket}.",
+            f"If a node is starting or stopping, try again. Otherwise see {inspection.home.log}, "
+            "then end that process and run `meshpost up -d`.",
+        )
     elif inspection.is_down:
         yield Finding(
             WARNING,
             "The node is not running, so no mail moves and no agent is woken.",
             "Run `meshpost up -d`, or `meshpost service install` to keep it running.",
         )
+        if why := why_it_stopped(inspection.home.log):
+            yield advised(WARNING, f"It stopped by itself: {why}")
         if inspection.config and (listen := inspection.config.node.listen):
             yield from _port(listen)
     elif isinstance(inspection.status_error, TimeoutError):
@@ -46,6 +64,15 @@ def judge_version(status: Json, installed: str) -> Finding:
     if running != installed:
         return Finding(WARNING, f"{name} runs meshpost {running}; this is {installed}.", RESTART)
     return Finding(OK, f"{name} is up as process {status['pid']}, meshpost {running}.")
+
+
+def stalls(inspection: Inspection) -> Iterator[Finding]:
+    stuck = (inspection.status or {}).get("stuck")
+    if stuck is None:
+        yield Finding(SKIPPED, "Only a running node of this release knows what is not moving.")
+        return
+    found = (Finding(BROKEN, sentence(each), each["fix"]) for each in stuck)
+    yield from or_ok(found, "Nothing that should be moving has stalled.")
 
 
 def configuration(inspection: Inspection) -> Iterator[Finding]:

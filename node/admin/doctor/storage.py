@@ -7,6 +7,7 @@ import sqlite3
 import stat
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ from meshpost.units import MIB, show_duration, show_size
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection, format_of
 from node.schema import MIGRATIONS
-from node.store.database import APPLICATION_ID, unusable
+from node.store.database import APPLICATION_ID, reusable_bytes, unusable
 
 DISK_MARGIN = 256 * MIB  # Above `limits.freeDisk`. Less than this is worth a warning.
 CHECK_TIME = 5.0  # Seconds for reading the database's pages.
@@ -59,15 +60,22 @@ def disk(inspection: Inspection) -> Iterator[Finding]:
     limits = inspection.config.limits if inspection.config else Limits()
     if os.statvfs(path).f_flag & os.ST_RDONLY:
         yield Finding(BROKEN, "The home's disk is read-only.", "Mount it for writing.")
-    yield judge_room(shutil.disk_usage(path).free, limits.free_disk)
+    free, reusable = shutil.disk_usage(path).free, 0
+    if free < limits.free_disk and inspection.has_tables():
+        with inspection.reading() as db:
+            reusable = reusable_bytes(db)
+    yield judge_room(free, limits.free_disk, reusable)
     mounts = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
     yield from judge_file_system(path, mounts)
 
 
-def judge_room(free: int, floor: int) -> Finding:
+def judge_room(free: int, floor: int, reusable: int = 0) -> Finding:
+    """`reusable` is the room inside node.db."""
     room, limit = f"{show_size(free)} is free", f"limits.freeDisk, {show_size(floor)}"
     fix = "Free some space, or lower `limits.retention` so that old mail is pruned sooner."
-    if free < floor:
+    if reusable:
+        room += f", and {show_size(reusable)} inside node.db"
+    if free + reusable < floor:
         return Finding(BROKEN, f"{room}. That is under {limit}, so no mail is taken.", fix)
     if free < floor + DISK_MARGIN:
         return Finding(WARNING, f"{room}. Mail stops at {limit}.", fix)
@@ -86,9 +94,17 @@ def judge_file_system(path: Path, mounts: Mapping[str, str]) -> Iterator[Finding
 
 def database(inspection: Inspection, seconds: float = CHECK_TIME) -> Iterator[Finding]:
     path = inspection.home.database
+    if inspection.writer is not None:
+        yield _locked_by(inspection.writer)
+    for copy in sorted(path.parent.glob(f"{path.name}.rescued-*")):
+        yield Finding(
+            WARNING,
+            f"{copy} has the mail that the node had when {path.name} was replaced under it.",
+            f"To keep that mail, stop the node and move it over {path.name}. Otherwise delete it.",
+        )
     if not path.exists():
         if inspection.status:
-            fix = "Put it back, or stop the node and run `meshpost restore FILE`."
+            fix = "Do not kill the node: it puts the file back and stops, if its disk has room."
             yield Finding(BROKEN, f"{path} was removed while the node was running.", fix)
         else:
             yield Finding(SKIPPED, "There is none until the node first starts.")
@@ -122,6 +138,16 @@ def database(inspection: Inspection, seconds: float = CHECK_TIME) -> Iterator[Fi
             "Stop the node and copy the home. Then run `meshpost restore FILE --force`, or try "
             "sqlite3's .recover on the copy.",
         )
+
+
+def _locked_by(pid: int) -> Finding:
+    who, fix = "A process in a container or on another machine", "Close it."
+    if pid > 0:
+        who, fix = f"Process {pid}", f"End its transaction, or run `kill {pid}`."
+        with suppress(psutil.Error):
+            who += f" ({psutil.Process(pid).name()})"
+    message = f"{who} holds node.db's write lock, so the node can store nothing."
+    return Finding(BROKEN, message, fix)
 
 
 def judge_format(owner: int, version: int) -> Finding | None:

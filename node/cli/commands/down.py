@@ -12,6 +12,7 @@ def down(cli: Invocation) -> None:
 
     This returns once the process has ended.
     """
+    launch.await_socket(cli.home)
     with cli.client() as client:
         try:
             name = client.status()["node"]

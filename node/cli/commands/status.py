@@ -1,15 +1,21 @@
 """`meshpost status`: the node, its peers and its mail in brief."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from meshpost.text import counted
 from node.cli.command import Invocation, command
 from node.cli.terminal.output import emit, escape, note, paint, write
+from node.upkeep.stuck.wording import MAX_SHOWN, sentence
 
 
 @command("meshpost status", "meshpost status --json")
 def status(cli: Invocation) -> None:
-    """Show the node, its peers and how much mail is waiting."""
+    """Show the node, its peers, how much mail is waiting, and whether anything is stuck."""
+    if not cli.home.socket.exists():
+        from node.admin.launch import await_socket
+
+        await_socket(cli.home)
     with cli.client() as client:
         node = client.status()
         if cli.json:
@@ -17,12 +23,14 @@ def status(cli: Invocation) -> None:
             return
         peers = client.peers()
     online, counts = sum(peer["online"] for peer in peers), node["counts"]
+    stuck = node.get("stuck")  # Neither an agent nor an older node's operator is told.
     rows = {
         "Listens": node["listen"] or "no, it only dials out",
         "Dial it": ", ".join(node["addresses"]) if node["addresses"] != [node["listen"]] else "",
         "NATS": _broker(node["nats"]) if node.get("nats") else "",
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
+        "Stuck": _tally(stuck),
         "Home": str(cli.home.path),
         "Key": node["key"],
         "Process": f"{node['pid']}, meshpost {node['version']}",
@@ -31,8 +39,17 @@ def status(cli: Invocation) -> None:
     for title, value in rows.items():
         if value:
             write(f"  {paint(title.ljust(7), dim=True)}  {escape(value)}\n")
+    for stall in (stuck or [])[:MAX_SHOWN]:
+        write(f"\n{paint(sentence(stall), fg='red')}\n  {escape('Fix: ' + stall['fix'])}\n")
     if counts["held"]:
         note("Mail is waiting for your approval: see `meshpost held`.")
+
+
+def _tally(stuck: Sequence[object] | None) -> str:
+    if not stuck:
+        return "" if stuck is None else "nothing"
+    rest = "; `meshpost doctor --json` has them all" if len(stuck) > MAX_SHOWN else ""
+    return counted(len(stuck), "thing") + rest
 
 
 def _broker(nats: Mapping[str, Any]) -> str:

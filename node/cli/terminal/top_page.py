@@ -8,6 +8,7 @@ from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
 from node.cli.terminal.tables import Item, details, preview
+from node.upkeep.stuck.wording import sentence
 
 ROOMY = 20  # Rows. A lower window has no blank lines.
 _URGENCY = ("failed", "busy", "stopped", "idle", "offline")
@@ -38,6 +39,9 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
     if rows is not None:
         heading.append(Span("  q quits", "dim"))
     shown: list[Line] = [[Span(problem, "red")], heading] if problem else [heading]
+    if stuck := status.get("stuck"):
+        more = f" And {len(stuck) - 1:,} more." if stuck[1:] else ""
+        shown.append([Span(f"Stuck (see `meshpost doctor`). {sentence(stuck[0])}{more}", "red")])
     panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
     gap = int(rows is None or rows >= ROOMY)
     heights = [panel.need for panel in panels]

@@ -9,6 +9,7 @@ from mesh.peers import peers
 from node.console import picture
 from node.console.visit import PAGE, Visit
 from node.mail import mailbox
+from node.upkeep.stuck.wording import sentence
 from scheduler.state import agents
 
 COUNTED = 1_000  # Saying why an agent waits counts its mail, so past this only the total is given.
@@ -26,10 +27,12 @@ async def overview(visit: Visit) -> Response:
     )
     start = visit.number("start")
     rows = list(islice(everyone, start, start + PAGE + 1))
+    stuck = (await visit.perform("status"))["stuck"]
     drawn = picture.draw(here, known, statuses)
     return visit.page(
         "mesh",
         peers=known,
+        stuck=[(sentence(each), each["fix"]) for each in stuck],
         agents=[(name, status, _note(visit, name, status)) for name, status in rows[:PAGE]],
         more=start + PAGE if len(rows) > PAGE else None,
         pictures={"wide": drawn, "upright": picture.upright(drawn)},
