@@ -7,6 +7,7 @@ from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.client.watching import PASSED_ON, own_pid_namespace
 from meshpost.errors import BadInput, Refused
+from meshpost.home import Home
 from meshpost.protocol.data import data_to_text
 from meshpost.units import exact_duration
 from node.api import paging
@@ -25,7 +26,9 @@ from node.mail.service import MailService
 from scheduler import effects
 from scheduler.attached import leases
 from scheduler.config import tools
+from scheduler.runners.client_folders import check_watched
 from scheduler.sentinels import ending, registry
+from scheduler.sentinels.paths import PathScope
 from scheduler.sentinels.pool import SentinelPool
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.state import signals
@@ -54,7 +57,9 @@ class Armed(SentinelRecord):
 
 
 @operation("watch")
-async def watch(call: Call, args: Watch, mailer: MailService, sentinels: SentinelPool) -> Armed:
+async def watch(
+    call: Call, args: Watch, mailer: MailService, sentinels: SentinelPool, home: Home
+) -> Armed:
     """Arms a sentinel, for which an agent needs `sentinels.KIND`. Relative paths start at `cwd`.
     Of `env`, only `PATH`, `TMUX` and `TMUX_TMPDIR` are kept. `rearm` is at most 100,000, and all
     together have at most 65,536 characters. `pidNamespace` is the inode of the caller's
@@ -91,6 +96,7 @@ async def watch(call: Call, args: Watch, mailer: MailService, sentinels: Sentine
         raise BadInput(
             f"A sentinel's arguments have at most {MAX_TERMS:,} characters. Use a script."
         )
+    _check_reach(call, home, terms)
     arm, warnings = await sentinels.prepare(owner, terms)
 
     def work(tx: Transaction) -> Sentinel:
@@ -171,6 +177,19 @@ def addressee(call: Call, mailer: MailService, typed: str | None) -> str:
     if typed is None:
         return whole_address(agent, call.node_name)
     return mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
+
+
+def _check_reach(call: Call, home: Home, terms: SentinelSpec) -> None:
+    spec = call.plans.agent(call.db, call.caller.agent)
+    if spec is None or spec.client is None or spec.docker:
+        return
+    if terms.params.get("repo") is not None:  # `log --repo` runs git too.
+        call.check_tool(f"{tools.SENTINELS}.git")
+    paths = [(terms.kind, terms.params.get(name)) for name in ("path", "dir")]
+    for kind, typed in [*paths, ("file", terms.and_file)]:
+        if typed is not None:
+            path = PathScope(terms.cwd).resolve(str(typed)).path
+            check_watched(home.path, call.caller.agent, spec, kind, path)
 
 
 def _found(call: Call, args: ById) -> Sentinel:

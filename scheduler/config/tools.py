@@ -31,9 +31,5 @@ def for_client(patterns: Sequence[str]) -> list[str]:
     return [*patterns, *(_WITHHELD + each for each in unnamed)]
 
 
-def as_written(patterns: Sequence[str]) -> list[str]:
-    return [each for each in patterns if not each.startswith(_WITHHELD)]
-
-
 def how_to_name(tool: str) -> str:
     return f'The operator can allow it by its full name, as in `tools: ["*", {tool}]`.'

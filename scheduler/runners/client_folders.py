@@ -21,7 +21,7 @@ def working_folder(home: Path, agent: str, cwd: Path | None) -> Path:
 def check_watched(home: Path, agent: str, spec: AgentSpec, kind: str, path: Path) -> None:
     """The node reads `path` as the operator, so the client's own checks would never see it."""
     tool = f"{tools.SENTINELS}.{kind}"
-    if spec.client is None or spec.docker or tool in spec.tools:
+    if spec.client is None or tool in spec.tools:
         return
     working = working_folder(home, agent, spec.cwd)
     folders = [working, *(working / each for each in spec.client.added_folders)]

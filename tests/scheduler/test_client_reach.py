@@ -54,6 +54,21 @@ async def test_a_client_is_offered_those_kinds_only_by_name(world, autojump_cloc
     assert listed & {*PARAMS, "log", "pid"} == offered | {"log", "pid"}
 
 
+async def test_the_node_itself_keeps_a_client_to_its_folders(world, autojump_clock, tmp_path):
+    node, run = await running(world, CLIENT | {"cwd": str(own := tmp_path / "work")})
+    line = {"path": "build.log", "pattern": "x"}
+    for outside in (
+        {"kind": "log", "params": line, "cwd": str(tmp_path)},
+        {"kind": "log", "params": line | {"repo": "."}},
+        {"kind": "done", "params": {"dir": ".."}},
+        {"kind": "file", "params": {"path": "x"}, "andFile": "../y"},
+    ):
+        with pytest.raises(Refused, match="by its full name"):
+            await run.call("watch", **{"cwd": str(own)} | outside)
+    await run.call("watch", kind="file", params={"path": "x"}, cwd=str(own))
+    assert len(await node.items("watch.list")) == 1
+
+
 def test_a_new_kind_that_is_not_confined_must_be_judged_for_clients():
     free = {f"sentinels.{name}" for name in kinds.NAMES if not kinds.named(name).is_confined}
     assert free - set(tools.PAST_THE_CLIENT) == {"sentinels.pid"}

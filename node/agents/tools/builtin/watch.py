@@ -1,15 +1,12 @@
 """The tool `watch`, which sets, lists and cancels sentinels and timers."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
-from meshpost.home import Home
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
 from node.agents.tools.arguments import Priority
@@ -17,8 +14,6 @@ from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import in_quotes, listing, one_of
 from scheduler.config import tools
-from scheduler.config.agent_spec import AgentSpec
-from scheduler.runners.client_folders import check_watched
 
 PREVIEW = 100  # Characters of each entry in the list.
 SENTINELS = {
@@ -32,7 +27,6 @@ SENTINELS = {
     "cmd": "WORD... (until it exits 0)",
     "idle": "AGENT",
 }
-_OF_PATHS = ("file", "done", "log")
 TIMERS = {"at": "30m|14:00", "every": "1h|CRON"}
 _UPKEEP = {"list": "(with open tasks)", "cancel": "ID"}
 
@@ -86,8 +80,6 @@ async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
             words = [int(words[0])]
         except ValueError:
             raise BadInput(f"{quoted(words[0])} is not a process id. Give its number.") from None
-    if kind in _OF_PATHS and caller.in_activation:
-        await _check_path(caller, kind, words[0])
     sentinel = await caller.client.watch(
         kind,
         *words,
@@ -102,14 +94,6 @@ async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
         f"{sentinel.notify} gets mail then, or at {sentinel.expires_at}."
     )
     return " ".join([armed, *sentinel.warnings])
-
-
-async def _check_path(caller: ToolUser, kind: str, typed: str) -> None:
-    about = await caller.client.call("self")
-    if about["settings"].get("client") and not about["inContainer"]:
-        given = about["settings"] | {"tools": tools.as_written(caller.allowed)}
-        path = Path.cwd() / os.path.expanduser(typed)  # noqa: PTH111
-        check_watched(Home.find().path, caller.agent, AgentSpec.model_validate(given), kind, path)
 
 
 async def _set_timer(caller: ToolUser, kind: str, args: Watch) -> str:
