@@ -99,6 +99,11 @@ class RealClient:
             return Call("Bash", command=command)
         return Call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
 
+    def subagent(self, task):
+        if self.name == "claude":
+            return Call("Agent", description="Help", prompt=task, run_in_background=False)
+        return Call("spawn_agent", message=task)
+
     def run(self, prompt, *args):
         """One turn that the user starts, with only the settings in the client's own files."""
         mode = ["--print"] if self.name == "claude" else ["exec", "--skip-git-repo-check"]

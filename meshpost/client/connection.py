@@ -1,5 +1,6 @@
 """One connection to a node's socket. Nothing here waits: each client does that in its own way."""
 
+import errno
 import os
 import socket
 from contextlib import suppress
@@ -140,6 +141,15 @@ def ignored_in(op: str, response: Fields) -> list[str]:
     ]
 
 
+def _sandboxed(target: Target) -> MeshpostError:
+    in_codex = any(name.startswith("CODEX_SANDBOX") for name in os.environ)
+    sandbox = "Codex's sandbox" if in_codex else "A sandbox"
+    return MeshpostError(
+        f"{sandbox} keeps this command from the node's socket, {target.socket}. Use meshpost's "
+        "MCP tools, such as send and receive, or run the command outside the sandbox."
+    )
+
+
 def _connect(target: Target) -> socket.socket:
     unix = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     try:
@@ -152,6 +162,8 @@ def _connect(target: Target) -> socket.socket:
             raise
         if isinstance(error, FileNotFoundError | NotADirectoryError | ConnectionError):
             raise target.down() from None
+        if error.errno == errno.EPERM:  # The modes of files give EACCES.
+            raise _sandboxed(target) from None
         raise MeshpostError(
             f"Cannot open {target.socket}: {error.strerror or error}. "
             "Check the path, and that you are the user who runs the node."

@@ -15,7 +15,7 @@ from node.api.paging import Page, page
 from node.api.records import MessageRecord, message_records
 from node.mail import messages
 from node.mail.service import MailService
-from scheduler.attached import leases
+from scheduler.attached import leases, origin, turns
 from scheduler.attached.waker import Waker
 from scheduler.config import tools
 from scheduler.state import signals
@@ -45,6 +45,13 @@ async def receive(call: Call, args: Receive, mailer: MailService, waker: Waker) 
     if limit < 1:
         raise BadInput("The limit must be at least 1.")
     least_urgent, wait = args.priority, args.wait
+    if origin.is_nested(call.db, agent, call.lessee.pid) or (
+        call.caller.activation and origin.is_nested_in_activation(call.lessee.pid)
+    ):
+        raise Refused(
+            f"Another session of a client started this one, so it takes none of {agent}'s mail. "
+            "Go on without it."
+        )
 
     def take(tx: Transaction) -> list[MessageRecord] | None:
         activation = call.activation()  # One that a P0 is about to cancel must not take that P0.
@@ -65,6 +72,8 @@ async def receive(call: Call, args: Receive, mailer: MailService, waker: Waker) 
 
 class Ack(Arguments):
     ids: Annotated[list[str], AtMost(MAX_ACKS)]
+    shown: bool = False
+    session: str | None = None
 
 
 class Acked(TypedDict):
@@ -73,7 +82,10 @@ class Acked(TypedDict):
 
 @operation("ack")
 async def ack(call: Call, args: Ack, mailer: MailService) -> Acked:
-    """Marks up to 10,000 messages read, and counts those that it marked."""
+    """Marks up to 10,000 messages read, and counts those that it marked. With `shown`, from
+    a program that a connected client runs during a turn, they are read only once its model has
+    answered. `session` says which, if the client has several.
+    """
     ids = [typed.strip().upper() for typed in args.ids]
     for each in ids:
         if not is_id(each):
@@ -84,7 +96,13 @@ async def ack(call: Call, args: Ack, mailer: MailService) -> Acked:
         theirs = signals.unfinished(tx.db, (number for _, number in found))
         if others := set(ids) - {message_id for message_id, _ in found}:
             theirs += [each for each in signals.by_ids(tx.db, list(others)) if not each.message]
-        return leases.ack(tx, mailer, call.caller.agent, theirs)
+        agent, pid = call.caller.agent, call.lessee.pid
+        session = origin.of_process(tx.db, pid, args.session) if args.shown else None
+        if session and session.agent == agent and session.busy_until:
+            leased = [e for e in theirs if e.target == agent and e.stage == signals.OUT]
+            turns.hold(tx, session, leased, after_tool=True)
+            theirs = [each for each in theirs if each not in leased]
+        return leases.ack(tx, mailer, agent, theirs)
 
     return {"read": await call.run(work)}
 
@@ -95,7 +113,7 @@ class Inbox(Arguments):
 
 @operation("inbox", tool=tools.RECEIVE)
 async def inbox(call: Call, args: Inbox, mailer: MailService) -> Page[MessageRecord]:
-    """The caller's unread messages, leased or not."""
+    """The caller's unread messages, leased or not, except what its client is showing it."""
     agent, start = call.caller.agent, tuple(args.after)
     leases.why_withheld(call.db, agent)  # Raises for an agent that does not exist.
     if len(start) == 1:
@@ -104,4 +122,5 @@ async def inbox(call: Call, args: Inbox, mailer: MailService) -> Page[MessageRec
     def show(signal: Signal) -> MessageRecord:
         return message_records(call.db, mailer, [signal])[0]
 
-    return page(signals.unread(call.db, agent, start), show, lambda s: list(signals.urgency(s)))
+    unread = (each for each in signals.unread(call.db, agent, start) if not turns.is_held(each))
+    return page(unread, show, lambda s: list(signals.urgency(s)))

@@ -1,6 +1,9 @@
 """Connections to the local socket: the greeting, concurrent calls, and their leases."""
 
 import logging
+import socket
+import struct
+import sys
 from contextlib import suppress
 from functools import partial
 from sqlite3 import Connection
@@ -19,7 +22,7 @@ from node.api.arguments import Arguments
 from node.api.call import Caller, Operation, ended_token, local_agent
 from node.api.dispatch import Dispatcher, find_operation
 from node.api.records import Empty
-from scheduler.attached import leases
+from scheduler.attached import leases, origin
 from scheduler.attached.leases import Lessee
 from scheduler.state import activations, agents, signals
 
@@ -31,6 +34,8 @@ HELLO_DEADLINE = 10
 MAX_UNSENT = 128 * MIB
 READ_SIZE = 256 * KIB
 
+_DIAGNOSIS = "checkup"  # `doctor` needs it, and a user may well ask the agent to run that.
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS. Python has no names for them.
 _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 log = logging.getLogger(__name__)
 
@@ -75,7 +80,8 @@ class _Session:
     ) -> None:
         self._dispatcher, self._store, self._card = dispatcher, dispatcher.store, card
         self._stream, self._guest = stream, guest
-        self._name = new_id()
+        self._name, self._pid = new_id(), None if guest else _peer_pid(stream)
+        self._is_clients_shell = False
         self._reader = FrameReader(MAX_HELLO)
         self._calls: dict[int, trio.CancelScope] = {}
         self._writing = trio.StrictFIFOLock()
@@ -114,13 +120,18 @@ class _Session:
         self._ignored_in_hello = {}
 
     async def hello(self, args: Hello) -> Greeting:
-        """The first request of a connection. `version` must be 1."""
+        """The first request of a connection. `version` must be 1. With no `agent` and no `token`
+        the caller is `user`, or the agent whose connected client started this process.
+        """
         if args.version != LOCAL_API_VERSION:
             raise BadInput(
                 f"This node speaks version {LOCAL_API_VERSION} of the local API. Upgrade meshpost."
             )
         name = self._card.name
         self._caller = _identify(self._store.db, name, args.agent, args.token, self._guest)
+        named_nobody = args.agent is None and args.token is None
+        if named_nobody and (session := origin.of_process(self._store.db, self._pid)):
+            self._caller, self._is_clients_shell = Caller(session.agent), True
         return {
             "node": name,
             "agent": self._caller.agent,
@@ -188,7 +199,15 @@ class _Session:
     async def _perform(self, operation: Operation, number: int, given: Fields) -> Any:
         if operation is ABANDON:
             return await self.abandon(Abandon(given))
-        call = self._dispatcher.call(self._caller, Lessee(self._name, number))
+        caller = self._caller
+        if self._is_clients_shell and operation.name == _DIAGNOSIS:
+            caller = Caller(USER)
+        elif self._is_clients_shell and operation.operator:
+            raise Refused(
+                f"Only the operator may do that. The client of {caller.agent} started this "
+                f"command, so it acts as {caller.agent}. Ask `user` to run it in another terminal."
+            )
+        call = self._dispatcher.call(caller, Lessee(self._name, number, self._pid))
         return await self._dispatcher.perform(operation, call, given)
 
     async def abandon(self, args: Abandon) -> Empty:
@@ -223,6 +242,17 @@ class _Session:
 
 # These two act on the connection itself, so they are not in the table.
 HELLO, ABANDON = Operation.of("hello", _Session.hello), Operation.of("abandon", _Session.abandon)
+
+
+def _peer_pid(stream: trio.abc.Stream) -> int | None:
+    """As this process numbers it, even if the caller is in a sandbox with pids of its own."""
+    if isinstance(stream, trio.SocketStream):
+        with suppress(OSError):
+            if sys.platform == "linux":
+                credentials = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                return int(struct.unpack("iII", credentials)[0]) or None
+            return stream.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID) or None
+    return None
 
 
 def _fault(number: int, error: MeshpostError) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What an attached agent's hooks have told the node, and when its doorbell is to ring."""
+"""What an attached agent has been told of its mail, and when its doorbell is to ring."""
 
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -6,48 +6,53 @@ from typing import NamedTuple
 from envelope.ports import Transaction
 from meshpost.units import MINUTE
 from scheduler.attached import leases
+from scheduler.attached.processes import CODEX
 from scheduler.state import agents, signals
 
-WAKE_METHODS = "wake methods"  # Topic: an agent may have gained one.
 # A ring that no hook answered may have been lost. After this long, newer mail rings again.
 UNANSWERED = 10 * MINUTE
 
 
 class Doorbell(NamedTuple):
     agent: str
-    session: str | None = None  # The client's own name for the last one heard from.
-    wake_method: str | None = None  # As JSON, if the node can wake the client. Column: `pull`.
-    # A hook saw the turn end. If `busy` only lapsed, the client may be waiting at a question.
-    at_rest: bool = False
     told: int = 0  # The newest signal that was announced during a turn.
     rung: int = 0  # The newest that a turn was started or prolonged for.
     rung_at: float | None = None  # Until a hook answers.
-    stops: int = 0  # How often in a row the turn was about to end.
     error: str | None = None  # Of the last ring.
 
 
+_COLUMNS = ", ".join(Doorbell._fields)
+
+
 def of(db: Connection, agent: str) -> Doorbell:
-    row = db.execute("SELECT * FROM doorbells WHERE agent = ?", (agent,)).fetchone()
+    row = db.execute(f"SELECT {_COLUMNS} FROM doorbells WHERE agent = ?", (agent,)).fetchone()
     return Doorbell(*row) if row else Doorbell(agent)
 
 
 def save(tx: Transaction, bell: Doorbell) -> None:
-    """Most hooks change nothing, and then cost no write."""
+    """Most hooks change nothing, and then cost no write. The first format had more columns."""
     if bell != of(tx.db, bell.agent) and agents.get(tx.db, bell.agent):
-        tx.db.execute(f"REPLACE INTO doorbells VALUES ({', '.join('?' * len(bell))})", bell)
+        query = f"REPLACE INTO doorbells ({_COLUMNS}, at_rest, stops) VALUES (?, ?, ?, ?, ?, 0, 0)"
+        tx.db.execute(query, bell)
         tx.touch(signals.topic(bell.agent))
 
 
-def with_wake_methods(db: Connection) -> list[str]:
-    return [agent for (agent,) in db.execute("SELECT agent FROM doorbells WHERE pull IS NOT NULL")]
+def forget_ring(tx: Transaction, agent: str) -> None:
+    """Whatever waits may ring again."""
+    save(tx, of(tx.db, agent)._replace(rung=0, rung_at=None))
 
 
-def line(agent: str) -> str:
-    """It is read as the user's words, so it holds nothing that a sender chose."""
-    return (
-        "You have meshpost mail. Unless it is shown here, fetch it with the meshpost tool "
-        f"receive, or run: meshpost recv --as {agent}"
-    )
+def line(agent: str, client: str | None = None) -> str:
+    """It is read as the user's words, so it holds nothing that a sender chose, and no `@`."""
+    fetch = "You have meshpost mail. Unless it is shown here, fetch it with the meshpost tool"
+    if not has_shell(client):
+        return f"{fetch} receive."
+    return f"{fetch} receive, or run: meshpost recv --as {agent}"
+
+
+def has_shell(client: str | None) -> bool:
+    """Whether its commands reach the node. Codex's sandbox keeps them from every socket."""
+    return client != CODEX
 
 
 def ring(tx: Transaction, address: str) -> bool:

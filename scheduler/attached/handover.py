@@ -32,6 +32,7 @@ def prepare(
     least_urgent: int,
     known: int,
     in_activation: bool = False,
+    client: str | None = None,
 ) -> Handover:
     """What is left over is announced, unless none of it is newer than the signal `known`."""
     waiting = records.batch(signals.waiting(tx.db, agent), MAX_SIGNALS, least_urgent)
@@ -41,19 +42,21 @@ def prepare(
     if not fitting and left.newest <= known:
         return Handover()
     if not room:
-        return Handover(doorbell.line(agent), (), left.newest)
+        return Handover(doorbell.line(agent, client), (), left.newest)
     parts = []
+    reply = "meshpost reply ID TEXT" + ("" if in_activation else f" --as {agent}")
+    fetch = "meshpost boundary" if in_activation else f"meshpost recv --as {agent}"
+    or_reply, or_fetch = (
+        (f", or `{reply}`", f", or run `{fetch}`") if doorbell.has_shell(client) else ("", "")
+    )
     if fitting:
-        advice = "Answer with the meshpost tool send, or `meshpost reply ID TEXT"
-        advice += "`." if in_activation else f" --as {agent}`."
-        parts += [f"meshpost mail for you. {advice}", fenced]
+        parts += [f"meshpost mail for you. Answer with the meshpost tool send{or_reply}.", fenced]
     if left.size:
-        command = "meshpost boundary" if in_activation else f"meshpost recv --as {agent}"
         parts.append(
             f"meshpost: {left.size:,} {'urgent ' if least_urgent <= Priority.P1 else ''}"
             f"{'message does' if left.size == 1 else 'messages do'} not fit here, and "
-            f"{'is' if left.size == 1 else 'are'} still unread. Use the meshpost tool receive, "
-            f"or run `{command}`."
+            f"{'is' if left.size == 1 else 'are'} still unread. Use the meshpost tool receive"
+            f"{or_fetch}."
         )
     return Handover("\n\n".join(parts), [each.number for each in fitting], left.newest)
 

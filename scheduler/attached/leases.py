@@ -19,6 +19,7 @@ LEASED = "leases"  # Topic.
 class Lessee(NamedTuple):
     connection: str
     call: int
+    pid: int | None = None  # Of the process that connected, if the system tells.
 
 
 def why_withheld(db: Connection, address: str) -> str | None:
@@ -46,7 +47,7 @@ def take(
 def lend(tx: Transaction, some: Sequence[Signal], lessee: Lessee) -> list[Signal]:
     if some:
         tx.touch_by(LEASED, tx.now + MAX_DURATION)  # Any older lease ends sooner than these.
-    return signals.hand_out(tx, some, *lessee)
+    return signals.hand_out(tx, some, lessee.connection, lessee.call)
 
 
 def ack(tx: Transaction, mailer: Mailer, agent: str, some: Iterable[Signal]) -> int:
@@ -58,10 +59,10 @@ def ack(tx: Transaction, mailer: Mailer, agent: str, some: Iterable[Signal]) -> 
     return len(own)
 
 
-def pass_on(tx: Transaction, some: Iterable[Signal], activation: str) -> None:
-    """The lease becomes an activation's hold, as if it had taken them at a boundary."""
+def pass_on(tx: Transaction, some: Iterable[Signal], holder: str) -> None:
+    """The lease becomes an activation's or a session's hold, which does not run out."""
     query = "UPDATE signals SET holder = ?, call = NULL WHERE number = ?"
-    tx.db.executemany(query, [(activation, each.number) for each in some])
+    tx.db.executemany(query, [(holder, each.number) for each in some])
 
 
 def release(tx: Transaction, connection: str, call: int | None = None) -> None:

@@ -1,4 +1,31 @@
 """The tables of attached agents that came after the first format."""
 
 FORMAT_2 = """
+CREATE TABLE sessions (
+    number INTEGER PRIMARY KEY,
+    agent TEXT NOT NULL,
+    name TEXT NOT NULL,
+    pid INTEGER NOT NULL DEFAULT 0,
+    started REAL NOT NULL DEFAULT 0,
+    client TEXT,
+    nested INTEGER NOT NULL DEFAULT 0,
+    terminal_pid INTEGER NOT NULL DEFAULT 0,
+    terminal_started REAL NOT NULL DEFAULT 0,
+    transcript TEXT,
+    wake_method TEXT,
+    heard_at REAL NOT NULL DEFAULT 0,
+    at_rest INTEGER NOT NULL DEFAULT 0,
+    busy_until REAL,
+    stops INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    retry_at REAL,
+    UNIQUE (agent, name, pid)
+);
+CREATE TRIGGER sessions_go_with_agent AFTER DELETE ON agents
+    BEGIN DELETE FROM sessions WHERE agent = old.address; END;
+
+-- A client that is idle during the upgrade can still be woken.
+INSERT INTO sessions (agent, name, wake_method, at_rest)
+    SELECT agent, coalesce(session, ''), pull, at_rest FROM doorbells WHERE pull IS NOT NULL;
+UPDATE doorbells SET session = NULL, pull = NULL;
 """

@@ -1,20 +1,19 @@
 """The two ways in which the node itself wakes an idle client: `codex queue`, and tmux."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import trio
 
-from scheduler.attached import WAKE_ENV
+from scheduler.attached import WAKE_ENV, processes
+from scheduler.attached.processes import ProcessId
 from scheduler.runners import short_command
 
 CODEX, TMUX = "codex queue", "tmux"
 # A client takes keys that come at once for a paste, in which Enter is only a new line.
 BEFORE_ENTER = 0.3
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "ash")
 
 
 class NotNow(Exception):
@@ -42,18 +41,16 @@ class WakeMethod(NamedTuple):
             return cls(*fields[: len(cls._fields)])
         return None
 
+    @property
+    def client(self) -> str | None:
+        return processes.CODEX if self.kind == CODEX else None
+
     def dump(self) -> str:
         return json.dumps(self)
 
     def client_status(self) -> str | None:
         """None once it has ended."""
-        try:
-            process = psutil.Process(self.pid)
-            status = process.status()
-            is_same = abs(process.create_time() - self.started) < 2  # The boot time drifts.
-        except psutil.Error:
-            return None
-        return status if is_same and status != psutil.STATUS_ZOMBIE else None
+        return ProcessId(self.pid, self.started).status()
 
     async def ring(self, line: str) -> None:
         if self.kind == CODEX:
@@ -84,10 +81,9 @@ class WakeMethod(NamedTuple):
 
 def find(parent: int, session: str | None, env: dict[str, str]) -> WakeMethod | None:
     """From a hook's parent process and environment, which has TMUX only if the user opted in."""
+    if (client := processes.above_shells(parent)) is None:
+        return None
     try:
-        client = psutil.Process(parent)
-        while client.name() in _SHELLS and (above := client.parent()):
-            client = above
         program, started, terminal = client.exe(), client.create_time(), _terminal(client)
     except (psutil.Error, ValueError, OverflowError):
         return None
@@ -102,7 +98,5 @@ def find(parent: int, session: str | None, env: dict[str, str]) -> WakeMethod | 
 
 def _terminal(process: psutil.Process) -> str | None:
     # On Linux psutil lists the terminals only once, and so misses any that is opened later.
-    with suppress(OSError):
-        if (name := str(Path(f"/proc/{process.pid}/fd/0").readlink())).startswith("/dev/pts/"):
-            return name
-    return process.terminal()
+    name = processes.open_file(process, 0) or ""
+    return name if name.startswith("/dev/pts/") else process.terminal()

@@ -249,6 +249,6 @@ async def test_a_wake_method_of_another_release_does_not_stop_the_node(world, au
     node = await shop(world)
     await do(node, "hook", caller="shop/pm", moment="start")
     method = json.dumps([kind, "", "", {}, 2**22 + 1, 0, None, "more"])
-    await restart_with(node, method, "doorbells", "pull", "1")
+    await restart_with(node, method, "sessions", "wake_method", "1")
     await node.send("shop/pm")
     assert "cannot be woken" in await why(node, "shop/pm")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meshpost.units import DAY, show_duration
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
 from node.admin.doctor.inspection import Inspection
-from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, survey
+from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, still_works, survey
 from node.agents.hooks.dialects import DIALECTS
 from node.mail import mailbox
 
@@ -48,7 +48,9 @@ def judge_connection(connection: ConnectedClient, home: str) -> Iterator[Finding
         if problem == TRUST_IN_CODEX:
             yield Finding(BROKEN, f"{who} has not trusted meshpost's hooks.", problem)
         else:
-            yield advised(BROKEN, f"{who}: {problem}", "Mend that file.")
+            yield advised(
+                WARNING if still_works(problem) else BROKEN, f"{who}: {problem}", "Mend that file."
+            )
     if not connection.problems:
         other = f", to the node at {connection.home}" if connection.home not in (None, home) else ""
         yield Finding(OK, f"{who} is connected as {connection.agent}{other}.")

@@ -1,6 +1,7 @@
 """Putting our entries among a client's settings, finding them, and taking them out."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +44,12 @@ class ClientSettings:
                 for handler in _items(group.get("hooks")):
                     if identity := Identity.of(_words(handler), "hook", self.client):
                         yield InstalledHook(event, group, handler, identity)
+
+    def lacks_hooks(self) -> bool:
+        """Whether `connect` would add any."""
+        present = Counter(hook.event for hook in self.hooks())
+        wanted = settings.hooks(self.client, Identity(), wake=True)
+        return any(present[event] < len(group["hooks"]) for event, (group,) in wanted.items())
 
     def server(self) -> Identity | None:
         entry = self._section(self.servers_file, self._key, dict).get(SERVER)

@@ -6,13 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from node.agents.hooks.dialects import DIALECTS, END, START, STOP, Json
+from node.agents.hooks.dialects import (
+    BEFORE_TOOL,
+    DIALECTS,
+    END,
+    HALT,
+    MAIN_AGENT_TOOLS,
+    PROMPT,
+    START,
+    STOP,
+    Json,
+)
+from node.agents.hooks.nearest import FOLDER_HOOKS
 from scheduler.runners.installation import AS_MODULE, this_meshpost
 
 SERVER = "meshpost"
 HOOK_TIMEOUT = 10  # Seconds. A hook gives up by itself well before.
 END_TIMEOUT = 3  # The most that Codex allows a hook at the end of a session.
 WAITER_TIMEOUT = 14 * 86_400  # Claude Code counts it in 31 bits of milliseconds.
+# A waiter is spent when it wakes the client, and a turn that is interrupted runs no hook.
+WAITER_MOMENTS = (START, PROMPT, STOP, HALT)
 
 
 class Identity(NamedTuple):
@@ -55,9 +68,10 @@ def hooks(client: str, identity: Identity, *, wake: bool = False, tmux: bool = F
         if client == "gemini":
             handler |= {"name": SERVER, "timeout": seconds * 1000}
         handlers = [handler]
-        if wake and client == "claude" and moment in (START, STOP):
+        if wake and client == "claude" and moment in WAITER_MOMENTS:
             handlers.append(_handler([*words, "--wait"], WAITER_TIMEOUT) | {"asyncRewake": True})
-        table[event] = [{"hooks": handlers}]
+        only = f"mcp__{SERVER}__({'|'.join(MAIN_AGENT_TOOLS)})" if event == BEFORE_TOOL else None
+        table[event] = [{"matcher": only, "hooks": handlers} if only else {"hooks": handlers}]
     return table
 
 
@@ -81,7 +95,7 @@ def settings_paths(client: str, folder: Path | None) -> SettingsPaths:
     """The files of one folder, or with None the user's."""
     if client == "claude":
         if folder:  # The hooks name paths of this machine, so they go in the unshared file.
-            return SettingsPaths(folder / ".claude" / "settings.local.json", folder / ".mcp.json")
+            return SettingsPaths(folder / FOLDER_HOOKS[client], folder / ".mcp.json")
         moved = _named_by("CLAUDE_CONFIG_DIR")
         own = moved or Path.home() / ".claude"
         return SettingsPaths(own / "settings.json", (moved or Path.home()) / ".claude.json")

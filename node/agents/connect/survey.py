@@ -9,12 +9,18 @@ from meshpost.errors import BadInput
 from node.agents.connect.editing import ClientSettings
 from node.agents.connect.settings import Identity, settings_paths
 from node.agents.connect.settings_file import SettingsFile
-from node.agents.hooks.dialects import DIALECTS
+from node.agents.hooks.dialects import BEFORE_TOOL, DIALECTS
 
 TRUST_IN_CODEX = (
     "Codex skips a hook in silence until you trust it: start Codex, type /hooks, and trust each "
     "one that runs `meshpost hook codex`."
 )
+NEAREST_COUNTS = "No session takes the mail of both: in this folder, the folder's settings count."
+OUT_OF_DATE = "is from an older meshpost"
+
+
+def still_works(problem: str) -> bool:
+    return NEAREST_COUNTS in problem or OUT_OF_DATE in problem
 
 
 class ConnectedClient(NamedTuple):
@@ -37,8 +43,8 @@ def survey(folder: Path) -> list[ConnectedClient]:
         both = [each for scope in scopes if (each := connection(client, scope))]
         if len({(each.agent, each.home) for each in both if each.agent}) > 1:
             both[1].problems.append(
-                f"The user's settings connect it as {both[0].agent} too, so here it takes the mail "
-                f"of both. Run `meshpost disconnect {client}`, with or without --user."
+                f"The user's settings connect it as {both[0].agent} too. {NEAREST_COUNTS} If you "
+                f"meant only one, run `meshpost disconnect {client}`, with or without --user."
             )
         found += both
     return found
@@ -59,9 +65,16 @@ def connection(client: str, folder: Path | None) -> ConnectedClient | None:
 def _problems(setup: ClientSettings, identity: Identity, folder: Path | None) -> Iterator[str]:
     client, hooks = setup.client, list(setup.hooks())
     scope = "" if folder else " --user"
+    scope += " --tmux" if any("--tmux" in hook.handler["command"] for hook in hooks) else ""
     again = f"Run `meshpost connect {client} --as {identity.agent or 'AGENT'}{scope}` again."
-    if missing := [e for e in DIALECTS[client].moments if e not in {h.event for h in hooks}]:
+    known = {BEFORE_TOOL, *(hook.event for hook in hooks)}  # It works without that one.
+    if missing := [event for event in DIALECTS[client].moments if event not in known]:
         yield f"{setup.hooks_file.path} has no hook for {', '.join(missing)}. {again}"
+    elif setup.lacks_hooks():
+        yield (
+            f"{setup.hooks_file.path} {OUT_OF_DATE}: mail may not wake it after a turn that failed "
+            f"or was interrupted, and a subagent can take its mail. {again}"
+        )
     if (server := setup.server()) is None:
         yield f"{setup.servers_file.path} does not name the MCP server. {again}"
     elif any((hook.identity.agent, hook.identity.home) != server[:2] for hook in hooks):

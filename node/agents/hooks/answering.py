@@ -5,7 +5,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from node.agents.hooks.dialects import DIALECTS, TOOL
+from node.agents.hooks.dialects import DIALECTS, TOOL, refusal
+from node.agents.hooks.nearest import belongs_to_another
 from node.agents.hooks.node_socket import NodeSocket, token
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ def run(
         agent = agent or os.environ.get("MESHPOST_AGENT") or None
         if not (agent or token()):
             _exit(0, "Say whose hook this is, with --as AGENT.")
+        if agent and not token() and belongs_to_another(client, event, agent):
+            _exit(0, "Settings nearer to this session's folder connect it as another agent.")
         if wait:
             from node.agents.hooks.waiting import wait_for_doorbell
 
@@ -60,6 +63,8 @@ def run(
 
 def _answer(client: str, event: Any, agent: str | None, home: str | None, tmux: bool) -> None:
     dialect = DIALECTS[client]
+    if refused := refusal(event):
+        print(json.dumps(refused), flush=True)
     if (question := dialect.question(event)) is None:
         return
     if question["moment"] != TOOL and (tmux or client == "codex"):
@@ -69,11 +74,13 @@ def _answer(client: str, event: Any, agent: str | None, home: str | None, tmux: 
         env = {name: value for name in names if _is_text(value := os.environ.get(name))}
         question |= {"parent": os.getppid(), "env": env}
     node = NodeSocket(agent, home)
-    handover = node.call("hook", **question)
+    handover = node.call("hook", client=client, **question)
     if text := handover.pop("text"):
         signal.alarm(TIMEOUT)
         print(json.dumps(dialect.answer(event["hook_event_name"], text)), file=_out(), flush=True)
-        node.call("hook.written", moment=question["moment"], **handover)
+        node.call(
+            "hook.written", moment=question["moment"], session=question["session"], **handover
+        )
 
 
 def _out() -> Any:

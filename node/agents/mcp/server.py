@@ -11,7 +11,7 @@ from mcp.shared.exceptions import MCPError
 from meshpost.errors import BadInput
 from meshpost.units import show_size
 from node.agents.mcp.wire import MAX_LINE, Incoming, Outgoing, PendingAnswers
-from node.agents.tools import Toolbox
+from node.agents.tools import Source, Toolbox
 
 # Some clients show the model this alone, until it searches for a tool.
 INSTRUCTIONS = "Mail, tasks and wake-ups between you and agents on this and other machines."
@@ -41,7 +41,8 @@ async def serve(agent: str | None, home: str | None) -> None:
     ) -> types.CallToolResult:
         async with pending.settling:
             pass  # This call may ask for the part after the one that has just been written.
-        answer = await toolbox.call(params.name, params.arguments or {})
+        source = Source.of(params.meta or {})
+        answer = await toolbox.call(params.name, params.arguments or {}, source)
         if answer.no_such_tool:
             raise MCPError(types.INVALID_PARAMS, answer.text)
         await pending.expect(context.request_id, answer)

@@ -12,6 +12,7 @@ offered, `reading` hands mail over in `pages`, and `toolbox` joins them.
 
 from node.agents.tools.catalogue import Tool
 from node.agents.tools.reading import Answer
+from node.agents.tools.source import Source
 from node.agents.tools.toolbox import Toolbox
 
-__all__ = ["Answer", "Tool", "Toolbox"]
+__all__ = ["Answer", "Source", "Tool", "Toolbox"]

@@ -1,11 +1,14 @@
 """How one of meshpost's own tools is declared, and the table that it is entered in."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from envelope.address import USER
 from meshpost.client.asynchronous import AsyncClient
+from meshpost.errors import MeshpostError
 from meshpost.records import Json
+from node.agents.hooks.dialects import TOOL
 from node.agents.tools.arguments import Arguments
 from node.agents.tools.reading import Answer
 from scheduler.config import tools
@@ -25,8 +28,19 @@ class ToolUser(NamedTuple):
     async def add_urgent(self, answer: Answer) -> None:
         if answer.reader.has_only_copy:
             answer.add_owed(only_copies=True)
-        elif self.in_activation and tools.allows(self.allowed, tools.BOUNDARY):
+        elif self._has_boundary:
             await answer.add_urgent()
+
+    async def announce_urgent(self, answer: Answer) -> None:
+        """For what may be a subagent. The client's hook brings the signals to the agent itself."""
+        if self._has_boundary:
+            with suppress(MeshpostError):  # The tool's own result matters more.
+                if line := (await self.client.call("hook", moment=TOOL, room=0))["text"]:
+                    answer.text += f"\n\n{line}"
+
+    @property
+    def _has_boundary(self) -> bool:
+        return self.in_activation and tools.allows(self.allowed, tools.BOUNDARY)
 
 
 class BuiltinTool(Arguments):

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import anyio
 
 from meshpost.client.asynchronous import AsyncClient
-from meshpost.errors import MeshpostError
+from meshpost.errors import MeshpostError, NodeDown
 from meshpost.records import Json
 from node.agents.hooks.dialects import TOOL
 from node.agents.tools import pages
 from node.agents.tools.pages import Part
+from node.agents.tools.source import MAIN_AGENT, Source
 
 MAX_MESSAGES = 20  # In one result.
 MOST_URGENT = 256_000  # Bytes in one result, however large its page.
@@ -62,7 +63,8 @@ class Reader:
 class Answer:
     """A tool's result. Whoever gets one ends it with `handed_over` or `withdraw`."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, source: Source = MAIN_AGENT) -> None:
+        self.source = source
         self.text = ""
         self.is_error = False
         self.no_such_tool = False  # Then it carries no mail, since MCP sends it as an error.
@@ -132,7 +134,9 @@ class Answer:
             self._add(Taken(pages.whole(messages[0].to_json()), lease))
 
     async def handed_over(self) -> None:
-        """The model has the text. Mail whose last part was in it is marked read."""
+        """The model has the text. Mail whose last part was in it is marked read, or is left with a
+        connected client's session until its model has answered.
+        """
         taken, self._taken = self._taken, []
         self._handed += [each.part for each in taken]
         if taken and (rest := taken[-1].part.rest):
@@ -140,7 +144,7 @@ class Answer:
         if leases := [each.lease for each in taken if each.lease]:
             # If this fails, the mail comes again as redelivered.
             with anyio.move_on_after(2 * ACK_WAIT, shield=True), suppress(MeshpostError):
-                await leases[0].ack([each.part.id for each in taken if each.lease], wait=ACK_WAIT)
+                await self._ack(leases[0], [each.part.id for each in taken if each.lease])
             for lease in leases:
                 await self.reader.release(lease)
         if self._urgent_lease:
@@ -168,6 +172,12 @@ class Answer:
                 await self.reader.release(lease)
             else:
                 owed.appendleft(Taken(part._replace(end=len(part.text)), lease))
+
+    async def _ack(self, lease: AsyncClient, ids: list[str]) -> None:
+        try:
+            await lease.call("ack", ids=ids, shown=True, session=self.source.session)
+        except NodeDown:
+            await lease.ack(ids, wait=ACK_WAIT)
 
     def _add(self, taken: Taken) -> None:
         part = taken.part.within(self._room)

@@ -14,11 +14,13 @@ from meshpost.client.mail import checked
 from meshpost.errors import BadInput, MeshpostError, NodeDown, NotFound, Refused
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
+from node.agents.hooks.dialects import MAIN_AGENT_TOOLS, NOT_FOR_SUBAGENTS
 from node.agents.tools import catalogue, pages
 from node.agents.tools.arguments import LONGEST_WAIT
 from node.agents.tools.catalogue import Tool
 from node.agents.tools.declaring import BUILTIN, ToolUser
 from node.agents.tools.reading import Answer, Reader
+from node.agents.tools.source import MAIN_AGENT, Source
 
 LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
@@ -75,16 +77,16 @@ class Toolbox:
             ]
         return offered
 
-    async def call(self, name: str, arguments: Json) -> Answer:
+    async def call(self, name: str, arguments: Json, source: Source = MAIN_AGENT) -> Answer:
         """A failure is an answer too, with `is_error` set."""
-        return await self._answer(name, arguments)
+        return await self._answer(name, arguments, source)
 
     async def urgent(self) -> Answer:
         """The pending P1 signals alone, for after a tool that is not meshpost's. Perhaps empty."""
-        return await self._answer(None, {})
+        return await self._answer(None, {}, MAIN_AGENT)
 
-    async def _answer(self, name: str | None, arguments: Json) -> Answer:
-        answer, caller = Answer(self._reader), None
+    async def _answer(self, name: str | None, arguments: Json, source: Source) -> Answer:
+        answer, caller = Answer(self._reader, source), None
         try:
             with anyio.move_on_after(LONGEST_CALL) as deadline:
                 try:
@@ -95,11 +97,14 @@ class Toolbox:
                     self._registered &= not isinstance(error, NotFound)
                     if name is not None:
                         answer.text, answer.is_error = _explained(error), True
-                        answer.no_such_tool = isinstance(error, NoSuchTool)
+                        answer.no_such_tool = source.is_mcp and isinstance(error, NoSuchTool)
                 if caller and not (
                     answer.no_such_tool or answer.ends_turn or answer.parts or answer.urgent
                 ):
-                    await caller.add_urgent(answer)
+                    if source.is_subagent is None and name not in MAIN_AGENT_TOOLS:
+                        await caller.announce_urgent(answer)
+                    elif not source.is_subagent:
+                        await caller.add_urgent(answer)
             await anyio.lowlevel.checkpoint()
         except BaseException:
             await answer.withdraw()
@@ -127,6 +132,8 @@ class Toolbox:
 
 
 async def _perform(caller: ToolUser, name: str, given: Json, answer: Answer) -> str:
+    if answer.source.is_subagent and name in MAIN_AGENT_TOOLS:
+        raise Refused(NOT_FOR_SUBAGENTS)
     if name in BUILTIN:
         return await BUILTIN[name].tool.read(given).perform(caller, answer)
     return await _call_toolpack(caller, name, given)

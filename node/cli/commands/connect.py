@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from meshpost import Client
+from node.agents.connect.committing import commit_warnings
 from node.agents.connect.editing import ClientSettings
 from node.agents.connect.settings import Identity
 from node.agents.connect.settings_file import staged
@@ -44,6 +45,8 @@ def connect(
     state = "is now" if changed else "was already"
     sentence = f"{title} {state} connected as {agent}, {scope(folder)}."
     steps = _next_steps(client, folder, tmux) if changed else []
+    if folder and not dry_run:
+        steps += commit_warnings(folder, (setup.hooks_file.path, setup.servers_file.path))
     report_changes(cli, client, agent, changed, dry_run, sentence, steps)
     for found in [] if dry_run else survey(Path.cwd()):
         for problem in found.problems if found.client == client else []:
