@@ -36,7 +36,7 @@ from node.upkeep import chores
 from node.upkeep.stuck.survey import Survey
 from node.upkeep.stuck.watch import StallWatch
 from scheduler import control
-from scheduler.attached import leases
+from scheduler.attached import following, leases
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
 from scheduler.ports import TICK, ObservedStatus
@@ -121,6 +121,7 @@ class Node:
             tasks.start_soon(TimerLoop(store, self.clock, self.mailer).run)
             tasks.start_soon(store.tend, [spool.STORED], spool.expire)
             tasks.start_soon(self.waker.run)
+            tasks.start_soon(following.run, store, self.clock, self.mailer)
             tasks.start_soon(self.mailer.tell_loads, store)
             tasks.start_soon(chores.run, store, self.clock, self.mail, self.machine.runs)
             tasks.start_soon(self.notifier.run)
