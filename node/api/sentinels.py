@@ -105,7 +105,8 @@ async def watch(
         effects.note(tx, call.actor(), "sentinel.armed", {"sentinel": sentinel.id})
         return sentinel
 
-    return {**sentinel_record(await call.run(work)), "warnings": warnings}
+    await sentinels.until_listening(sentinel := await call.run(work))
+    return {**sentinel_record(sentinel), "warnings": warnings}
 
 
 class Sentinels(Paged):

@@ -68,7 +68,9 @@ class LogTail:
         memory, place = self._memory, Position(*self._memory["place"])
         with ExitStack() as stack:
             log = log_files.open_log(self._watched, stack)
-            is_in_place = bool(log and log.inode == memory["inode"] and place.is_in(log.content))
+            # By its size too: it may have been emptied and written again since it was opened.
+            goes_on = bool(log and log.found.st_size >= place.offset and place.is_in(log.content))
+            is_in_place = goes_on and bool(log and log.inode == memory["inode"])
             rotated = []
             # Its writer may go on in a renamed log, and an empty log shows no sign of truncation.
             folder = self._folder_time(log)
@@ -76,7 +78,7 @@ class LogTail:
                 followed = {memory["inode"], *memory["former"]}
                 rotated = log_files.open_rotated(self._watched, followed, stack)
                 rotated = [each for each in rotated if not log or each.inode != log.inode]
-            self._follow(log, rotated, is_in_place)
+            self._follow(log, rotated, goes_on, is_in_place)
             self._listed = folder
             present = {each.inode for each in (log, *rotated) if each}
             self.unfinished = {key: text for key, text in self.unfinished.items() if key in present}
@@ -109,16 +111,16 @@ class LogTail:
         found = log_files.folder_of(self._watched).stat()
         return found.st_mtime_ns if found else None
 
-    def _follow(self, log: LogFile | None, rotated: list[LogFile], is_in_place: bool) -> None:
+    def _follow(
+        self, log: LogFile | None, rotated: list[LogFile], goes_on: bool, is_in_place: bool
+    ) -> None:
         """Note what has become of the log since the last look."""
         memory, place = self._memory, Position(*self._memory["place"])
         own, seen_at = memory["inode"], max(memory.get("stamp", (0, 0))[1], memory["since"])
         # Rotation removes the oldest first, so while an earlier file is kept no later one is lost.
         later = [each for each in rotated if each.found.st_mtime_ns > seen_at]
         all_are_later = len(later) == len(rotated)
-        is_saved_again = bool(
-            log and place.offset and not _has(rotated, own) and place.is_in(log.content)
-        )
+        is_saved_again = goes_on and place.offset and not _has(rotated, own)
         if is_in_place or is_saved_again or not own:
             # Lines that repeat, and an inode that is used again, can hide several rotations.
             if all_are_later and len(later) > 1 and (own or len(later) == MAX_ROTATED):

@@ -40,6 +40,7 @@ class SentinelPool:
         self._store, self._clock, self._mailer = store, clock, mailer
         self._files, self._mounts_of = files, mounts_of
         self._watches: dict[str, Watch] = {}
+        self._listening: dict[str, trio.Event] = {}
 
     async def run(self) -> None:
         last = 0
@@ -79,6 +80,12 @@ class SentinelPool:
 
         return arm, warnings
 
+    async def until_listening(self, sentinel: Sentinel) -> None:
+        """So that the kernel tells of whatever its owner does next."""
+        if registry.get(self._store.db, sentinel.id).state == registry.ARMED:
+            with trio.move_on_after(1):
+                await self._listening.setdefault(sentinel.id, trio.Event()).wait()
+
     def seen(self, sentinel: Sentinel) -> str | None:
         """Fresher than what is stored."""
         watch = self._watches.get(sentinel.id)
@@ -101,12 +108,13 @@ class SentinelPool:
             log.exception("the end of sentinel %s could not be recorded", sentinel.id)
         finally:
             self._watches.pop(sentinel.id, None)
+            self._listening.pop(sentinel.id, trio.Event()).set()
 
     async def _wait(self, sentinel: Sentinel) -> SentinelEnd:
         try:
             watch = Watch(sentinel, await self._stored_probe(sentinel), self._clock)
             self._watches[sentinel.id] = watch
-            return await watch.run()
+            return await watch.run(self._listening.setdefault(sentinel.id, trio.Event()).set)
         except Exception as error:
             cause = first_cause(error)
             if isinstance(cause, OSError):  # Its whole text has paths that a container lacks.

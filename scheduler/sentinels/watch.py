@@ -43,13 +43,14 @@ class Watch:
         self._confirmation = probe.context.scope.resolve(typed) if typed else None
         probe.seen = sentinel.seen
 
-    async def run(self) -> SentinelEnd:
+    async def run(self, on_listening: Callable[[], None]) -> SentinelEnd:
         async with trio.open_nursery() as listeners:
             listeners.start_soon(self._probe.listen, self._trigger)
             if self._confirmation:
                 listeners.start_soon(
                     self._probe.context.files.follow, self._confirmation, self._trigger
                 )
+            listeners.start_soon(_call_after_the_others, on_listening)
             evidence = await self._wait()
             listeners.cancel_scope.cancel()
         if evidence:
@@ -154,3 +155,8 @@ class Watch:
 
     def _trigger(self) -> None:
         self._triggered.set()
+
+
+async def _call_after_the_others(function: Callable[[], None]) -> None:
+    await trio.lowlevel.checkpoint()  # The tasks that were started with it have each had a turn.
+    function()
