@@ -54,6 +54,10 @@ class Activation(NamedTuple):
         return Chain(self.chain_root, self.chain_depth or 0) if self.chain_root else None
 
     @property
+    def was_interrupted(self) -> bool:
+        return self.state == CANCELLED and self.ending == INTERRUPTED
+
+    @property
     def may_act(self) -> bool:
         """Whether its token still counts."""
         return self.token_hash is not None
@@ -168,6 +172,11 @@ def count_tokens(tx: Transaction, activation: str, taken: int, written: int) -> 
 
 def get(db: Connection, activation: str | None) -> Activation | None:
     return next(_select(db, "WHERE id = ?", activation), None)
+
+
+def before(db: Connection, activation: Activation) -> Activation | None:
+    clause = "WHERE agent = ? AND number < ? ORDER BY number DESC LIMIT 1"
+    return next(_select(db, clause, activation.agent, activation.number), None)
 
 
 def find(db: Connection, typed: str) -> Activation:

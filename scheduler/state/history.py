@@ -1,6 +1,6 @@
 """Each agent's history: what it was told, and what came of it.
 
-A prompt is stored without the long texts of its messages, which are put back when it is read.
+A prompt or a reply is stored without the long texts of its messages. Reading puts them back.
 """
 
 import json
@@ -48,10 +48,11 @@ def append(
     )
 
 
-def append_prompt(
+def append_quoting(
     tx: Transaction,
     agent: str,
     activation: str,
+    role: str,
     text: str,
     mail: Iterable[tuple[int, Mapping[str, Any]]],
 ) -> None:
@@ -65,7 +66,7 @@ def append_prompt(
                 kept, read = kept + text[read:start], start + len(quote)
                 quotes.append((len(kept), number, field))
     stored = json.dumps(quotes) if quotes else None
-    append(tx, agent, activation, PROMPT, kept + text[read:], stored)
+    append(tx, agent, activation, role, kept + text[read:], stored)
 
 
 def of_agent(db: Connection, mailer: Mailer, agent: str, after: int = 0) -> Iterator[Entry]:

@@ -73,6 +73,10 @@ class Signal(NamedTuple):
     failures: int
 
     @property
+    def is_over(self) -> bool:
+        return not MOVES[self.stage]
+
+    @property
     def id(self) -> str:
         """Made on demand: most signals are never shown, and a stored id would need an index."""
         return ulid.from_int(int(self.created_at * 1000) << 80 | self.number).str

@@ -106,7 +106,7 @@ def _take_back_announced(tx: Transaction, activation: Activation) -> bool:
     if activation.announced is None:
         return False
     found = signals.by_numbers(tx.db, [activation.announced])
-    signals.hold(tx, [each for each in found if signals.MOVES[each.stage]], activation.id)
+    signals.hold(tx, [each for each in found if not each.is_over], activation.id)
     return any(each.stage == signals.DEFERRED for each in found)
 
 

@@ -20,13 +20,15 @@ def answer(
         for each in owed(tx.db, mailer, activation, had):
             tx.log("message.unanswered", each.message, reason=f"{each.target} printed nothing.")
         return False
-    history.append(tx, activation.agent, activation.id, history.REPLY, stdout)
-    sent = False
+    sent, before = False, signals.last_number(tx.db)
     for _, message in _messages(tx.db, mailer, had):
         if _is_question(message):
             draft = Draft(activation.agent, None, stdout, answers=message, automatic=True)
             mailer.notify(tx, draft._replace(chain=activation.chain, activation=activation.id))
             sent = True
+    copies = signals.messages_sent_by(tx.db, activation.id, before)[:1]
+    mail = [(number, {"body": stdout, "data": None}) for number in copies]
+    history.append_quoting(tx, activation.agent, activation.id, history.REPLY, stdout, mail)
     return sent
 
 

@@ -25,6 +25,7 @@ from scheduler.state.signals import Signal
 from scheduler.waking import budget, nudges, prompt
 
 LEAST_LOG = 64 * KIB  # However low the disk is.
+MAX_INTERRUPTIONS = 20  # In a row, whose signals are shown.
 
 
 class Batch(NamedTuple):
@@ -53,7 +54,9 @@ def choose(db: Connection, plan: Plan, agent: Agent) -> Batch:
         # What it failed on would run again and again, and bounce, before this had its turn.
         chosen = first_of(signals.in_stage(db, agent.address, signals.PENDING))
     chosen = chosen or [next(signals.waiting(db, agent.address))]
-    return Batch(chosen, budget.to_show((s for s in cut_short or [] if s not in chosen), room))
+    # What is done with has only this chance to be shown, so it has first call on the room.
+    left = sorted((s for s in cut_short or [] if s not in chosen), key=lambda s: not s.is_over)
+    return Batch(chosen, sorted(budget.to_show(left, room), key=signals.urgency))
 
 
 def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Batch) -> None:
@@ -81,7 +84,7 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Ba
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text
     quoted = zip((*chosen, *batch.interrupted), (*given, *interrupted), strict=True)
     mail = [(s.message, record["payload"]) for s, record in quoted if s.message and s != long]
-    history.append_prompt(tx, agent.address, activation, stdin, mail)
+    history.append_quoting(tx, agent.address, activation, history.PROMPT, stdin, mail)
     chain, last_signal = _chain(tx.db, mailer, chosen), signals.last_number(tx.db)
     activations.add(tx, activation, agent.address, spec, last_signal, chain, token)
     if left:
@@ -117,11 +120,16 @@ def close_bodiless(tx: Transaction, agent: Agent) -> None:
 
 
 def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
-    """What its last activation had, if a P0 cancelled that."""
-    last = activations.get(db, agent.activation)
-    if last and last.state == activations.CANCELLED and last.ending == activations.INTERRUPTED:
-        return signals.by_numbers(db, json.loads(last.signals))
-    return None
+    """What its last activation had, if a P0 cancelled that; then what those before it had, if they
+    ended so too. A second P0 may come before a model has read the prompt about the first.
+    """
+    last, found = activations.get(db, agent.activation), None
+    for _ in range(MAX_INTERRUPTIONS):
+        if not (last and last.was_interrupted):
+            break
+        found = [*(found or []), *signals.by_numbers(db, json.loads(last.signals))]
+        last = activations.before(db, last)
+    return found and list(dict.fromkeys(found))
 
 
 def _is_news(signal: Signal) -> bool:

@@ -150,6 +150,14 @@ async def test_a_post_is_stored_once_and_the_history_is_whole(world, autojump_cl
     assert [path for path in node.home.runs.rglob("*") if path.is_file()] == []
 
 
+async def test_a_reply_is_stored_once_too(world, autojump_clock):
+    node = await world.add("alpha", config(agents={"dev": RUNS | {"reply": "stdout"}}))
+    run, before = await wake(node), len(node.db.serialize())
+    await run.complete("x" * 300_000)
+    assert len(node.db.serialize()) - before < 400_000
+    assert (await node.items("history", agent="dev"))[-1]["content"] == "x" * 300_000
+
+
 @pytest.mark.slow
 async def test_a_pruned_body_is_gone_from_the_history_too(world, autojump_clock):
     node = await world.add("alpha", config("dev", limits={"retention": 10}))

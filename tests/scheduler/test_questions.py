@@ -92,3 +92,15 @@ async def test_an_answer_reaches_a_sender_whose_mailbox_is_full(world, autojump_
     await node.send("pm", "filler")
     await current(node).complete("answer")
     assert [each["body"] for each in await node.recv("pm")] == ["filler", "answer"]
+
+
+async def test_a_second_p0_does_not_hide_what_the_first_interrupted(world, autojump_clock):
+    node = await world.add("alpha", config("dev"))
+    await wake(node)
+    for body in ("stop", "stop now"):
+        await node.send("dev", body, "P0")
+        await elapse(1)
+    shown = [each["payload"]["body"] for each in current(node).input["interrupted"]]
+    assert (current(node).bodies, shown) == (["stop now"], ["stop", "work"])
+    await current(node).complete()
+    assert (await wake(node)).input["interrupted"] == []
