@@ -47,6 +47,7 @@ from scheduler.sentinels.file_events import FileWatcher
 from scheduler.sentinels.pool import SentinelPool
 from scheduler.state.projects import Plans
 from scheduler.timers.firing import TimerLoop
+from scheduler.timers.steady_clock import tend_steadily
 from scheduler.toolpacks.pool import ToolpackPool
 from scheduler.waking import finishing
 from scheduler.waking.tick import tick
@@ -117,9 +118,11 @@ class Node:
             await tasks.start(self.toolpacks.run)
             tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
-            tasks.start_soon(store.tend, [outbox.EXPIRY], partial(ending.expire, self.mail))
+            tasks.start_soon(
+                tend_steadily, store, self.clock, outbox.EXPIRY, partial(ending.expire, self.mail)
+            )
             tasks.start_soon(TimerLoop(store, self.clock, self.mailer).run)
-            tasks.start_soon(store.tend, [spool.STORED], spool.expire)
+            tasks.start_soon(tend_steadily, store, self.clock, spool.STORED, spool.expire)
             tasks.start_soon(self.waker.run)
             tasks.start_soon(following.run, store, self.clock, self.mailer)
             tasks.start_soon(self.mailer.tell_loads, store)

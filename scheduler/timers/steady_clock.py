@@ -9,11 +9,12 @@ import time
 
 import trio
 
-from envelope.ports import NEVER, Clock
+from envelope.ports import NEVER, Clock, Store, Transaction, Work
 from meshpost.units import HOUR, MINUTE
 
 LARGE_STEP = 3 * HOUR  # More than any change for daylight saving.
 DOUBT = MINUTE
+LOOK_EVERY = 15  # Seconds, so that the doubt starts with the step, and not with the next work.
 
 
 class SteadyClock:
@@ -38,6 +39,23 @@ class SteadyClock:
     def doubt_left(self) -> float:
         """Seconds until the step that was last doubted is believed. Infinite if there is none."""
         return max(self._doubt_ends - trio.current_time(), 0)
+
+
+async def tend_steadily(store: Store, clock: Clock, topic: str, work: Work[float]) -> None:
+    """Like `store.tend`, but the work waits while a step of the clock is doubted."""
+    steady, is_waiting = SteadyClock(clock), False
+
+    def unless_doubted(tx: Transaction) -> float:
+        nonlocal is_waiting
+        is_waiting = bool(steady.doubted_step())
+        return NEVER if is_waiting else work(tx)
+
+    async with trio.open_nursery() as tasks:
+        tasks.start_soon(store.tend, [topic], unless_doubted)
+        while True:  # Not by the wall clock, which may be put back.
+            await trio.sleep(min(steady.doubt_left(), LOOK_EVERY))
+            if not steady.doubted_step() and is_waiting:
+                store.touch(topic)
 
 
 def _slept() -> float:

@@ -6,6 +6,7 @@ import pytest
 
 from meshpost.units import DAY, HOUR
 from scheduler.timers.steady_clock import DOUBT
+from tests.node.linked import linked
 from tests.scheduler.team import do
 from tests.simulation.world import elapse
 
@@ -103,3 +104,18 @@ async def test_the_owner_of_a_paused_timer_is_told_once(world, autojump_clock):
     assert "lacks the time zone 'Mars/Olympus'" in word["body"]
     await node.restart()
     assert (await heard(node, 1), await node.recv("pm")) == ([], [])
+
+
+@pytest.mark.parametrize(("lasting", "ended"), [(12, 0), (2 * DOUBT, 3)])
+async def test_mail_and_tasks_expire_only_by_a_jump_that_lasts(
+    world, autojump_clock, lasting, ended
+):
+    alpha, beta = await linked(
+        world, {"policy": [{"to": "pm", "action": "hold"}], "agents": {"pm": {}}}
+    )
+    await alpha.call("task", to="worker@beta", body="open", **{"for": 600})
+    await beta.crash()
+    for to in ("pm", "user@beta"):
+        await alpha.send(to, ttl=600)
+    assert len(await jump(alpha, 30 * DAY, lasting)) == ended
+    assert len(await heard(alpha, 610)) == 3 - ended

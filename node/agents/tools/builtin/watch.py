@@ -40,6 +40,7 @@ class Watch(BuiltinTool):
     body: str | None = Field(None, description="at, every: the text to send")
     changed: bool | None = Field(None, description="file: wait for a change")
     match: str | None = Field(None, description="http: a regex for the reply")
+    encoding: str | None = Field(None, description="log: such as utf-16")
     to: str | None = Field(None, description="Who gets the mail. Default: you")
     priority: Priority | None = None
     lifetime: str | None = Field(None, alias="for", description="Give up after. Default 30m")
@@ -88,6 +89,7 @@ async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
         lifetime=args.lifetime,
         changed=args.changed or None,
         match=args.match,
+        encoding=args.encoding,
     )
     armed = (
         f"Sentinel {sentinel.id} waits for {sentinel.waiting_for}. "
@@ -104,7 +106,9 @@ async def _set_timer(caller: ToolUser, kind: str, args: Watch) -> str:
     setting = caller.client.at if kind == "at" else caller.client.every
     to = args.to or caller.agent
     timer = await setting(" ".join(args.args), to, args.body, args.priority or "P3")
-    return f"Timer {timer.id} next mails {timer.to} at {timer.next_at}."
+    return " ".join(
+        [f"Timer {timer.id} next mails {timer.to} at {timer.next_at}.", *timer.warnings]
+    )
 
 
 async def _owned(caller: ToolUser, op: str) -> list[Json]:
