@@ -114,7 +114,8 @@ class Survey(NamedTuple):
             yield Wait("sentinel", sentinel.id, None, what, patience=patience)
         sent, held = outbox.overdue(db, now, 1), mailbox.overdue(db, now, 1)
         if mark := (*(each.message for each in sent), *(each.message for each in held)):
-            yield Wait("expiry", None, mark, "mail whose time has run out does not bounce")
+            what = "mail whose time has run out does not bounce"
+            yield Wait("expiry", None, mark, what, patience=DOUBT + PATIENCE)
         lent = signals.oldest_lease(db)
         if lent is not None and lent + self.mail.limits.lease <= now:
             yield Wait("lease", None, lent, "mail whose lease has run out is not offered again")
