@@ -1,12 +1,14 @@
 """The sessions of a connected client, in virtual time: status, and when shown mail is read."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 import trio
 
-from scheduler.attached import sessions, transcripts, turns
+from node.schema import MIGRATIONS, open_database
+from scheduler.attached import doorbell, sessions, transcripts, turns
 from tests.scheduler.team import status, why
 from tests.simulation.world import elapse, settle
 
@@ -178,3 +180,13 @@ def test_an_ending_in_a_transcript_has_its_time_and_a_later_answer_cancels_it():
     aborted = json.dumps({"timestamp": now.isoformat(), "payload": {"type": "turn_aborted"}})
     assert transcripts.judge(aborted.encode())[2:] == (transcripts.INTERRUPTED, now.timestamp())
     assert transcripts.judge(f"{aborted}\n{json.dumps(CALL)}".encode()).ending is None
+
+
+@pytest.mark.slow
+def test_a_client_that_is_idle_during_the_upgrade_keeps_its_wake_method(tmp_path):
+    with closing(open_database(tmp_path / "node.db", MIGRATIONS[:1])) as db:
+        db.execute("INSERT INTO doorbells VALUES ('pm', 'thread', '[]', 1, 3, 4, NULL, 1, NULL)")
+    with closing(open_database(tmp_path / "node.db")) as db:
+        (session,) = sessions.of(db, "pm")
+        assert (session.name, session.wake_method, session.at_rest) == ("thread", "[]", True)
+        assert doorbell.of(db, "pm") == ("pm", 3, 4, None, None)
