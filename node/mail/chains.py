@@ -50,7 +50,7 @@ def count(tx: Transaction, messages: Iterable[Message]) -> None:
         if root:
             tx.db.execute(
                 """INSERT INTO chains VALUES (?1, ?2, ?3)
-                   ON CONFLICT DO UPDATE SET count = count + ?2, at = ?3""",
+                   ON CONFLICT (root) DO UPDATE SET count = count + ?2, at = ?3""",
                 (root, more, tx.now),
             )
 

@@ -87,7 +87,7 @@ def tally(tx: Transaction, some: Iterable[Item], sign: int) -> None:
 def charge(tx: Transaction, key: Account, count: int, size: int) -> None:
     tx.db.execute(
         """INSERT INTO usage VALUES (?1, ?2, ?3, ?4)
-           ON CONFLICT DO UPDATE SET count = count + ?3, bytes = bytes + ?4""",
+           ON CONFLICT (account, owner) DO UPDATE SET count = count + ?3, bytes = bytes + ?4""",
         (*key, count, size),
     )
 

@@ -139,7 +139,7 @@ def put(tx: Transaction, address: str, role: str | None, runner: str, declared: 
         f"""INSERT INTO agents
             (address, project, role, runner, declared, state, since, revision, due)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_NEXT})
-            ON CONFLICT DO UPDATE
+            ON CONFLICT (address) DO UPDATE
             SET role = ?3, runner = ?4, declared = ?5, revision = ?8, due = excluded.due""",
         (address, project, role, runner, declared, QUIET, tx.now, _revise(tx)),
     )
@@ -221,8 +221,8 @@ def news(db: Connection, after: int | None) -> StatusNews | None:
 def _revise(tx: Transaction) -> int:
     tx.touch(TICK)
     tx.touch(OWN_STATUS)
-    rows = tx.db.execute("UPDATE roster SET revision = revision + 1 RETURNING revision").fetchall()
-    return int(rows[0][0])
+    tx.db.execute("UPDATE roster SET revision = revision + 1")
+    return int(tx.db.execute("SELECT revision FROM roster").fetchone()[0])
 
 
 def _select(db: Connection, clause: str, *values: object) -> list[Agent]:

@@ -101,7 +101,7 @@ def save(tx: Transaction, spec: ProjectSpec, state: str) -> Project:
     if known is None or (known.digest, _text(tx.db, spec.name)) != (digest, text):
         tx.db.execute(
             """INSERT INTO projects (name, state, since, digest, spec) VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT DO UPDATE SET digest = ?4, spec = ?5""",
+               ON CONFLICT (name) DO UPDATE SET digest = ?4, spec = ?5""",
             (spec.name, state, tx.now, digest, text),
         )
         _changed(tx, spec.name, "updated" if known else "added")
