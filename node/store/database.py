@@ -12,7 +12,12 @@ from meshpost.errors import MeshpostError
 from meshpost.units import MIB
 
 APPLICATION_ID = 0x4D455348  # "MESH"
-OLDEST_SQLITE = (3, 38)  # The first with RETURNING and JSON both built in.
+OLDEST_SQLITE = (3, 34)  # RHEL 9 has it. So no RETURNING, and each ON CONFLICT names its columns.
+# The parts that a build of SQLite may leave out, each with a statement that needs it.
+_OPTIONAL = {
+    "JSON1": "SELECT value FROM json_each('[]')",
+    "FTS5": "CREATE VIRTUAL TABLE words USING fts5 (body)",
+}
 BUSY_TIMEOUT = 0.2  # Seconds. The whole node waits with it.
 CHECKED_SIZE = 256 * MIB  # A larger database is not read through at each start.
 CLOSE_IT = "Close the program that has node.db open, which `meshpost doctor` names"
@@ -22,11 +27,7 @@ SETTINGS = "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOU
 
 def connect(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connection:
     """A database that is newer, damaged or another program's is refused, and left untouched."""
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        raise MeshpostError(
-            f"This Python has SQLite {sqlite3.sqlite_version}, and meshpost needs 3.38 or later. "
-            "Install meshpost with a newer Python."
-        )
+    check_library()
     db = None
     try:
         if has_log := Path(path).exists() and Path(f"{path}-wal").exists():
@@ -55,6 +56,21 @@ def connect(path: Path | str, migrations: Sequence[str]) -> sqlite3.Connection:
             db.close()
         raise (unusable(path, error) if isinstance(error, sqlite3.Error) else error) from None
     return db
+
+
+def check_library() -> None:
+    """Raises if this Python's SQLite cannot run a node."""
+    has = f"This Python has SQLite {sqlite3.sqlite_version}"
+    fix = "Install meshpost with another Python, such as uv's or conda-forge's."
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        oldest = ".".join(map(str, OLDEST_SQLITE))
+        raise MeshpostError(f"{has}, and meshpost needs {oldest} or later. {fix}")
+    with closing(sqlite3.connect(":memory:")) as db:
+        for part, statement in _OPTIONAL.items():
+            try:
+                db.execute(statement)
+            except sqlite3.OperationalError:
+                raise MeshpostError(f"{has}, built without {part}. {fix}") from None
 
 
 def abandon(db: sqlite3.Connection, path: Path) -> None:

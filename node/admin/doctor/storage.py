@@ -13,11 +13,12 @@ from pathlib import Path
 import psutil
 
 from envelope.limits import Limits
+from meshpost.errors import MeshpostError
 from meshpost.units import MIB, show_duration, show_size
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection, format_of
 from node.schema import MIGRATIONS
-from node.store.database import APPLICATION_ID, reusable_bytes, unusable
+from node.store.database import APPLICATION_ID, check_library, reusable_bytes, unusable
 
 DISK_MARGIN = 256 * MIB  # Above `limits.freeDisk`. Less than this is worth a warning.
 CHECK_TIME = 5.0  # Seconds for reading the database's pages.
@@ -94,6 +95,11 @@ def judge_file_system(path: Path, mounts: Mapping[str, str]) -> Iterator[Finding
 
 def database(inspection: Inspection, seconds: float = CHECK_TIME) -> Iterator[Finding]:
     path = inspection.home.database
+    try:
+        check_library()
+    except MeshpostError as error:
+        yield advised(BROKEN, error)
+        return
     if inspection.writer is not None:
         yield _locked_by(inspection.writer)
     for copy in sorted(path.parent.glob(f"{path.name}.rescued-*")):
