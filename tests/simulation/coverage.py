@@ -11,14 +11,25 @@ FAULTS = (
     *("runner failed", "runner hung", "leftover runner ended", "shown as interrupted"),
     *("approve", "deny", "cancel by pm", "cancel by user", "mail from an unpaired node"),
 )
+CHANGES = (
+    *(f"reload: {what}" for what in ("policy", "slots", "quotas", "input", "reply", "role")),
+    *(f"reload: {what}" for what in ("runner", "agent added", "agent removed")),
+    *("reload: channel removed", "agent stopped", "agent started", "signal"),
+    *("join: member", "join: held", "join: queued", "join: refused"),
+    *("member left", "member removed", "days passed"),
+)
 OUTCOMES = (
     *(f"{count} nodes" for count in range(3, 8)),
     *(f"ended {state}" for state in ("read", "refused", "expired", "cancelled", "failed")),
     *(f"got sentinel.{state}" for state in ("matched", "exhausted", "killed")),
     *("got message", "got task", "got bounce", "redelivered", "order compared"),
     *("by a relay", "by a faulty carrier", "put off", "not confirmed"),
+    *("copy owed", "copy lost", "order of posts compared", "got channel.dropped"),
+    *("role chose here", "role chose a peer", "held by a reloaded rule", "question answered"),
+    *("got signal", "signal outdated by a reload"),
+    *("body pruned", "record pruned", "sentinel pruned"),
 )
 
 
 def missing(seen):
-    return [what for what in FAULTS + OUTCOMES if not seen[what]]
+    return [what for what in FAULTS + CHANGES + OUTCOMES if not seen[what]]

@@ -1,5 +1,6 @@
 """A node whose power and disk can fail at any commit, and which starts again by itself."""
 
+import math
 import sqlite3
 from contextlib import closing
 from functools import cache
@@ -9,6 +10,7 @@ import trio
 from meshpost.errors import CannotStore
 from node.config.load import load_node
 from node.schema import open_database
+from tests.simulation.history import Reload
 from tests.simulation.runners import Runners
 from tests.simulation.world import VirtualNode
 
@@ -20,7 +22,7 @@ BAD_SYNC = "failed sync"
 FUSES = (BEFORE, AFTER, SOON_AFTER, CUT, BAD_SYNC)
 # What a fuse may wait for, as words of SQL. The first stands for any write.
 WRITES = ("", "INTO mailbox", "INTO mailbox", "UPDATE mailbox", "INTO outbox", "UPDATE outbox")
-WRITES += ("activations", "signals", "sentinels", "receipts", "parcels")
+WRITES += ("activations", "signals", "sentinels", "receipts", "parcels", "channel_", "projects")
 
 
 class PowerCut(BaseException):
@@ -51,6 +53,8 @@ class Disk:
         self.has_failed = False
         self._commits = self._changes = 0
         self._fails_early = False
+        self.written = trio.Event()  # Set by a commit that had something to write.
+        self.full_at = -math.inf  # When a write last found no room.
 
     def __getattr__(self, name):
         return getattr(self.real, name)
@@ -66,8 +70,7 @@ class Disk:
         elif sql == "COMMIT" and self._is_writing():
             return self._commit()
         elif self._fails_early and self._is_writing() and chance.random() < 0.3:
-            self._node.note("full disk within a commit")
-            raise _error("SQLITE_FULL")
+            raise self._no_room("full disk within a commit")
         changes = real.total_changes
         cursor = real.execute(sql, values)
         if self.fuses and real.total_changes > changes:
@@ -77,11 +80,16 @@ class Disk:
     def _is_writing(self):
         return self.real.in_transaction and self.real.total_changes > self._changes
 
+    def _no_room(self, what):
+        self._node.note(what)
+        self.full_at = trio.current_time()
+        return _error("SQLITE_FULL")
+
     def _commit(self):
         node = self._node
         if node.chance.random() < self.fullness:
-            node.note("full disk at a commit")
-            raise _error("SQLITE_FULL")
+            raise self._no_room("full disk at a commit")
+        self.written.set()
         fuse = self.fuses.pop(self._lit, None)
         is_lost = fuse == BEFORE or (fuse == BAD_SYNC and node.chance.random() < 0.5)
         self.real.execute("ROLLBACK" if is_lost else "COMMIT")
@@ -100,15 +108,22 @@ class Disk:
 
 
 class FragileNode(VirtualNode):
-    def __init__(self, world, name, config):
+    def __init__(self, world, name, settings):
         super().__init__(world, name, Disk(self))
         self.history, self.chance = world.history, world.chance(name)
-        self.write_config(config)
-        self._config, self._runners = load_node(self.home.config), Runners(self)
+        self.write_settings(settings, 0).done = 0
+        self._runners = Runners(self)
         self.is_dead, self._up = True, trio.Event()
 
     def note(self, what, *detail):
         return self.history.note(self.name, what, *detail)
+
+    def write_settings(self, settings, step):
+        """They hold from the next reload or start."""
+        self.settings, self._config = settings, None
+        self.write_config(settings.as_config())
+        self.history.reloads[self.name].append(reload := Reload(step, settings=settings))
+        return reload
 
     async def until_up(self):
         while not self.node:
@@ -157,4 +172,5 @@ class FragileNode(VirtualNode):
         self._up = trio.Event()
 
     def _equip(self):
+        self._config = self._config or load_node(self.home.config)
         return self._config, self._runners

@@ -2,15 +2,28 @@
 
 import random
 from contextlib import suppress
+from typing import NamedTuple
 
 from meshpost.errors import CannotStore
 from tests.mesh.broker import Broker, End
 from tests.simulation.fragile import FragileNode
 from tests.simulation.history import History
-from tests.simulation.runners import TIMEOUT
+from tests.simulation.settings import Settings
 from tests.simulation.world import World, elapse, settle
 
 NAMES = ("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta")
+
+
+class Shape(NamedTuple):
+    """What makes one seed's run longer than another's."""
+
+    size: int
+    prunes: bool
+
+    @classmethod
+    def of(cls, seed):
+        chance = random.Random(f"{seed} shape")
+        return cls(chance.choice([3, 3, 3, 3, 4, 4, 5, 6, 7]), chance.random() < 0.3)
 
 
 class Mesh(World):
@@ -20,6 +33,8 @@ class Mesh(World):
         self.peers = {}  # By name, those that it believes it is paired with.
         self.holds = set()  # Sender and receiver, where the standing is `hold`.
         self.strangers = set()  # Sender and receiver, where the receiver has unpaired.
+        self.hosts = ()  # The nodes that have the channel, or had it at first.
+        self.pruners = ()  # The nodes that keep finished mail only for seconds.
         self.all_wires, self.on_broker = [], []
         self.broker = Broker(self, seed=seed)
 
@@ -35,14 +50,18 @@ class Mesh(World):
         return stream
 
     async def build(self):
-        chance = self.chance("layout")
-        names = NAMES[: chance.choice([3, 3, 3, 4, 4, 5, 6, 7])]
+        chance, shape = self.chance("layout"), Shape.of(self.seed)
+        names = NAMES[: shape.size]
         has_relay = chance.random() < 0.5
         hidden = names[1:3] if has_relay and chance.random() < 0.6 else ()
+        self.hosts = chance.sample(names[:3], chance.choice([1, 1, 2]))
+        self.pruners = names[:3] if shape.prunes else ()
         for name in names:
-            settings = {"relay": has_relay and name == names[0]}
-            settings |= {"listen": "none"} if name in hidden else {}
-            self.nodes[name] = node = FragileNode(self, name, _config(chance, settings))
+            reach = {"relay": has_relay and name == names[0]}
+            reach |= {"listen": "none"} if name in hidden else {}
+            retention = chance.choice([5, 10]) if name in self.pruners else None
+            settings = Settings.drawn(chance, reach, name in self.hosts, retention)
+            self.nodes[name] = node = FragileNode(self, name, settings)
             self.peers[name] = []
             self.nursery.start_soon(node.live)
         await settle()
@@ -57,12 +76,16 @@ class Mesh(World):
         for index, node in enumerate(others, 3):
             await self._pair(chance, node, chance.choice(nodes[:index]))
         if chance.random() < 0.3:
-            self.on_broker, self.broker.faults = [first, second], 0.15
+            self.on_broker = [first, second]
             for node in self.on_broker:
                 self.plug_in(node)
         if others and chance.random() < 0.4:
             await self._estrange(others[-1])
         await elapse(0.2)
+
+    def reachable(self, name):
+        """The peers that take this node's mail."""
+        return [peer for peer in self.peers[name] if (name, peer) not in self.strangers]
 
     def plug_in(self, node):
         async def carry():
@@ -92,14 +115,3 @@ class Mesh(World):
         await self.nodes[name].call("peers.remove", name=stranger.name)
         self.peers[name].remove(stranger.name)
         self.strangers.add((stranger.name, name))
-
-
-def _config(chance, settings):
-    bot = {"command": ["bot"], "reply": "stdout", "timeoutMs": TIMEOUT * 1000}
-    quotas = {"unreadPerAgent": 3, "heldPerPeer": 2, "relayedPerPair": 2}
-    return {
-        "node": settings,
-        "agents": {"pm": {}, "bot": bot | ({"input": "body"} if chance.random() < 0.3 else {})},
-        "scheduler": {"noEffectNudge": {"enabled": False}},
-        "limits": {"lease": "5s"} | (quotas if chance.random() < 0.3 else {}),
-    }

@@ -5,8 +5,7 @@ import json
 import trio
 
 from scheduler.runners.runner import INPUT, Outcome
-
-TIMEOUT = 6  # Seconds.
+from tests.simulation.settings import TIMEOUT
 
 
 class Runners:
@@ -17,20 +16,24 @@ class Runners:
 
     async def run(self, launch, remember):
         node, history = self._node, self._node.history
+        address = f"{launch.agent}@{node.name}"
         if launch.agent in self._alive.values():
-            history.overlaps.append(f"{launch.agent}@{node.name}")
+            history.overlaps.append(address)
         self._alive[launch.activation] = launch.agent
-        node.note("activation", launch.agent, launch.activation)
+        began = node.note("activation", launch.agent, launch.activation)
+        self._check_against_settings(launch, address)
         given = json.loads((launch.folder / INPUT).read_text())
+        had = {(each["id"], address) for each in _messages(given["signals"])}
         outcome = None
         try:
             with trio.move_on_after(TIMEOUT - 0.001) as overdue:
                 await trio.sleep(self._chance.choice([0, 0, 1]))  # As to fetch an image.
                 self._hand_over(launch.agent, given)
+                history.silent -= had
                 await remember("simulated")
-                outcome = await self._work()
+                outcome = await self._work(launch.spec.reply)
             if overdue.cancelled_caught or outcome.error:
-                history.failures.update(each["id"] for each in _messages(given["signals"]))
+                history.failures.update(had)
                 node.note("runner failed" if outcome else "runner hung")
             return outcome or await trio.sleep_forever()
         finally:
@@ -39,6 +42,8 @@ class Runners:
                     await trio.sleep(self._chance.choice([0, 1]))
             if outcome or not node.is_dead:
                 del self._alive[launch.activation]
+            if not outcome.stdout if outcome else self._may_not_reply(launch.agent, began):
+                history.silent |= had
 
     async def end_leftovers(self, handles):
         await trio.sleep(self._chance.choice([0, 2]))
@@ -48,16 +53,38 @@ class Runners:
             if self._alive.pop(activation, None):
                 self._node.note("leftover runner ended", activation)
 
+    def _check_against_settings(self, launch, address):
+        name, history = self._node.name, self._node.history
+        possible = history.in_force(name, history.step - 1)
+        agents = filter(None, (each.agent(launch.agent) for each in possible))
+        ways = [(each.input, each.reply) for each in agents if not each.is_attached]
+        if (launch.spec.input, launch.spec.reply) not in ways:
+            history.breach("reloads", name, f"{address} was started with its old settings")
+        if len(self._alive) > max(each.slots for each in possible):
+            history.breach("reloads", name, f"{address} was started with no slot free")
+        if address in history.stopped:
+            history.breach("reloads", name, f"{address} was started while it was stopped")
+
+    def _may_not_reply(self, agent, since):
+        agents = [each.agent(agent) for each in self._node.history.in_force(self._node.name, since)]
+        return any(each and (each.reply == "none" or each.is_attached) for each in agents)
+
     def _hand_over(self, agent, given):
+        node, history = self._node, self._node.history
         for part in ("interrupted", "signals"):
             for message in _messages(given[part]):
-                self._node.history.hand_over(self._node.name, agent, message, part == "interrupted")
+                history.hand_over(node.name, agent, message, part == "interrupted")
+        for signal in given["signals"]:
+            if signal["kind"] != "message.created":
+                node.note("got signal", agent, signal["id"])
+                history.signals_got[node.name, signal["id"]].append(signal)
 
-    async def _work(self):
+    async def _work(self, reply):
         chance = self._chance
         await trio.sleep(chance.choice([0.01, 1, 4]))
         if not self._node.world.is_stormy or chance.random() > self._failure_rate:
-            return Outcome(None, chance.choice(["", "an answer"]))
+            says_something = chance.random() < 0.8 and reply == "stdout"
+            return Outcome(None, "an answer" if says_something else "")
         if chance.random() < 0.25:
             await trio.sleep_forever()
         return Outcome("The command exited with status 1.")

@@ -8,12 +8,17 @@ from nacl.public import Box
 
 from envelope.envelopes import Mail
 from mesh.delivery import receiver, window
-from node.mail import delivery, intake, messages, policy
+from node.daemon.assembly import Node
+from node.mail import delivery, intake, messages, policy, pruning
+from node.mail.channels import members, posts, subscriptions
 from node.schema import open_database
 from node.store.transaction import OpenTransaction
+from scheduler import pruning as scheduler_pruning
 from scheduler import records
 from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import ending, registry
+from scheduler.state import agents, projects, signals
+from scheduler.waking import finishing, starting
 from tests.simulation import fragile
 
 
@@ -115,3 +120,87 @@ def second_notice():
         return end(tx, post, *args)
 
     return patch.object(ending, "end", end_twice)
+
+
+def turn_lost_to_a_signal():
+    """An agent that takes only bodies spends its turn on closing a signal, and gets no other."""
+    start = starting.start
+
+    def close_or_start(tx, context, plan, agent, batch):
+        if plan.roster[agent.name].input == "body" and not batch.signals[0].message:
+            signals.move(tx, batch.signals, signals.CLOSED)
+            agents.mark_due(tx, agent.address)
+        else:
+            start(tx, context, plan, agent, batch)
+
+    return patch.multiple(starting, start=close_or_start, close_bodiless=lambda tx, agent: None)
+
+
+def interrupted_question_dropped():
+    """What an activation had counts as read when a P0 cancels it, answered or not."""
+
+    def count_as_read(tx, mailer, plan, activation, had):
+        finishing.settle(tx, mailer, had)
+
+    return patch.object(finishing, "_set_aside", count_as_read)
+
+
+def last_member_skipped():
+    of = members.of
+    return patch.object(members, "of", lambda db, channel: of(db, channel)[:-1])
+
+
+def leaving_does_nothing():
+    return patch.object(subscriptions, "leave", lambda *args: None)
+
+
+def silent_removal():
+    return patch.object(posts, "drop", lambda tx, _, member, why: members.remove(tx, member, why))
+
+
+def wrong_role():
+    def others(db, role):
+        return [each for each in agents.everyone(db) if each.role != role]
+
+    return patch.object(agents, "in_role", others)
+
+
+@contextmanager
+def unread_mail_pruned():
+    both_sides = pruning._both_sides
+
+    def all_finished(db, after):
+        return [(*row[:4], True) for row in both_sides(db, after)]
+
+    def only_contents(tx, handlers, numbers):
+        messages.drop_contents(tx, numbers)
+
+    with (
+        patch.multiple(pruning, _both_sides=all_finished, _remove=only_contents),
+        patch.object(scheduler_pruning, "in_use", lambda db, numbers: set()),
+    ):
+        yield
+
+
+def signals_never_pruned():
+    return patch.object(scheduler_pruning, "forget_signals_of", lambda tx, numbers: None)
+
+
+def old_policy_kept():
+    configure = Node.configure
+
+    async def all_but_the_policy(self, config):
+        await configure(self, config.model_copy(update={"policy": self.config.policy}))
+
+    return patch.object(Node, "configure", all_but_the_policy)
+
+
+def old_agents_kept():
+    return patch.object(projects.Plans, "refresh", _keep_the_first_plan)
+
+
+def _keep_the_first_plan(self, db, project, refresh=projects.Plans.refresh):
+    old = self._parsed.get(project.name)
+    refresh(self, db, project)
+    if old and old[1].roster.keys() == self._parsed[project.name][1].roster.keys():
+        self._parsed[project.name] = project.digest, old[1]

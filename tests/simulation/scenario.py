@@ -12,15 +12,17 @@ import trio
 import trio.testing
 
 from meshpost.errors import BadInput, NotFound
-from tests.simulation import settling
+from tests.simulation import ageing, idleness, settling
 from tests.simulation.chance import seeded
 from tests.simulation.checks import GUARANTEES
+from tests.simulation.client import Client
 from tests.simulation.layout import Mesh
+from tests.simulation.members import memberships
+from tests.simulation.rules import RULES
 from tests.simulation.storm import Storm
-from tests.simulation.users import Client, Users
+from tests.simulation.users import Users
 
-STORM = 30  # Seconds.
-ACTS = 14  # Bursts of mail, tasks and sentinels, over all nodes.
+STORM, LATE_STORM = 30, 8  # Seconds. In each, some user does one thing, such as a burst of mail.
 
 
 class Result(NamedTuple):
@@ -47,7 +49,8 @@ def simulate(seed, seconds=settling.TIMEOUT):
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
             trio.run(_run, mesh, breaches, seconds, clock=clock)
-            for name, check in GUARANTEES.items():
+            breaches += history.breaches
+            for name, check in (GUARANTEES | RULES).items():
                 breaches += [(name, how) for how in check(mesh, history)]
         except Exception:
             breaches.append(("fault", traceback.format_exc()))
@@ -63,44 +66,68 @@ def simulate(seed, seconds=settling.TIMEOUT):
 async def _run(mesh, breaches, seconds):
     async with trio.open_nursery() as mesh.nursery:
         await mesh.build()
-        storm = Storm(mesh)
-        with trio.fail_after(STORM + settling.TIMEOUT):  # No call may hang.
-            async with trio.open_nursery() as writers:
-                _start_users(mesh, writers)
-                with trio.move_on_after(STORM):
-                    await storm.run()
-                storm.end()
-        breaches += [("settling", how) for how in await settling.come_to_rest(mesh, seconds)]
-        breaches += [("totals", how) for how in settling.wrong_totals(mesh)]
-        await _look_back(mesh)
+        ageing.believe_the_clocks(mesh)
+        users = {name: Users(mesh, node) for name, node in mesh.nodes.items()}
+        for name, node in mesh.nodes.items():
+            mesh.nursery.start_soon(idleness.watch, node)
+            mesh.nursery.start_soon(users[name].read)
+            mesh.nursery.start_soon(users[name].operator.judge)
+            await users[name].members.join_some()
+        await _weather(mesh, users, "storm", STORM)
+        await _rest(mesh, breaches, seconds)
+        if mesh.pruners and not breaches:
+            await _grow_old(mesh, users, breaches, seconds)
         for node in mesh.nodes.values():
             node.kill()
         mesh.nursery.cancel_scope.cancel()
 
 
-def _start_users(mesh, writers):
-    chance, nodes = mesh.chance("acts"), list(mesh.nodes.values())
-    acts = [(chance.choice(nodes[:3] + nodes), chance.uniform(0, STORM)) for _ in range(ACTS)]
-    for node in nodes:
-        users = Users(mesh, node)
-        writers.start_soon(users.write, sorted(at for where, at in acts if where is node))
-        mesh.nursery.start_soon(users.read)
-        if any(receiver == node.name for _, receiver in mesh.holds):
-            mesh.nursery.start_soon(users.judge)
+async def _weather(mesh, users, name, seconds):
+    chance, names, storm = mesh.chance(f"{name} acts"), list(users), Storm(mesh, name)
+    moments = sorted(trio.current_time() + chance.uniform(0, seconds) for _ in range(seconds))
+    acts = [(chance.choice(names[:3] + names), moment) for moment in moments]
+    with trio.fail_after(seconds + settling.TIMEOUT):  # No call may hang.
+        async with trio.open_nursery() as writers:
+            for node, each in users.items():
+                writers.start_soon(each.write, [at for where, at in acts if where == node])
+            with trio.move_on_after(seconds):
+                await storm.run()
+            storm.end()
+
+
+async def _rest(mesh, breaches, seconds):
+    breaches += [("settling", how) for how in await settling.come_to_rest(mesh, seconds)]
+    breaches += [("totals", how) for how in settling.wrong_totals(mesh)]
+    await _look_back(mesh)
+
+
+async def _grow_old(mesh, users, breaches, seconds):
+    """Days later there is a second storm, while the records of the first are being pruned."""
+    ageing.count_emptied(mesh)
+    finished, (sender, receiver, _) = mesh.history.sent(), map(users.get, mesh.pruners)
+    await receiver.operator.stop("bot")  # So that there is old mail which must not be pruned.
+    await sender.send(f"bot@{mesh.pruners[1]}", ttl=2 * ageing.SKIPPED)
+    ageing.pass_days(mesh)
+    await _weather(mesh, users, "late storm", LATE_STORM)
+    await trio.sleep(ageing.PASSES)
+    await receiver.operator.start("bot")
+    await _rest(mesh, breaches, seconds)
+    breaches += [("pruning", how) for how in ageing.left_behind(mesh, finished)]
 
 
 async def _look_back(mesh):
-    """What each operator is shown, now that all is over."""
+    """What each operator is shown, now that all is at rest."""
     history = mesh.history
     operators = {name: Client(node) for name, node in mesh.nodes.items()}
-    for letter in history.letters.values():
-        if letter.id:
+    for letter in history.sent():
+        if not letter.at_sender:
             letter.at_sender = await _trace(operators[letter.origin], letter)
             letter.at_receiver = await _trace(operators[letter.node], letter)
             _note_outcome(history, letter)
-    for operator in operators.values():
+    for name, operator in operators.items():
         listed = await operator.insist("watch.list", all=True)
         history.sentinels |= {each["id"]: each for each in listed["items"]}
+        history.memberships[name] = await memberships(mesh.nodes[name])
 
 
 async def _trace(operator, letter):

@@ -5,7 +5,8 @@ from contextlib import suppress
 import trio
 
 from meshpost.errors import Refused
-from tests.simulation.users import Client
+from tests.simulation.client import Client
+from tests.simulation.settings import RUNNERS
 
 TIMEOUT = 600  # Seconds. The longest pause between two tries, with the peer up, is a minute.
 LOOK_EVERY = 3
@@ -42,7 +43,8 @@ async def come_to_rest(mesh, seconds):
     with trio.move_on_after(seconds):
         while list(_unrest(mesh)):
             for node in mesh.nodes.values():
-                await _wake_failed_agent(node)
+                for agent in RUNNERS:
+                    await _wake_if_failed(node, agent)
             await trio.sleep(LOOK_EVERY)
     return list(_unrest(mesh))
 
@@ -63,11 +65,10 @@ def _unrest(mesh):
                 yield f"{node.name} has {what}: {count}"
 
 
-async def _wake_failed_agent(node):
+async def _wake_if_failed(node, agent):
     """By design, what an agent failed on waits for new mail, or for the operator."""
-    stages = {stage for (stage,) in node.db.execute("SELECT stage FROM signals WHERE target='bot'")}
+    rows = node.db.execute("SELECT stage FROM signals WHERE target = ?", (agent,))
+    stages = {stage for (stage,) in rows}
     if "riding" in stages and not stages & {"pending", "out"}:
-        operator = Client(node)
         with suppress(Refused):  # New mail has just woken it.
-            await operator.call("agents.retry", name="bot")
-        await operator.hang_up()
+            await Client(node).once("agents.retry", name=agent)

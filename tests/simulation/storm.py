@@ -2,6 +2,7 @@
 
 import trio
 
+from envelope.retention import CARRIER_MARGIN
 from meshpost.units import GIB, HOUR, MINUTE
 from tests.simulation.fragile import FUSES, WRITES
 
@@ -9,13 +10,15 @@ JUMPS = (1, 20, 5 * MINUTE, 3 * HOUR)  # Far less than the default lifetime of m
 
 
 class Storm:
-    def __init__(self, mesh):
-        self._mesh, self._chance = mesh, mesh.chance("storm")
-        self._furthest, self._stalled = 0, []
+    def __init__(self, mesh, name):
+        self._mesh, self._chance, self._stalled = mesh, mesh.chance(name), []
+        self._furthest = max(node.clock_offset for node in mesh.nodes.values())
 
     async def run(self):
         """Until cancelled. Each seed has a mix of its own: some faults show only without others."""
         chance = self._chance
+        self._mesh.is_stormy = True
+        self._mesh.broker.faults = 0.15 if self._mesh.on_broker else 0
         kinds = [self._fuse] * 5 + [self._crash, self._cut, self._stall, self._stall]
         kinds += [self._partition, self._partition, self._jump, self._fill, self._fill]
         kinds, gap = chance.sample(kinds, chance.randint(4, len(kinds))), chance.uniform(1, 3)
@@ -90,6 +93,8 @@ class Storm:
 
     async def _jump(self, node, _):
         jump = self._chance.choice(JUMPS) * self._chance.choice([1, -1])
+        if node.name in self._mesh.pruners and node.clock_offset + jump < -CARRIER_MARGIN / 2:
+            jump = -jump  # What it stored then would seem old, and be pruned before it was traced.
         node.note("clock set forward" if jump > 0 else "clock set back", jump)
         node.clock_offset += jump
         self._furthest = max(self._furthest, node.clock_offset)

@@ -1,14 +1,25 @@
-"""Each check fails when the product breaks its guarantee."""
+"""Each check fails when the product breaks its guarantee or rule."""
 
 import pytest
 
 from tests.simulation import sabotage
+from tests.simulation.layout import Shape
 from tests.simulation.scenario import simulate
 
 pytestmark = pytest.mark.slow
 
-# A search, so that it outlives changes to what each seed does. It mostly ends at the first few.
-SEEDS = range(60)
+RESTLESS = (sabotage.ack_before_commit, sabotage.turn_lost_to_a_signal)  # Mail may stay for good.
+
+
+def caught_by(check, fault, prunes):
+    """A search, so that it outlives changes to what each seed does. It mostly ends at once."""
+    smallest = (seed for seed in range(400) if Shape.of(seed) == Shape(3, prunes))
+    with fault():
+        for result in (simulate(seed, seconds=60) for seed in smallest):
+            # What is still on its way looks lost, so a run that was cut short shows nothing.
+            if check in result.broken and (fault in RESTLESS or "settling" not in result.broken):
+                return result
+    return None
 
 
 @pytest.mark.parametrize(
@@ -23,11 +34,25 @@ SEEDS = range(60)
         (sabotage.no_sealing, "G6"),
         (sabotage.second_activation, "G7"),
         (sabotage.second_notice, "G8"),
+        (sabotage.turn_lost_to_a_signal, "waking"),
+        (sabotage.interrupted_question_dropped, "answers"),
+        (sabotage.last_member_skipped, "G1"),
+        (sabotage.leaving_does_nothing, "G6"),
+        (sabotage.silent_removal, "channels"),
+        (sabotage.wrong_role, "roles"),
+        (sabotage.old_policy_kept, "G5"),
+        (sabotage.old_agents_kept, "reloads"),
     ],
 )
 def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
-    with fault():
-        results = (simulate(seed, seconds=20) for seed in SEEDS)
-        caught = next((result for result in results if guarantee in result.broken), None)
+    caught = caught_by(guarantee, fault, prunes=False)
     assert caught, f"no seed shows {fault.__name__}"
     assert f"-m tests.simulation --replay {caught.seed}" in caught.report()
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [(sabotage.unread_mail_pruned, "G1"), (sabotage.signals_never_pruned, "pruning")],
+)
+def test_a_fault_in_pruning_is_caught(fault, check):
+    assert caught_by(check, fault, prunes=True), f"no seed shows {fault.__name__}"
