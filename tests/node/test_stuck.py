@@ -12,6 +12,7 @@ from meshpost.errors import CannotStore
 from node.upkeep.stuck.rules import Wait, Waits
 from scheduler.runners.runner import Outcome
 from scheduler.sentinels.watch import Watch
+from tests.mesh.test_copies import start_copy
 from tests.node.bad_disk import fail_commits
 from tests.node.linked import linked
 from tests.scheduler.team import config, wake
@@ -211,6 +212,14 @@ async def test_a_link_that_keeps_dropping(world, autojump_clock, lasting):
     await only(alpha, "link", "beta")
     await elapse(120)
     assert await stuck(alpha) == []
+
+
+async def test_both_copies_of_a_home_and_their_peer_say_so(world, autojump_clock):
+    alpha, beta = await linked(world)
+    copy = await start_copy(world, beta)
+    await elapse(15)
+    for node in (alpha, beta, copy):
+        assert "Two copies of beta's home" in (await only(node, "copies"))["reason"]
 
 
 @pytest.mark.slow

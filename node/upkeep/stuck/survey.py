@@ -11,7 +11,7 @@ from envelope.address import DEFAULT_PROJECT
 from mesh.delivery import outbox
 from mesh.delivery import stuck as owed
 from mesh.delivery.window import WINDOW_BYTES
-from mesh.peers import peers
+from mesh.peers import copies, peers
 from mesh.peers.peers import Peer
 from mesh.router import Router
 from meshpost.text import counted
@@ -57,6 +57,9 @@ class Survey(NamedTuple):
     def deliveries(self, now: float) -> Iterator[Wait]:
         for peer in peers.everyone(self.store.db):
             route = self.router.route(peer)
+            if warning := self.router.warning(peer):
+                what = f"mail between {peer.name} and here reaches only one copy of a home"
+                yield Wait("copies", peer.name, None, what, warning, copies.ADVICE, patience=0)
             for wait in self._owed_to(peer):
                 # Its time is kept, so a link that drops before each ack does not hide it.
                 yield wait if route and route.is_online else wait._replace(can_move=False)
