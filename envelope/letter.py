@@ -64,6 +64,7 @@ def _printable(name: str | bytes) -> str:
 # Besides a state of the lifecycle, a receipt may say one of these.
 LATER = "later"  # Not stored, and not refused: send it again after a pause.
 WITHDRAW = "withdraw"  # From the sender: cancel it unless it was delivered.
+ASK = "ask"  # From a sender that may have forgotten news of it: say how far it has got.
 
 MAX_REASON = 2_000
 

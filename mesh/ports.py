@@ -29,6 +29,9 @@ class LocalMail(Protocol):
     def send_again(self, tx: Transaction, peer: Peer) -> int:
         """It has lost mail that it had acked. Returns how many messages were queued again."""
 
+    def ask_for_news(self, tx: Transaction, peer: Peer) -> None:
+        """This node has gone back, and may have forgotten what became of its mail to that peer."""
+
     def unpair(self, tx: Transaction, peer: Peer) -> None:
         """Remove a peer, and bounce what it was owed."""
 

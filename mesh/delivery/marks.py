@@ -98,6 +98,7 @@ def _report_loss(tx: Transaction, this_node: ThisNode, peer: Peer) -> None:
     if old := restoring.too_old_to_resend(tx.db):
         text += f" {restoring.describe_too_old(old)}"
     tx.log("node.went_back", subject=peer.name)
+    this_node.local_mail.ask_for_news(tx, peer)
     this_node.local_mail.tell_operator(tx, text)
     tx.after_commit(lambda: log.warning("%s", text))
 

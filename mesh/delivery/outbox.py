@@ -216,6 +216,12 @@ def unread_at(db: Connection, peer: int) -> dict[int, int]:
     return dict(db.execute(query, (peer,)))
 
 
+def unread_elsewhere(db: Connection) -> dict[int, int]:
+    """The peer of each message that one has acked and not finished. It reads every row."""
+    query = "SELECT message, peer FROM outbox WHERE peer != ? AND state IN ('held', 'delivered')"
+    return dict(db.execute(query, (SELF,)))
+
+
 def queue_again(tx: Transaction, peer: int, numbers: Sequence[int], why: str) -> int:
     """Those of these that this peer had acked. Returns how many."""
     given = "message IN (SELECT value FROM json_each(?))"

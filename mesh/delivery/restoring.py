@@ -1,8 +1,9 @@
 """What the mesh must stop assuming when its tables come back from an earlier time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
+from envelope.letter import ASK
 from mesh.peers import peers
 from meshpost.protocol.features import FEATURES
 
@@ -21,6 +22,12 @@ def resume(db: Connection, now: float) -> None:
     )
     db.execute("DELETE FROM tickets")  # Each works once, and may have been used.
     db.execute("UPDATE peers SET loss_known = 1")  # `restore` tells the operator itself.
+
+
+def ask_about(db: Connection, sent: Iterable[tuple[int, str]]) -> None:
+    """Each is a peer, and the id of a message for it."""
+    query = "INSERT INTO receipts (peer, id, says) VALUES (?, ?, ?)"
+    db.executemany(query, [(*each, ASK) for each in sent])
 
 
 def too_old_to_resend(db: Connection) -> list[str]:

@@ -17,6 +17,7 @@ from node.admin.archive import Manifest
 from node.admin.init import make_private
 from node.daemon.identity import read_seed
 from node.daemon.lock import locked
+from node.mail.restoring import ask_for_news
 from node.schema import MIGRATIONS, open_database
 from node.store import database, events
 
@@ -85,6 +86,7 @@ def _prepare(
             now, detail = time.time(), events.detail_text({"madeAt": manifest.made_at})
             db.execute("BEGIN")
             mesh.delivery.restoring.resume(db, now)
+            ask_for_news(db)
             scheduler.restoring.resume(db)
             events.append(db, [(now, "node.restored", None, None, detail)])
             db.execute("COMMIT")

@@ -1,16 +1,16 @@
-"""Mail that a peer had acked and has lost, because its home went back to an earlier state."""
+"""Mail, and news of mail, that a node has lost because its home went back to an earlier state."""
 
 import json
 from collections.abc import Sequence
 from sqlite3 import Connection
 
 import scheduler.restoring
-from envelope.letter import WITHDRAW, Letter, Receipt
+from envelope.letter import ASK, WITHDRAW, Letter, Receipt
 from envelope.ports import Transaction
-from mesh.delivery import outbox, receipts
+from mesh.delivery import outbox, receipts, restoring
 from mesh.peers.peers import Peer
 from meshpost.protocol.lifecycle import State
-from node.mail import delivery, messages
+from node.mail import delivery, mailbox, messages
 from node.mail.context import MailContext
 
 
@@ -45,6 +45,21 @@ def note_repeats(tx: Transaction, peer: Peer, letters: Sequence[Letter]) -> None
     if ids := [each.message.id for each in letters if each.again]:
         numbers = messages.numbers_of(tx.db, ids, peer.number)
         scheduler.restoring.mark_redelivered(tx.db, list(numbers.values()))
+
+
+def ask_for_news(db: Connection, peer: int | None = None) -> None:
+    """Of our unfinished mail at one peer, or at all. It may have been read or denied since."""
+    at = {n: where for n, where in outbox.unread_elsewhere(db).items() if peer in (None, where)}
+    headings = messages.headings(db, list(at))
+    restoring.ask_about(db, ((at[number], each["id"]) for number, each in headings.items()))
+
+
+def give_news(tx: Transaction, peer: Peer, heard: Sequence[Receipt]) -> None:
+    ids = [each.id for each in heard if each.says == ASK]
+    if ids and not receipts.is_piling_up(tx.db, peer.number):
+        numbers = messages.numbers_of(tx.db, ids, peer.number)
+        items = mailbox.items(tx.db, list(numbers.values()))
+        receipts.add(tx, peer.number, (Receipt(i.id, i.state, i.reason) for i in items))
 
 
 def _empty(db: Connection, numbers: Sequence[int]) -> list[int]:

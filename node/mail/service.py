@@ -58,6 +58,11 @@ class MailService:
 
     def hear(self, tx: Transaction, peer: Peer, receipts: Sequence[Receipt]) -> None:
         intake.hear(tx, self._mail, peer, receipts)
+        restoring.give_news(tx, peer, receipts)
+
+    def ask_for_news(self, tx: Transaction, peer: Peer) -> None:
+        restoring.ask_for_news(tx.db, peer.number)
+        tx.touch(outbox.peer_topic(peer.number))
 
     def send_again(self, tx: Transaction, peer: Peer) -> int:
         return restoring.send_again(tx, self._mail, peer)

@@ -91,10 +91,7 @@ async def test_a_restart_sends_nothing_again(pair, autojump_clock):
         await node.restart()
         await elapse(40)
     assert (await inbox(beta, "pm"), await bodies(beta)) == ([("hello", False)] * 4, [])
-    assert marks.heard(alpha.db, alpha.db.execute(NUMBER).fetchone()[0]).losses == 0
-
-
-NUMBER = "SELECT number FROM peers WHERE name = 'beta'"
+    assert alpha.db.execute("SELECT sum(losses) FROM peers").fetchone() == (0,)
 
 
 async def test_held_mail_is_held_again_even_if_it_was_approved(pair, autojump_clock):
@@ -113,6 +110,24 @@ async def test_held_mail_is_held_again_even_if_it_was_approved(pair, autojump_cl
     assert [each["id"] for each in await beta.items("held")] == [approved["id"], held["id"]]
     assert [await alpha.state(each) for each in (approved, held)] == ["held"] * 2
     assert await bodies(beta, "pm") == []
+
+
+async def test_news_of_its_own_mail_comes_again(pair, autojump_clock):
+    alpha, beta = pair
+    read = await beta.send("pm@alpha")
+    await elapse(1)
+    await alpha.call("peers.set", name="beta", standing="hold")
+    denied = await beta.send("pm@alpha")
+    await elapse(1)
+    copy = copy_of(beta)
+    await alpha.recv("pm")
+    await alpha.call("deny", ids=[denied["id"]])
+    await alpha.send("pm@beta")
+    await elapse(1)
+    await put_back(beta, copy)
+    await beta.start()
+    await elapse(10)
+    assert [await beta.state(each) for each in (read, denied)] == ["read", "refused"]
 
 
 async def test_an_open_task_is_given_again_and_a_finished_one_is_not(pair, autojump_clock):
