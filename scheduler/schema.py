@@ -6,4 +6,4 @@ from scheduler.state import schema as state
 from scheduler.timers import schema as timers
 
 TABLES = state.TABLES + sentinels.TABLES + timers.TABLES
-FORMAT_2 = state.FORMAT_2 + sentinels.FORMAT_2 + timers.FORMAT_2 + attached.FORMAT_2
+FORMAT_2 = state.FORMAT_2 + timers.FORMAT_2 + attached.FORMAT_2

@@ -21,6 +21,3 @@ CREATE TABLE sentinels (
 CREATE INDEX sentinels_armed ON sentinels (owner) WHERE state = 'armed';
 CREATE INDEX sentinels_by_task ON sentinels (task) WHERE task IS NOT NULL;
 """
-
-FORMAT_2 = """
-"""
