@@ -19,6 +19,7 @@ from node.admin.service_files import STOP_TIMEOUT, ServiceSpec, launchd_plist, s
 from scheduler.runners.installation import this_meshpost
 
 Words = list[str]
+KEPT_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "LANG")
 
 
 class Service(NamedTuple):
@@ -53,7 +54,7 @@ def kept_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """What agents need of the installing shell's environment. No secret is among it."""
     folders = environment.get("PATH", "").split(os.pathsep) + os.defpath.split(os.pathsep)
     usable = dict.fromkeys(each for each in folders if each.startswith("/") and each.isprintable())
-    others = {name: environment.get(name, "") for name in ("DOCKER_HOST", "LANG")}
+    others = {name: environment.get(name, "") for name in KEPT_VARIABLES}
     return {"PATH": os.pathsep.join(usable)} | {
         name: value for name, value in others.items() if value and value.isprintable()
     }

@@ -103,7 +103,7 @@ class HomeFiles:
         for path, reason in self._faults.items():
             what = f"{path} is no longer the node's, and cannot be made again"
             fix = "Clear that path, and see that the home has room. Do not kill the node till then."
-            yield Wait("file", str(path), None, what, reason, fix, patience=0)
+            yield Wait("file", str(path), None, what, reason, fix, limit=0)
 
     async def _make_again(self, path: Path) -> bool:
         try:

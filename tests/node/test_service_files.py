@@ -86,6 +86,11 @@ def test_the_service_gets_the_shells_path_and_none_of_its_secrets():
     assert kept_environment(shell) == {"PATH": "/opt/x:/bin:/usr/bin"}
 
 
+def test_the_service_finds_the_docker_engine_that_the_shell_does():
+    shell = {"DOCKER_HOST": "unix:///a.sock", "DOCKER_CONTEXT": "colima", "DOCKER_CONFIG": "/etc/d"}
+    assert shell.items() <= kept_environment(shell).items()
+
+
 @pytest.mark.parametrize(("user", "is_told"), [(["--user"], True), ([], False)])
 def test_a_launch_agent_is_said_to_need_the_local_network(monkeypatch, user, is_told):
     on_a_mac = partial(service_for, platform="darwin")

@@ -143,7 +143,7 @@ async def test_every_deadline_that_passes_with_nothing_done(world, autojump_cloc
     for work in ("scheduler.timers.firing.TimerLoop._fire", "node.mail.ending.expire"):
         monkeypatch.setattr(work, never)
     monkeypatch.setattr("scheduler.attached.leases.expire", never)
-    monkeypatch.setattr(Watch, "run", lambda self: trio.Event().wait())
+    monkeypatch.setattr(Watch, "run", lambda self, on_listening: trio.Event().wait())
     alpha, beta = await linked(world, alpha={"limits": {"lease": "10s"}})
     await beta.crash()
     await alpha.send("worker@beta", ttl="10s", wait=0)
@@ -272,11 +272,11 @@ async def test_a_look_costs_the_same_however_much_mail_there_is(world, autojump_
 
 
 def test_time_that_cannot_count_is_kept_and_a_new_mark_starts_again():
-    waits, wait = Waits(), Wait("mail", "beta", 1, "it waits", patience=10)
+    waits, wait = Waits(), Wait("mail", "beta", 1, "it waits", limit=10)
     for can_move in (True, True, False, False, False, True):
         waits.see([wait._replace(can_move=can_move)], 5)
         assert waits.stalls() == []
-    waits.see([wait._replace(patience=1_000)], 5)
+    waits.see([wait._replace(limit=1_000)], 5)
     assert [each.seconds for each in waits.stalls()] == [10]
     waits.see([wait._replace(mark=2)], 5)
     assert waits.stalls() == []

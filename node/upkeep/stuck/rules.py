@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 LOOK_EVERY = 5  # Seconds.
-PATIENCE = 30  # Seconds, for what takes a healthy node a moment.
+USUAL_LIMIT = 30  # Seconds, for what takes a healthy node a moment.
 SEE_LOG = "See node.log in the home. A restart of the node loses nothing, and may free it."
 
 
@@ -21,7 +21,7 @@ class Wait(NamedTuple):
     what: str  # A clause, which is true once the wait has stalled.
     reason: str | None = None
     fix: str = SEE_LOG
-    patience: float = PATIENCE
+    limit: float = USUAL_LIMIT
     lane: int = 0  # One subject may have several waits. The longest speaks for them all.
     can_move: bool = True  # Otherwise its time is kept, and does not grow.
 
@@ -50,7 +50,7 @@ class Waits:
             if key in before and last.can_move and wait.can_move:
                 waited += elapsed
             # A limit that a reload shortens does not bind what began under the old one.
-            self._known[key] = wait._replace(patience=last.patience), waited
+            self._known[key] = wait._replace(limit=last.limit), waited
 
     def stalls(self) -> list[Stall]:
         longest = {
@@ -58,7 +58,7 @@ class Waits:
                 wait.kind, wait.subject, waited, wait.what, wait.reason, wait.fix
             )
             for wait, waited in sorted(self._known.values(), key=lambda each: each[1])
-            if wait.can_move and waited >= wait.patience
+            if wait.can_move and waited >= wait.limit
         }
         return list(longest.values())
 

@@ -19,7 +19,7 @@ from meshpost.units import HOUR, KIB, MINUTE, show_duration, show_size
 from node.mail import mailbox
 from node.mail.context import MailContext
 from node.store.writer import Writer
-from node.upkeep.stuck.rules import PATIENCE, Wait
+from node.upkeep.stuck.rules import USUAL_LIMIT, Wait
 from scheduler.attached.waker import Waker
 from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import kinds
@@ -30,7 +30,7 @@ from scheduler.timers.steady_clock import DOUBT
 
 MOST = 100  # Agents of each sort, and timers, in one look.
 SLOWEST_LINK = 16 * KIB  # Bytes a second. What is in flight gets the time that this would take.
-# Seconds of patience, where it is not the usual.
+# Seconds that a wait may last, where it is not the usual.
 CANNOT_WRITE = 10
 PUT_OFF = 15
 LAST_STEP = MINUTE  # For a runner to end, or for a sentinel's last look.
@@ -52,14 +52,14 @@ class Survey(NamedTuple):
             floor = show_size(self.mail.limits.free_disk)
             reason = f"its disk has under limits.freeDisk, {floor}"
             fix = "Free some space, or lower `limits.retention`."
-            yield Wait("disk", None, None, "the node takes no mail", reason, fix, patience=0)
+            yield Wait("disk", None, None, "the node takes no mail", reason, fix, limit=0)
 
     def deliveries(self, now: float) -> Iterator[Wait]:
         for peer in peers.everyone(self.store.db):
             route = self.router.route(peer)
             if warning := self.router.warning(peer):
                 what = f"mail between {peer.name} and here reaches only one copy of a home"
-                yield Wait("copies", peer.name, None, what, warning, copies.ADVICE, patience=0)
+                yield Wait("copies", peer.name, None, what, warning, copies.ADVICE, limit=0)
             for wait in self._owed_to(peer):
                 # Its time is kept, so a link that drops before each ack does not hide it.
                 yield wait if route and route.is_online else wait._replace(can_move=False)
@@ -94,7 +94,7 @@ class Survey(NamedTuple):
                     *("agent", name, (agent.since, _next_signal(self.store, name))),
                     f"{name} can be woken, and does not take its mail",
                     fix=f"Look at its client, or take the mail with `meshpost recv --as {name}`.",
-                    patience=UNFETCHED,
+                    limit=UNFETCHED,
                 )
 
     def runs(self, now: float) -> Iterator[Wait]:
@@ -107,18 +107,18 @@ class Survey(NamedTuple):
         db = self.store.db
         for timer in scheduler.stuck.overdue_timers(db, now, MOST):
             what = f"the timer {timer.id[-8:]} of {timer.owner} is due, and does not fire"
-            wait = Wait("timer", timer.id, timer.next_at, what, patience=DOUBT + PATIENCE)
+            wait = Wait("timer", timer.id, timer.next_at, what, limit=DOUBT + USUAL_LIMIT)
             if why := timer.why_paused:
                 wait = wait._replace(reason=why, fix="See `meshpost timers`.")
             yield wait
         if sentinel := scheduler.stuck.overdue_sentinel(db, now):
             what = f"the sentinel {sentinel.id[-8:]} of {sentinel.owner} outlasts its time"
-            patience = DOUBT + LAST_STEP + kinds.named(sentinel.spec.kind).time_to_finish
-            yield Wait("sentinel", sentinel.id, None, what, patience=patience)
+            limit = DOUBT + LAST_STEP + kinds.named(sentinel.spec.kind).time_to_finish
+            yield Wait("sentinel", sentinel.id, None, what, limit=limit)
         sent, held = outbox.overdue(db, now, 1), mailbox.overdue(db, now, 1)
         if mark := (*(each.message for each in sent), *(each.message for each in held)):
             what = "mail whose time has run out does not bounce"
-            yield Wait("expiry", None, mark, what, patience=DOUBT + PATIENCE)
+            yield Wait("expiry", None, mark, what, limit=DOUBT + USUAL_LIMIT)
         lent = signals.oldest_lease(db)
         if lent is not None and lent + self.mail.limits.lease <= now:
             yield Wait("lease", None, lent, "mail whose lease has run out is not offered again")
@@ -130,21 +130,21 @@ class Survey(NamedTuple):
         fronts = owed.fronts(db, peer.number) if count else []
         # Any of the mail may be in flight ahead of any other, and of the receipts.
         in_flight = min(size, WINDOW_BYTES + max((each.size for each in fronts), default=0))
-        patience = PATIENCE + in_flight / SLOWEST_LINK
+        limit = USUAL_LIMIT + in_flight / SLOWEST_LINK
         for front in fronts:
             to = f"{front.recipient.removeprefix(f'{DEFAULT_PROJECT}/')}@{name}"
             what = f"mail to {to} is put off" if front.reason else f"mail to {to} gets no answer"
             yield Wait(
                 *("mail", name, (front.message, bool(front.reason))),
                 f"{what}, with {counted(count, 'message')} queued for {name}",
-                *(front.reason, ask_there, PUT_OFF if front.reason else patience),
+                *(front.reason, ask_there, PUT_OFF if front.reason else limit),
                 lane=front.priority,
                 # The others rightly wait behind what is more urgent.
                 can_move=bool(front.reason) or front is fronts[0],
             )
         if receipt := owed.first_receipt(db, peer.number):
             what = f"{name} is online, and does not confirm receipts"
-            yield Wait("receipts", name, receipt, what, None, ask_there, patience + PATIENCE)
+            yield Wait("receipts", name, receipt, what, None, ask_there, limit + USUAL_LIMIT)
 
     def _run(self, run: Activation) -> Wait | None:
         spec = self.mail.plans.agent(self.store.db, run.agent)
@@ -154,13 +154,13 @@ class Survey(NamedTuple):
         look = f"See `meshpost logs {run.id[-8:]}` and node.log, and end its process or container."
         if run.ending:
             reason = f"it is being ended ({run.ending.rstrip('.')})"
-            return wait._replace(mark=(run.id, "ending"), reason=reason, fix=look, patience=to_end)
+            return wait._replace(mark=(run.id, "ending"), reason=reason, fix=look, limit=to_end)
         if not self.supervisor.is_alive(run.id):
             return wait._replace(mark=(run.id, "gone"), reason="its runner has gone")
         if spec and spec.timeout_ms:
-            limit = spec.timeout_ms / 1000
-            reason = f"it is past its limit of {show_duration(limit)}"
-            return wait._replace(mark=run.id, reason=reason, fix=look, patience=limit + to_end)
+            timeout = spec.timeout_ms / 1000
+            reason = f"it is past its limit of {show_duration(timeout)}"
+            return wait._replace(mark=run.id, reason=reason, fix=look, limit=timeout + to_end)
         return None
 
 
