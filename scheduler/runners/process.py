@@ -17,6 +17,7 @@ from meshpost.text import quoted
 from meshpost.units import MIB
 from scheduler.runners.installation import inherited
 from scheduler.runners.output import FLOOD_PAUSE, Output
+from scheduler.runners.passing_errors import outlast
 from scheduler.runners.process_tree import MARKER, ProcessTree, handle_of, pid_of
 from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Remember
 
@@ -34,14 +35,16 @@ class ProcessRunner:
         self._scripts = _scripts_folder()
 
     async def run(self, launch: Launch, remember: Remember) -> Outcome:
-        unrelated, started = psutil.pids(), trio.current_time()
+        started = trio.current_time()
         try:
-            process = await self._spawn(launch)
+            unrelated, process = await outlast(
+                f"start {launch.agent}", partial(self._spawn, launch)
+            )
         except (OSError, ValueError) as error:
             return Outcome(self._why_it_cannot_start(launch, error))
         with closing(Output(launch)) as output, closing(_Pipes(process, output)) as pipes:
             try:
-                if handle := handle_of(process.pid):
+                if handle := await outlast(f"look at {launch.agent}", partial(_handle_of, process)):
                     await remember(handle)
                 await pipes.drain_during(process.wait, stop_at_long_reply=True)
             finally:
@@ -59,10 +62,11 @@ class ProcessRunner:
             leaders = [pid_of(handle) for handle in handles.values() if handle]
             await ProcessTree(handles, filter(None, leaders)).end(LEFTOVER_GRACE)
 
-    async def _spawn(self, launch: Launch) -> trio.Process:
+    async def _spawn(self, launch: Launch) -> tuple[list[int], trio.Process]:
+        """With the pids that were there before it."""
         assert launch.spec.command
         with (launch.folder / STDIN).open("rb", buffering=0) as stdin:
-            return await trio.lowlevel.open_process(
+            return psutil.pids(), await trio.lowlevel.open_process(
                 launch.spec.command,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
@@ -137,6 +141,10 @@ class _Pipes:
         for pipe, sink in self._sinks.items():
             with closing(pipe), suppress(BlockingIOError):
                 sink(os.read(pipe.fileno(), _LARGEST_PIPE))
+
+
+async def _handle_of(process: trio.Process) -> str | None:
+    return handle_of(process.pid)
 
 
 def _why_it_failed(status: int | None) -> str | None:

@@ -5,9 +5,12 @@ import signal
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import trio
+
+from scheduler.runners.passing_errors import outlast
 
 MARKER = "MESHPOST_ACTIVATION"
 # Seconds to wait after KILL. What outlives that is stuck in the kernel, or is another user's.
@@ -49,11 +52,14 @@ class ProcessTree:
 
     async def end(self, grace: float) -> None:
         """TERM, up to `grace` seconds, then KILL. It cannot be cancelled."""
+        with trio.CancelScope(shield=True):
+            await outlast("end an activation's processes", partial(self._end, grace))
+
+    async def _end(self, grace: float) -> None:
         if self._unrelated.issuperset(psutil.pids()):
             return  # The usual end. A reply is waiting, so spare it the trip to a thread.
-        with trio.CancelScope(shield=True):
-            if not await self._signal_until_gone(signal.SIGTERM, grace):
-                await self._signal_until_gone(signal.SIGKILL, KILL_WAIT)
+        if not await self._signal_until_gone(signal.SIGTERM, grace):
+            await self._signal_until_gone(signal.SIGKILL, KILL_WAIT)
 
     async def _signal_until_gone(self, number: signal.Signals, seconds: float) -> bool:
         deadline, pause = trio.current_time() + seconds, _FIRST_PAUSE

@@ -17,6 +17,7 @@ from scheduler.config.spec import AgentSpec
 from scheduler.ports import LaunchRequest, Mailer
 from scheduler.runners.deadlines import cancel_at
 from scheduler.runners.installation import MESHPOST
+from scheduler.runners.passing_errors import outlast
 from scheduler.runners.runner import INPUT, Launch, Outcome, Runner
 from scheduler.state import activations
 from scheduler.state.activations import Activation
@@ -121,7 +122,7 @@ class Supervisor:
     async def _run(self, request: LaunchRequest) -> Outcome:
         folder = self.folder(request.activation)
         try:
-            _write_input(folder, request.files)
+            await outlast("write an input", partial(_write_input, folder, request.files))
         except OSError as error:
             return Outcome(f"Cannot write its input: {error}. Check the disk of the node's home.")
         launch = Launch(
@@ -142,15 +143,15 @@ class Supervisor:
             log.exception("the end of activation %s could not be recorded", activation)
 
 
-def _write_input(folder: Path, files: dict[str, str]) -> None:
+async def _write_input(folder: Path, files: dict[str, str]) -> None:
     """Empties `files`, so that no text stays in memory while the runner works."""
-    (folder / INPUT).parent.mkdir(parents=True)
+    (folder / INPUT).parent.mkdir(parents=True, exist_ok=True)
     # A container may run as any user. On the host, the home's own mode keeps others out.
     (folder / INPUT).parent.chmod(0o755)
-    while files:
-        name, text = files.popitem()
-        (folder / name).write_bytes(text.encode())
+    for name in list(files):
+        (folder / name).write_bytes(files[name].encode())
         (folder / name).chmod(0o444)
+        del files[name]
 
 
 def _remove_large_input(folder: Path) -> None:

@@ -1,10 +1,12 @@
-"""A runner that ends in time while its node is paused has completed."""
+"""A node that is paused, or short of descriptors, fails no runner for it."""
 
+import resource
 import time
 
 import psutil
+import pytest
 
-from tests.system.harness import eventually, has_ended
+from tests.system.harness import SHOUT, eventually, has_ended
 
 LIMIT = 3  # Seconds.
 # It leaves its pid, and goes on once the file `go` is there.
@@ -45,3 +47,20 @@ def test_only_a_runner_that_hangs_is_timed_out(make_node, tmp_path):
     assert eventually(ends) == dict.fromkeys(agents, "completed") | {"hung": "failed"}
     bodies = sorted(each["body"] for each in node.call("inbox")["items"])
     assert bodies == ["answer", "late", "x" * 300_000]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="It needs Linux.")
+def test_a_lack_of_descriptors_fails_neither_a_start_nor_an_end(make_node, tmp_path):
+    slow = {"command": ["sh", "-c", f"{WAITS}echo answer"], "cwd": str(tmp_path), "reply": "stdout"}
+    node = make_node("alpha", {"agents": {"slow": slow, "shout": SHOUT}})
+    client = node.client()
+    client.send("slow", "work")
+    eventually((tmp_path / "slow.pid").exists)
+    limits = resource.prlimit(node.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(node.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    (tmp_path / "go").touch()
+    client.send("shout", "late")
+    eventually(lambda: node.log.count("Too many open files") >= 2)
+    resource.prlimit(node.pid, resource.RLIMIT_NOFILE, limits)
+    eventually(lambda: sorted(each.body for each in client.inbox()) == ["LATE", "answer"])
+    assert [each["state"] for each in node.call("activations")["items"]] == ["completed"] * 2
