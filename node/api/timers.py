@@ -1,5 +1,8 @@
 """Operations on timers."""
 
+from functools import partial
+
+from envelope.address import USER
 from envelope.message import Draft
 from envelope.ports import Transaction
 from envelope.priority import Priority
@@ -13,7 +16,7 @@ from node.api.sentinels import addressee
 from node.mail import sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
-from scheduler import effects
+from scheduler import effects, shares
 from scheduler.config import tools
 from scheduler.timers import moments, timers
 from scheduler.timers.moments import Moment
@@ -85,7 +88,8 @@ async def _set(
     sending.check_body(mail, body)
 
     def work(tx: Transaction) -> TimerRecord:
-        if timers.count(tx.db) >= mail.limits.timers:
+        own = partial(timers.count_own, tx.db, owner)
+        if not shares.has_room(timers.count(tx.db), mail.limits.timers, own, owner == USER):
             raise Refused(f"{mail.limits.timers:,} timers are set already. Cancel some first.")
         sending.enrol(tx, owner)
         draft = Draft(owner, addressee(call, mailer, args.to), body, args.priority)

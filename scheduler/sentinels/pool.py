@@ -17,6 +17,7 @@ from envelope.ports import Clock, Store, Transaction
 from envelope.status import AgentStatus
 from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, first_cause
 from meshpost.protocol.ids import new_id
+from scheduler import shares
 from scheduler.config import stored
 from scheduler.ports import Mailer
 from scheduler.runners.passing_errors import is_passing
@@ -74,7 +75,8 @@ class SentinelPool:
             raise BadInput(f"Cannot wait for {probe.describe()}: {why}") from None
 
         def arm(tx: Transaction) -> Sentinel:
-            if registry.count_armed(tx.db) >= (most := self._mailer.limits.sentinels):
+            most, own = self._mailer.limits.sentinels, partial(registry.count_own, tx.db, owner)
+            if not shares.has_room(registry.count_armed(tx.db), most, own, owner == USER):
                 raise Refused(f"{most:,} sentinels are armed already. Cancel some first.")
             return registry.add(tx, new_id(), owner, spec, probe.describe(), probe.memory)
 

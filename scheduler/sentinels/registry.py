@@ -153,6 +153,23 @@ def count_armed(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM sentinels WHERE state = 'armed'").fetchone()[0])
 
 
+def count_own(db: Connection, owner: str, most: int) -> int:
+    """Those that it armed itself. The tasks that it was given are their givers'."""
+    return _count(db, "task IS NULL AND owner = ?", owner, most)
+
+
+def count_given(db: Connection, giver: str, most: int) -> int:
+    """The open tasks of a whole address, or with `*@node`, of all on that node."""
+    return _count(db, "task IS NOT NULL AND json_extract(terms, '$.notify') GLOB ?", giver, most)
+
+
+def _count(db: Connection, condition: str, value: str, most: int) -> int:
+    query = f"""SELECT count(*) FROM (
+                    SELECT 1 FROM sentinels INDEXED BY sentinels_armed
+                    WHERE state = 'armed' AND {condition} LIMIT ?)"""
+    return int(db.execute(query, (value, most)).fetchone()[0])
+
+
 def _select(db: Connection, clause: str, *values: object) -> Iterator[Sentinel]:
     for row in db.execute(f"SELECT * FROM sentinels {clause}", values):
         stored, memory = json.loads(row[7]), json.loads(row[9])

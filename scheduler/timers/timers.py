@@ -123,6 +123,11 @@ def count(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM timers WHERE task IS NULL").fetchone()[0])
 
 
+def count_own(db: Connection, owner: str, most: int) -> int:
+    query = "SELECT count(*) FROM (SELECT 1 FROM timers WHERE task IS NULL AND owner = ? LIMIT ?)"
+    return int(db.execute(query, (owner, most)).fetchone()[0])
+
+
 def listed(db: Connection, after: int = 0, owner: str | None = None) -> Iterator[Timer]:
     clause = "WHERE task IS NULL AND number > ?1 AND (?2 IS NULL OR owner = ?2) ORDER BY number"
     return _select(db, clause, after, owner)

@@ -59,3 +59,29 @@ async def test_it_hears_so_even_if_the_message_was_read_at_once(world, autojump_
     await beta.recv()
     again = await alpha.send("user@beta", "stop", "P0", key="k")
     assert again["state"] == "read" and "lowered" in again["reason"]
+
+
+async def test_a_peers_tasks_leave_room_for_other_tasks_and_for_watches(world, autojump_clock):
+    alpha, beta = await linked(world, beta={"limits": {"sentinels": 2}})
+    gamma = await world.add("gamma")
+    await world.pair(gamma, beta)
+
+    async def give(node, caller="user"):
+        return (await node.call("task", caller=caller, to="worker@beta", body="Work."))["state"]
+
+    assert [await give(alpha, f"s{n}") for n in range(3)] == ["delivered"] * 2 + ["queued"]
+    assert await give(gamma) == "delivered"
+    await beta.call("watch", caller="worker", kind="file", params={"path": "/never"}, cwd="/")
+    with pytest.raises(Refused, match="armed already"):  # Twice the limit is in use.
+        await beta.call("watch", caller="another", kind="file", params={"path": "/never"}, cwd="/")
+    await beta.call("watch", kind="file", params={"path": "/never"}, cwd="/")
+    assert await give(beta) == "delivered"
+
+
+async def test_one_agents_timers_leave_room_for_the_others(world, autojump_clock):
+    node = await world.add("alpha", {"limits": {"timers": 2}})
+    for owner in ("looping", "other", "user"):
+        for _ in range(2):
+            await node.call("at", caller=owner, when="1h", body="")
+        with pytest.raises(Refused, match="set already"):
+            await node.call("at", caller=owner, when="1h", body="")

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from sqlite3 import Connection
 from typing import ClassVar
 
-from envelope.address import is_channel
+from envelope.address import USER, is_channel, whole_address
 from envelope.letter import Receipt
 from envelope.message import MESSAGE, TASK, TIMER, Message
 from envelope.ports import Transaction
@@ -19,6 +20,7 @@ from node.mail.reports import Bounce
 from node.mail.tasks import contract, tasks
 from node.mail.tasks.tasks import Task
 from node.mail.verdicts import Facts
+from scheduler import shares
 from scheduler.sentinels import ending, registry
 from scheduler.state import signals
 from scheduler.waking import arrivals
@@ -42,7 +44,12 @@ class TaskHandler(Handler):
         if is_channel(task.recipient):
             why = "A task is for one agent, and not for a channel. Name the agent."
             return facts._replace(fault=why)
-        if registry.count_armed(db) >= self.mail.limits.sentinels:
+        giver, is_local = f"*@{task.sender_node}", task.sender_node == self.mail.name
+        if is_local:  # A peer's agents share one reserve.
+            giver = whole_address(task.sender, task.sender_node)
+        armed, most = registry.count_armed(db), self.mail.limits.sentinels
+        own = partial(registry.count_given, db, giver)
+        if not shares.has_room(armed, most, own, is_local and task.sender == USER):
             return facts._replace(no_room=f"{self.mail.name} has too many tasks and sentinels open")
         return facts
 
