@@ -24,6 +24,14 @@ class Admission(NamedTuple):
     is_introduced: bool = False  # To the inviter's other peers.
 
 
+NOT_PAIRED = "It is not paired with this node. Pair again with `invite` and `join`."
+
+
+def after_unpairing(name: str) -> str:
+    """What to do about a peer that answers `NOT_PAIRED`."""
+    return f"Pair again by a new ticket, or bounce its mail with `meshpost peers remove {name}`."
+
+
 def invite(tx: Transaction, own: Card, accept: bool, introduce: bool = False) -> Ticket:
     if not own.addresses:
         raise Refused(
@@ -48,7 +56,7 @@ def admit(tx: Transaction, own: Card, caller: Card, secret: bytes | None) -> Adm
     known = peers.by_key(tx.db, caller.key)
     if secret is None:
         if known is None:
-            raise Refused("It is not paired with this node. Pair again with `invite` and `join`.")
+            raise Refused(NOT_PAIRED)
         return Admission(known)
 
     again = "Run `meshpost invite` there for a new one."

@@ -48,6 +48,7 @@ class Call(NamedTuple):
     store: Writer
     clock: Clock
     plans: Plans  # Where the caller's allow-list is.
+    warnings: list[str]  # For the caller, beside the result.
 
     @property
     def db(self) -> Connection:

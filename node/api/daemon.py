@@ -19,6 +19,7 @@ from meshpost.errors import BadInput
 from meshpost.text import printable
 from node.api.call import OPERATIONS, Call, operation
 from node.api.toolpacks import load_afresh
+from node.config import tool_names
 from node.config.load import load_node
 from node.config.settings import NodeConfig, NodeSettings
 from node.mail import mailbox
@@ -174,6 +175,7 @@ async def reload(call: Call, configuration: Configuration, toolpacks: ToolpackPo
     await configuration.apply(config)
     await call.run(lambda tx: tx.log("node.reloaded"))
     log.info("reloaded node.yaml")
+    call.warnings.extend(tool_names.warnings(config))
     changed = configuration.needs_restart(config, call.node_name)
     return {
         "needsRestart": [f"node.{key}" for key in changed],

@@ -40,8 +40,9 @@ class Dispatcher:
         }
         self._logged: set[str] = set()
 
-    def call(self, caller: Caller, lessee: Lessee) -> Call:
-        return Call(caller, lessee, self.node_name, self.store, self.clock, self._plans)
+    def call(self, caller: Caller, lessee: Lessee, warnings: list[str] | None = None) -> Call:
+        told = [] if warnings is None else warnings
+        return Call(caller, lessee, self.node_name, self.store, self.clock, self._plans, told)
 
     async def perform(self, operation: Operation, call: Call, given: Fields) -> Any:
         operation.check_permission(call)

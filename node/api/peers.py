@@ -17,7 +17,7 @@ from mesh.peers.peers import Peer
 from mesh.peers.ticket import Ticket
 from mesh.router import Router
 from meshpost.errors import BadInput, MeshpostError, Refused
-from meshpost.text import quoted
+from meshpost.text import counted, quoted
 from meshpost.units import show_time
 from node.api.arguments import Arguments, ByName
 from node.api.call import Call, operation
@@ -113,6 +113,8 @@ async def set_standing(call: Call, args: SetStanding, router: Router) -> PeerRec
 
     def work(tx: Transaction) -> Peer:
         peer = _named(call, args)
+        if standing == peers.REFUSE:
+            _warn_of_unread(call, peer)
         peer = peers.set_standing(tx, peer, standing) if standing else peer
         return peers.set_introduces(tx, peer, introduced) if introduced else peer
 
@@ -141,7 +143,7 @@ async def remove(call: Call, args: ByName, mail: MailContext) -> Unpaired:
     """Unpairs a peer, and bounces the mail that waits for it."""
 
     def work(tx: Transaction) -> Unpaired:
-        peer = _named(call, args)
+        _warn_of_unread(call, peer := _named(call, args))
         return {"name": peer.name, "bounced": ending.unpair(tx, mail, peer)}
 
     return await call.run(work)
@@ -196,6 +198,14 @@ async def _join_through_nats(
     with call.clock.timeout_after(SETTLE):
         await call.store.until([PEER_STATUS], has_settled)
     return peer
+
+
+def _warn_of_unread(call: Call, peer: Peer) -> None:
+    if unread := len(mailbox.unread_from(call.db, peer.number)):
+        call.warnings.append(
+            f"Agents here still get {counted(unread, 'unread message')} from {peer.name}. "
+            f"`meshpost peers revoke {peer.name}` takes such mail back to held."
+        )
 
 
 def _named(call: Call, args: ByName) -> Peer:

@@ -9,7 +9,7 @@ from envelope.status import IDLE
 from mesh.connector import Route
 from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
-from mesh.peers import peers
+from mesh.peers import pairing, peers
 from mesh.router import Router
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
@@ -73,6 +73,8 @@ class Progress(NamedTuple):
         node = message.recipient_node
         if entry.state in UNACKED:
             if not self.is_online(db, entry):
+                if (peer := peers.by_number(db, entry.peer)) and peer.error == pairing.NOT_PAIRED:
+                    return f"{node} is no longer paired with this node"
                 route = self.route_of(db, entry)
                 kept = route and (entry.reason or f"{route.via} keeps the message for it")
                 return f"{node} is offline" + (f", and {kept}" if kept else "")

@@ -13,6 +13,7 @@ from meshpost.units import show_time
 from node.api.arguments import Arguments, ByName
 from node.api.call import Call, operation
 from node.api.toolpacks import load_afresh
+from node.config import tool_names
 from node.config.load import load_project
 from node.mail import approval
 from node.mail.context import MailContext
@@ -60,6 +61,7 @@ async def add(
         return project
 
     added = project_record(call, await call.run(work))
+    call.warnings.extend(tool_names.warnings(spec))
     return {**added, "toolpackErrors": await load_afresh(toolpacks, spec.name)}
 
 

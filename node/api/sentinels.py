@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from envelope.address import split_local_part, whole_address
+from envelope.address import USER, Address, is_channel, split_local_part, whole_address
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.client.watching import PASSED_ON, own_pid_namespace
@@ -177,7 +177,16 @@ def addressee(call: Call, mailer: MailService, typed: str | None) -> str:
     agent = call.caller.agent
     if typed is None:
         return whole_address(agent, call.node_name)
-    return mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
+    whole = mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
+    address = Address.parse(whole)
+    name, node = address.local_part(), address.node or call.node_name
+    is_listed = name == USER or is_channel(name) or mailer.observe(call.db, node, name)
+    if not (address.role or is_listed) and mailer.lists_agents(call.db, node):
+        call.warnings.append(
+            f"{node} lists no agent {name!r}, so this mail will bounce unless it has one by then. "
+            "`meshpost agents` lists them."
+        )
+    return whole
 
 
 def _check_reach(call: Call, home: Home, terms: SentinelSpec) -> None:

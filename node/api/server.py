@@ -172,8 +172,11 @@ class _Session:
                 name, given = request.need("op", str), Fields(request.get("args", dict) or {})
                 operation = ABANDON if name == ABANDON.name else find_operation(name)
                 ignored = self._dispatcher.ignored(operation, given)
-                result = await self._perform(operation, number, given)
-                return frame({"id": number, "result": result, **ignored, **self._warnings(name)})
+                warnings: list[str] = []
+                result = await self._perform(operation, number, given, warnings)
+                warnings += self._slips_in_name(name)
+                told = {"warnings": list(dict.fromkeys(warnings))} if warnings else {}
+                return frame({"id": number, "result": result, **ignored, **told})
             error = MeshpostError("The call was abandoned.")
         except MeshpostError as known:
             error = known
@@ -183,20 +186,22 @@ class _Session:
             error = MeshpostError("That met a fault in meshpost. See node.log in the node's home.")
         return frame(_fault(number, error) | ignored)
 
-    def _warnings(self, operation: str) -> dict[str, Any]:
+    def _slips_in_name(self, operation: str) -> list[str]:
         """Sending or watching as an unknown name makes an agent, which a slip did not mean."""
         agent, db = self._caller.agent, self._store.db
         if not self._is_unknown or agents.get(db, agent) is None:
-            return {}
+            return []
         self._is_unknown = False
         # worker-2 is no slip for worker-1.
         others = [each for each in agents.addresses(db) if _stem(each) != _stem(agent)]
         if operation == "agents.add" or not (meant := did_you_mean(agent, others, closeness=0.75)):
-            return {}
+            return []
         undo = f"If so, the operator can run `meshpost agents remove {agent}`."
-        return {"warnings": [f"This made a new agent, {agent}. {meant} {undo}"]}
+        return [f"This made a new agent, {agent}. {meant} {undo}"]
 
-    async def _perform(self, operation: Operation, number: int, given: Fields) -> Any:
+    async def _perform(
+        self, operation: Operation, number: int, given: Fields, warnings: list[str]
+    ) -> Any:
         if operation is ABANDON:
             return await self.abandon(Abandon(given))
         caller = self._caller
@@ -207,7 +212,7 @@ class _Session:
                 f"Only the operator may do that. The client of {caller.agent} started this "
                 f"command, so it acts as {caller.agent}. Ask `user` to run it in another terminal."
             )
-        call = self._dispatcher.call(caller, Lessee(self._name, number, self._pid))
+        call = self._dispatcher.call(caller, Lessee(self._name, number, self._pid), warnings)
         return await self._dispatcher.perform(operation, call, given)
 
     async def abandon(self, args: Abandon) -> Empty:

@@ -5,6 +5,7 @@ A check imports its rules only when it runs, so a command does not pay for what 
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +13,7 @@ from typing import Any, BinaryIO
 import click
 
 from meshpost.errors import BadInput
-from meshpost.units import parse_duration, show_size
+from meshpost.units import parse_duration, show_duration, show_size
 from node.cli.terminal.output import warn
 
 NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."
@@ -30,7 +31,13 @@ def address(typed: str) -> str:
 
 
 def duration(typed: str | float) -> float:
-    return parse_duration(typed) if isinstance(typed, str) else typed
+    if not isinstance(typed, str):
+        return typed
+    seconds = parse_duration(typed)
+    if re.fullmatch(r"0[0-9]{3}|[0-9]+M", typed.strip()):
+        meant = "months" if "M" in typed else "a time of day"
+        warn(f"{typed.strip()} is a length of {show_duration(seconds)} here, and not {meant}.")
+    return seconds
 
 
 def priority(typed: str) -> str:

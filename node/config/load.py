@@ -1,5 +1,6 @@
 """Loading node.yaml and project files. Any fault is one line: file, line, key, what to do."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic_core import ErrorDetails
 from meshpost.errors import BadInput
 from meshpost.text import printable, quoted
 from meshpost.units import MIB, show_size
+from node.config import tool_names
 from node.config.document import YamlDocument
 from node.config.settings import NodeConfig
 from node.config.syntax import Unreadable
@@ -65,12 +67,14 @@ def load_project(path: Path) -> ProjectSpec:
     return _validate(ProjectSpec, _read(path), path)
 
 
-def check(path: Path) -> dict[str, Any]:
+def check(path: Path, warn: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
     """A node or project file with its defaults filled in. The result loads to the same."""
     document = _read(path)
     keys = set(document.data) if isinstance(document.data, dict) else set()
     is_project = keys & _PROJECT_KEYS and not keys & _NODE_KEYS and path.name != "node.yaml"
     team: Team = _validate(ProjectSpec if is_project else NodeConfig, document, path)
+    for sentence in tool_names.warnings(team):
+        warn(sentence)
     filled = team.model_dump(mode="json", by_alias=True, exclude_none=True)
     # For these two, None is not the default, so leaving the key out would say something else.
     for agent in filled["agents"].values():

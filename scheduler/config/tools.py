@@ -14,6 +14,9 @@ SENTINELS = "sentinels"  # A namespace: each kind is a tool, such as sentinels.f
 TIMERS = "timers.set"
 TASK = "tasks.give"
 DONE = "tasks.done"
+SHELL, READ, WRITE, EDIT = "shell.run", "files.read", "files.write", "files.edit"  # In a container.
+OWN = (SEND, RECEIVE, AGENTS, BOUNDARY, SIGNAL, WAIT, SUBMIT, TIMERS, TASK, DONE)
+OWN_IN_CONTAINER = (SHELL, READ, WRITE, EDIT)
 
 # With these the node runs a program or reaches the network, as the operator. A client's sandbox
 # and permission rules never see that, so for a `client` agent no pattern stands for them.

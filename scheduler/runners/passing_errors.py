@@ -9,7 +9,7 @@ from typing import TypeVar
 import trio
 
 T = TypeVar("T")
-PATIENCE, PAUSE = 60, 0.25  # Seconds.
+LONGEST_WAIT, PAUSE = 60, 0.25  # Seconds.
 
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ENOBUFS)
 # A program that is being written, and a network disk that is away.
@@ -27,7 +27,7 @@ def is_passing(error: BaseException) -> bool:
 
 async def outlast(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeats it while its error may pass. The error of one that still fails is raised."""
-    deadline, is_told = trio.current_time() + PATIENCE, False
+    deadline, is_told = trio.current_time() + LONGEST_WAIT, False
     while True:
         try:
             return await attempt()

@@ -174,6 +174,11 @@ def count_waiting(db: Connection, agent: str) -> int:
     return int(db.execute(query, (agent,)).fetchone()[0])
 
 
+def count_waiting_posts(db: Connection, agent: str) -> int:
+    query = f"SELECT count(channel) FROM signals WHERE {_WAITING} AND target = ?"
+    return int(db.execute(query, (agent,)).fetchone()[0])
+
+
 def any_waiting(db: Connection, project: str) -> bool:
     query = f"""SELECT 1 FROM signals CROSS JOIN agents ON address = target
                 WHERE {_WAITING} AND target >= ?1 AND target < ?2 AND project = ?3"""

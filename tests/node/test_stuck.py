@@ -280,3 +280,12 @@ def test_time_that_cannot_count_is_kept_and_a_new_mark_starts_again():
     assert [each.seconds for each in waits.stalls()] == [10]
     waits.see([wait._replace(mark=2)], 5)
     assert waits.stalls() == []
+
+
+async def test_mail_for_a_peer_that_has_unpaired(world, autojump_clock):
+    alpha, beta = await linked(world)
+    await beta.call("peers.remove", name="alpha")
+    await stays_well(60, alpha)
+    await alpha.send("worker@beta", wait=0)
+    await elapse(30)
+    assert "no longer paired" in (await only(alpha, "unpaired", "beta"))["reason"]

@@ -253,3 +253,18 @@ def test_it_says_what_to_trust_in_codex_and_when_hooks_are_off(make_node, tmp_pa
     settings = tmp_path / ".claude" / "settings.local.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"disableAllHooks": True}))
     finds(run_checks(node), "clients", "broken", "disableAllHooks")
+
+
+def test_mail_that_waits_in_a_project_or_a_channel_is_found(make_node, tmp_path):
+    node, file = make_node(config={"agents": {"away": {}}}), tmp_path / "shop.yaml"
+    file.write_text("{name: shop, task: Build., agents: {pm: {}}}")
+    node.call("project.add", file=str(file))
+    finds(run_checks(node), "agents", "ok")
+    for to in ("shop/pm", "shop/#project", "#project"):
+        node.call("send", to=to, body="Hello.")
+    report = run_checks(node)
+    finds(report, "agents", "warning", "shop is initialized", "2 unread", "project start shop")
+    finds(report, "agents", "warning", "away has 1 unread")
+    node.call("project.start", name="shop")
+    node.client("shop/pm").submit("Built.")
+    finds(run_checks(node), "agents", "warning", "shop waits for your approval")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from envelope.endpoint import Endpoint
-from mesh.peers import copies, peers
+from mesh.peers import copies, pairing, peers
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.units import MINUTE, show_duration
@@ -45,6 +45,10 @@ def judge_peer(peer: Json) -> Finding:
     if peer["online"]:
         way = "on a direct link" if route == "direct" else f"through {route}"
         return Finding(OK, f"{name} is online, {way}.")
+    if peer["error"] == pairing.NOT_PAIRED:
+        waits = f", and {queued:,} queued for it cannot go" if queued else ""
+        message = f"{name} is no longer paired with this node{waits}."
+        return Finding(BROKEN if queued else WARNING, message, pairing.after_unpairing(name))
     message = f"{name} is offline"
     message += f" ({peer['error'].rstrip('.')})" if peer["error"] else ""
     message += f", with {queued:,} queued for it." if queued else "."

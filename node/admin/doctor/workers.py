@@ -6,15 +6,17 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from sqlite3 import Connection
 
-from envelope.address import local_part
+from envelope.address import USER, local_part
 from meshpost.errors import MeshpostError
 from meshpost.text import counted, flattened
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection, NodeEnvironment
+from node.config import tool_names
 from node.mail import mailbox
 from scheduler.config.spec import AgentSpec
-from scheduler.state import agents, projects
+from scheduler.state import agents, projects, signals
 
 
 def local_agents(inspection: Inspection) -> Iterator[Finding]:
@@ -23,6 +25,11 @@ def local_agents(inspection: Inspection) -> Iterator[Finding]:
         f
         for name, spec in declared.items()
         for f in _missing_needs(name, spec, environment, inspection)
+    ]
+    found += [
+        Finding(WARNING, sentence, "Correct it, and load the file again.")
+        for project in inspection.projects()
+        for sentence in tool_names.warnings(project)
     ]
     wakeable: dict[str, bool | None] = {}
     if inspection.status:
@@ -33,16 +40,33 @@ def local_agents(inspection: Inspection) -> Iterator[Finding]:
     if inspection.has_tables():
         with inspection.reading() as db:
             known = agents.everyone(db)
+            unread = {each.address: _unread(db, each.address) for each in known}
             for project in projects.everyone(db):
                 failed = {each.address for each in known if each.state == agents.FAILED}
                 for name, why in projects.Plans().of(db, project).unusable.items():
                     if (address := local_part(project.name, name)) not in failed:
                         found.append(advised(BROKEN, f"{address} cannot run. {why}"))
+                members = (each.address for each in known if each.project == project.name)
+                found += judge_project(project, sum(unread[a] for a in members if a != USER))
             for agent in known:
-                unread = mailbox.usage(db, (mailbox.UNREAD, agent.address))[0]
-                found += judge_agent(agent, unread, wakeable.get(agent.address))
+                found += judge_agent(agent, unread[agent.address], wakeable.get(agent.address))
     all_ok = "None has failed or lacks its program." if declared or known else "None yet."
     yield from or_ok(found, all_ok)
+
+
+def _unread(db: Connection, agent: str) -> int:
+    """A post to a channel is in no member's mailbox."""
+    return mailbox.usage(db, (mailbox.UNREAD, agent))[0] + signals.count_waiting_posts(db, agent)
+
+
+def judge_project(project: projects.Project, unread: int) -> Iterator[Finding]:
+    name, start = project.name, f"`meshpost project start {project.name}`"
+    waits = f", and its agents have {counted(unread, 'unread message')}" if unread else ""
+    if project.state == projects.SUBMITTED:
+        fix = f"Run `meshpost project approve {name}`, or send it back with {start}."
+        yield Finding(WARNING, f"The project {name} waits for your approval{waits}.", fix)
+    elif unread and project.state != projects.RUNNING:
+        yield Finding(WARNING, f"The project {name} is {project.state}{waits}.", f"Run {start}.")
 
 
 def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iterator[Finding]:

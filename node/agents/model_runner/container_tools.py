@@ -17,6 +17,7 @@ from meshpost.text import quoted
 from meshpost.units import MIB, show_size
 from node.agents.model_runner.clipping import gap
 from node.agents.tools.arguments import Arguments
+from scheduler.config import tools
 
 SHELL_SECONDS, MAX_SHELL_SECONDS = 120, 3_600
 LAST_OUTPUT = 0.2  # Seconds for which a pipe is still read if a background job holds it open.
@@ -44,7 +45,7 @@ class ContainerTool(Arguments):
 class Shell(ContainerTool):
     """Run a command with sh in /workspace. Gives its output and exit status."""
 
-    permission = "shell.run"
+    permission = tools.SHELL
 
     command: str
     seconds: float = Field(SHELL_SECONDS, gt=0, le=MAX_SHELL_SECONDS, description="Default 120")
@@ -75,7 +76,7 @@ class Shell(ContainerTool):
 class Read(ContainerTool):
     """Read a text file. A long one comes in parts."""
 
-    permission = "files.read"
+    permission = tools.READ
 
     path: str
     offset: int = Field(0, ge=0, lt=2**63, description="The byte to start at")
@@ -93,7 +94,7 @@ class Read(ContainerTool):
 class Write(ContainerTool):
     """Write a whole text file, and make its folders."""
 
-    permission = "files.write"
+    permission = tools.WRITE
 
     path: str
     content: str = Field("", description="Required")
@@ -107,7 +108,7 @@ class Write(ContainerTool):
 class Edit(ContainerTool):
     """Replace text that stands exactly once in a file."""
 
-    permission = "files.edit"
+    permission = tools.EDIT
 
     path: str
     old: str = Field(min_length=1)

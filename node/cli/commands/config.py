@@ -7,7 +7,7 @@ import click
 
 from meshpost.errors import BadInput
 from node.cli.command import Group, Invocation, command
-from node.cli.terminal.output import emit, note, write_lines
+from node.cli.terminal.output import emit, note, warn, write_lines
 
 config = Group(
     "config", help="Check a node.yaml or a project file.", epilog="meshpost config check"
@@ -30,7 +30,7 @@ def check(cli: Invocation, file: str | None) -> None:
     path = cli.home.config if file is None else Path(file)
     if file is None and not os.path.lexists(path):
         raise BadInput(f"There is no {path} yet. `meshpost init` makes one.")
-    filled = load.check(path)
+    filled = load.check(path, warn)
     if cli.json:
         emit(filled)
         return

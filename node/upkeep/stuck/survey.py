@@ -11,7 +11,7 @@ from envelope.address import DEFAULT_PROJECT
 from mesh.delivery import outbox
 from mesh.delivery import stuck as owed
 from mesh.delivery.window import WINDOW_BYTES
-from mesh.peers import copies, peers
+from mesh.peers import copies, pairing, peers
 from mesh.peers.peers import Peer
 from mesh.router import Router
 from meshpost.text import counted
@@ -60,9 +60,15 @@ class Survey(NamedTuple):
             if warning := self.router.warning(peer):
                 what = f"mail between {peer.name} and here reaches only one copy of a home"
                 yield Wait("copies", peer.name, None, what, warning, copies.ADVICE, limit=0)
+            is_online = route and route.is_online
+            is_disowned = peer.error == pairing.NOT_PAIRED and not is_online
+            if is_disowned and outbox.backlog(self.store.db, peer.number)[0]:
+                what, fix = f"mail for {peer.name} cannot go", pairing.after_unpairing(peer.name)
+                reason = f"{peer.name} is no longer paired with this node"
+                yield Wait("unpaired", peer.name, None, what, reason, fix, PUT_OFF)
             for wait in self._owed_to(peer):
                 # Its time is kept, so a link that drops before each ack does not hide it.
-                yield wait if route and route.is_online else wait._replace(can_move=False)
+                yield wait if is_online else wait._replace(can_move=False)
 
     def idle_agents(self, now: float) -> Iterator[Wait]:
         db = self.store.db
