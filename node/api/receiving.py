@@ -21,6 +21,7 @@ from scheduler.config import tools
 from scheduler.state import signals
 from scheduler.state.signals import Signal
 from scheduler.turn import has_boundary
+from scheduler.waking import finishing
 
 MAX_MESSAGES = 1_000
 MAX_ACKS = 10_000
@@ -83,8 +84,8 @@ class Acked(TypedDict):
 @operation("ack")
 async def ack(call: Call, args: Ack, mailer: MailService) -> Acked:
     """Marks up to 10,000 messages read, and counts those that it marked. With `shown`, from
-    a program that a connected client runs during a turn, they are read only once its model has
-    answered. `session` says which, if the client has several.
+    an activation, or a program that a connected client runs during a turn, they are read only
+    once its model has answered. `session` says which, if the client has several.
     """
     ids = [typed.strip().upper() for typed in args.ids]
     for each in ids:
@@ -98,11 +99,15 @@ async def ack(call: Call, args: Ack, mailer: MailService) -> Acked:
             theirs += [each for each in signals.by_ids(tx.db, list(others)) if not each.message]
         agent, pid = call.caller.agent, call.lessee.pid
         session = origin.of_process(tx.db, pid, args.session) if args.shown else None
-        if session and session.agent == agent and session.busy_until:
-            leased = [e for e in theirs if e.target == agent and e.stage == signals.OUT]
+        leased = [e for e in theirs if e.target == agent and e.stage == signals.OUT]
+        if args.shown and (activation := call.activation()):
+            leased = [each for each in leased if each.number != activation.announced]
+            finishing.hold_fetched(tx, mailer, activation, leased)
+        elif session and session.agent == agent and session.busy_until:
             turns.hold(tx, session, leased, after_tool=True)
-            theirs = [each for each in theirs if each not in leased]
-        return leases.ack(tx, mailer, agent, theirs)
+        else:
+            leased = []
+        return leases.ack(tx, mailer, agent, [each for each in theirs if each not in leased])
 
     return {"read": await call.run(work)}
 

@@ -16,6 +16,7 @@ from scheduler.attached.transcripts import Evidence
 from scheduler.ports import Mailer
 from scheduler.state import agents, signals
 from scheduler.state.signals import Signal
+from scheduler.waking.finishing import FETCHED_BY
 
 MAX_SESSIONS = 32  # Of one agent. The one least recently heard from gives way.
 RENEW_AFTER = 0.1  # Of `limits.busy`. Until then a tool call costs no write.
@@ -86,7 +87,8 @@ def hold(tx: Transaction, session: Session, some: Sequence[Signal], after_tool: 
 
 
 def is_held(signal: Signal) -> bool:
-    return signal.stage == signals.OUT and (signal.holder or "").startswith(_HOLDER)
+    """Whether a model has been shown it, and has yet to answer."""
+    return signal.stage == signals.OUT and (signal.holder or "").startswith((_HOLDER, FETCHED_BY))
 
 
 def shown(db: Connection, session: Session) -> list[Signal]:

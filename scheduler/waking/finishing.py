@@ -14,6 +14,7 @@ from scheduler.state.activations import CANCELLED, COMPLETED, FAILED, Activation
 from scheduler.state.signals import Signal
 from scheduler.waking import budget, failures, nudges, questions
 
+FETCHED_BY = "fetched by "  # Before an activation's id, as the holder of a signal.
 _UNREAD = (
     "It ended its turn without calling `receive` for a text that is too long for its prompt. "
     "Send less, or use a model with more contextTokens."
@@ -44,6 +45,11 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
         state = FAILED if error else COMPLETED
     if state == COMPLETED and unread and spec and not budget.reads_files(spec):
         state, error = FAILED, _UNREAD
+
+    if state == COMPLETED:
+        _settle(tx, mailer, _fetched(tx, activation))
+    else:
+        signals.move(tx, _fetched(tx, activation), signals.PENDING)
 
     useful = bool(activation.useful)
     if error:
@@ -86,6 +92,18 @@ def settle(
         signals.hold(tx, [s for s in had if s.number == activation.announced], activation.id)
         had = [each for each in had if each.number != activation.announced]
     _settle(tx, mailer, had, stage)
+
+
+def hold_fetched(
+    tx: Transaction, mailer: Mailer, activation: Activation, some: Sequence[Signal]
+) -> None:
+    """A tool's result has these. They are read once its model fetches more, or ends well."""
+    _settle(tx, mailer, [each for each in _fetched(tx, activation) if each not in some])
+    signals.hold(tx, some, FETCHED_BY + activation.id)
+
+
+def _fetched(tx: Transaction, activation: Activation) -> list[Signal]:
+    return signals.held_by(tx.db, FETCHED_BY + activation.id)
 
 
 def _settle(

@@ -1,10 +1,11 @@
 """The real Claude Code and Codex at their limits: of permission, and of a model's output."""
 
+import json
 from contextlib import closing
 
 import pytest
 
-from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED, Call, Stopped
+from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED, Call, Failure, Stopped
 from tests.real_clients import TIMEOUT, Hired, RealClient, sealed_off
 from tests.system.harness import eventually
 
@@ -87,3 +88,34 @@ def test_claude_codes_tokens_include_its_subagents_and_each_is_counted_once(alph
         assert any("Delegate." not in each.text for each in requests)
         assert used["inputTokens"] == len(requests) * INPUT_TOKENS
         assert used["outputTokens"] == len(requests) * OUTPUT_TOKENS
+
+
+def test_mail_is_unread_if_a_hook_of_the_clients_blocks_the_prompt(alpha, client):
+    folder = client.cwd / f".{client.name}"
+    folder.mkdir()
+    guard = {"type": "command", "command": "grep -q secret || exit 0; echo No. >&2; exit 2"}
+    settings = json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [guard]}]}})
+    (folder / ("settings.json" if client.name == "claude" else "hooks.json")).write_text(settings)
+    client.skip_first_run()
+    agent = Hired(alpha, client.agent())
+    agent.mail("Hello.")
+    agent.ended()  # So that the next is a conversation that goes on.
+    sent = agent.mail("Here is a secret.")
+    assert "its model was never asked" in agent.ended(2, "failed")["error"]
+    assert alpha.call("trace", id=sent.id)["state"] == "delivered"
+
+
+def test_what_the_tool_fetched_comes_again_if_the_model_then_fails(alpha, client):
+    agent, sent = Hired(alpha, client.agent()), []
+
+    def fetch(body):
+        return lambda _: sent.append(agent.mail(body)) or Call("receive")
+
+    client.model.will(fetch("Tea is at four."), fetch("Lunch is at noon."), Failure(529))
+    agent.mail("Go.")
+    agent.ended(1, "failed")
+    agent.ended(2)
+    listed = alpha.call("signals", agent=agent.name)["items"]
+    repeated = {e["payload"]["body"] for e in listed if e["redelivered"]}
+    assert repeated == {"Go.", "Lunch is at noon."}
+    assert [alpha.call("trace", id=each.id)["state"] for each in sent] == ["read"] * 2

@@ -27,6 +27,7 @@ MAX_CAUSE = 400  # Characters of the client's own error. The next step must fit 
 _MODEL_STOPPED = re.compile(
     r"refusal|safeguards|content_filter|output.token|max_tokens|context.window|too (long|large)"
 )
+_UNASKED = "its model was never asked, as when a UserPromptSubmit hook blocks the prompt"
 
 
 class SavedSession(BaseModel):
@@ -94,7 +95,11 @@ class ClientActivation:
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
             run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch))
-            return progress, program.run(self._spec.program, self._adapter.start(run), take)
+            exited = program.run(self._spec.program, self._adapter.start(run), take)
+        # A client calls the run a success even if one of its hooks kept the prompt from the model.
+        if progress.finished and not (progress.model_has_acted or any(counted)):
+            progress.error = progress.error or _UNASKED
+        return progress, exited
 
     def _record(self, progress: RunProgress, used: Tokens) -> None:
         """At once, since a P0 may end this process at any moment."""

@@ -51,7 +51,10 @@ def _read(event: Event, progress: RunProgress) -> None:
                     "Claude Code did not start `meshpost mcp`. Check that its settings allow the "
                     f"MCP server {SERVER}, then run `meshpost agents retry`."
                 )
-        case {"type": "assistant", "message": {"content": list(blocks)}}:
+        case {"type": "system", "prompt_submit_outcome": {"reason": str(reason)}}:
+            progress.notes.append(f"A hook stopped the prompt: {reason}")
+        case {"type": "assistant", "message": {"content": list(blocks)} as message}:
+            progress.model_has_acted |= message.get("model") != "<synthetic>"
             for block in blocks:
                 match block:
                     case {"type": "text", "text": str(text)}:

@@ -64,12 +64,13 @@ def _read(event: Event, progress: RunProgress) -> None:
         case {"type": "thread.started", "thread_id": str(session)}:
             progress.session = session
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-            progress.answer = text
+            progress.answer, progress.model_has_acted = text, True
             progress.notes.append(text)
         case {"type": "item.completed", "item": {"type": "error", "message": str(text)}}:
             progress.notes.append(f"Codex warns: {text}")
         case {"type": "item.started", "item": {"type": str(kind)} as item}:
             progress.notes.append(f"Called {item.get('tool', kind)}.")
+            progress.model_has_acted = True
         case {"type": "error", "message": str(text)}:
             progress.notes.append(f"Codex warns: {text}")
         case {"type": "turn.failed", "error": {"message": str(text)}}:
