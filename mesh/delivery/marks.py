@@ -32,9 +32,7 @@ def heard_from(db: Connection, key: bytes) -> Mark | None:
     return Mark(*row) if row else None
 
 
-def give(
-    tx: Transaction, this_node: ThisNode, peer: Peer, shown: Mark | None, is_mail: bool
-) -> Progress:
+def give(tx: Transaction, this_node: ThisNode, peer: Peer, shown: Mark | None) -> Progress:
     """For the answer to an envelope that showed this mark."""
     db, start = tx.db, this_node.card.issued
     query = "SELECT start, number FROM marks WHERE peer = ? ORDER BY number DESC LIMIT 1"
@@ -47,17 +45,23 @@ def give(
         row = db.execute(query, (peer.number, shown.start)).fetchone()
         kept = Mark(shown.start, row[0] if row else 0)
     lost = bool(shown and kept and kept.number < shown.number)
+    progress = Progress(latest, kept, lost)
     if lost:
         _report_loss(tx, this_node, peer)
-    if is_mail or lost:
-        is_first = latest is None or latest.start != start
-        latest = Mark(start, latest.number + 1 if latest else 1)
-        db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", (peer.number, *latest))
-        if is_first:
-            _forget_old(tx, peer)
-    if shown and shown.start == start and not lost:  # It has caught up, so another loss is news.
+        return advance(tx, this_node, peer, progress)
+    if shown and shown.start == start:  # It has caught up, so another loss is news.
         db.execute("UPDATE peers SET loss_known = 0 WHERE number = ? AND loss_known", peer[:1])
-    return Progress(latest, kept, lost)
+    return progress
+
+
+def advance(tx: Transaction, this_node: ThisNode, peer: Peer, progress: Progress) -> Progress:
+    """The same, with a new mark."""
+    start, before = this_node.card.issued, progress.latest
+    latest = Mark(start, before.number + 1 if before else 1)
+    tx.db.execute("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", (peer.number, *latest))
+    if before is None or before.start != start:
+        _forget_old(tx, peer)
+    return progress._replace(latest=latest)
 
 
 def hear(tx: Transaction, this_node: ThisNode, peer: Peer, progress: Progress) -> None:

@@ -63,12 +63,15 @@ def _store(
     for envelope in envelopes:
         match envelope:
             case Mail(letters, heard):
-                progress = marks.give(tx, this_node, peer, heard, is_mail=True)
+                progress = marks.give(tx, this_node, peer, heard)
                 if progress.lost:  # What was lost must come first.
                     why = f"{this_node.card.name} has gone back to an earlier state"
                     tx.after_commit(partial(answer, Verdicts(_put_off(envelope, why), progress)))
                 else:
                     said = local_mail.take(tx, peer, letters)
+                    # What is only put off needs no write, and the disk may have no room for one.
+                    if any(each.says != LATER for each in said):
+                        progress = marks.advance(tx, this_node, peer, progress)
                     tx.after_commit(partial(answer, Verdicts(said, progress)))
             case Verdicts(verdicts, progress):
                 local_mail.hear(tx, peer, verdicts)
@@ -77,7 +80,7 @@ def _store(
                 local_mail.hear(tx, peer, news)
                 for statement in statements:
                     introductions.hear(tx, this_node, peer, statement)
-                progress = marks.give(tx, this_node, peer, heard, is_mail=False)
+                progress = marks.give(tx, this_node, peer, heard)
                 tx.after_commit(partial(answer, Confirm(last, progress)))
             case Confirm(last, progress):
                 receipts.confirm(tx, peer.number, last)
