@@ -75,9 +75,11 @@ class Router:
         connector = self._connectors.get(peer.key)
         return connector.route if connector else None
 
-    def warning(self, peer: Peer) -> str | None:
-        """What is wrong between us, though it may be online."""
-        return self._this_node.copies.warning(peer.name)
+    def error(self, peer: Peer) -> str | None:
+        """Why it is not online, or what is wrong between us though it is."""
+        route = self.route(peer)
+        unreached = None if route and route.is_online else peer.error
+        return self._this_node.copies.warning(peer.name) or unreached
 
     async def take_parcel(self, via: Carrier, origin: bytes, sealed: bytes, age: float) -> None:
         """One from a node that we do not know is dropped. If it is introduced, it sends again."""

@@ -237,5 +237,5 @@ def _shown(call: Call, router: Router, peer: Peer) -> PeerRecord:
         "introduced": peer.introduces,
         "queued": outbox.backlog(call.db, peer.number)[0],
         "held": mailbox.usage(call.db, (mailbox.HELD, peer.number))[0],
-        "error": router.warning(peer) or (None if online else peer.error),
+        "error": router.error(peer),
     }

@@ -1,5 +1,7 @@
 """A home that is copied, with both copies running."""
 
+from collections import Counter
+
 import pytest
 
 from mesh.peers.copies import LASTS, Starts
@@ -44,7 +46,8 @@ async def test_all_three_name_the_cause_and_one_copy_gets_the_mail(
         [peer] = await node.call("peers")
         assert WARNING in peer["error"]
         assert judge_peer(peer)[:2] == (BROKEN, peer["error"])
-    assert sum(WARNING in each for each in caplog.messages) <= 4
+    logged = Counter(each for each in caplog.messages if WARNING in each)
+    assert set(logged.values()) == {1}
 
     await copy.crash()
     await elapse(LASTS + 1)

@@ -57,9 +57,7 @@ class Survey(NamedTuple):
     def deliveries(self, now: float) -> Iterator[Wait]:
         for peer in peers.everyone(self.store.db):
             route = self.router.route(peer)
-            # The copy that a peer turns away has only that refusal to go by.
-            refusal = peer.error if copies.TWO_COPIES in (peer.error or "") and not route else None
-            if warning := self.router.warning(peer) or refusal:
+            if copies.TWO_COPIES in (warning := self.router.error(peer) or ""):
                 what = f"mail between {peer.name} and here reaches only one copy of a home"
                 yield Wait("copies", peer.name, None, what, warning, copies.ADVICE, limit=0)
             is_online = route and route.is_online
