@@ -23,6 +23,7 @@ from scheduler.timers.timers import Timer
 AT_ONCE = 200  # Beats in one commit.
 MAX_LOGGED = 100_000  # Paused timers that are remembered as logged.
 CLOCK_CHECK = 10  # Seconds between checks for a clock that has moved.
+SHORTEST_WAIT = 0.001  # Seconds, while a step of the clock is doubted.
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,10 @@ class TimerLoop:
             timers.advance(tx, fired, timer.schedule.after(timer.next_at, now))
         coming = self._running(tx, timers.due_by(tx.db, NEVER), 1)
         first = min((timer.next_at for timer in coming), default=NEVER)
-        return min(first + (tx.now - now), tx.now + self._clock.doubt_left())
+        if now == tx.now:
+            return first
+        # Rounding must not make it the present, or this would run again with nothing to do.
+        return tx.now + max(min(first - now, self._clock.doubt_left()), SHORTEST_WAIT)
 
     def _follow_clock(self, tx: Transaction) -> None:
         """A clock that is set back must silence no timer. The start counts as such a step."""
