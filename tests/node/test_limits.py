@@ -193,7 +193,7 @@ async def test_512_guests_do_not_lock_the_operator_out(world, autojump_clock):
     guests = [await node.connect(**hello) for _ in range(512)]
     with pytest.raises(Refused, match="too many connections"):
         await node.connect(**hello)
-    assert await node.call("status") == await guests[0].call("status")
+    assert await node.call("status") == await guests[0].call("status") | {"stuck": []}
 
 
 async def test_the_largest_data_comes_in_pages_and_batches_that_fit(world, autojump_clock):

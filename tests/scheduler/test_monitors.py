@@ -67,7 +67,8 @@ async def test_each_spell_is_counted_afresh_and_a_running_agent_is_left_alone(
     for _ in range(2):
         await wake(node)
         await elapse(100)
-        await getattr(current(node), end)()
+        while node.running("dev"):  # A batch that fails is tried again a signal at a time.
+            await getattr(current(node), end)()
         await elapse(81)
         assert await bodies(node, "pm") == ["1", "2"]
 
