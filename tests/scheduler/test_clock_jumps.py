@@ -1,10 +1,13 @@
 """A clock that is wrong for a while silences no timer, and ends no wait early."""
 
+from collections import Counter
 from datetime import datetime
 
 import pytest
 
+from envelope.ports import NEVER
 from meshpost.units import DAY, HOUR
+from scheduler.timers.firing import TimerLoop
 from scheduler.timers.steady_clock import DOUBT
 from tests.node.linked import linked
 from tests.scheduler.team import do
@@ -119,3 +122,21 @@ async def test_mail_and_tasks_expire_only_by_a_jump_that_lasts(
         await alpha.send(to, ttl=600)
     assert len(await jump(alpha, 30 * DAY, lasting)) == ended
     assert len(await heard(alpha, 610)) == 3 - ended
+
+
+@pytest.mark.parametrize("delay", [0.1, 0.343, 0.7, 3.843])
+async def test_the_timers_do_not_spin_on_a_wait_that_is_too_short_for_a_wall_time(
+    world, autojump_clock, monkeypatch, delay
+):
+    passes, fire = Counter(), TimerLoop._fire
+
+    def counted(loop, tx):
+        passes[tx.now] += 1
+        return fire(loop, tx) if passes[tx.now] < 50 else NEVER
+
+    monkeypatch.setattr(TimerLoop, "_fire", counted)
+    await elapse(delay)
+    node = await world.add("alpha")
+    await do(node, "every", schedule="7s", body="beat")
+    await jump(node, 4 * HOUR + delay, 2 * DOUBT)
+    assert max(passes.values()) < 10
