@@ -6,28 +6,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
-import pytest
 
 from tests.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure
-from tests.real_clients import TIMEOUT, Gate, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Gate, Hired, RealClient
 from tests.system.harness import eventually, has_ended, pair
+from tests.system.real_client_fixtures import alpha, client, no_network
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _sealed_off(tmp_path_factory):
-    with sealed_off(tmp_path_factory.mktemp("home")):
-        yield
-
-
-@pytest.fixture(scope="module")
-def alpha(make_shared_node):
-    return make_shared_node("alpha")
-
-
-@pytest.fixture(params=["claude", "codex"])
-def client(request, tmp_path):
-    with closing(RealClient(request.param, tmp_path / "client")) as client:
-        yield client
+__all__ = ["alpha", "client", "no_network"]
 
 
 def test_one_client_writes_through_mcp_and_the_other_is_woken_and_replies(

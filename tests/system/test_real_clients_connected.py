@@ -7,21 +7,13 @@ import pytest
 
 from tests.model_server import Call
 from tests.programs import need
-from tests.real_clients import TIMEOUT, Gate, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Gate, Hired, RealClient
 from tests.system.harness import eventually
+from tests.system.real_client_fixtures import alpha, no_network
+
+__all__ = ["alpha", "no_network"]
 
 TOOLS = {"send", "receive", "agents", "task", "done", "watch"}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _sealed_off(tmp_path_factory):
-    with sealed_off(tmp_path_factory.mktemp("home")):
-        yield
-
-
-@pytest.fixture(scope="module")
-def alpha(make_shared_node):
-    return make_shared_node("alpha")
 
 
 @pytest.fixture

@@ -6,27 +6,13 @@ from contextlib import closing
 import pytest
 
 from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED, Call, Failure, Stopped
-from tests.real_clients import TIMEOUT, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Hired, RealClient
 from tests.system.harness import eventually
+from tests.system.real_client_fixtures import alpha, client, no_network
+
+__all__ = ["alpha", "client", "no_network"]
 
 LOCKED = {"claude": ["--disallowedTools", "Bash"], "codex": ["--sandbox", "read-only"]}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _sealed_off(tmp_path_factory):
-    with sealed_off(tmp_path_factory.mktemp("home")):
-        yield
-
-
-@pytest.fixture(scope="module")
-def alpha(make_shared_node):
-    return make_shared_node("alpha")
-
-
-@pytest.fixture(params=["claude", "codex"])
-def client(request, tmp_path):
-    with closing(RealClient(request.param, tmp_path / "client")) as client:
-        yield client
 
 
 @pytest.fixture

@@ -11,25 +11,15 @@ import pytest
 
 from tests.model_server import Call, Failure
 from tests.programs import need
-from tests.real_clients import TIMEOUT, Hired, RealClient, sealed_off
+from tests.real_clients import TIMEOUT, Hired, RealClient
 from tests.system.harness import MESHPOST, eventually, has_ended
+from tests.system.real_client_fixtures import alpha, no_network
 from tests.system.test_hook import shown
 from tests.system.test_real_clients_connected import connected, status, terminal
 
-__all__ = ["connected", "terminal"]
+__all__ = ["alpha", "connected", "no_network", "terminal"]
 
 each_client = pytest.mark.parametrize("name", ["claude", "codex"])
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _sealed_off(tmp_path_factory):
-    with sealed_off(tmp_path_factory.mktemp("home")):
-        yield
-
-
-@pytest.fixture(scope="module")
-def alpha(make_shared_node):
-    return make_shared_node("alpha")
 
 
 def state(node, sent):
