@@ -102,7 +102,9 @@ class Node:
         self.sentinels = SentinelPool(
             self.store, self.clock, self.mailer, self._files, workplaces.mounts
         )
-        survey = Survey(self.store, self.mail, self.router, self.supervisor, self.waker)
+        survey = Survey(
+            self.store, self.mail, self.router, self.supervisor, self.waker, self.notifier
+        )
         self.stall_watch = StallWatch(survey, self.clock)
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:

@@ -197,3 +197,15 @@ def test_a_mistaken_notice_says_what_to_do(tmp_path, written, advice):
     with pytest.raises(BadInput, match=advice) as raised:
         read(tmp_path, f"notices:\n  - {{{written}}}\n")
     assert "hush" not in str(raised.value)
+
+
+async def test_a_notice_that_keeps_failing_is_stuck_until_it_works(world, autojump_clock, ear):
+    node = await world.add("alpha", config({}))
+    ear.broken.add("tell")
+    await hold(node)
+    await elapse(45)
+    [stall] = (await node.call("status"))["stuck"]
+    assert (stall["kind"], stall["reason"]) == ("notice", "It exited with status 1.")
+    ear.broken.clear()
+    await elapse(60)
+    assert (await node.call("status"))["stuck"] == []

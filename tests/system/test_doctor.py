@@ -260,11 +260,12 @@ def test_mail_that_waits_in_a_project_or_a_channel_is_found(make_node, tmp_path)
     file.write_text("{name: shop, task: Build., agents: {pm: {}}}")
     node.call("project.add", file=str(file))
     finds(run_checks(node), "agents", "ok")
-    for to in ("shop/pm", "shop/#project", "#project"):
+    for to in ("shop/pm", "shop/#project", "#project", "user"):
         node.call("send", to=to, body="Hello.")
     report = run_checks(node)
     finds(report, "agents", "warning", "shop is initialized", "2 unread", "project start shop")
     finds(report, "agents", "warning", "away has 1 unread")
+    finds(report, "agents", "warning", "You have 1 unread")
     node.call("project.start", name="shop")
     node.client("shop/pm").submit("Built.")
     finds(run_checks(node), "agents", "warning", "shop waits for your approval")

@@ -47,7 +47,10 @@ def local_agents(inspection: Inspection) -> Iterator[Finding]:
                     if (address := local_part(project.name, name)) not in failed:
                         found.append(advised(BROKEN, f"{address} cannot run. {why}"))
                 members = (each.address for each in known if each.project == project.name)
-                found += judge_project(project, sum(unread[a] for a in members if a != USER))
+                found += judge_project(project, sum(unread[a] for a in members))
+            if for_user := _unread(db, USER):
+                waiting = counted(for_user, "unread message")
+                found.append(Finding(WARNING, f"You have {waiting}.", "Run `meshpost recv`."))
             for agent in known:
                 found += judge_agent(agent, unread[agent.address], wakeable.get(agent.address))
     all_ok = "None has failed or lacks its program." if declared or known else "None yet."
@@ -78,8 +81,6 @@ def judge_agent(agent: agents.Agent, unread: int, wakeable: bool | None) -> Iter
     elif unread and agent.state == agents.STOPPED:
         fix = f"Run `meshpost agents start {name}`."
         yield Finding(WARNING, f"{name} is stopped, and has {waiting}.", fix)
-    elif unread and name == "user":
-        yield Finding(WARNING, f"You have {waiting}.", "Run `meshpost recv`.")
     elif unread and wakeable is False and agent.state != agents.RUNNING:
         yield Finding(
             WARNING,

@@ -18,6 +18,7 @@ from meshpost.text import counted
 from meshpost.units import HOUR, KIB, MINUTE, show_duration, show_size
 from node.mail import mailbox
 from node.mail.context import MailContext
+from node.notices.notifier import Notifier
 from node.store.writer import Writer
 from node.upkeep.stuck.rules import USUAL_LIMIT, Wait
 from scheduler.attached.waker import Waker
@@ -44,6 +45,7 @@ class Survey(NamedTuple):
     router: Router
     supervisor: Supervisor
     waker: Waker
+    notifier: Notifier
 
     def storage(self, now: float) -> Iterator[Wait]:
         if error := self.store.why_unwritable():
@@ -128,6 +130,13 @@ class Survey(NamedTuple):
         lent = signals.oldest_lease(db)
         if lent is not None and lent + self.mail.limits.lease <= now:
             yield Wait("lease", None, lent, "mail whose lease has run out is not offered again")
+
+    def notices(self, now: float) -> Iterator[Wait]:
+        for key, each in self.notifier.loops.items():
+            if each.error:
+                what = f"the notice to {each.notice.target} does not get through"
+                fix = "Mend it in node.yaml, and run `meshpost reload` and `meshpost notices test`."
+                yield Wait("notice", each.notice.target, key, what, each.error, fix)
 
     def _owed_to(self, peer: Peer) -> Iterator[Wait]:
         db, name = self.store.db, peer.name

@@ -30,7 +30,7 @@ class StallWatch:
         self._survey, self._store, self._clock = survey, survey.store, clock
         # Each is given the wall time. The daemon adds what only it can see.
         self.sources: list[Callable[[float], Iterable[Wait]]] = [
-            *(survey.storage, survey.deliveries, survey.runs),
+            *(survey.storage, survey.deliveries, survey.runs, survey.notices),
             *(survey.idle_agents, survey.attached_agents, survey.deadlines),
         ]
         self._waits, self._faults, self._drops = Waits(), Streaks(*FAULTS), Streaks(*DROPS)
