@@ -1,14 +1,16 @@
 """The kinds of sealed envelope, each declared once. docs/internals/protocol.md has their rules."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, assert_never
+from typing import Any, NamedTuple
 
+from envelope import transfer
 from envelope.card import Card
 from envelope.keys import Keys
 from envelope.letter import Letter, Receipt
 from envelope.marks import NO_PROGRESS, Mark, Progress
 from envelope.sealing import Seal
 from envelope.status import MAX_AGENTS, AgentStatus
+from envelope.transfer import FileEnvelope
 from meshpost.protocol.codec import Fields
 
 MAX_ITEMS = 1_000  # Letters, receipts or statements in one envelope.
@@ -50,7 +52,7 @@ class Statuses(NamedTuple):
     agents: Sequence[AgentStatus]
 
 
-Envelope = Mail | Verdicts | Receipts | Confirm | Statuses
+Envelope = Mail | Verdicts | Receipts | Confirm | Statuses | FileEnvelope
 
 
 class Stamp(NamedTuple):
@@ -121,7 +123,9 @@ class EnvelopeCodec:
 def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
     match envelope:
         case Mail(letters, heard):
-            return {"type": "mail", "letters": [e.to_wire(now) for e in letters]} | _shown(heard)
+            # The first release would ack such a letter without its files, so it must not see one.
+            kind = "mail+files" if any(each.message.files for each in letters) else "mail"
+            return {"type": kind, "letters": [e.to_wire(now) for e in letters]} | _shown(heard)
         case Verdicts(receipts, progress):
             verdicts = [each.to_wire() for each in receipts]
             return {"type": "verdicts", "receipts": verdicts} | progress.to_wire()
@@ -132,12 +136,12 @@ def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
             return {"type": "confirm", "last": last} | progress.to_wire()
         case Statuses(whole, agents):
             return {"type": "presence", "whole": whole, "agents": [a.to_wire() for a in agents]}
-    assert_never(envelope)
+    return transfer.to_wire(envelope, now)
 
 
 def _from_wire(wire: Fields, origin: str, destination: str, sent_at: float) -> Envelope | None:
     match wire.get("type", str):
-        case "mail":
+        case "mail" | "mail+files":
             maps = wire.maps("letters", MAX_ITEMS)
             letters = [Letter.from_wire(each, origin, destination, sent_at) for each in maps]
             return Mail(letters, Mark.from_wire(wire, "heard"))
@@ -152,7 +156,7 @@ def _from_wire(wire: Fields, origin: str, destination: str, sent_at: float) -> E
         case "presence":
             agents = [AgentStatus.from_wire(each) for each in wire.maps("agents", MAX_AGENTS)]
             return Statuses(bool(wire.get("whole", bool)), agents)
-    return None
+    return transfer.from_wire(wire, origin, destination, sent_at)
 
 
 def _shown(heard: Mark | None) -> dict[str, Any]:

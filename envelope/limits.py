@@ -14,6 +14,8 @@ BODY_CEILING = 8 * MIB
 
 class Limits(NamedTuple):
     body: Bytes = MIB
+    files: int = 10_000
+    files_size: Bytes = 16 * GIB
     lifetime: Seconds = 7 * DAY
     retention: Seconds = 30 * DAY
     held_per_peer: int = 10_000
@@ -25,6 +27,7 @@ class Limits(NamedTuple):
     queued_bytes_per_peer: Bytes = 4 * GIB
     relayed_per_pair: int = 10_000
     relayed_bytes_per_pair: Bytes = 256 * MIB
+    relayed_files_per_pair: Bytes = 4 * GIB
     free_disk: Bytes = 64 * MIB
     chain: int = 100
     activations: int = 8

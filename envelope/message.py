@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from envelope.address import is_channel, is_local_part, is_whole
+from envelope.files import attachments, checked_manifest
 from envelope.priority import PRIORITIES, Priority
 from meshpost.errors import BadInput, Malformed
 from meshpost.protocol.codec import Fields
@@ -21,7 +22,7 @@ MEMBERSHIP = frozenset({JOIN, LEAVE, DROPPED})
 # All that `to_wire` writes and `from_wire` reads. A letter's other fields are reported as ignored.
 WIRE_FIELDS = frozenset(
     {"id", "from", "to", "priority", "createdAt", "ttl", "body", "data", "kind"}
-    | {"replyTo", "thread", "chain", "depth", "automatic", "author"}
+    | {"replyTo", "thread", "chain", "depth", "automatic", "author", "files"}
 )
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
@@ -54,10 +55,17 @@ class Message(NamedTuple):
     body: str
     # In a member's copy of a post, whose sender is the channel: who that node says wrote it.
     author: str | None = None
+    files: str | None = None  # Their manifest.
 
     @property
     def size(self) -> int:
-        return utf8_size(self.body) + (utf8_size(self.data) if self.data else 0)
+        """Of its letter, which has only the manifest of its files."""
+        size = utf8_size(self.body) + (utf8_size(self.data) if self.data else 0)
+        return size + utf8_size(self.files) if self.files else size
+
+    @property
+    def files_size(self) -> int:
+        return sum(each.size for each in attachments(self.files)) if self.files else 0
 
     @property
     def body_size(self) -> int:
@@ -76,7 +84,16 @@ class Message(NamedTuple):
         """The place of a message that this one causes."""
         return Chain(self.chain_root or self.id, min(self.chain_depth + 1, _MAX_DEPTH))
 
-    def to_json(self, redelivered: bool = False) -> dict[str, Any]:
+    def without_contents(self) -> "Message":
+        """What is left is enough to recognise a repeat."""
+        return self._replace(body="", data=None, files=None)
+
+    def to_json(self, redelivered: bool = False, folder: str | None = None) -> dict[str, Any]:
+        """`folder` is where its reader finds its files."""
+        files = [
+            {"name": name, "size": size, "sha256": sha256, "path": folder and f"{folder}/{name}"}
+            for name, size, sha256, _ in (attachments(self.files) if self.files else ())
+        ]
         shown = {
             "id": self.id,
             "kind": self.kind,
@@ -89,6 +106,7 @@ class Message(NamedTuple):
             "thread": self.thread,
             "createdAt": show_time(self.created_at),
             "redelivered": redelivered,
+            "attachments": files,
         }
         if self.author:
             shown |= {"channel": self.source, "author": self.author, "vouchedBy": self.sender_node}
@@ -117,6 +135,8 @@ class Message(NamedTuple):
             wire["data"] = self.data
         if self.author:
             wire["author"], wire["thread"] = self.author, self.thread
+        if self.files:
+            wire["files"] = self.files
         return wire
 
     @classmethod
@@ -145,6 +165,8 @@ class Message(NamedTuple):
             if not is_whole(author):
                 raise Malformed("A post has a bad author.")
             message = message._replace(author=author)
+        if (manifest := wire.get("files", str)) is not None:
+            message = message._replace(files=checked_manifest(manifest))
         reply_to, chain_root = message.reply_to, message.chain_root
         if not (
             is_id(message_id)
@@ -188,3 +210,4 @@ class Draft(NamedTuple):
     chain: Chain | None = None
     automatic: bool = False
     activation: str | None = None  # The one whose effect it is.
+    files: str | None = None  # A manifest, whose blobs are in the node's store.

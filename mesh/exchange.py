@@ -8,14 +8,15 @@ from envelope.envelopes import Envelope, EnvelopeCodec, Statuses
 from envelope.frames import Copied, Directory, FromRelay, Sealed, ToRelay
 from envelope.ports import Transaction
 from envelope.status import OWN_STATUS, StatusNews
+from mesh import receiver
 from mesh.carriers.relay_client import RelayCarrier
 from mesh.carriers.relay_server import Relay, RelaySession
-from mesh.delivery import receiver
 from mesh.delivery.transmitter import SendEnvelope, Transmitter
 from mesh.link.greeting import Greeted
 from mesh.peers import presence
 from mesh.ports import Inbound
 from mesh.this_node import ThisNode
+from mesh.transfer.sender import FileRoute, FileSender
 
 
 async def exchange(
@@ -34,12 +35,15 @@ async def exchange(
         link.send(Sealed(codec.seal(envelope, clock.now())))
 
     transmitter = Transmitter(this_node.store, this_node.local_mail, number, send)
+    files = FileSender(this_node, number, transmitter, FileRoute(lambda each, *_: send(each)))
+    senders = receiver.Senders(transmitter, files)
     session = relay and RelaySession(relay, number, key, link)
     carrier = None  # Until the peer sends a directory, which shows that it relays.
     async with trio.open_nursery() as tasks:
         tasks.start_soon(link.run)
         tasks.start_soon(_announce_agents, this_node, key, send)
         tasks.start_soon(transmitter.run)
+        tasks.start_soon(files.run)
         if session:
             tasks.start_soon(session.run)
         with ExitStack() as stack:
@@ -47,11 +51,11 @@ async def exchange(
                 frames = await link.receive_all()
                 opened = (codec.open(f.sealed, clock.now()) for f in frames if type(f) is Sealed)
                 if envelopes := [each for each in opened if each is not None]:
-                    await receiver.receive(this_node, key, envelopes, transmitter, send)
+                    await receiver.receive(this_node, key, envelopes, senders, send)
                 if any(type(each) is Copied for each in frames):
                     this_node.copies.note_own(name)
                 if carrier is None and any(isinstance(each, Directory) for each in frames):
-                    carrier = RelayCarrier(name, link, this_node.carriers, inbound)
+                    carrier = RelayCarrier(name, greeted, this_node.carriers, inbound)
                     stack.enter_context(this_node.carriers.connected(carrier))
                 if session:
                     await session.receive([each for each in frames if isinstance(each, ToRelay)])

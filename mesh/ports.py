@@ -11,6 +11,7 @@ from envelope.letter import Letter, Receipt
 from envelope.message import Message
 from envelope.ports import Transaction
 from envelope.status import StatusNews
+from envelope.transfer import Chunk, Offer, TransferStatus
 from mesh.peers.peers import Peer
 
 
@@ -41,6 +42,19 @@ class LocalMail(Protocol):
         """What changed among our agents after a revision; everything when that is None."""
 
 
+class LocalFiles(Protocol):
+    def read(self, blob: str, offset: int, size: int) -> bytes: ...
+
+    async def take(
+        self,
+        peer: Peer,
+        envelope: Offer | Chunk,
+        answer: Callable[[TransferStatus], None],
+        wait: bool,
+    ) -> None:
+        """The answer may come later. With `wait`, all is on disk and answered when this returns."""
+
+
 # Told None once a carrier has stored a parcel, or else why it has not.
 OnStored = Callable[[str | None], None]
 
@@ -54,6 +68,10 @@ class Carrier(Protocol):
     @property
     def name(self) -> str:
         """The route, as `peers` and `trace` show it."""
+
+    @property
+    def file_room(self) -> int:
+        """The bytes of files for one peer that it can keep, and still have room for mail."""
 
     def reaches(self, key: bytes) -> bool: ...
 

@@ -117,4 +117,26 @@ ALTER TABLE peers ADD COLUMN losses INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE peers ADD COLUMN loss_known INTEGER NOT NULL DEFAULT 0;
 -- It was acked once, and queued again because its destination lost mail.
 ALTER TABLE outbox ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
+
+-- So that a relay finds mail among many chunks without reading them.
+DROP INDEX parcels_by_destination;
+CREATE INDEX parcels_by_destination ON parcels (destination, number, slot);
+
+-- The bytes of its files, if it has any.
+ALTER TABLE outbox ADD COLUMN files INTEGER;
+CREATE INDEX outbox_with_files ON outbox (peer, priority, message, files)
+    WHERE files IS NOT NULL AND state IN ('queued', 'relayed');
+-- How far those files have got, from the first offer until the message is acked or ends.
+CREATE TABLE transfers (
+    message INTEGER PRIMARY KEY,
+    peer INTEGER NOT NULL,
+    id TEXT NOT NULL UNIQUE,
+    size INTEGER NOT NULL,
+    round INTEGER NOT NULL DEFAULT 0,
+    answered INTEGER NOT NULL DEFAULT 0,
+    acked BLOB NOT NULL DEFAULT x'',
+    carrier TEXT,
+    carried_round INTEGER NOT NULL DEFAULT 0,
+    carried BLOB NOT NULL DEFAULT x''
+);
 """

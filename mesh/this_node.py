@@ -14,7 +14,7 @@ from envelope.keys import Keys
 from envelope.ports import Clock, Store
 from mesh.peers.copies import Copies
 from mesh.peers.presence import Presence
-from mesh.ports import Carrier, LocalMail
+from mesh.ports import Carrier, LocalFiles, LocalMail
 
 _TICK = 0.001
 
@@ -52,6 +52,7 @@ class ThisNode(NamedTuple):
     store: Store
     clock: Clock
     local_mail: LocalMail
+    local_files: LocalFiles
     presence: Presence
     carriers: Carriers
     copies: Copies

@@ -21,6 +21,8 @@ class Home:
         self.socket = self.path / "node.sock"
         self.guest_socket = self.path / "guest" / "node.sock"
         self.runs = self.path / "runs"
+        self.files = self.path / "files"
+        self.attachments = self.path / "attachments"  # Links into `files`, for each reader.
 
     @classmethod
     def find(cls, explicit: str | os.PathLike[str] | None = None) -> "Home":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import mesh.schema
 import scheduler.schema
+from node.files import schema as files_schema
 from node.mail import chains
 from node.mail import schema as mail_schema
 from node.mail.kinds import HANDLERS
@@ -19,6 +20,7 @@ _PARTS: list[Mapping[int, str]] = [
     *(handler.tables for handler in HANDLERS),
     {1: chains.TABLES + mesh.schema.TABLES + scheduler.schema.TABLES + index.TABLES},
     {2: mail_schema.FORMAT_2 + mesh.schema.FORMAT_2 + scheduler.schema.FORMAT_2},
+    {2: files_schema.FORMAT_2},
 ]
 # `user_version` counts those applied.
 MIGRATIONS = tuple(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from envelope.limits import Limits
 from envelope.message import Draft, Message
@@ -19,6 +19,13 @@ class ObservedStatus(NamedTuple):
     skew: float  # Its node's clock less ours.
 
 
+class Attached(NamedTuple):
+    """Files that the node has its own copy of."""
+
+    manifest: str | None = None
+    warnings: Sequence[str] = ()  # What was left out.
+
+
 class Mailer(Protocol):
     """Messages are named by their numbers on this node."""
 
@@ -29,6 +36,9 @@ class Mailer(Protocol):
     def limits(self) -> Limits: ...
 
     def load(self, db: Connection, numbers: Sequence[int]) -> Mapping[int, Message]: ...
+
+    def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
+        """As `to_json`, with its files put where that agent can read them."""
 
     def notify(self, tx: Transaction, draft: Draft) -> str:
         """Send for the node itself. No quota stops it, and if it cannot go it bounces."""

@@ -5,6 +5,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from envelope.address import USER
+from envelope.message import Message
 from meshpost.protocol.data import data_from_text
 from meshpost.units import MIB, show_time
 from scheduler.ports import Mailer
@@ -58,7 +59,9 @@ def as_records(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[d
                 # Nothing wakes the operator, though `recv` hands over the mail.
                 "status": "closed" if each.target == USER else _STATUS[each.stage],
                 "usefulEffect": bool(each.useful),
-                "payload": message.to_json(repeat) if message else data_from_text(each.payload),
+                "payload": _shown(db, mailer, message, each)
+                if message
+                else data_from_text(each.payload),
                 "createdAt": show_time(each.created_at),
                 "redelivered": repeat,
             }
@@ -70,9 +73,15 @@ def as_messages(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[
     """For `recv`. A signal with no message takes the shape of one, of the kind `signal`."""
     messages = mailer.load(db, signals.messages_of(some))
     return [
-        messages[each.message].to_json(_is_repeat(each)) if each.message else _shaped(each, mailer)
+        _shown(db, mailer, messages[each.message], each) if each.message else _shaped(each, mailer)
         for each in some
     ]
+
+
+def _shown(db: Connection, mailer: Mailer, message: Message, signal: Signal) -> dict[str, Any]:
+    if signal.target is None:
+        return message.to_json(_is_repeat(signal))
+    return mailer.show(db, message, signal.target, _is_repeat(signal))
 
 
 def _shaped(signal: Signal, mailer: Mailer) -> dict[str, Any]:
@@ -90,6 +99,7 @@ def _shaped(signal: Signal, mailer: Mailer) -> dict[str, Any]:
         "thread": signal.id,
         "createdAt": show_time(signal.created_at),
         "redelivered": _is_repeat(signal),
+        "attachments": [],
     }
 
 

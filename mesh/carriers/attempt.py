@@ -11,12 +11,23 @@ from envelope.frames import Parcel
 from envelope.letter import LATER, Receipt
 from envelope.ports import NEVER, Timeout, Work
 from envelope.priority import PRIORITIES
-from mesh.carriers.spool import MAIL_SLOT, RECEIPTS_SLOT, URGENT_SLOT
+from envelope.transfer import Chunk, Offer
+from mesh.carriers.spool import (
+    CHUNK_SLOT,
+    FILES_SLOT,
+    MAIL_SLOT,
+    RECEIPTS_SLOT,
+    URGENT_SLOT,
+    slot_for,
+)
 from mesh.delivery import outbox
 from mesh.delivery.transmitter import Transmitter
-from mesh.delivery.window import CARRIER_WINDOW, Window
-from mesh.ports import Carrier
+from mesh.delivery.window import CARRIER_WINDOW, Lane, Window
+from mesh.ports import Carrier, OnStored
+from mesh.receiver import Senders
 from mesh.this_node import ThisNode
+from mesh.transfer.sender import FileRoute, FileSender
+from mesh.transfer.uploads import Upload
 from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, KIB
 
@@ -41,6 +52,7 @@ class Attempt:
         self.refused = False  # The carrier answered `later`.
         self.has_progressed = False
         self._slots = {MAIL_SLOT: itertools.count(), URGENT_SLOT: itertools.count()}
+        self._slots[FILES_SLOT] = itertools.count()
         self._unanswered = self._answered = self._largest = 0
         self._due = NEVER
         self._wait: Timeout | None = None
@@ -57,10 +69,18 @@ class Attempt:
             self._room,
             is_away,
         )
+        route = FileRoute(self._submit_for_files, carrier.name, is_away, carrier.file_room)
+        self.senders = Senders(
+            self.transmitter, FileSender(this_node, peer, self.transmitter, route)
+        )
+        self._behind_files: dict[
+            Lane, str
+        ] = {}  # In each lane, the last letter that follows files.
 
     async def run(self) -> None:
         async with trio.open_nursery() as tasks:
             tasks.start_soon(self.transmitter.run)
+            tasks.start_soon(self.senders.files.run)
             while True:
                 while not self._carrier_answers:
                     await self._changed.wait()
@@ -86,9 +106,9 @@ class Attempt:
     async def until_stalled(self, allowed: Callable[[], float]) -> None:
         """Returns once the carrier has failed us, or the peer for `allowed()` seconds."""
         while True:
-            while not (self.transmitter.oldest_unanswered() or self.refused or self._unanswered):
+            while not (self._awaited() or self.refused or self._unanswered):
                 await self._changed.wait()
-            before = self.transmitter.oldest_unanswered()
+            before = self._awaited()
             submitted = self._answered + self._unanswered
             with trio.move_on_after(CARRIER_TIMEOUT + self._transit_time) as silence:
                 while self._answered < submitted:
@@ -100,7 +120,7 @@ class Attempt:
             with clock.timeout_after(wait) as self._wait:
                 await trio.sleep_forever()
             self._wait = None
-            if before & self.transmitter.oldest_unanswered():
+            if before & self._awaited():
                 return
             self.has_progressed |= bool(before)
             if self.refused:
@@ -116,6 +136,10 @@ class Attempt:
     def _transit_time(self) -> float:
         return self._largest / SLOW_LINK
 
+    def _awaited(self) -> set[str | int]:
+        mark = self.senders.files.progress_mark
+        return self.transmitter.oldest_unanswered() | ({mark} if mark else set())
+
     def _room(self) -> int:
         if self.refused or self._unanswered >= 2 * MAX_UNANSWERED:
             return 0
@@ -128,13 +152,45 @@ class Attempt:
         for each in receipts:
             self._unrecorded.pop(each.id, None)
 
+    def _submit_for_files(self, envelope: Offer | Chunk, upload: Upload, stored: OnStored) -> None:
+        if isinstance(envelope, Chunk):
+            slot = slot_for(CHUNK_SLOT, envelope.id, envelope.offset)
+        else:  # A new parcel goes to the back, and the first offer must stay ahead of its chunks.
+            is_first = not upload.carried_by(self.carrier.name)
+            slot = slot_for(f"{FILES_SLOT}o", upload.transfer.id, is_first)
+        now = self._this_node.clock.now()
+        keep = max(upload.expires_at - now, outbox.AGAIN_GRACE)
+        sealed = self._codec.seal_parcel(envelope, now)
+        self._largest = max(self._largest, len(sealed))
+        self._announce_change()
+        self.carrier.submit(Parcel(self._key, slot, keep, sealed), stored)
+
     def _submit(self, envelope: Envelope) -> None:
+        """A letter must not pass its own files, nor an earlier letter that follows files."""
+        if not isinstance(envelope, Mail):
+            return self._submit_parcel(envelope)
+        free, behind = [], []
+        for letter in envelope.letters:
+            message, after = letter.message, letter.after
+            lane = message.sender, message.recipient, message.priority
+            if message.files or (after and after == self._behind_files.get(lane)):
+                self._behind_files[lane] = message.id
+                behind.append(letter)
+            else:
+                self._behind_files.pop(lane, None)
+                free.append(letter)
+        for letters, kind in ((free, None), (behind, FILES_SLOT)):
+            if letters:
+                self._submit_parcel(envelope._replace(letters=letters), kind)
+        return None
+
+    def _submit_parcel(self, envelope: Envelope, kind: str | None = None) -> None:
         now = self._this_node.clock.now()
         letters = envelope.letters if isinstance(envelope, Mail) else []
         messages = [each.message for each in letters]
         slot = RECEIPTS_SLOT
         if messages:
-            kind = MAIL_SLOT if messages[0].priority else URGENT_SLOT
+            kind = kind or (MAIL_SLOT if messages[0].priority else URGENT_SLOT)
             slot = f"{kind}{next(self._slots[kind])}"
         keep = max((each.expires_at - now for each in messages), default=KEEP_RECEIPTS)
         if any(each.again for each in letters):

@@ -16,17 +16,23 @@ from envelope.frames import (
     Taken,
 )
 from mesh.carriers.relay_server import WINDOW_BYTES, WINDOW_PARCELS
-from mesh.link.link import Link
+from mesh.link.greeting import Greeted
 from mesh.ports import Inbound, OnStored
 from mesh.this_node import Carriers
 from meshpost.errors import Malformed
+from meshpost.protocol.codec import MAX_WHOLE
+from meshpost.protocol.features import FILES
+from meshpost.units import MIB
 
 MAX_QUEUED = 4 * MAX_PEERS  # Parcels. Only a relay that never answers lets them pile up.
+# A relay that knows files has a quota for them. An older one counts them against its 256 MiB.
+OLD_RELAY_ROOM = 224 * MIB
 
 
 class RelayCarrier:
-    def __init__(self, name: str, link: Link, carriers: Carriers, inbound: Inbound) -> None:
-        self.name, self._link, self._carriers, self._inbound = name, link, carriers, inbound
+    def __init__(self, name: str, relay: Greeted, carriers: Carriers, inbound: Inbound) -> None:
+        self.name, self._link, self._carriers, self._inbound = name, relay.link, carriers, inbound
+        self.file_room = MAX_WHOLE if FILES in relay.card.features else OLD_RELAY_ROOM
         self._peers: set[bytes] = set()
         self._online: set[bytes] = set()
         self._queued: OrderedDict[tuple[bytes, str], tuple[Parcel, OnStored | None]] = OrderedDict()

@@ -26,6 +26,8 @@ from meshpost.units import MIB
 
 WINDOW_PARCELS = 256
 WINDOW_BYTES = 4 * MIB
+FILES_WINDOW_BYTES = MIB  # Mail waits behind no more than this of files.
+MAX_CHUNKS = 100_000  # From one peer for another.
 DIRECTORY_GAP = 0.05  # Seconds between two directories at least.
 LINKS = "relay links"  # Topic.
 
@@ -109,8 +111,14 @@ class RelaySession:
         if disk_is_low:
             return f"the relay {relay.name}'s disk is nearly full"
         count, size = spool.usage(tx.db, self._peer, to.number, slot)
-        too_large = count and size + len(sealed) > limits.relayed_bytes_per_pair
-        if count >= limits.relayed_per_pair or too_large:
+        if slot.startswith(spool.CHUNK_SLOT):
+            if count >= MAX_CHUNKS or (
+                count and size + len(sealed) > limits.relayed_files_per_pair
+            ):
+                return f"the relay {relay.name} is full of files for {to.name}"
+        elif count >= limits.relayed_per_pair or (
+            count and size + len(sealed) > limits.relayed_bytes_per_pair
+        ):
             return f"the relay {relay.name} is full of mail for {to.name}"
         keep = min(parcel.keep, limits.lifetime)
         spool.put(tx, self._peer, to.number, slot, keep, sealed)
@@ -130,17 +138,23 @@ class RelaySession:
 
     async def _forward(self) -> None:
         store = self._relay.store
-        await store.insist(partial(self._pick, 0, spool.RECEIPTS_SLOT))
-        cursor = 0
-        while True:
-            pick = partial(self._pick, cursor, None)
-            cursor = await store.until([spool.topic(self._peer)], pick)
 
-    def _pick(self, after: int, slot: str | None, tx: Transaction) -> int | None:
+        async def forward(slots: str, window: int) -> None:
+            cursor = 0
+            while True:
+                pick = partial(self._pick, cursor, slots, window)
+                cursor = await store.until([spool.topic(self._peer)], pick)
+
+        await store.insist(partial(self._pick, 0, spool.RECEIPTS_SLOT, WINDOW_BYTES))
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(forward, f"[^{spool.FILES_SLOT}]*", WINDOW_BYTES)
+            await forward(f"{spool.FILES_SLOT}*", FILES_WINDOW_BYTES)
+
+    def _pick(self, after: int, slots: str, window: int, tx: Transaction) -> int | None:
         """Fill the window. Returns the number of the last parcel that went."""
         count, size, last = len(self._unconfirmed), sum(self._unconfirmed.values()), None
-        for each in spool.waiting(tx.db, self._peer, after, slot):
-            if count >= WINDOW_PARCELS or size >= WINDOW_BYTES:
+        for each in spool.waiting(tx.db, self._peer, after, slots):
+            if count >= WINDOW_PARCELS or size >= window:
                 break
             if each.number not in self._unconfirmed:
                 tx.after_commit(partial(self._deliver, each, tx.now))

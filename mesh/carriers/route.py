@@ -10,9 +10,12 @@ from envelope.backoff import Backoff
 from envelope.card import Card
 from envelope.envelopes import Envelope, EnvelopeCodec, Statuses, Verdicts
 from envelope.frames import Parcel
+from envelope.transfer import TransferStatus
+from mesh import receiver
 from mesh.carriers.attempt import KEEP_RECEIPTS, Attempt
 from mesh.carriers.keepalive import KeepaliveExchange
-from mesh.delivery import introductions, receiver
+from mesh.carriers.spool import slot_for
+from mesh.delivery import introductions
 from mesh.peers import peers
 from mesh.peers.peers import Peer
 from mesh.ports import Carrier
@@ -62,7 +65,10 @@ class CarrierRoute:
 
         def answer(envelope: Envelope) -> None:
             reply = self._codec.seal_parcel(envelope, clock.now())
-            via.submit(Parcel(self._key, secrets.token_hex(8), KEEP_RECEIPTS, reply))
+            slot = secrets.token_hex(8)
+            if isinstance(envelope, TransferStatus):  # Each says all that the last one did.
+                slot = slot_for("t", envelope.id, envelope.says, envelope.reason)
+            via.submit(Parcel(self._key, slot, KEEP_RECEIPTS, reply))
 
         with suppress(Malformed, Refused):  # Altered on the way. Its sender will send it again.
             envelope, card = self._codec.open_parcel(sealed, by_our_clock)
@@ -72,8 +78,8 @@ class CarrierRoute:
                 await self._latest.note_carried(via, envelope.receipts)
             # Statuses count only in a keepalive, which is proved fresh.
             if envelope is not None and not isinstance(envelope, Statuses):
-                transmitter = self._attempt.transmitter if self._attempt else None
-                await receiver.receive(this_node, self._key, [envelope], transmitter, answer)
+                senders = self._attempt.senders if self._attempt else None
+                await receiver.receive(this_node, self._key, [envelope], senders, answer, True)
 
     async def _hear_card(self, signed: bytes) -> None:
         store = self._this_node.store

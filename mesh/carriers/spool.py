@@ -1,5 +1,6 @@
 """What a relay keeps for its peers. It cannot open any of it."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
@@ -10,6 +11,9 @@ from envelope.ports import NEVER, Transaction
 STORED = "parcels"  # Topic.
 MAIL_SLOT, URGENT_SLOT = "m", "u"  # Each with a number. An urgent parcel starts with a P0.
 RECEIPTS_SLOT = "receipts"  # Passed on first, so that a withdrawal overtakes its message.
+# Slots that start so keep their own order, and all others pass them: offers, chunks, and the
+# letters that must follow those.
+FILES_SLOT, CHUNK_SLOT = "x", "xc"
 
 
 class SpooledParcel(NamedTuple):
@@ -17,6 +21,11 @@ class SpooledParcel(NamedTuple):
     origin: bytes
     stored_at: float
     sealed: bytes
+
+
+def slot_for(kind: str, *contents: object) -> str:
+    """The same for the same contents, and of no meaning to a carrier."""
+    return kind + hashlib.sha256(repr(contents).encode()).hexdigest()[:24]
 
 
 def topic(destination: int) -> str:
@@ -35,10 +44,12 @@ def put(
 
 
 def usage(db: Connection, origin: int, destination: int, but_slot: str) -> tuple[int, int]:
+    """Of chunks if that slot is a chunk's, and else of all but chunks."""
+    is_chunk = f"slot GLOB '{CHUNK_SLOT}*'"
     count, size = db.execute(
-        """SELECT count(*), total(size) FROM parcels
-           WHERE origin = ? AND destination = ? AND slot != ?""",
-        (origin, destination, but_slot),
+        f"""SELECT count(*), total(size) FROM parcels
+            WHERE origin = ? AND destination = ? AND slot != ? AND ({is_chunk}) = ?""",
+        (origin, destination, but_slot, but_slot.startswith(CHUNK_SLOT)),
     ).fetchone()
     return count, int(size)
 
@@ -48,16 +59,14 @@ def totals(db: Connection) -> tuple[int, int]:
     return count, int(size)
 
 
-def waiting(
-    db: Connection, destination: int, after: int, slot: str | None
-) -> Iterator[SpooledParcel]:
-    """Those in one slot, or in any."""
+def waiting(db: Connection, destination: int, after: int, slots: str) -> Iterator[SpooledParcel]:
+    """Those whose slot matches a glob."""
     rows = db.execute(
         """SELECT parcels.number, key, stored_at, sealed
            FROM parcels JOIN peers ON peers.number = origin
-           WHERE destination = ? AND parcels.number > ? AND coalesce(slot = ?, 1)
+           WHERE destination = ? AND parcels.number > ? AND slot GLOB ?
            ORDER BY parcels.number""",
-        (destination, after, slot),
+        (destination, after, slots),
     )
     return map(SpooledParcel._make, rows)
 

@@ -46,11 +46,18 @@ _ANY_WAITING = "SELECT " + ", ".join(
 )
 _INTO = """outbox
     (message, peer, sender, recipient, priority, size, expires_at, dials_before, changed_at)"""
+_WAITING = "SELECT message, sender, recipient, priority, size, again, files FROM outbox"
+_WITH_FILES = f"INDEXED BY outbox_with_files WHERE files IS NOT NULL AND {_UNACKED} AND peer = ?"
 
 
 def peer_topic(peer: int) -> str:
     """Touched when there may be something to send to this peer."""
     return f"peer {peer}"
+
+
+def files_topic(peer: int) -> str:
+    """Touched when a message with files starts or stops waiting for this peer."""
+    return f"files {peer}"
 
 
 def message_topic(number: int) -> str:
@@ -65,8 +72,12 @@ def add(tx: Transaction, peer: int, failed_dials: int, messages: Mapping[int, Me
     ]
     tx.insert_rows(_INTO, rows)
     _add_to_backlog(tx, peer, len(rows), sum(row[5] for row in rows))
-    for number in messages:
+    for number, message in messages.items():
         tx.log("message.queued", number)
+        if message.files:
+            query = "UPDATE outbox SET files = ? WHERE message = ?"
+            tx.db.execute(query, (message.files_size, number))
+            tx.touch(files_topic(peer))
     tx.touch(peer_topic(peer))
     tx.touch_by(EXPIRY, min((row[6] for row in rows), default=NEVER))
 
@@ -128,12 +139,36 @@ def priorities_waiting(db: Connection, peer: int, cursors: Sequence[int]) -> Seq
 def waiting(db: Connection, peer: int, priority: int, after: int) -> Iterator[Waiting]:
     """Unacked messages of one priority, oldest first. Rows are read only as they are taken."""
     rows = db.execute(
-        f"""SELECT message, sender, recipient, priority, size, again FROM outbox
+        f"""{_WAITING}
             WHERE {_UNACKED} AND peer = ? AND priority = ? AND message > ? AND NOT withdrawn
             ORDER BY message""",
         (peer, priority, after),
     )
     return map(Waiting._make, rows)
+
+
+def waiting_with_files(db: Connection, peer: int, limit: int) -> list[Waiting]:
+    """By priority, and then oldest first."""
+    query = f"{_WAITING} {_WITH_FILES} AND NOT withdrawn ORDER BY priority, message LIMIT ?"
+    return list(map(Waiting._make, db.execute(query, (peer, limit))))
+
+
+def is_waiting(db: Connection, number: int) -> bool:
+    query = f"SELECT 1 FROM outbox WHERE message = ? AND {_UNACKED} AND NOT withdrawn"
+    return db.execute(query, (number,)).fetchone() is not None
+
+
+def file_backlog(db: Connection, peer: int, limit: int, size: int) -> int:
+    """The bytes of unacked files, as `envelope.files.has_room` wants them."""
+    query = f"SELECT total(files) FROM outbox {_WITH_FILES} AND (files > ?) = ?"
+    return int(db.execute(query, (peer, limit, size > limit)).fetchone()[0])
+
+
+def clear_reason(tx: Transaction, number: int) -> None:
+    """What had put it off is over."""
+    query = f"UPDATE outbox SET reason = NULL WHERE message = ? AND {_UNACKED} AND reason NOT NULL"
+    if tx.db.execute(query, (number,)).rowcount:
+        tx.touch(message_topic(number))
 
 
 def note_transmission(tx: Transaction, numbers: Sequence[int]) -> None:
@@ -151,7 +186,7 @@ def record(
     """Apply what was learnt about messages sent to `peer`. Returns the moves that it caused."""
     news = list(news)
     rows = tx.db.execute(
-        """SELECT message, state, reason, size FROM outbox
+        """SELECT message, state, reason, size, files FROM outbox
            WHERE message IN (SELECT value FROM json_each(?)) AND +peer = ?""",
         (json.dumps([number for number, _ in news]), peer),
     )
@@ -162,12 +197,15 @@ def record(
     for number, receipt in news:
         if number not in known:
             continue
-        _, state, reason, size = known[number]
+        _, state, reason, size, files = known[number]
         says, why = str(receipt.says), receipt.reason
         # Only our own carrier can say `relayed`.
         if says in MOVES[state] and (via or says != State.RELAYED):
             if state in UNACKED and says not in UNACKED:
                 acked, acked_bytes = acked + 1, acked_bytes + size
+                if files is not None:
+                    tx.db.execute("DELETE FROM transfers WHERE message = ?", (number,))
+                    tx.touch(files_topic(peer))
             state, event = says, f"message.{says}"
             moved[number] = receipt
         elif says == LATER and state in UNACKED and why != reason:
@@ -176,7 +214,7 @@ def record(
             event = "message.attempt_failed"
         else:
             continue
-        known[number], changed[number] = (number, state, why, size), (state, why)
+        known[number], changed[number] = (number, state, why, size, files), (state, why)
         tx.touch(message_topic(number))
         # For local mail the mailbox, in this same database, logs what it did itself.
         if peer != SELF and (why or via):
@@ -238,13 +276,15 @@ def queue_again(tx: Transaction, peer: int, numbers: Sequence[int], why: str) ->
         tx.log("message.queued", number, reason=why)
         tx.touch(message_topic(number))
     tx.touch(peer_topic(peer))
+    tx.touch(files_topic(peer))
     tx.touch(EXPIRY)
     return len(sizes)
 
 
-def mark_withdrawn(tx: Transaction, number: int) -> None:
+def mark_withdrawn(tx: Transaction, peer: int, number: int) -> None:
     tx.db.execute("UPDATE outbox SET withdrawn = 1 WHERE message = ?", (number,))
     tx.log("message.withdrawing", number)
+    tx.touch(files_topic(peer))
 
 
 def awaits(db: Connection, number: int, peer: int, asker: str) -> bool:

@@ -64,6 +64,10 @@ class Transmitter:
         self._wait.deadline = self._window.next_retry
         self._store.touch(self._topic)
 
+    def files_across(self, numbers: set[int], waiting: set[int]) -> None:
+        self._window.files_across(numbers, waiting)
+        self._store.touch(self._topic)
+
     def confirmed(self, last: int) -> None:
         if last == self._unconfirmed:
             self._unconfirmed, self._confirmed = None, last

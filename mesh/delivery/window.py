@@ -1,6 +1,6 @@
 """Which messages may leave for a peer next. Rules only: no I/O, and the time is passed in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from envelope.backoff import Backoff
@@ -30,6 +30,7 @@ class Waiting(NamedTuple):
     priority: int
     size: int
     again: bool = False
+    files: int | None = None  # Their bytes.
 
     @property
     def lane(self) -> Lane:
@@ -39,6 +40,7 @@ class Waiting(NamedTuple):
 class Choice(NamedTuple):
     messages: list[Waiting]
     cursors: list[int]
+    blocked: Mapping[Lane, int] = {}
 
 
 class Window:
@@ -54,13 +56,16 @@ class Window:
         self.cursors = [0] * len(PRIORITIES)
         self._paused_until: dict[str, float] = {}
         self._deferrals: dict[str, int] = {}
+        self._across: set[int] = set()  # Messages whose files have gone ahead.
+        # In each lane, the first message whose files have not. It and all after it wait.
+        self._blocked: Mapping[Lane, int] = {}
 
     def choose(self, waiting: Callable[[int, int], Iterable[Waiting]]) -> Choice:
         """The next envelope's messages. `waiting(priority, after)` lists the queue in order."""
         chosen: list[Waiting] = []
         size = 0
         cursors = list(self.cursors)
-        in_flight = self._numbers
+        in_flight, blocked = self._numbers, dict(self._blocked)
 
         for priority in range(len(cursors)):
             scale = 1 if priority else 2
@@ -75,18 +80,23 @@ class Window:
                     and not chosen[0].priority
                     and size + each.size > URGENT_BYTES
                 ):
-                    return Choice(chosen, cursors)
+                    return Choice(chosen, cursors, blocked)
                 cursors[priority] = each.number
+                if blocked and blocked.get(each.lane, NEVER) <= each.number:
+                    continue
+                if each.files is not None and each.number not in self._across:
+                    blocked[each.lane] = each.number
+                    continue
                 if each.recipient not in self._paused_until and each.number not in in_flight:
                     chosen.append(each)
                     size += each.size
                     if len(chosen) >= most or size >= most_bytes:
                         break
-        return Choice(chosen, cursors)
+        return Choice(chosen, cursors, blocked)
 
     def sent(self, choice: Choice, ids: Iterable[str]) -> list[str | None]:
         """Put a choice in flight. Returns, for each message, the id that it must follow."""
-        self.cursors = choice.cursors
+        self.cursors, self._blocked = choice.cursors, choice.blocked
         follows, last_in_lane = [], self._last_in_lane
         for each, message_id in zip(choice.messages, ids, strict=True):
             lane = each.lane
@@ -127,6 +137,15 @@ class Window:
         if self.next_retry <= now:
             self._paused_until = {to: at for to, at in self._paused_until.items() if at > now}
             self.cursors = [0] * len(PRIORITIES)
+
+    def files_across(self, numbers: set[int], waiting: set[int]) -> None:
+        """Of the messages with files that are still `waiting`, these may now go."""
+        self._across = numbers
+        still = {lane: n for lane, n in self._blocked.items() if n in waiting and n not in numbers}
+        for lane in self._blocked.keys() - still.keys():
+            priority = lane[2]
+            self.cursors[priority] = min(self.cursors[priority], self._blocked[lane] - 1)
+        self._blocked = still
 
     def start_over(self) -> None:
         """Older mail has been queued again, and must go ahead of all that is in flight."""

@@ -6,11 +6,9 @@ The names follow section 5 of the Noise specification (revision 34).
 import hashlib
 import hmac
 
-from nacl.bindings import (
-    crypto_aead_chacha20poly1305_ietf_decrypt,
-    crypto_aead_chacha20poly1305_ietf_encrypt,
-    crypto_scalarmult,
-)
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from nacl.bindings import crypto_scalarmult
 from nacl.exceptions import CryptoError
 from nacl.public import PrivateKey
 
@@ -31,22 +29,18 @@ class Cipher:
     """One direction's key, and the count of the records that it has been used for."""
 
     def __init__(self, key: bytes) -> None:
-        self._key = key
+        self._cipher = ChaCha20Poly1305(key)  # Three times as fast as PyNaCl's.
         self._count = 0
 
-    def encrypt(self, plaintext: bytes, associated: bytes = b"") -> bytes:
-        return crypto_aead_chacha20poly1305_ietf_encrypt(
-            plaintext, associated, self._next_nonce(), self._key
-        )
+    def encrypt(self, plaintext: bytes | memoryview, associated: bytes = b"") -> bytes:
+        return self._cipher.encrypt(self._next_nonce(), plaintext, associated)
 
-    def decrypt(self, record: bytes, associated: bytes = b"") -> bytes:
+    def decrypt(self, record: bytes | memoryview, associated: bytes = b"") -> bytes:
         if len(record) < TAG_SIZE:
             raise Malformed("An encrypted record is too short.")
         try:
-            return crypto_aead_chacha20poly1305_ietf_decrypt(
-                record, associated, self._next_nonce(), self._key
-            )
-        except CryptoError:
+            return self._cipher.decrypt(self._next_nonce(), record, associated)
+        except InvalidTag:
             raise Malformed("An encrypted record was damaged or forged.") from None
 
     def _next_nonce(self) -> bytes:

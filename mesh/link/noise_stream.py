@@ -32,7 +32,7 @@ class NoiseStream(trio.abc.Stream):
         if self._sending:
             raise trio.BusyResourceError("another task is sending on this link")
         self._check_usable(self._broken or self._send_failed)
-        plaintext, pieces = bytes(data), []
+        plaintext, pieces = memoryview(data), []
         for start in range(0, len(plaintext), MAX_PLAINTEXT):
             record = self._outgoing.encrypt(plaintext[start : start + MAX_PLAINTEXT])
             pieces += [len(record).to_bytes(HEADER, "big"), record]

@@ -8,6 +8,7 @@ from meshpost.errors import Refused
 FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
 # It lists its features, refuses a letter that needs one that it lacks, and names what it ignores.
 FEATURES = "features"
+FILES = "files"
 
 
 def why_too_old(node: str, needed: Iterable[str], supported: Iterable[str]) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
-from envelope.address import Address
+from envelope.address import USER, Address
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.priority import Priority
@@ -15,12 +15,13 @@ from node.api import paging
 from node.api.arguments import Arguments, AtMost
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
-from node.api.records import MessageRecord, message_record
+from node.api.records import MessageRecord, readable_record
 from node.mail import approval, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.kinds import KINDS
 from node.mail.mailbox import Item
 from node.mail.policy import MAX_REASON
+from node.mail.service import MailService
 
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
 
@@ -31,11 +32,11 @@ class Held(MessageRecord):
 
 
 @operation("held", operator=True)
-async def held(call: Call, args: Paged) -> Page[Held]:
+async def held(call: Call, args: Paged, mailer: MailService) -> Page[Held]:
     """The messages that wait for approval."""
 
     def show(item: Item) -> Held:
-        message = message_record(messages.get(call.db, item.message))
+        message = readable_record(call.db, mailer, messages.get(call.db, item.message), USER)
         return {**message, "reason": item.reason, "expiresAt": show_time(item.expires_at)}
 
     return paging.page(mailbox.held(call.db, args.after), show, lambda item: item.message)

@@ -20,6 +20,15 @@ class Empty(TypedDict):
     pass
 
 
+class AttachmentRecord(TypedDict):
+    """`path` is a read-only copy, as the caller sees it. It is nil in `outbox` and `search`."""
+
+    name: str
+    size: int
+    sha256: str
+    path: str | None
+
+
 class MessageRecord(Heading):
     """The last three are on a post from another node's channel."""
 
@@ -31,19 +40,23 @@ class MessageRecord(Heading):
     thread: str
     createdAt: str
     redelivered: bool
+    attachments: list[AttachmentRecord]
     channel: NotRequired[str]
     author: NotRequired[str]
     vouchedBy: NotRequired[str]
 
 
 class SentRecord(TypedDict):
-    """`waitingFor` is a sentence, or nil once the message has ended badly."""
+    """`waitingFor` is a sentence, or nil once the message has ended badly. `warnings` say
+    what was left out of its files.
+    """
 
     id: str
     to: str
     state: str
     reason: str | None
     waitingFor: str | None
+    warnings: NotRequired[list[str]]
 
 
 class SentinelRecord(TypedDict):
@@ -114,6 +127,13 @@ class ActivationRecord(TypedDict):
 
 def message_record(message: Message, redelivered: bool = False) -> MessageRecord:
     return cast("MessageRecord", message.to_json(redelivered))
+
+
+def readable_record(
+    db: Connection, mailer: Mailer, message: Message, reader: str, redelivered: bool = False
+) -> MessageRecord:
+    """With the paths of its files. Only for a reader who may see it."""
+    return cast("MessageRecord", mailer.show(db, message, reader, redelivered))
 
 
 def message_records(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[MessageRecord]:

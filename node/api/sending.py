@@ -1,6 +1,8 @@
 """Operations that send mail."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from envelope.address import is_channel, is_role
@@ -14,15 +16,17 @@ from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.data import data_to_text
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
 from node.api.arguments import Arguments, AtMost, Duration
+from node.api.attaching import Attaching, attach
 from node.api.call import Call, operation
 from node.api.progress import VERDICT_WAIT, Progress, entry_of
-from node.api.records import MessageRecord, SentRecord, message_record, message_records
+from node.api.records import MessageRecord, SentRecord, message_records, readable_record
 from node.api.tracking import find
 from node.mail import mailbox, messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
 from scheduler.attached import leases
 from scheduler.config import tools
+from scheduler.ports import Attached
 from scheduler.state import signals
 from scheduler.waking import arrivals
 
@@ -37,7 +41,7 @@ class Addressed(Arguments):
     reply_to: str | None = None
 
 
-class OneMessage(Addressed):
+class OneMessage(Addressed, Attaching):
     body: str
     key: str | None = None
     wait: Duration | None = None
@@ -72,17 +76,15 @@ class Asked(SentRecord):
 
 
 @operation("send", tool=tools.SEND)
-async def send(call: Call, args: Send, mail: MailContext, progress: Progress) -> SentRecord:
+async def send(call: Call, args: Send, progress: Progress) -> SentRecord:
     """Sends a message, and returns once it is on disk. A refusal is the state `refused`, and an
     unknown node is `not-found`. Without `to` it goes to the sender of `replyTo`. It waits up to
     `wait` for the message to leave the queue; by default, 2 s on a live link. A `key`, of up to
-    200 characters, that this agent has used before gives that first message.
+    200 characters, that this agent has used before gives that first message. `attach` names files
+    and folders on the node's machine, from `cwd`; the node copies them before it answers.
     """
 
-    def put(tx: Transaction) -> tuple[int, Message]:
-        return submit(tx, mail, draft_of(call, args, args.body, args.ttl, args.data), args.key)
-
-    return await send_stored(call, progress, args.wait, put)
+    return await send_draft(call, progress, args, partial(_plain_draft, call, args))
 
 
 @operation("send.many", tool=tools.SEND)
@@ -127,11 +129,12 @@ async def ask(
         return None
 
     def store(tx: Transaction) -> tuple[int, Message, Asked | None]:
-        draft = draft_of(call, args, args.body, args.ttl, args.data)
-        number, message = submit(tx, mail, draft, args.key)
+        number, message = submit(tx, mail, draft()._replace(files=files), args.key)
         return number, message, look(tx, number, message)
 
-    number, message, told = await call.run(store)
+    draft = partial(_plain_draft, call, args)
+    async with _files_of(call, progress, args, draft) as (files, warnings):
+        number, message, told = await call.run(store)
     topics = [messages.answer_topic(message.id), outbox.message_topic(number)]
     settling = min(wait, SETTLING)
     told = told or await call.wait(settling, topics, lambda tx: look(tx, number, message), True)
@@ -139,7 +142,35 @@ async def ask(
     told = told or await call.wait(
         wait - settling, topics, lambda tx: look(tx, number, message, eager=True), True
     )
-    return told or {**progress.report(call.db, message, entry_of(call.db, number)), "reply": None}
+    told = told or {**progress.report(call.db, message, entry_of(call.db, number)), "reply": None}
+    return {**told, "warnings": list(warnings)} if warnings else told
+
+
+async def send_draft(
+    call: Call, progress: Progress, args: OneMessage, draft: Callable[[], Draft]
+) -> SentRecord:
+    def put(tx: Transaction) -> tuple[int, Message]:
+        written = draft()._replace(files=files) if files else draft()
+        return submit(tx, progress.mail, written, args.key)
+
+    async with _files_of(call, progress, args, draft) as (files, warnings):
+        told = await send_stored(call, progress, args.wait, put)
+    return {**told, "warnings": list(warnings)} if warnings else told
+
+
+def _files_of(
+    call: Call, progress: Progress, args: OneMessage, draft: Callable[[], Draft]
+) -> AbstractAsyncContextManager[Attached]:
+    """A copy may take minutes, so first comes all that would make it needless."""
+    if not args.attach or messages.by_key(call.db, call.caller.agent, args.key or "") is not None:
+        return nullcontext(Attached())
+    sending.check_body(progress.mail, args.body)
+    sending.check_takes_files(call.db, progress.mail, draft())
+    return attach(call, progress.mail, progress.mailer, args)
+
+
+def _plain_draft(call: Call, args: Send) -> Draft:
+    return draft_of(call, args, args.body, args.ttl, args.data)
 
 
 async def send_stored(
@@ -234,5 +265,9 @@ def _take_reply(
         waiting = signals.unfinished(tx.db, [item.message])
         free = [s for s in waiting if s.stage != signals.OUT and s.target == question.sender]
         lent = leases.lend(tx, free, call.lessee)
-        return message_records(tx.db, mailer, lent)[0] if lent else message_record(reply, True)
+        return (
+            message_records(tx.db, mailer, lent)[0]
+            if lent
+            else readable_record(tx.db, mailer, reply, question.sender, True)
+        )
     return None

@@ -17,8 +17,8 @@ from node.api.paging import Page, Paged
 from node.api.records import (
     MessageRecord,
     SentinelRecord,
-    message_record,
     message_records,
+    readable_record,
     sentinel_record,
 )
 from node.mail import messages, sending
@@ -165,7 +165,8 @@ async def wait(call: Call, args: Wait, mailer: MailService) -> Ended:
         unread = signals.unfinished(tx.db, numbers)
         own = [s for s in unread if s.target == call.caller.agent and s.stage != signals.OUT]
         lent = message_records(tx.db, mailer, leases.lend(tx, own, call.lessee))
-        notice = lent[0] if lent else message_record(messages.get(tx.db, numbers[0]))
+        stored = messages.get(tx.db, numbers[0])
+        notice = lent[0] if lent else readable_record(tx.db, mailer, stored, call.caller.agent)
         return {"notice": notice, "leased": bool(lent), "successor": sentinel.successor}
 
     ended = await call.wait(args.wait, [registry.topic(sentinel_id)], look, True)

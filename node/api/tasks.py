@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 import trio
 
-from envelope.message import TASK, Message
+from envelope.message import TASK, Draft
 from envelope.ports import Transaction
 from envelope.status import OFFLINE
 from mesh.peers.peers import SELF
@@ -19,7 +19,7 @@ from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.progress import VERDICT_WAIT, Progress, entry_of
 from node.api.records import SentRecord
-from node.api.sending import Extras, OneMessage, draft_of, send_stored, submit
+from node.api.sending import Extras, OneMessage, draft_of, send_draft
 from node.mail import messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
@@ -41,7 +41,7 @@ class Give(OneMessage):
 
 
 @operation("task", tool=tools.TASK)
-async def task(call: Call, args: Give, mail: MailContext, progress: Progress) -> SentRecord:
+async def task(call: Call, args: Give, progress: Progress) -> SentRecord:
     """Gives a task, and answers as `send` does. `for` is 24 hours by default."""
     lifetime, heartbeat = args.for_, args.heartbeat
     if lifetime == 0:
@@ -52,11 +52,11 @@ async def task(call: Call, args: Give, mail: MailContext, progress: Progress) ->
     ttl = lifetime or DEFAULT_LIFETIME
     unused = Extras(args.given)  # Named as ignored. A bad value is an error, as it is for `send`.
 
-    def put(tx: Transaction) -> tuple[int, Message]:
-        draft = draft_of(call, args, args.body, unused.ttl, unused.data)
-        return submit(tx, mail, draft._replace(kind=TASK, ttl=ttl, data=data), args.key)
+    def draft() -> Draft:
+        plain = draft_of(call, args, args.body, unused.ttl, unused.data)
+        return plain._replace(kind=TASK, ttl=ttl, data=data)
 
-    return await send_stored(call, progress, args.wait, put)
+    return await send_draft(call, progress, args, draft)
 
 
 class Done(Arguments):

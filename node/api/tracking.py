@@ -1,5 +1,6 @@
 """Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
 
+from sqlite3 import Connection
 from typing import TypedDict
 
 from envelope.address import is_channel, split_local_part
@@ -9,6 +10,7 @@ from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
 from mesh.peers import peers
 from mesh.router import Router
+from mesh.transfer import transfers
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.ids import id_fragment
 from meshpost.protocol.lifecycle import UNACKED, State
@@ -29,7 +31,15 @@ _CANDIDATES = 50  # More matches than this are too many, whoever may see them.
 _HANDED_OVER = (State.DELIVERED, State.READ)
 
 
+class FileProgress(TypedDict):
+    """In bytes of its files. `done` counts what the peer has, or a carrier keeps for it."""
+
+    done: int
+    total: int
+
+
 class Undelivered(MessageRecord):
+    progress: FileProgress
     state: str
     attempts: int
     lastError: str | None
@@ -49,6 +59,7 @@ async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undeliver
                 error = peer.error or f"{peer.name} is offline"
         return {
             **message_record(message),
+            "progress": file_progress(call.db, entry, message),
             "state": entry.state,
             "attempts": attempts,
             "lastError": error,
@@ -57,6 +68,14 @@ async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undeliver
 
     entries = outbox.undelivered(call.db, args.after, paging.PAGE, call.caller.own_only)
     return paging.page(entries, show, lambda entry: entry.message)
+
+
+def file_progress(db: Connection, entry: Entry, message: Message) -> FileProgress:
+    total = done = message.files_size
+    if total and entry.state in UNACKED:
+        transfer = transfers.get(db, entry.message)
+        done = total - transfer.remaining if transfer else 0
+    return {"done": done, "total": total}
 
 
 class TraceEvent(TypedDict):

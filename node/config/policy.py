@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from meshpost.text import did_you_mean, quoted
+from meshpost.units import show_size
 from node.mail.kinds import KINDS
 from node.mail.policy import MAX_REASON
 from scheduler.config.section import Fault, Section, Source
-from scheduler.config.values import FOLDED, ONE_OR_LIST, NamedPriority, from_text
+from scheduler.config.values import FOLDED, ONE_OR_LIST, NamedPriority, Size, from_text
 
 MAX_GLOB = 128  # For each name in a pattern.
 _GLOB = rf"(?:[a-z0-9._*?-]|\[!?[a-z0-9._-]{{1,{MAX_GLOB}}}\]){{1,{MAX_GLOB}}}"
@@ -51,12 +52,16 @@ def _kind_pattern(typed: str) -> str:
 class RuleSpec(Section):
     """One entry under `policy:`. It matches a message that meets all of its conditions."""
 
-    needs_value = frozenset({"from", "to", "priority", "kind", "maxPriority"})
+    needs_value = frozenset(
+        {"from", "to", "priority", "kind", "attachments", "largerThan", "maxPriority"}
+    )
 
     from_: Annotated[Annotated[str, from_text(_from_pattern)] | None, Field(alias="from")] = None
     to: Annotated[str, from_text(_to_pattern)] | None = None
     priority: Annotated[list[NamedPriority], Field(min_length=1), ONE_OR_LIST] | None = None
     kind: Annotated[str, from_text(_kind_pattern)] | None = None
+    attachments: bool | None = None
+    larger_than: Size | None = None
     action: Annotated[Literal["accept", "hold", "refuse"], FOLDED]
     max_priority: NamedPriority | None = None
     reason: Annotated[str, Field(max_length=MAX_REASON), from_text(str.strip)] | None = None
@@ -71,4 +76,8 @@ class RuleSpec(Section):
     def conditions(self) -> str:
         priorities = " or ".join(priority.name for priority in self.priority or ())
         written = {"from": self.from_, "to": self.to, "priority": priorities, "kind": self.kind}
+        if self.attachments is not None:
+            written["attachments"] = str(self.attachments).lower()
+        if self.larger_than is not None:
+            written["largerThan"] = show_size(self.larger_than)
         return ", ".join(f"{key}: {text}" for key, text in written.items() if text) or "all mail"

@@ -16,6 +16,7 @@ from pydantic.alias_generators import to_camel
 from envelope.address import DEFAULT_PROJECT
 from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
+from envelope.files import FILES_CEILING
 from envelope.limits import BODY_CEILING, Limits
 from meshpost.errors import BadInput
 from meshpost.units import show_size
@@ -82,6 +83,8 @@ def _read_limits(value: Any, info: ValidationInfo) -> Limits:
     limits = Limits(**dict(_LimitsSection.model_validate(written, context=info.context)))
     if limits.body > BODY_CEILING:
         raise Fault(f"A frame has no room for it. Use at most {show_size(BODY_CEILING)}.", "body")
+    if limits.files > FILES_CEILING:
+        raise Fault(f"A frame has no room for their names. Use at most {FILES_CEILING}.", "files")
     for name, limit in limits._asdict().items():
         if limit == 0 and name != "free_disk":
             raise Fault("0 would allow nothing. Write a size such as 64m.", to_camel(name))

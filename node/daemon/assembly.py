@@ -22,11 +22,17 @@ from mesh.peers.peers import Peer
 from mesh.peers.presence import Presence
 from mesh.router import Router
 from mesh.this_node import Carriers, ThisNode, issue_card
+from meshpost.home import Home
 from node.config.settings import NodeConfig
 from node.daemon.clock import WallClock
+from node.files.blobs import Blobs, Offload
+from node.files.copying import Copier
+from node.files.receiver import FileReceiver
+from node.files.sweeping import Sweeper
 from node.mail import approval, ending
 from node.mail.context import MailContext
 from node.mail.kinds import HANDLERS
+from node.mail.offers import Offers
 from node.mail.policy import Policy
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
@@ -64,6 +70,7 @@ class Machine(NamedTuple):
     runners: Mapping[str, Runner]
     runs: Path
     free_disk: Callable[[], int]
+    offload: Offload = trio.to_thread.run_sync
 
 
 class Node:
@@ -79,16 +86,30 @@ class Node:
         self.store = Writer(machine.db, self.clock)
         plans, policy, home = Plans(), Policy(config.policy, name), machine.runs.parent
         workplaces = Workplaces(home, plans)
+        blobs = Blobs(Home(home).files)
         self.mail = MailContext(
-            name, config.limits, policy, plans, workplaces, self._room_for_mail, HANDLERS
+            name, config.limits, policy, plans, workplaces, self._room_for_mail, blobs, HANDLERS
         )
         features = self.mail.handlers.features
         self.card = issue_card(machine.db, keys, name, addresses, self.clock.now(), features)
         self.presence = Presence(self.store)
-        self.mailer = MailService(self.mail, self.presence, self._observe)
+        offload = machine.offload
+        copier = Copier(self.store, blobs, offload, lambda: self.mail.limits, machine.free_disk)
+        self.mailer = MailService(self.mail, self.presence, self._observe, copier)
+        self._receiver = FileReceiver(self.store, blobs, offload, Offers(self.mail))
+        views = Home(home).attachments
+        self._sweeper = Sweeper(self.store, blobs, offload, views, self.mailer.views_in_use)
         carriers, copies = Carriers(), Copies(name)
         self.this_node = ThisNode(
-            keys, self.card, self.store, self.clock, self.mailer, self.presence, carriers, copies
+            keys,
+            self.card,
+            self.store,
+            self.clock,
+            self.mailer,
+            self._receiver,
+            self.presence,
+            carriers,
+            copies,
         )
         relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
         self.router = Router(self.this_node, machine.connect, relay)
@@ -133,6 +154,8 @@ class Node:
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             tasks.start_soon(self.stall_watch.run)
+            tasks.start_soon(chores.repeat, "sweeping", self._sweeper.run)
+            await tasks.start(self._receiver.run)
             await tasks.start(self.router.run)
             task_status.started()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from envelope.limits import Limits
+from node.files.blobs import Blobs
 from node.mail.handler import Handler, Handlers
 from node.mail.policy import Policy
 from node.mail.roles.roles import Roles
@@ -22,11 +23,12 @@ class MailContext:
         plans: Plans,
         workplaces: Workplaces,
         free_disk: Callable[[], int],
+        blobs: Blobs,
         handlers: Sequence[type[Handler]],
     ) -> None:
         self.name, self.limits, self.policy = name, limits, policy
         self.plans, self.workplaces, self.free_disk = plans, workplaces, free_disk
-        self.roles = Roles()
+        self.blobs, self.roles = blobs, Roles()
         self.handlers = Handlers([handler(self) for handler in handlers])
 
     @property

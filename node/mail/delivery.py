@@ -54,6 +54,8 @@ def store(
     if origin == SELF:
         tell_senders(tx, mail, items)
     for item, message in zip(items, numbered.values(), strict=True):
+        if message.files:
+            mailbox.note_files(tx, item.message, message.files_size)
         for handler in mail.handlers.of(message):
             handler.stored(tx, origin, item.message, message, item.state)
     if activation and held:

@@ -8,6 +8,7 @@ from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from meshpost.errors import Refused
 from meshpost.protocol.lifecycle import UNACKED, State
+from node.files import incoming
 from node.mail import delivery, mailbox, messages
 from node.mail.context import MailContext
 
@@ -47,7 +48,7 @@ def cancel(
         cancelled = Receipt(message_id, State.CANCELLED.value)
         delivery.learn(tx, mail, entry.peer, [(entry.message, cancelled)])
     elif not entry.withdrawn:
-        outbox.mark_withdrawn(tx, entry.message)
+        outbox.mark_withdrawn(tx, entry.peer, entry.message)
         receipts.add(tx, entry.peer, [Receipt(message_id, WITHDRAW)])
     return entry.peer != SELF and bool(entry.transmissions)
 
@@ -59,6 +60,7 @@ def unpair(tx: Transaction, mail: MailContext, peer: Peer) -> int:
     owed = outbox.owed_to(tx.db, peer.number)
     for entry in owed:
         _give_up(tx, mail, entry, State.FAILED, f"{peer.name} was unpaired")
+    incoming.end_all_from(tx, peer.number)
     peers.remove(tx, peer)
     return len(owed)
 

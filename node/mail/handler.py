@@ -13,7 +13,7 @@ from envelope.letter import Receipt
 from envelope.message import Message
 from envelope.ports import NEVER, Transaction
 from envelope.retention import Horizon
-from meshpost.protocol.features import FEATURES, FIRST_RELEASE
+from meshpost.protocol.features import FEATURES, FILES, FIRST_RELEASE
 from meshpost.protocol.lifecycle import State
 from node.mail.reports import Bounce
 from node.mail.verdicts import Facts
@@ -117,7 +117,7 @@ class Handlers:
         self._all = handlers
         self._concerned: Callable[[str, str, str], Sequence[Handler]]
         self._concerned = lru_cache(CACHED_HEADINGS)(self._look_up)
-        self.features = FIRST_RELEASE | {FEATURES, *(each.feature for each in handlers)}
+        self.features = FIRST_RELEASE | {FEATURES, FILES, *(each.feature for each in handlers)}
 
     def __iter__(self) -> Iterator[Handler]:
         return iter(self._all)
@@ -127,8 +127,10 @@ class Handlers:
 
     def needs(self, message: Message) -> Sequence[str]:
         """The features that its destination must have, and that not every node has."""
-        concerned = self.of(message)
-        return [h.feature for h in concerned if h.feature not in FIRST_RELEASE] if concerned else ()
+        if not ((concerned := self.of(message)) or message.files):
+            return ()
+        needed = [each.feature for each in concerned if each.feature not in FIRST_RELEASE]
+        return [*needed, FILES] if message.files else needed
 
     def _look_up(self, kind: str, sender: str, recipient: str) -> Sequence[Handler]:
         return tuple(each for each in self._all if each.concerns(kind, sender, recipient))

@@ -10,6 +10,7 @@ from mesh.peers.peers import SELF, Peer
 from meshpost.protocol.features import why_too_old
 from meshpost.protocol.lifecycle import State
 from meshpost.text import quoted
+from node.files import incoming
 from node.mail import delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.judging import NO_FACTS, Judge
@@ -49,7 +50,9 @@ def take(
             put_off[message.id] = put_off.get(after) or "an earlier message has yet to arrive"
             answers.append(Receipt(message.id, LATER, put_off[message.id]))
         else:
-            verdict = _verdict(judge, mail, letter, message.id in withdrawn)
+            verdict = verdict_on(judge, mail, letter, message.id in withdrawn)
+            if message.files:
+                verdict = _once_whole(tx, peer, message, verdict)
             answers.append(Receipt(message.id, verdict.says, verdict.reason))
             if verdict.says == LATER:
                 put_off[message.id] = verdict.reason
@@ -57,7 +60,8 @@ def take(
             known[message.id] = answers[-1]
             kept.append(_as_kept(mail, message, verdict))
             verdicts.append(verdict)
-            if message.kind != MESSAGE:  # The next verdict may depend on what its handler does.
+            # The next verdict may depend on what its handler does, or on its files.
+            if message.kind != MESSAGE or message.files:
                 store()
     if kept:
         store()
@@ -75,7 +79,7 @@ def hear(tx: Transaction, mail: MailContext, peer: Peer, heard: Sequence[Receipt
             receipts.add(tx, peer.number, [answer])
 
 
-def _verdict(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -> Verdict:
+def verdict_on(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -> Verdict:
     facts = NO_FACTS
     if withdrawn or letter.needs:
         too_old = why_too_old(mail.name, letter.needs, mail.handlers.features)
@@ -87,9 +91,18 @@ def _verdict(judge: Judge, mail: MailContext, letter: Letter, withdrawn: bool) -
     return verdict
 
 
+def _once_whole(tx: Transaction, peer: Peer, message: Message, verdict: Verdict) -> Verdict:
+    """G9: a message is kept only with all of its files."""
+    if verdict.is_kept and not incoming.is_whole(tx.db, peer.number, message):
+        return Verdict(LATER, "its files have yet to arrive", message.priority)
+    if verdict.says != LATER:
+        incoming.end(tx, peer.number, message.id)
+    return verdict
+
+
 def _as_kept(mail: MailContext, message: Message, verdict: Verdict) -> Message:
     if not verdict.is_kept:
-        return message._replace(body="", data=None)  # Enough to recognise a repeat.
+        return message.without_contents()
     if message.kind != MESSAGE:
         for handler in mail.handlers.of(message):
             message = handler.reword(message)
@@ -102,6 +115,7 @@ def _withdraw(tx: Transaction, mail: MailContext, peer: Peer, message_id: str) -
     number = messages.numbers_of(tx.db, [message_id], peer.number).get(message_id)
     item = None if number is None else mailbox.item(tx.db, number)
     if item is None:
+        incoming.end(tx, peer.number, message_id)
         refusals, _ = mailbox.usage(tx.db, (mailbox.REFUSALS, peer.number))
         if refusals < mail.limits.refused_per_peer:
             mailbox.note_withdrawn(tx, peer.number, message_id)

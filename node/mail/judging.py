@@ -9,7 +9,8 @@ from mesh.delivery import outbox
 from mesh.peers.peers import SELF, Peer
 from node.mail import chains, mailbox, messages, policy, verdicts
 from node.mail.context import MailContext
-from node.mail.verdicts import DELIVERED, Facts, Verdict
+from node.mail.policy import Contents
+from node.mail.verdicts import DELIVERED, HELD, Facts, Verdict
 from scheduler.waking import arrivals
 
 NO_FACTS = Facts()
@@ -50,12 +51,18 @@ class Judge:
         )
         for handler in self._mail.handlers.of(message):
             facts = handler.examine(self._db, self._origin, message, facts)
+        if message.files and not facts.fault:
+            limits, ignores_case = self._mail.limits, self._mail.blobs.ignores_case
+            facts = facts._replace(fault=verdicts.why_bad_files(message, limits, ignores_case))
         verdict = self._decide(message, facts)
         # The node's own notices and bounces have no sender who could try again.
         if not facts.unconditional and (self._peer or not message.automatic):
             if verdict.says == DELIVERED and facts.no_room:
                 return Verdict(LATER, facts.no_room, message.priority)
-            verdict = self._take_room(message, verdict)
+            if message.files and verdict.is_kept:
+                verdict = self._within_file_quota(message, verdict)
+            if verdict.says != LATER:
+                verdict = self._take_room(message, verdict)
         if root and verdict.says != LATER:
             self._chains[root] += 1
         if question is not None and verdict.is_kept:
@@ -68,6 +75,7 @@ class Judge:
         return (
             message.kind == MESSAGE
             and not (message.reply_to or message.chain_root or message.chain_depth)
+            and not (message.files or self._mail.policy.has_sizes)
             and message.expires_at > self._now
             and message.body_size <= self._mail.limits.body
             and not self._mail.handlers.of(message)
@@ -75,8 +83,9 @@ class Judge:
 
     def _decide(self, message: Message, facts: Facts) -> Verdict:
         mail, to, standing = self._mail, message.recipient, self._peer and self._peer.standing
+        contents = Contents(bool(message.files), message.size + message.files_size)
         decision = mail.policy.decide(
-            message.source, to, message.priority, message.kind, standing, facts.awaited
+            message.source, to, message.priority, message.kind, standing, facts.awaited, contents
         )
         # Suggesting a name is slow, and a refused peer would not be told it.
         if decision.action != policy.REFUSE and not facts.fault:
@@ -95,6 +104,12 @@ class Judge:
         if number is None or number in self._answered:
             return None
         return number if outbox.awaits(self._db, number, self._origin, message.recipient) else None
+
+    def _within_file_quota(self, message: Message, verdict: Verdict) -> Verdict:
+        limits, held_from = self._mail.limits, self._origin if verdict.says == HELD else None
+        quota = verdicts.file_quota(verdict, limits)
+        used = mailbox.file_usage(self._db, held_from, message.recipient, quota, message.files_size)
+        return verdicts.within_file_quota(message, verdict, used, limits)
 
     def _take_room(self, message: Message, verdict: Verdict) -> Verdict:
         if self._peer is None and not verdict.is_kept:  # Only peers have a limit on refusals.

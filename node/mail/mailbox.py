@@ -29,6 +29,9 @@ class Item(NamedTuple):
     reason: str | None
 
 
+_INTO = f"mailbox ({', '.join(Item._fields)}, changed_at)"
+
+
 def account(state: str, origin: int, recipient: str) -> Account | None:
     if state == State.DELIVERED:
         return UNREAD, recipient
@@ -41,10 +44,24 @@ def account(state: str, origin: int, recipient: str) -> Account | None:
 
 def add(tx: Transaction, items: Sequence[Item]) -> None:
     rows = [(*item, tx.now) for item in items]
-    tx.insert_rows("mailbox", rows)
+    tx.insert_rows(_INTO, rows)
     tally(tx, items, 1)
     if any(item.state == State.HELD for item in items):
         tx.touch(EXPIRY)
+
+
+def note_files(tx: Transaction, number: int, size: int) -> None:
+    tx.db.execute("UPDATE mailbox SET files = ? WHERE message = ?", (size, number))
+
+
+def file_usage(db: Connection, held_from: int | None, to: str, limit: int, size: int) -> int:
+    """The bytes of files held from a peer, or else unread, as `envelope.files.has_room` wants."""
+    whose = "'delivered' AND recipient = ?" if held_from is None else "'held' AND origin = ?"
+    query = f"""SELECT total(files) FROM mailbox INDEXED BY mailbox_with_files
+                WHERE files IS NOT NULL AND state IN ('held', 'delivered')
+                AND state = {whose} AND (files > ?) = ?"""
+    owner = to if held_from is None else held_from
+    return int(db.execute(query, (owner, limit, size > limit)).fetchone()[0])
 
 
 def move(tx: Transaction, numbers: Sequence[int], state: State, reason: str | None) -> list[Item]:

@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from envelope.message import Message
 from envelope.ports import Transaction
 from meshpost.protocol.ids import LENGTH
+from node.files import attachments
 
 _COLUMNS = ", ".join(Message._fields)
 
@@ -20,6 +21,9 @@ def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, 
     (first,) = tx.db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()
     numbered = dict(enumerate(messages, first))
     tx.insert_rows("messages", [(number, origin, *each) for number, each in numbered.items()])
+    for number, each in numbered.items():
+        if each.files:
+            attachments.add(tx, number, origin, each.files)
     return numbered
 
 
@@ -44,8 +48,9 @@ def get(db: Connection, number: int) -> Message:
 
 def drop_contents(tx: Transaction, numbers: Sequence[int]) -> None:
     """What is left is enough to recognise a repeat."""
-    query = "UPDATE messages SET body = '', data = NULL WHERE number = ?"
+    query = "UPDATE messages SET body = '', data = NULL, files = NULL WHERE number = ?"
     tx.db.executemany(query, [(number,) for number in numbers])
+    attachments.forget(tx, numbers)
 
 
 def headings(db: Connection, numbers: Sequence[int]) -> dict[int, dict[str, str]]:

@@ -22,6 +22,8 @@ class Rule(Protocol):
     to: str | None
     priority: list[Priority] | None
     kind: str | None
+    attachments: bool | None
+    larger_than: int | None
     max_priority: Priority | None
     reason: str | None
 
@@ -29,6 +31,14 @@ class Rule(Protocol):
     def action(self) -> str: ...
 
     def conditions(self) -> str: ...
+
+
+class Contents(NamedTuple):
+    has_files: bool = False
+    size: int = 0  # Of the whole message, with its files.
+
+
+EMPTY = Contents()
 
 
 class Decision(NamedTuple):
@@ -60,19 +70,24 @@ class _Matcher:
         self._recipient = _local_glob(rule.to or "*")
         self._kind = _glob(rule.kind or "*")
 
-    def matches(self, sender: str, node: str, recipient: str, priority: int, kind: str) -> bool:
+    def matches(
+        self, sender: str, node: str, recipient: str, priority: int, kind: str, contents: Contents
+    ) -> bool:
         return bool(
             self._node(node)
             and self._sender(sender)
             and self._recipient(recipient)
             and self._kind(kind)
             and (self.rule.priority is None or priority in self.rule.priority)
+            and self.rule.attachments in (None, contents.has_files)
+            and (self.rule.larger_than is None or contents.size > self.rule.larger_than)
         )
 
 
 class Policy:
     def __init__(self, rules: Sequence[Rule], own_name: str) -> None:
         self._matchers = [_Matcher(rule, own_name) for rule in rules]
+        self.has_sizes = any(rule.larger_than is not None for rule in rules)
         self._cached = lru_cache(CACHED_DECISIONS)(self._decide)
 
     def decide(
@@ -83,9 +98,11 @@ class Policy:
         kind: str,
         standing: str | None,
         awaited: bool = False,
+        contents: Contents = EMPTY,
     ) -> Decision:
         """`standing` is None for local mail. `awaited` marks a reply that this node asked for."""
-        return self._cached(source, recipient, int(priority), kind, standing, awaited)
+        contents = contents if self.has_sizes else Contents(contents.has_files)
+        return self._cached(source, recipient, int(priority), kind, standing, awaited, contents)
 
     def _decide(
         self,
@@ -95,11 +112,12 @@ class Policy:
         kind: str,
         standing: str | None,
         awaited: bool,
+        contents: Contents,
     ) -> Decision:
         sender, _, node = source.partition("@")
         capped = priority if standing is None else max(priority, int(REMOTE_CAP))
         for number, matcher in enumerate(self._matchers, 1):
-            if matcher.matches(sender, node, recipient, priority, kind):
+            if matcher.matches(sender, node, recipient, priority, kind, contents):
                 rule = matcher.rule
                 if rule.max_priority is not None:
                     capped = max(priority, int(rule.max_priority))

@@ -14,6 +14,7 @@ import scheduler.pruning
 from envelope.ports import Transaction
 from envelope.retention import CARRIER_MARGIN, STRIDE, Horizon, Stride
 from meshpost.units import MIB
+from node.files import attachments
 from node.mail import mailbox, messages
 from node.mail.handler import Handlers
 from node.store import events as event_log
@@ -101,7 +102,9 @@ def _both_sides(db: Connection, after: int) -> list[tuple[int, float, float, int
 
 
 def _has_contents(db: Connection, number: int) -> bool:
-    query = "SELECT body != '' OR data IS NOT NULL FROM messages WHERE number = ?"
+    query = (
+        "SELECT body != '' OR data IS NOT NULL OR files IS NOT NULL FROM messages WHERE number = ?"
+    )
     return bool(db.execute(query, (number,)).fetchone()[0])
 
 
@@ -114,5 +117,6 @@ def _remove(tx: Transaction, handlers: Handlers, numbers: Sequence[int]) -> None
         tx.db.execute(f"DELETE FROM {table} WHERE message IN {_GIVEN}", given)
     for handler in handlers:
         handler.prune(tx, numbers)
+    attachments.forget(tx, numbers)
     event_log.forget_about(tx.db, numbers)
     tx.db.execute(f"DELETE FROM messages WHERE number IN {_GIVEN}", given)

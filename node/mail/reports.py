@@ -45,5 +45,6 @@ def about(original: Message, text: str) -> Message:
         chain_root=None,
         chain_depth=0,
         automatic=True,
+        files=None,
         body=f"{text}\n\nIt began: {start}",
     )

@@ -65,7 +65,8 @@ def give_news(tx: Transaction, peer: Peer, heard: Sequence[Receipt]) -> None:
 def _empty(db: Connection, numbers: Sequence[int]) -> list[int]:
     rows = db.execute(
         """SELECT number FROM messages
-           WHERE number IN (SELECT value FROM json_each(?)) AND body = '' AND data IS NULL""",
+           WHERE number IN (SELECT value FROM json_each(?))
+           AND body = '' AND data IS NULL AND files IS NULL""",
         (json.dumps(numbers),),
     )
     return [number for (number,) in rows]

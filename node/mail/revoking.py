@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envelope.ports import Transaction
 from mesh.peers.peers import Peer
 from meshpost.text import counted
+from node.files import attachments
 from node.mail import mailbox, messages
 from node.mail.context import MailContext
 from scheduler.state import signals
@@ -42,6 +43,7 @@ def recall(tx: Transaction, mail: MailContext, peer: Peer) -> tuple[int, list[Wo
         reason = f"{peer.name} was revoked before this was read"
         mailbox.hold_again(tx, free, reason, tx.now + mail.limits.lifetime)
         held += len(free)
+        tx.touch(attachments.RELEASED)  # Held mail has no view.
         for number in free:
             tx.log("message.held", number, reason=reason)
             for handler in mail.handlers.of(loaded[number]):

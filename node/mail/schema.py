@@ -75,4 +75,9 @@ CREATE TABLE overruled (message INTEGER PRIMARY KEY);
 """
 
 FORMAT_2 = """
+-- The manifest of a message's files, and their bytes.
+ALTER TABLE messages ADD COLUMN files TEXT;
+ALTER TABLE mailbox ADD COLUMN files INTEGER;
+CREATE INDEX mailbox_with_files ON mailbox (state, recipient, origin, files)
+    WHERE files IS NOT NULL AND state IN ('held', 'delivered');
 """

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from sqlite3 import Connection
 
 from envelope.address import (
     RESERVED,
@@ -12,6 +13,7 @@ from envelope.address import (
     is_role,
     split_local_part,
 )
+from envelope.files import has_room
 from envelope.letter import LATER, Receipt
 from envelope.limits import Limits
 from envelope.message import Draft, Message, utf8_size
@@ -98,6 +100,10 @@ def _has_room(tx: Transaction, limits: Limits, peer: Peer, written: Sequence[Mes
         return count <= most and (count <= 1 or size <= most_bytes)
 
     most, most_bytes = limits.queued_per_peer, limits.queued_bytes_per_peer
+    if size := sum(each.files_size for each in written):
+        queued = outbox.file_backlog(tx.db, peer.number, most_bytes, size)
+        if not has_room(queued, size, most_bytes):
+            return False
     if not written or fits(*outbox.backlog(tx.db, peer.number), most, most_bytes):
         return True
     alike = outbox.waiting(tx.db, peer.number, written[0].priority, 0)
@@ -162,6 +168,14 @@ def _route(tx: Transaction, mail: MailContext, recipient: str, node: str) -> Pee
     return peers.named(tx.db, node)
 
 
+def check_takes_files(db: Connection, mail: MailContext, draft: Draft) -> None:
+    """Before they are copied, which may take minutes."""
+    recipient, node = destination(mail, draft)
+    if node != mail.name and not is_role(recipient):
+        peer = peers.named(db, node)
+        features.require(peer.name, [features.FILES], peer.card.features)
+
+
 def _check_features(mail: MailContext, peer: Peer, message: Message) -> None:
     if needs := mail.handlers.needs(message):
         features.require(peer.name, needs, peer.card.features)
@@ -190,6 +204,7 @@ def _write(
         draft.automatic,
         draft.data,
         body,
+        files=draft.files,
     )
 
 

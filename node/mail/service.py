@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
+from typing import Any
 
 from envelope.address import POSTMASTER, USER, Address, whole_address
 from envelope.letter import Letter, Receipt
@@ -16,6 +17,8 @@ from mesh.peers.peers import SELF, Peer
 from mesh.peers.presence import Presence
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import MOVES, State
+from node.files import attachments, views
+from node.files.copying import Copier
 from node.mail import delivery, intake, mailbox, messages, restoring, revoking, sending
 from node.mail.context import MailContext
 from node.mail.ending import unpair
@@ -35,7 +38,9 @@ class MailService:
         mail: MailContext,
         presence: Presence,
         observe: Callable[[Peer, str], ObservedStatus | None],
+        copier: Copier,
     ) -> None:
+        self.copier = copier
         self._mail, self._presence, self._observe = mail, presence, observe
         self._loads = LoadReporter()
         mail.mailer, mail.roles.seen = self, presence.status
@@ -87,6 +92,26 @@ class MailService:
     @property
     def limits(self) -> Limits:
         return self._mail.limits
+
+    def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
+        if not message.files:
+            return message.to_json(again)
+        place = self._mail.workplaces.for_files(db, reader)
+        return message.to_json(again, views.make(self._mail.blobs, place, message))
+
+    def views_in_use(self, db: Connection, names: Sequence[str]) -> set[str]:
+        """Of these, as `PROJECT/AGENT/VIEW`. Only the operator's may be of mail that is held."""
+        ids = [name.rpartition("/")[2].partition("-")[0] for name in names]
+        numbers = attachments.with_files(db, [n for _, n in messages.with_ids(db, ids)])
+        held = mailbox.ids_in_state(db, numbers, State.HELD, None)
+        heads = messages.headings(db, numbers)
+        shown = {each["id"] for number, each in heads.items() if number not in held}
+        is_operators = (name.split("/")[1] == USER for name in names)
+        return {
+            name
+            for name, message_id, may_be_held in zip(names, ids, is_operators, strict=True)
+            if message_id in shown or (may_be_held and message_id in held.values())
+        }
 
     def notify(self, tx: Transaction, draft: Draft) -> str:
         return sending.notify(tx, self._mail, draft)

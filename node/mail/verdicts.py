@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from envelope.files import attachments, first_clash, has_room, why_bad_name
 from envelope.letter import LATER
 from envelope.limits import Limits
 from envelope.message import Message
 from meshpost.protocol.lifecycle import State
+from meshpost.text import quoted
 from meshpost.units import MIB, show_size
 from node.mail import policy
 from node.mail.policy import Decision
@@ -77,6 +79,44 @@ def within_quota(
         )
         return Verdict(LATER, why, message.priority)
     return verdict
+
+
+def file_quota(verdict: Verdict, limits: Limits) -> int:
+    return limits.held_bytes_per_peer if verdict.says == HELD else limits.unread_bytes_per_agent
+
+
+def within_file_quota(message: Message, verdict: Verdict, used: int, limits: Limits) -> Verdict:
+    """For a verdict that keeps it. What nobody has approved never goes past its quota."""
+    size, quota = message.files_size, file_quota(verdict, limits)
+    node, origin = message.recipient_node, message.sender_node
+    if verdict.says == HELD and size > quota:
+        why = (
+            f"It needs approval, and {node} holds at most {show_size(quota)} of files from "
+            f"{origin}. Send less, or ask its operator to accept your mail or to raise "
+            "limits.heldBytesPerPeer."
+        )
+        return Verdict(REFUSED, why, message.priority)
+    if has_room(used, size, quota):
+        return verdict
+    if verdict.says == HELD:
+        return Verdict(LATER, f"{node} holds too many files from {origin}", message.priority)
+    return Verdict(LATER, f"{message.destination} has too many unread files", message.priority)
+
+
+def why_bad_files(message: Message, limits: Limits, ignores_case: bool) -> str | None:
+    node, names = message.recipient_node, [each.name for each in attachments(message.files)]
+    if len(names) > limits.files:
+        return f"{node} takes up to {limits.files:,} files in a message. Attach an archive."
+    if message.files_size > limits.files_size:
+        return (
+            f"{node} takes up to {show_size(limits.files_size)} of files in a message. Send less."
+        )
+    for name in names:
+        if why := why_bad_name(name):
+            return f"The name {quoted(name)} {why}. Rename it, or attach an archive."
+    if clash := first_clash(names, ignores_case):
+        return f"{node}'s disk cannot tell {quoted(clash)} from another name. Rename one."
+    return None
 
 
 def within_reserve(message: Message, count: int, size: int, limits: Limits) -> bool:

@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 
 async def run(store: Store, clock: Clock, mail: MailContext, runs: Path) -> None:
     async with trio.open_nursery() as tasks:
-        tasks.start_soon(_repeat, "indexing", partial(_index_if_idle, store, mail))
-        tasks.start_soon(_repeat, "pruning", Pruner(store, clock, mail, runs).wait_and_prune)
+        tasks.start_soon(repeat, "indexing", partial(_index_if_idle, store, mail))
+        tasks.start_soon(repeat, "pruning", Pruner(store, clock, mail, runs).wait_and_prune)
 
 
-async def _repeat(name: str, chore: Callable[[], Awaitable[None]]) -> None:
+async def repeat(name: str, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await chore()

@@ -16,8 +16,7 @@ from meshpost.units import DAY, MINUTE
 from node.mail import pruning
 from node.mail.context import MailContext
 from node.mail.search import index
-from node.store import database
-from node.upkeep import folders
+from node.store import database, folders
 from scheduler.pruning import Ended
 
 EVERY = 5 * MINUTE

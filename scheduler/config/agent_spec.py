@@ -36,12 +36,12 @@ MIN_INPUT, MAX_INPUT = 8 * KIB, 16 * MIB
 
 # What every container has.
 ACTIVATION, WORKSPACE, ARTIFACTS, TASKS = "/activation", "/workspace", "/artifacts", "/tasks"
-SOCKET_FOLDER = "/run/meshpost"
+SOCKET_FOLDER, FILES = "/run/meshpost", "/run/meshpost-files"
 
 _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[{~#\n]|^\w+=")
 _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
-_OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER)
-_NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/")
+_OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER, FILES)
+_NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/", f"{FILES}/")
 _PROGRAMS = ("command", "model", "client")
 _RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply", "max_input_bytes")
 

@@ -75,7 +75,7 @@ class PathScope(NamedTuple):
     # The owner's folders, from where it sees each to where that is. None is the whole machine.
     mounts: Mapping[str, Path] | None = None
 
-    def resolve(self, typed: str) -> WatchedPath:
+    def resolve(self, typed: str, verb: str = "watch") -> WatchedPath:
         if not typed or "\0" in typed or len(typed) > MAX_PATH:
             raise BadInput(f"{quoted(typed)} is not a path. Name a file or a folder.")
         if self.mounts is None:
@@ -87,4 +87,4 @@ class PathScope(NamedTuple):
                 root = self.mounts[target]
                 return WatchedPath(str(shown), root / shown.relative_to(target), root)
         own = ", ".join(self.mounts) or "none"
-        raise Refused(f"This agent can watch only its own folders ({own}), and not {shown}.")
+        raise Refused(f"This agent can {verb} only its own folders ({own}), and not {shown}.")

@@ -61,7 +61,8 @@ def signal(
             targets = [member for member in members[channel] if member != source]
             if not targets:
                 unheard.append(number)
-        size, priority = message.size + signals.weight(message.data), message.priority
+        size = message.size + signals.weight(message.data) + signals.weight(message.files)
+        priority = message.priority
         made += [
             NewSignal(MESSAGE, target, priority, size, number, channel, source, activation, True)
             for target in targets

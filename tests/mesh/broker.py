@@ -55,6 +55,8 @@ class Broker:
 
 
 class End:
+    file_room = 2**30
+
     def __init__(self, broker, node):
         self.broker, self.node, self.name = broker, node.node, broker.name
         self.inlet, self._outlet = trio.open_memory_channel(float("inf"))

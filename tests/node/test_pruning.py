@@ -11,7 +11,8 @@ from meshpost.protocol.ids import new_id
 from meshpost.units import DAY, HOUR, MINUTE
 from node.mail import mailbox, messages
 from node.mail.search import index
-from node.upkeep import folders, pruner
+from node.store import folders
+from node.upkeep import pruner
 from scheduler.runners.runner import Outcome
 from tests.simulation.world import elapse, settle
 

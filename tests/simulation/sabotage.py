@@ -7,7 +7,8 @@ import trio
 from nacl.public import Box
 
 from envelope.envelopes import Mail
-from mesh.delivery import receiver, window
+from mesh import receiver
+from mesh.delivery import window
 from node.daemon.assembly import Node
 from node.mail import delivery, intake, messages, policy, pruning
 from node.mail.channels import members, posts, subscriptions
@@ -26,20 +27,20 @@ def ack_before_commit():
     """The verdicts are worked out and sent, and only then is the mail stored."""
     receive = receiver.receive
 
-    async def answer_first(this_node, key, envelopes, transmitter, answer):
+    async def answer_first(this_node, key, envelopes, senders, answer, *rest):
         mail = [each for each in envelopes if isinstance(each, Mail)]
         db = this_node.store.db.real
         rehearsal = OpenTransaction(db, this_node.clock.now(), {})
         db.execute("BEGIN")
         try:
-            receiver._store(this_node, key, mail, answer, rehearsal)
+            receiver._store(this_node, key, mail, None, answer, rehearsal)
         finally:
             db.rollback()
         for action in rehearsal.actions:
             if getattr(action, "func", None) is answer:
                 action()
                 await trio.sleep(0.001)
-        await receive(this_node, key, envelopes, transmitter, answer)
+        await receive(this_node, key, envelopes, senders, answer, *rest)
 
     return patch.object(receiver, "receive", answer_first)
 

@@ -42,6 +42,14 @@ async def elapse(seconds):
     await settle()
 
 
+async def without_a_thread(work):
+    """Virtual time would leap ahead while a thread works."""
+    await trio.lowlevel.checkpoint()
+    result = work()
+    await trio.lowlevel.cancel_shielded_checkpoint()
+    return result
+
+
 class World:
     def __init__(self, nursery, folder):
         self.nursery, self.folder = nursery, folder
@@ -292,6 +300,7 @@ class VirtualNode:
             runners={"process": runner, "docker": runner},
             runs=self.home.runs,
             free_disk=lambda: self.free_disk,
+            offload=without_a_thread,
         )
         node = Node(machine, self.keys, self.name, [listen] if listen else [], config)
         self.server = server_for(node, self.home, Process(listen, lambda after: None))

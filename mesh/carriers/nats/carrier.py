@@ -40,6 +40,7 @@ class NatsCarrier:
     ) -> None:
         self._connection, self._stream, self._subjects = connection, stream, subjects
         self._key, self._directory, self._inbound = key, directory, inbound
+        self.file_room = stream.size // 4  # The whole mesh shares the stream.
         self._piece = min(connection.max_payload, pieces.PIECE)
         self._queues: dict[bytes, deque[tuple[Parcel, OnStored | None]]] = {}
         self._queued = 0

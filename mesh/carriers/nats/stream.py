@@ -57,6 +57,7 @@ class Stream:
         self._connection, self._access, self._key, self._clock = connection, access, key, clock
         self._subjects, self._consumer = Subjects(access.name), f"{access.name}.{key.hex()}"
         self._skew = 0.0  # The cluster's clock less ours.
+        self.size = access.size
 
     async def open(self) -> None:
         await self._find_or_make()
@@ -162,6 +163,8 @@ class Stream:
                     f"the stream cannot be made ({refusal}); check node.nats.size and replicas"
                 ) from None
             return
+        if (size := Fields(found.need("config", dict)).get("max_bytes", int) or 0) > 0:
+            self.size = size
         for name, value in needed.items():
             if found.need("config", dict).get(name) != value:
                 raise NatsLost(

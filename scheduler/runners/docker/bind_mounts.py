@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from scheduler.config.agent_spec import ARTIFACTS, TASKS, WORKSPACE, DockerSpec
+from meshpost.home import Home
+from scheduler.config.agent_spec import ARTIFACTS, FILES, TASKS, WORKSPACE, DockerSpec
 
 
 class BindMount(NamedTuple):
@@ -22,6 +23,7 @@ def own_mounts(home: Path, project: str, name: str) -> list[BindMount]:
         BindMount(workspace_of(home, project, name), WORKSPACE),
         BindMount(home / "artifacts" / project, ARTIFACTS),
         BindMount(home / "tasks" / project / name, TASKS),
+        BindMount(Home(home).attachments / project / name, FILES, readonly=True),
     ]
 
 

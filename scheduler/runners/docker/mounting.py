@@ -59,7 +59,7 @@ def _danger(
         return "holds the node's home, with its key and all its mail"
     if source.is_relative_to(real_home):
         first = source.relative_to(real_home).parts[0]
-        if first.startswith("node.") or first in ("runs", "guest"):
+        if first.startswith("node.") or first in ("runs", "guest", "files", "attachments"):
             return "is private to the node"
     if any(each.resolve().is_relative_to(source) for each in sockets):
         return "holds the Docker socket, which would give the agent this machine"

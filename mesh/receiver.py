@@ -2,26 +2,67 @@
 
 from collections.abc import Sequence
 from functools import partial
+from sqlite3 import Connection
+from typing import NamedTuple
 
 from envelope.envelopes import Confirm, Envelope, Mail, Receipts, Statuses, Verdicts
 from envelope.letter import LATER, Receipt
 from envelope.ports import Transaction
+from envelope.transfer import Chunk, ChunkSeen, Offer, TransferStatus
 from mesh.delivery import introductions, marks, receipts
 from mesh.delivery.transmitter import SendEnvelope, Transmitter
 from mesh.peers import peers
+from mesh.peers.peers import Peer
 from mesh.this_node import ThisNode
+from mesh.transfer import transfers
+from mesh.transfer.sender import FileSender
 from meshpost.errors import CannotStore, Refused
+
+
+class Senders(NamedTuple):
+    """Those of the current route, which the peer's answers let go on."""
+
+    mail: Transmitter
+    files: FileSender
 
 
 async def receive(
     this_node: ThisNode,
     key: bytes,
     envelopes: Sequence[Envelope],
-    transmitter: Transmitter | None,
+    senders: Senders | None,
+    answer: SendEnvelope,
+    is_carried: bool = False,
+) -> None:
+    """A carrier forgets what it has brought once this returns, so then chunks are synced first."""
+    if rest := [each for each in envelopes if not isinstance(each, Offer | Chunk | ChunkSeen)]:
+        await _receive_mail(this_node, key, rest, senders, answer)
+    for each in envelopes:
+        if isinstance(each, Offer | Chunk):
+            await this_node.local_files.take(
+                _peer(this_node.store.db, key), each, answer, is_carried
+            )
+        if isinstance(each, Chunk) and not is_carried:
+            answer(ChunkSeen(each.id, each.offset))
+        if isinstance(each, ChunkSeen) and senders:
+            senders.files.seen(*each)
+
+
+def _peer(db: Connection, key: bytes) -> Peer:
+    if (peer := peers.by_key(db, key)) is None:
+        raise Refused("it was unpaired")
+    return peer
+
+
+async def _receive_mail(
+    this_node: ThisNode,
+    key: bytes,
+    given: Sequence[Envelope],
+    senders: Senders | None,
     answer: SendEnvelope,
 ) -> None:
     """Store what they bring in one commit, and answer only after it."""
-    envelopes = list(envelopes)
+    envelopes = list(given)
     # The window opens before the commit, so that the transmitter's next pick can share it.
     for at, envelope in enumerate(envelopes):
         match envelope:
@@ -30,16 +71,17 @@ async def receive(
                     # They may be from a database that is gone, so their letters are sent again.
                     envelopes[at] = Verdicts([], progress)
                     verdicts = [Receipt(each.id, LATER) for each in verdicts]
-                if transmitter:
-                    transmitter.answered(verdicts)
-            case Confirm(last) if transmitter:
-                transmitter.confirmed(last)
+                if senders:
+                    senders.mail.answered(verdicts)
+                    senders.files.answered(verdicts)
+            case Confirm(last) if senders:
+                senders.mail.confirmed(last)
     try:
-        await this_node.store.run(partial(_store, this_node, key, envelopes, answer))
+        await this_node.store.run(partial(_store, this_node, key, envelopes, senders, answer))
     except CannotStore:
         # Mail can be deferred. The rest comes again only on a new route, so its failure stands.
         if rest := [each for each in envelopes if not isinstance(each, Mail)]:
-            await this_node.store.run(partial(_store, this_node, key, rest, answer))
+            await this_node.store.run(partial(_store, this_node, key, rest, senders, answer))
         why = f"{this_node.card.name} cannot write to its disk"
         for mail in envelopes:
             if isinstance(mail, Mail):
@@ -54,12 +96,11 @@ def _store(
     this_node: ThisNode,
     key: bytes,
     envelopes: Sequence[Envelope],
+    senders: Senders | None,
     answer: SendEnvelope,
     tx: Transaction,
 ) -> None:
-    peer, local_mail = peers.by_key(tx.db, key), this_node.local_mail
-    if peer is None:
-        raise Refused("it was unpaired")
+    peer, local_mail = _peer(tx.db, key), this_node.local_mail
     for envelope in envelopes:
         match envelope:
             case Mail(letters, heard):
@@ -87,3 +128,6 @@ def _store(
                 marks.hear(tx, this_node, peer, progress)
             case Statuses():
                 this_node.presence.hear(tx, peer, envelope)
+            case TransferStatus():
+                if (transfer := transfers.hear(tx, peer.number, envelope)) and senders:
+                    tx.after_commit(partial(senders.files.heard, envelope, transfer))

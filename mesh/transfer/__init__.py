@@ -1,0 +1,1 @@
+"""Sending a message's files to a peer, in chunks, ahead of the message itself."""

@@ -1,0 +1,62 @@
+"""The argument `attach`: which paths a caller may name, and the node's copy of them."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated
+
+from envelope.files import FILES_CEILING
+from meshpost.errors import BadInput
+from meshpost.text import quoted
+from node.api.arguments import Arguments, AtMost
+from node.api.call import Call
+from node.mail.context import MailContext
+from node.mail.service import MailService
+from scheduler.ports import Attached
+from scheduler.runners.client_folders import own_folders
+from scheduler.sentinels.paths import PathScope, WatchedPath
+
+
+class Attaching(Arguments):
+    attach: Annotated[Sequence[str], AtMost(FILES_CEILING)] = ()
+    cwd: str | None = None
+
+
+@asynccontextmanager
+async def attach(
+    call: Call, mail: MailContext, mailer: MailService, args: Attaching
+) -> AsyncIterator[Attached]:
+    """Store the message inside the block."""
+    async with mailer.copier.attach(named_paths(call, mail, args)) as attached:
+        if attached.manifest is None:
+            raise BadInput(
+                f"There is no file to attach, so nothing was sent. {' '.join(attached.warnings)}"
+            )
+        yield attached
+
+
+def named_paths(call: Call, mail: MailContext, args: Attaching) -> list[tuple[str, WatchedPath]]:
+    """Each with the name that it travels under. A path that is given twice counts once."""
+    mounts = mail.workplaces.mounts(call.db, call.caller.agent)
+    folders = _client_folders(call, mail) if mounts is None else None
+    scope = PathScope(args.cwd or "/", mounts)
+    named: dict[tuple[str, WatchedPath], None] = {}
+    for typed in args.attach:
+        if not (typed.startswith(("/", "~")) or (args.cwd or "").startswith("/")):
+            raise BadInput(f"{quoted(typed)} is a relative path. Give the whole path, or `cwd`.")
+        path = scope.resolve(typed, "attach")
+        name = Path(os.path.normpath(path.shown)).name
+        if folders:  # Its links may lead anywhere among its own folders.
+            path = PathScope("/", folders).resolve(os.path.realpath(path.path), "attach")
+        named[name, path] = None
+    return list(named)
+
+
+def _client_folders(call: Call, mail: MailContext) -> Mapping[str, Path] | None:
+    """The node reads as the operator, so a client's own sandbox would never see it."""
+    spec = call.plans.agent(call.db, call.caller.agent)
+    if spec is None or spec.client is None:
+        return None
+    real = map(os.path.realpath, own_folders(mail.workplaces.home, call.caller.agent, spec))
+    return {each: Path(each) for each in real}

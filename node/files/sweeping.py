@@ -1,0 +1,73 @@
+"""Removing from the disk what no row names any more: blobs, views, and work that was left."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple
+
+import trio
+
+from envelope.ports import Store, Transaction
+from node.files import attachments, incoming
+from node.files.blobs import Blobs, Offload
+from node.store import folders
+
+PAUSE = 1  # Seconds between sweeps at least; and twenty times what the last one took.
+AT_ONCE = 500  # Names that are looked up while all else waits.
+
+
+class Sweeper(NamedTuple):
+    store: Store
+    blobs: Blobs
+    offload: Offload
+    views: Path
+    # Those of these views, by their paths in that folder, whose messages may still be read.
+    views_in_use: Callable[[Connection, Sequence[str]], set[str]]
+
+    async def run(self) -> None:
+        """At the start too, for what a crash left."""
+        needed = trio.Event()
+        needed.set()
+
+        def expire(tx: Transaction) -> float:
+            tx.after_commit(lambda: needed.set())
+            return incoming.expire(tx)
+
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self.store.tend, [attachments.RELEASED], expire)
+            while True:
+                await needed.wait()
+                await trio.sleep(PAUSE)
+                needed, began = trio.Event(), trio.current_time()
+                if self.blobs.root.exists():
+                    await self._sweep()
+                await trio.sleep(min(20 * (trio.current_time() - began), 60))
+
+    async def _sweep(self) -> None:
+        blobs, db = self.blobs, self.store.db
+        # Each listing comes before the look at the rows, which are written before the files.
+        found: list[Path] = await self.offload(lambda: list(self.views.glob("*/*/*")))
+        views = [str(each.relative_to(self.views)) for each in found]
+        old: list[Path] = []
+        for start in range(0, len(views), AT_ONCE):
+            some = views[start : start + AT_ONCE]
+            in_use = self.views_in_use(db, some)
+            old += [self.views / each for each in some if each not in in_use]
+            await trio.lowlevel.checkpoint()
+        arriving, numbers = _names(blobs.incoming), set(map(str, incoming.numbers(db)))
+        old += [blobs.incoming / name for name in arriving if name not in numbers]
+        names: list[str] = await self.offload(partial(_names, blobs.folder))
+        (trash := blobs.root / "trash").mkdir(exist_ok=True)
+        for start in range(0, len(names), AT_ONCE):
+            blobs.discard(attachments.unused(db, names[start : start + AT_ONCE]), trash)
+            await trio.lowlevel.checkpoint()
+        scratch = (blobs.scratch / name for name in _names(blobs.scratch))
+        old += [each for each in scratch if not blobs.is_in_use(each)]
+        old += [trash / name for name in _names(trash)]
+        await self.offload(partial(folders.remove, old))
+
+
+def _names(folder: Path) -> list[str]:
+    return os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208

@@ -1,0 +1,61 @@
+"""Files to send, and what arrived of them."""
+
+import random
+from pathlib import Path
+
+import trio
+
+from tests.simulation.world import elapse
+
+
+def write(path, size=1_000, seed=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(random.Random(f"{path.name!a} {seed}").randbytes(size))
+    return str(path)
+
+
+def contents(message):
+    return {each["name"]: Path(each["path"]).read_bytes() for each in message["attachments"]}
+
+
+def stored(node):
+    """The size of each file in the node's store, whole or not."""
+    return sorted(each.stat().st_size for each in node.home.files.rglob("*") if each.is_file())
+
+
+async def done(node):
+    [row] = await node.items("outbox")
+    return row["progress"]["done"]
+
+
+async def until_swept():
+    await elapse(5)
+
+
+def throttle_new_wires(world, rate):
+    connect = world.connect
+
+    async def connect_slowly(*ends):
+        stream = await connect(*ends)
+        throttle(world.wires[-1], rate)
+        return stream
+
+    world.connect = connect_slowly
+
+
+def throttle(wire, rate):
+    """From now on, each end's writes take the time that they would at `rate` bytes a second."""
+    for name, (outlet, _) in wire._ways.items():
+
+        async def slowly(name=name, outlet=outlet):
+            _, inlet = wire._ways[name]
+            data = outlet.get_data_nowait()
+            for start in range(0, len(data), 16_384):
+                piece = data[start : start + 16_384]
+                await trio.sleep(len(piece) / rate)
+                if wire.is_cut:
+                    raise trio.BrokenResourceError("the wire was cut")
+                wire.carried += piece
+                inlet.put_data(piece)
+
+        outlet.send_all_hook = slowly
