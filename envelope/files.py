@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from meshpost.errors import BadInput, Malformed
-from meshpost.text import quoted
+from meshpost.text import quoted_path
 from meshpost.units import MIB, show_size
 
 # A frame has room for this beside the largest body, even with a path added to each name.
@@ -62,9 +62,9 @@ def first_clash(names: Iterable[str], ignoring_case: bool = False) -> str | None
 def check_names(names: Sequence[str]) -> None:
     for name in names:
         if why := why_bad_name(name):
-            raise BadInput(f"The name {quoted(name)} {why}. Rename it, or attach an archive.")
+            raise BadInput(f"The name {quoted_path(name)} {why}. Rename it, or attach an archive.")
     if clash := first_clash(names):
-        raise BadInput(f"Two attachments are both called {quoted(clash)}. Rename one.")
+        raise BadInput(f"Two attachments are both called {quoted_path(clash)}. Rename one.")
     if (
         len(_as_text([Attachment(name, MAX_FILE, "0" * 64, False) for name in names]))
         > MAX_MANIFEST

@@ -25,6 +25,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...").replace("\\\\", "\\")
 
 
+def quoted_path(path: str) -> str:
+    """As `quoted`, but a long one keeps its end, which says the most."""
+    return quoted(path if len(path) <= 80 else "..." + path[-77:])
+
+
 def did_you_mean(
     typed: str, known: Iterable[str], otherwise: str = "", closeness: float = 0.6
 ) -> str:

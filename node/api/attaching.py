@@ -8,7 +8,7 @@ from typing import Annotated
 
 from envelope.files import FILES_CEILING
 from meshpost.errors import BadInput
-from meshpost.text import quoted
+from meshpost.text import quoted_path
 from node.api.arguments import Arguments, AtMost
 from node.api.call import Call
 from node.mail.context import MailContext
@@ -44,7 +44,9 @@ def named_paths(call: Call, mail: MailContext, args: Attaching) -> list[tuple[st
     named: dict[tuple[str, WatchedPath], None] = {}
     for typed in args.attach:
         if not (typed.startswith(("/", "~")) or (args.cwd or "").startswith("/")):
-            raise BadInput(f"{quoted(typed)} is a relative path. Give the whole path, or `cwd`.")
+            raise BadInput(
+                f"{quoted_path(typed)} is a relative path. Give the whole path, or `cwd`."
+            )
         path = scope.resolve(typed, "attach")
         name = Path(os.path.normpath(path.shown)).name
         if folders:  # Its links may lead anywhere among its own folders.

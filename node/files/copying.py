@@ -14,7 +14,7 @@ from envelope.limits import Limits
 from envelope.ports import Store
 from meshpost.errors import BadInput, CannotStore
 from meshpost.home import sync
-from meshpost.text import quoted
+from meshpost.text import quoted_path
 from meshpost.units import KIB, MIB, show_size
 from node.files import attachments, finding
 from node.files.blobs import Blobs, Offload
@@ -113,7 +113,7 @@ def _copy(source: Source, copy: Path) -> Generator[int, None, Attachment]:
         is_same = version_of(before) == version_of(os.fstat(original.fileno()))
     if not (is_same and size == source.size and stat.S_ISREG(before.st_mode)):
         raise BadInput(
-            f"{quoted(source.path.shown)} changed while it was copied, so nothing was sent. "
+            f"{quoted_path(source.path.shown)} changed while it was copied, so nothing was sent. "
             "Attach it once it is complete, or attach a copy."
         )
     yield PER_FILE

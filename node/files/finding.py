@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envelope.files import check_names, why_bad_name
 from envelope.limits import Limits
 from meshpost.errors import BadInput, Refused
-from meshpost.text import counted, quoted
+from meshpost.text import counted, quoted_path
 from meshpost.units import show_size
 from scheduler.sentinels.paths import WatchedPath
 
@@ -38,7 +38,7 @@ def find(named: Sequence[tuple[str, WatchedPath]], limits: Limits, home: Path) -
     for name, path, found in _walk(named, empty):
         if _identity(found) in private:
             raise Refused(
-                f"{quoted(path.shown)} is private to the node, whose key is there. "
+                f"{quoted_path(path.shown)} is private to the node, whose key is there. "
                 "Attach only what is to be sent."
             )
         if stat.S_ISREG(found.st_mode):
@@ -49,7 +49,7 @@ def find(named: Sequence[tuple[str, WatchedPath]], limits: Limits, home: Path) -
             others += 1
         else:
             raise BadInput(
-                f"{quoted(path.shown)} is a pipe, a socket or a device, so nothing was sent. "
+                f"{quoted_path(path.shown)} is a pipe, a socket or a device, so nothing was sent. "
                 "Save its contents to a file, or leave it out."
             )
         if len(files) > limits.files or others > MAX_FOLDERS:
@@ -75,7 +75,7 @@ def find(named: Sequence[tuple[str, WatchedPath]], limits: Limits, home: Path) -
 
 def cannot_read(path: WatchedPath, error: OSError) -> BadInput:
     return BadInput(
-        f"Cannot attach {quoted(path.shown)}: {error.strerror}. Nothing was sent. Check the path, "
+        f"Cannot attach {quoted_path(path.shown)}: {error.strerror}. Nothing was sent. Check the path, "
         "and that the node's user may read it."
     )
 
@@ -113,5 +113,5 @@ def _identity(found: os.stat_result) -> tuple[int, int]:
 
 
 def _left_out(names: Sequence[str], noun: str) -> str | None:
-    shown = ", ".join(map(quoted, names[:NAMED])) + (", …" if len(names) > NAMED else "")
+    shown = ", ".join(map(quoted_path, names[:NAMED])) + (", …" if len(names) > NAMED else "")
     return f"Left out {counted(len(names), noun)}: {shown}." if names else None

@@ -17,7 +17,7 @@ from envelope.ranges import MAX_RANGES, NOTHING, Ranges
 from envelope.transfer import ENOUGH, MAX_CHUNK_FILES, WANTED, Chunk, Offer, TransferStatus
 from mesh.peers.peers import Peer
 from meshpost.errors import CannotStore, Malformed
-from meshpost.text import quoted
+from meshpost.text import quoted_path
 from node.files import incoming
 from node.files.blobs import Blobs, Offload
 from node.files.partial import Partial
@@ -177,7 +177,9 @@ class FileReceiver:
             return
         message = incoming.letter(tx.db, arrival.number)
         name = next((each.name for each in attachments(message.files) if each.blob == wrong), "")
-        damaged = f"{quoted(name)} does not have the SHA-256 that it was sent with. Send it again."
+        damaged = (
+            f"{quoted_path(name)} does not have the SHA-256 that it was sent with. Send it again."
+        )
         self._admission.refuse(tx, arrival.peer, message, arrival.fault or damaged)
 
     def _put_off(self, message_id: str, error: Exception) -> TransferStatus:

@@ -7,7 +7,7 @@ from envelope.letter import LATER
 from envelope.limits import Limits
 from envelope.message import Message
 from meshpost.protocol.lifecycle import State
-from meshpost.text import quoted
+from meshpost.text import quoted_path
 from meshpost.units import MIB, show_size
 from node.mail import policy
 from node.mail.policy import Decision
@@ -113,9 +113,9 @@ def why_bad_files(message: Message, limits: Limits, ignores_case: bool) -> str |
         )
     for name in names:
         if why := why_bad_name(name):
-            return f"The name {quoted(name)} {why}. Rename it, or attach an archive."
+            return f"The name {quoted_path(name)} {why}. Rename it, or attach an archive."
     if clash := first_clash(names, ignores_case):
-        return f"{node}'s disk cannot tell {quoted(clash)} from another name. Rename one."
+        return f"{node}'s disk cannot tell {quoted_path(clash)} from another name. Rename one."
     return None
 
 

@@ -54,6 +54,7 @@ def test_an_agent_sees_the_proven_node_whatever_else_the_message_claims():
         "thread": ID,
         "createdAt": "1970-01-01T00:00:00.000Z",
         "redelivered": False,
+        "attachments": [],
     }
 
 
@@ -97,6 +98,7 @@ def as_letter(wire):
 
 def test_a_letter_with_every_field_arrives_as_it_left_and_none_is_ignored():
     rare = {"kind": "task", "replyTo": OTHER, "chain": OTHER, "automatic": True, "data": "1"}
+    rare["files"] = f'[["a",0,"{"0" * 64}",false]]'
     message = received(WIRE | rare | {"from": "#news", "author": "pm@gamma"})
     letter = Letter(message, OTHER, ("files",))
     assert set(letter.to_wire(0)) == WIRE_FIELDS | {"after", "needs"}
