@@ -75,8 +75,8 @@ def find(named: Sequence[tuple[str, WatchedPath]], limits: Limits, home: Path) -
 
 def cannot_read(path: WatchedPath, error: OSError) -> BadInput:
     return BadInput(
-        f"Cannot attach {quoted_path(path.shown)}: {error.strerror}. Nothing was sent. Check the path, "
-        "and that the node's user may read it."
+        f"Cannot attach {quoted_path(path.shown)}: {error.strerror}. Nothing was sent. "
+        "Check the path, and that the node's user may read it."
     )
 
 
