@@ -20,10 +20,11 @@ if TYPE_CHECKING:
         Refused,
         TimedOut,
     )
-    from meshpost.records import Message, Notice, Sent, Sentinel, Timer
+    from meshpost.records import Attachment, Message, Notice, Sent, Sentinel, Timer
 
 __all__ = [
     "AsyncClient",
+    "Attachment",
     "BadInput",
     "CannotStore",
     "Client",
@@ -41,10 +42,11 @@ __all__ = [
     "Timer",
 ]
 
+_RECORDS = ("Attachment", "Message", "Notice", "Sent", "Sentinel", "Timer")
 _MODULES = dict.fromkeys(__all__, "meshpost.errors") | {
     "AsyncClient": "meshpost.client.asynchronous",
     "Client": "meshpost.client.blocking",
-    **dict.fromkeys(("Message", "Notice", "Sent", "Sentinel", "Timer"), "meshpost.records"),
+    **dict.fromkeys(_RECORDS, "meshpost.records"),
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

@@ -27,9 +27,27 @@ class Sent(_Record):
         self.state: str = fields["state"]
         self.reason: str | None = fields.get("reason")
         self.waiting_for: str | None = fields.get("waitingFor")
+        self.warnings: list[str] = fields.get("warnings", [])
 
     def __repr__(self) -> str:
         return f"Sent(id={self.id!r}, to={self.to!r}, state={self.state!r}, reason={self.reason!r})"
+
+
+class Attachment(_Record):
+    """One of a message's files. `path` is a read-only copy, or None if the node has lost it."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.name: str = fields["name"]
+        self.size: int = fields["size"]
+        self.sha256: str = fields["sha256"]
+        self.path: str | None = fields.get("path")
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __repr__(self) -> str:
+        return f"Attachment(name={self.name!r}, size={self.size!r}, path={self.path!r})"
 
 
 class Message(_Record):
@@ -48,6 +66,7 @@ class Message(_Record):
         self.thread: str = fields["thread"]
         self.created_at: str = fields["createdAt"]
         self.redelivered = bool(fields.get("redelivered"))
+        self.attachments = [Attachment(each) for each in fields.get("attachments", ())]
 
     @property
     def from_(self) -> str:

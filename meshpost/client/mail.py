@@ -1,12 +1,13 @@
 """The operations that take more than one request: sending, asking, receiving and acking."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from meshpost.client.files import Paths, attaching
 from meshpost.client.steps import ConnectionLost, Duration, OnWait, Request, Steps, Wait, seconds
-from meshpost.errors import BadInput, MeshpostError, Refused, TimedOut
+from meshpost.errors import BadInput, MeshpostError, MeshpostWarning, Refused, TimedOut
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
 from meshpost.records import Json, Message, Sent
 from meshpost.units import MIB, show_duration
@@ -47,20 +48,26 @@ def checked(data: Any) -> Any:
 
 
 def send(
-    args: Json, length: Duration | None, on_wait: OnWait | None, op: str = "send"
+    args: Json,
+    attach: Paths | None,
+    length: Duration | None,
+    on_wait: OnWait | None,
+    op: str = "send",
 ) -> Steps[Sent]:
-    sent = None
+    args, first = yield from _store_with_files(op, args, attach, length, on_wait)
+    sent = Sent(first) if first else None
+    warned = {"warnings": sent.warnings} if sent and sent.warnings else {}
     try:
         if length is None:
-            return Sent((yield Request(op, args)))
-        args, wait = _keyed(args), Wait(seconds(length), on_wait)
+            return sent or Sent((yield Request(op, args)))
+        args, wait = _keyed(args), Wait(seconds(length), on_wait, reached=bool(sent))
 
         def request() -> Request:
             turn = min(wait.turn, PROGRESS_EVERY) if on_wait else wait.turn
-            return Request(op, args | {"wait": turn})
+            return Request(op, args | {"wait": turn}, is_stored=True)
 
         while True:
-            sent = Sent((yield from wait.persist(request)))
+            sent = Sent((yield from wait.persist(request)) | warned)
             if sent.state not in UNACKED or not wait.left:
                 return sent
             wait.tell(sent.waiting_for)
@@ -68,14 +75,41 @@ def send(
         raise _in_doubt(error, args["key"], sent) from None
 
 
-def ask(args: Json, length: Duration, on_wait: OnWait | None, then_ack: bool) -> Steps[Message]:
-    args, wait = _keyed(args), Wait(seconds(length), on_wait)
-    sent = None
+def _store_with_files(
+    op: str, args: Json, attach: Paths | None, length: Duration | None, on_wait: OnWait | None
+) -> Steps[tuple[Json, Json | None]]:
+    """If there are files: the node's first answer. The time for their copy is no part of a wait."""
+    wait = Wait(seconds(length or 0), on_wait)
+    if not (files := (yield from attaching(attach))):
+        return args, None
+    args = _keyed(args) | files
+    request = Request(op, args if length is None else args | {"wait": 0})
+    try:
+        return args, (yield from wait.persist(lambda: request))
+    except ConnectionLost as error:
+        raise _in_doubt(error, args["key"], None) from None
+
+
+def ask(
+    args: Json,
+    attach: Paths | None,
+    length: Duration,
+    on_wait: OnWait | None,
+    then_ack: bool,
+    warn: Callable[[str, type[Warning]], None],
+) -> Steps[Message]:
+    args, first = yield from _store_with_files("ask", args, attach, length, on_wait)
+    sent = Sent(first) if first else None
+    for sentence in sent.warnings if sent else ():
+        warn(sentence, MeshpostWarning)
+    args, wait = _keyed(args), Wait(seconds(length), on_wait, reached=bool(sent))
+
+    def request() -> Request:
+        return Request("ask", args | {"wait": wait.turn, "seen": wait.told}, is_stored=True)
+
     while True:
         try:
-            result = yield from wait.persist(
-                lambda: Request("ask", args | {"wait": wait.turn, "seen": wait.told})
-            )
+            result, first = first or (yield from wait.persist(request)), None
         except ConnectionLost as error:
             raise _in_doubt(error, args["key"], sent) from None
         if result.get("reply"):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from meshpost.client import features, mail
+from meshpost.client.files import Paths
 from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result
 from meshpost.client.wakeups import Wakeups
@@ -27,12 +28,13 @@ class Operations(Wakeups):
         ttl: Duration | None = None,
         key: str | None = None,
         data: Any = None,
+        attach: Paths | None = None,
         wait: Duration | None = None,
         on_wait: OnWait | None = None,
     ) -> Steps[Sent]:
         """Stores a message and says how far it got. A refusal is a state, not an error."""
         heading = mail.heading(priority, ttl, to=to, reply_to=reply_to, key=key, data=data)
-        return mail.send(heading | {"body": body}, wait, on_wait)
+        return mail.send(heading | {"body": body}, attach, wait, on_wait)
 
     @operation
     def reply(
@@ -44,12 +46,13 @@ class Operations(Wakeups):
         ttl: Duration | None = None,
         key: str | None = None,
         data: Any = None,
+        attach: Paths | None = None,
         wait: Duration | None = None,
         on_wait: OnWait | None = None,
     ) -> Steps[Sent]:
         """Like `send`, to the sender of message `id` and in its thread."""
         heading = mail.heading(priority, ttl, to=None, reply_to=id, key=key, data=data)
-        return mail.send(heading | {"body": body}, wait, on_wait)
+        return mail.send(heading | {"body": body}, attach, wait, on_wait)
 
     @operation
     def send_many(
@@ -70,12 +73,13 @@ class Operations(Wakeups):
         ttl: Duration | None = None,
         key: str | None = None,
         data: Any = None,
+        attach: Paths | None = None,
         on_wait: OnWait | None = None,
         ack: bool = True,
     ) -> Steps[Message]:
         """Sends, and returns the reply. Raises Refused if it ends badly, or TimedOut."""
         heading = mail.heading(priority, ttl, to=to, reply_to=reply_to, key=key, data=data)
-        return mail.ask(heading | {"body": body}, wait, on_wait, ack)
+        return mail.ask(heading | {"body": body}, attach, wait, on_wait, ack, self._warn)
 
     @operation
     def receive(

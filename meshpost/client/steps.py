@@ -25,9 +25,12 @@ class Request(NamedTuple):
     op: str
     args: Json
     shielded: bool = False  # Once it has begun, cancellation waits for its answer.
+    is_stored: bool = False  # It repeats a message that the node has, so no file is copied.
 
     @property
     def timeout(self) -> float:
+        if self.args.get("attach") and not self.is_stored:
+            return MAX_DURATION  # The copy takes as long as the disk does.
         wait = self.args.get("wait")
         valid = isinstance(wait, int | float) and 0 < wait <= MAX_DURATION
         return ANSWER_MARGIN + (self.args["wait"] if valid else 0.0)

@@ -4,33 +4,59 @@ import os
 import time
 from pathlib import Path
 
+from meshpost.client.files import AnyPath, Paths, attaching
 from meshpost.client.steps import Request, Steps, items
-from meshpost.errors import NodeDown, NotFound
+from meshpost.errors import BadInput, NodeDown, NotFound
 from meshpost.protocol.lifecycle import BOUNCING, State
 from meshpost.records import Json
-from meshpost.text import quoted
+from meshpost.text import quoted, quoted_path
 from meshpost.units import show_time
+
+_USE_OUT = "put the files in out/ of the run's folder, and attach nothing"
 
 
 def finish(
-    run: str | os.PathLike[str], blocked: bool, fields: Json, report: str | None
+    run: AnyPath, blocked: bool, fields: Json, report: str | None, attach: Paths | None
 ) -> Steps[Json]:
     from meshpost.protocol.ids import is_id
 
+    args = {"run": run, "blocked": blocked, "report": report} | fields
+    if files := (yield from _attaching(attach)):
+        return dict((yield Request("done", args | files | {"run": _id_of(run)})))
     if not isinstance(run, str) or "/" in run:
         return _in_folder(Path(run), blocked, fields, report)
     has_folder = os.path.isdir(run)  # noqa: PTH112 (Path would take "" for ".", and can raise.)
     if has_folder and not is_id(run):
         return _in_folder(Path(run), blocked, fields, report)
     try:
-        args = {"run": run, "blocked": blocked, "report": report}
-        return dict((yield Request("done", args | fields)))
+        return dict((yield Request("done", args)))
     except (NodeDown, NotFound) as error:
         if has_folder:
             return _in_folder(Path(run), blocked, fields, report)
         if isinstance(error, NodeDown):
             raise NodeDown(f"{error} (or name the run's folder, which needs no node)") from None
         raise
+
+
+def _attaching(attach: Paths | None) -> Steps[Json]:
+    try:
+        return (yield from attaching(attach))
+    except NodeDown as error:
+        raise NodeDown(f"{error} (or {_USE_OUT})") from None
+
+
+def _id_of(run: AnyPath) -> str:
+    """Only the node can attach, and it knows a run by the id that its folder is named after."""
+    from meshpost.protocol.ids import is_id
+
+    if isinstance(run, str) and "/" not in run and not os.path.isdir(run):  # noqa: PTH112
+        return run
+    if not is_id(name := Path(run).resolve().name):
+        raise BadInput(
+            f"{quoted_path(str(run))} is not the folder of a task's run. "
+            f"Give an id from `meshpost tasks`, or {_USE_OUT}."
+        )
+    return name
 
 
 def what_the_giver_hears(ended: Json) -> str:

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from meshpost.client import mail, tasks, watching
+from meshpost.client.files import Paths
 from meshpost.client.methods import ClientBase, operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
 from meshpost.client.watching import zone_for
@@ -63,13 +64,14 @@ class Wakeups(ClientBase):
         lifetime: Duration | None = None,
         heartbeat: Duration | None = None,
         key: str | None = None,
+        attach: Paths | None = None,
         wait: Duration | None = None,
         on_wait: OnWait | None = None,
     ) -> Steps[Sent]:
         """Like `send`, under the DONE contract. Its end comes as a reply to it."""
         args = mail.heading(priority, None, to=to, key=key) | {"body": body}
         times = {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
-        return mail.send(args | times, wait, on_wait, "task")
+        return mail.send(args | times, attach, wait, on_wait, "task")
 
     @operation
     def done(
@@ -80,9 +82,10 @@ class Wakeups(ClientBase):
         commit: str | None = None,
         notes: str | None = None,
         report: str | None = None,
+        attach: Paths | None = None,
     ) -> Steps[Json]:
         """Finishes a task, named by its id, its run's id or its folder. A folder needs no node."""
-        return tasks.finish(run, blocked, {"commit": commit, "notes": notes}, report)
+        return tasks.finish(run, blocked, {"commit": commit, "notes": notes}, report, attach)
 
     @operation
     def tasks(self, *, all: bool = False) -> Steps[list[Json]]:  # noqa: A002

@@ -1,5 +1,7 @@
 """What the commands for mail share: sending it now or by a timer, and marking it read."""
 
+import os
+import stat
 from collections.abc import Callable
 from typing import Any
 
@@ -28,9 +30,32 @@ key_option = click.option(
 wait_option = click.option(
     "--wait", type=duration, metavar="D", help="Wait this long for it to arrive."
 )
+attach_option = click.option(
+    "--attach", multiple=True, metavar="PATH", help="Send this file or folder too. Repeatable."
+)
+body_argument = click.argument("body", required=False)
 zone_option = click.option(
     "--tz", metavar="ZONE", help="Such as Europe/Berlin. Default: $TZ, else the node's zone."
 )
+
+
+def body_of(typed: str | None, how: dict[str, Any]) -> str:
+    """Files need no body. But one that is piped in must not be dropped in silence."""
+    if typed is not None:
+        return read_body(typed)
+    if not how["attach"]:
+        raise click.UsageError("Give a BODY, or - to read it from stdin.")
+    if _is_piped():
+        warn("There is no BODY, and stdin was not read. To send stdin as the text, add -.")
+    return ""
+
+
+def _is_piped() -> bool:
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
 def send_and_report(
@@ -39,6 +64,8 @@ def send_and_report(
     with waiting(how["wait"], "the message to arrive") as on_wait:
         sent = client_method(target, body, **given(how), on_wait=on_wait).to_json()
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
+    for warning in sent.get("warnings", ()):
+        warn(warning)
     went_well = state in _ON_ITS_WAY + _ARRIVED
     if cli.json:
         emit(sent)

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.mail import key_option, mark_read, ttl_option
+from node.cli.mail import attach_option, body_argument, body_of, key_option, mark_read, ttl_option
 from node.cli.terminal.output import emit, write_lines
 from node.cli.terminal.waiting import waiting
-from node.cli.values import address, duration, given, priority_option, read_body
+from node.cli.values import address, duration, given, priority_option
 
 ASK_WAIT = "5m"
 
@@ -19,7 +19,8 @@ ASK_WAIT = "5m"
     text=True,
 )
 @click.argument("to", type=address)
-@click.argument("body")
+@body_argument
+@attach_option
 @priority_option
 @ttl_option
 @key_option
@@ -30,12 +31,12 @@ ASK_WAIT = "5m"
     metavar="D",
     help=f"Wait this long for the reply. Default: {ASK_WAIT}.",
 )
-def ask(cli: Invocation, to: str, body: str, **how: Any) -> None:
+def ask(cli: Invocation, to: str, body: str | None, **how: Any) -> None:
     """Send a message, and print the reply to it.
 
     A refusal exits 1 at once. No reply in time exits 4; a later one comes to your inbox.
     """
-    text = read_body(body)
+    text = body_of(body, how)
     with cli.client() as client:
         with waiting(how["wait"], f"a reply from {to}") as on_wait:
             answer = client.ask(to, text, **given(how), on_wait=on_wait, ack=False)

@@ -6,6 +6,8 @@ import click
 
 from meshpost.client.tasks import what_the_giver_hears
 from node.cli.command import Invocation, command
+from node.cli.mail import attach_option
+from node.cli.terminal.output import warn
 from node.cli.values import read_body
 
 
@@ -19,6 +21,7 @@ from node.cli.values import read_body
 @click.option("--commit", metavar="SHA", help="The commit that holds the work.")
 @click.option("--notes", metavar="TEXT", help="A few lines for the giver.")
 @click.option("--report", metavar="TEXT", help="Write report.md; - reads stdin.")
+@attach_option
 def done(cli: Invocation, run: str, **fields: Any) -> None:
     """Finish a task, and wake whoever gave it.
 
@@ -28,5 +31,7 @@ def done(cli: Invocation, run: str, **fields: Any) -> None:
     fields |= {name: read_body(fields[name]) for name in ("notes", "report") if fields[name]}
     with cli.client() as client:
         ended = client.done(run, **fields)
+    for warning in ended.get("warnings", ()):
+        warn(warning)
     told = what_the_giver_hears(ended) if ended["giver"] else f"DONE is in {ended['runDir']}"
     cli.report(ended, f"Marked as {ended['status']}. {told}")

@@ -6,20 +6,30 @@ from typing import Any
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.mail import key_option, send_and_report, ttl_option, wait_option
+from node.cli.mail import (
+    attach_option,
+    body_argument,
+    body_of,
+    key_option,
+    send_and_report,
+    ttl_option,
+    wait_option,
+)
 from node.cli.terminal.output import emit_array, warn, write
-from node.cli.values import address, given, priority_option, read_body, stdin
+from node.cli.values import address, given, priority_option, stdin
 
 
 @command(
     'meshpost send worker@beta "The build is green."',
     'meshpost send worker@beta "Stop." -p P1 --wait 30s',
+    'meshpost send worker@beta "The logs." --attach run.log --attach plots/',
     "git diff | meshpost send reviewer@beta -",
     "tail -f jobs.txt | meshpost send worker@beta --lines",
     text=True,
 )
 @click.argument("to", type=address)
-@click.argument("body", required=False)
+@body_argument
+@attach_option
 @priority_option
 @click.option("--reply-to", metavar="ID", help="The message that this one answers.")
 @ttl_option
@@ -34,13 +44,13 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
     A refusal exits 1. With --wait, a message that is still queued or relayed exits 4.
     """
     if lines:
+        if how["attach"]:
+            raise click.UsageError("--lines takes no --attach. Send the files in a message apart.")
         if body not in (None, "-") or any(how[o] is not None for o in ("reply_to", "key", "wait")):
             raise click.UsageError("--lines takes no BODY, --reply-to, --key or --wait.")
         _send_lines(cli, to, how["priority"], how["ttl"])
-    elif body is None:
-        raise click.UsageError("Give a BODY, or - to read it from stdin.")
     else:
-        text = read_body(body)
+        text = body_of(body, how)
         with cli.client() as client:
             send_and_report(cli, client.send, to, text, how)
 

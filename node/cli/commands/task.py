@@ -5,8 +5,15 @@ from typing import Any
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.mail import key_option, send_and_report, wait_option
-from node.cli.values import address, duration, priority_option, read_body
+from node.cli.mail import (
+    attach_option,
+    body_argument,
+    body_of,
+    key_option,
+    send_and_report,
+    wait_option,
+)
+from node.cli.values import address, duration, priority_option
 
 
 @command(
@@ -15,7 +22,8 @@ from node.cli.values import address, duration, priority_option, read_body
     text=True,
 )
 @click.argument("to", type=address)
-@click.argument("body")
+@body_argument
+@attach_option
 @click.option(
     "--for", "lifetime", type=duration, metavar="D", help="Give up after this long. Default: 24h."
 )
@@ -28,12 +36,12 @@ from node.cli.values import address, duration, priority_option, read_body
 @priority_option
 @key_option
 @wait_option
-def task(cli: Invocation, to: str, body: str, **how: Any) -> None:
+def task(cli: Invocation, to: str, body: str | None, **how: Any) -> None:
     """Hand over work, and be woken when it is done or blocked.
 
     The worker gets BODY with a new folder, and is told how to finish. Its report comes to you as a
     reply. So does the news that its time ran out. A BODY of - is read from stdin.
     """
-    text = read_body(body)
+    text = body_of(body, how)
     with cli.client() as client:
         send_and_report(cli, client.task, to, text, how)

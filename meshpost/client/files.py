@@ -1,0 +1,44 @@
+"""Naming the files that go with a message. The node reads them, and makes its own copy."""
+
+import os
+from collections.abc import Iterable
+
+from meshpost.client import features
+from meshpost.client.steps import Steps
+from meshpost.errors import BadInput
+from meshpost.protocol.features import FILES
+from meshpost.records import Json
+from meshpost.text import quoted_path
+
+AnyPath = str | os.PathLike[str]
+Paths = AnyPath | Iterable[AnyPath]
+
+
+def attaching(attach: Paths | None) -> Steps[Json]:
+    """The arguments for these paths. A node that is too old would send the text without them."""
+    if attach is None:
+        return {}
+    is_one = isinstance(attach, str | bytes) or not isinstance(attach, Iterable)
+    paths = [_text(each) for each in ([attach] if is_one else attach)]  # type: ignore[union-attr]
+    if not paths:
+        return {}
+    try:
+        cwd = os.getcwd()  # noqa: PTH109
+        cwd.encode()
+    except (OSError, UnicodeError):  # Whole paths need none, and the node refuses the others.
+        cwd = None
+    yield from features.require([FILES], None)
+    return {"attach": paths, "cwd": cwd}
+
+
+def _text(path: object) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise BadInput(f"attach takes paths, not {type(path).__name__}. Write it to a file first.")
+    text = os.fsdecode(path)
+    try:
+        text.encode()
+    except UnicodeError:
+        raise BadInput(
+            f"The name {quoted_path(text)} is not valid UTF-8. Rename it, or attach an archive."
+        ) from None
+    return text
