@@ -99,7 +99,9 @@ def hold_fetched(
 ) -> None:
     """A tool's result has these. They are read once its model fetches more, or ends well."""
     _settle(tx, mailer, [each for each in _fetched(tx, activation) if each not in some])
-    signals.hold(tx, some, FETCHED_BY + activation.id)
+    asked = questions.new_among(tx.db, mailer, some) if activation.replies else []
+    signals.hold(tx, asked, activation.id)  # Its output answers them, as it does its prompt's.
+    signals.hold(tx, [each for each in some if each not in asked], FETCHED_BY + activation.id)
 
 
 def _fetched(tx: Transaction, activation: Activation) -> list[Signal]:

@@ -51,6 +51,12 @@ def unanswered(
     return [each for each, message in _messages(db, mailer, had) if message.id not in answered]
 
 
+def new_among(db: Connection, mailer: Mailer, some: Sequence[Signal]) -> list[Signal]:
+    """The questions that are no answer to something else."""
+    found = _messages(db, mailer, some)
+    return [each for each, message in found if _is_question(message) and not message.reply_to]
+
+
 def _is_question(message: Message) -> bool:
     return message.kind == MESSAGE and not message.automatic
 

@@ -104,3 +104,22 @@ async def test_a_second_p0_does_not_hide_what_the_first_interrupted(world, autoj
     assert (current(node).bodies, shown) == (["stop now"], ["stop", "work"])
     await current(node).complete()
     assert (await wake(node)).input["interrupted"] == []
+
+
+async def test_a_question_that_the_tool_fetched_is_answered_and_a_reply_is_not(
+    world, autojump_clock
+):
+    node = await world.add("alpha", config(agents={"dev": REPLIES}))
+    run = await wake(node)
+    await node.call("agents.add", name="qa")
+    asked = await run.call("send", to="qa", body="Which branch?")
+    await node.recv("qa")
+    await node.call("send", caller="qa", to="dev", replyTo=asked["id"], body="Blue.")
+    question = await node.send("dev", "question", caller="pm")
+    tool = await node.connect(None, run.launch.token)
+    fetched = [each["id"] for each in (await tool.call("receive"))["messages"]]
+    await tool.call("ack", ids=fetched, shown=True)
+    await tool.close()
+    await run.complete("answer")
+    assert await answers(node, "pm") == [(question["id"], "message", "answer")]
+    assert (len(fetched), await answers(node, "qa"), node.running()) == (2, [], [])
