@@ -8,7 +8,7 @@ from typing import Any
 
 from meshpost.errors import BadInput, MeshpostError
 
-DONE, DRAFT, REPORT = "DONE", "DONE.tmp", "report.md"
+DONE, DRAFT, REPORT, OUT = "DONE", "DONE.tmp", "report.md", "out"
 MAX_FIELD = 8_000  # Characters of a DONE's notes or commit. More belongs in the report.
 
 
@@ -18,7 +18,11 @@ def check_fields(fields: Mapping[str, str | None]) -> None:
 
 
 def write_done(
-    folder: str, open_folder: Callable[[], int], fields: Mapping[str, Any], report: str | None
+    folder: str,
+    open_folder: Callable[[], int],
+    fields: Mapping[str, Any],
+    report: str | None,
+    as_draft: bool = False,
 ) -> None:
     """The rename comes last, and is on disk when this returns.
 
@@ -31,7 +35,8 @@ def write_done(
             if report is not None:
                 _write(here, REPORT, report)
             _write(here, DRAFT, json.dumps(given) + "\n")
-            os.rename(DRAFT, DONE, src_dir_fd=here, dst_dir_fd=here)
+            if not as_draft:
+                os.rename(DRAFT, DONE, src_dir_fd=here, dst_dir_fd=here)
             os.fsync(here)
         finally:
             os.close(here)

@@ -1,6 +1,7 @@
 """What the scheduler needs from its node: the mail, and a way to start and end runners."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, NamedTuple, Protocol
@@ -39,6 +40,12 @@ class Mailer(Protocol):
 
     def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
         """As `to_json`, with its files put where that agent can read them."""
+
+    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Attached]:
+        """The files for the notice of that task's sentinel: `given`, and those in its out/.
+
+        It raises nothing for their sake. Send the notice inside the block.
+        """
 
     def notify(self, tx: Transaction, draft: Draft) -> str:
         """Send for the node itself. No quota stops it, and if it cannot go it bounces."""

@@ -1,5 +1,7 @@
 """What the scheduler should be acting on, read from the tables and not from its own notes."""
 
+import json
+from collections.abc import Sequence
 from sqlite3 import Connection
 
 from scheduler.sentinels import registry
@@ -21,11 +23,12 @@ def idle_with_signals(db: Connection, attached: bool, most: int) -> list[Agent]:
     return [agents.named(db, address) for (address,) in rows.fetchall()]
 
 
-def overdue_sentinel(db: Connection, now: float) -> Sentinel | None:
+def overdue_sentinel(db: Connection, now: float, but: Sequence[str]) -> Sentinel | None:
     """The armed one whose time ran out first."""
     query = """SELECT id FROM sentinels INDEXED BY sentinels_armed
-               WHERE state = 'armed' AND deadline <= ? ORDER BY deadline LIMIT 1"""
-    row = db.execute(query, (now,)).fetchone()
+               WHERE state = 'armed' AND deadline <= ?
+               AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY deadline LIMIT 1"""
+    row = db.execute(query, (now, json.dumps(but))).fetchone()
     return registry.get(db, row[0]) if row else None
 
 

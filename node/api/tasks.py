@@ -1,5 +1,7 @@
 """Operations on tasks: giving one, finishing one, and listing those that are outstanding."""
 
+from contextlib import suppress
+from functools import partial
 from typing import NotRequired, TypedDict
 
 import trio
@@ -9,12 +11,13 @@ from envelope.ports import Transaction
 from envelope.status import OFFLINE
 from mesh.peers.peers import SELF
 from meshpost.done_file import check_fields, write_done
-from meshpost.errors import BadInput, NotFound, Refused
-from meshpost.protocol.data import data_to_text
+from meshpost.errors import BadInput, MeshpostError, NotFound, Refused
+from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import id_fragment
 from meshpost.units import DAY, exact_duration, show_time
 from node.api import paging
-from node.api.arguments import Arguments, Duration
+from node.api.arguments import Duration
+from node.api.attaching import Attaching, attach
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.progress import VERDICT_WAIT, Progress, entry_of
@@ -23,15 +26,17 @@ from node.api.sending import Extras, OneMessage, draft_of, send_draft
 from node.mail import messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
-from node.mail.tasks import contract, tasks
+from node.mail.tasks import contract, result, tasks
 from node.mail.tasks.tasks import Task
 from scheduler.config import tools
 from scheduler.sentinels import registry
-from scheduler.sentinels.paths import WatchedPath
+from scheduler.sentinels.notices import LEFT_OUT
+from scheduler.sentinels.pool import SentinelPool
 from scheduler.sentinels.registry import Sentinel
 from scheduler.state import agents
 
 DEFAULT_LIFETIME = DAY
+COPY_WAIT = 20  # Seconds. A client takes a node that is silent for 30 to be frozen.
 PREVIEW = 2_000
 
 
@@ -59,7 +64,7 @@ async def task(call: Call, args: Give, progress: Progress) -> SentRecord:
     return await send_draft(call, progress, args, draft)
 
 
-class Done(Arguments):
+class Done(Attaching):
     run: str
     blocked: bool = False
     commit: str | None = None
@@ -68,17 +73,23 @@ class Done(Arguments):
 
 
 class Finished(TypedDict):
+    """`warnings` say what was left out of the notice's files."""
+
     run: str
     runDir: str
     status: str
     giver: str
     notice: SentRecord | None  # How far the notice for the giver has got.
+    warnings: NotRequired[list[str]]
 
 
 @operation("done", tool=tools.DONE)
-async def done(call: Call, args: Done, mail: MailContext, progress: Progress) -> Finished:
+async def done(
+    call: Call, args: Done, mail: MailContext, progress: Progress, pool: SentinelPool
+) -> Finished:
     """Finishes a task, and returns once the notice for its giver is stored. `run` is the id of
-    the run or its task. `notes` has at most 8,000 characters.
+    the run or its task. `notes` has at most 8,000 characters. The notice has the files in out/
+    of the run's folder, and `attach` as for `send`. It is nil while out/ is still being copied.
     """
     sentinel, fields = _run(call, args.run), {"commit": args.commit, "notes": args.notes}
     check_fields(fields)
@@ -86,26 +97,42 @@ async def done(call: Call, args: Done, mail: MailContext, progress: Progress) ->
         sending.check_body(mail, args.report)
     status = "blocked" if args.blocked else "done"
     fields |= {"status": status, "at": show_time(call.clock.now())}
-    runs = mail.workplaces.for_tasks(call.db, sentinel.owner).path
-    folder = WatchedPath(sentinel.spec.params["dir"], runs / sentinel.id, runs)
-    await trio.to_thread.run_sync(write_done, folder.shown, folder.open, fields, args.report)
+    fields = {name: value for name, value in fields.items() if value is not None}
+    folder = result.folder_of(mail, call.db, sentinel)
+    write = partial(write_done, folder.shown, folder.open, fields)
+    if args.attach:
+        result.check_giver(mail, call.db, sentinel)
+        async with pool.finishing(sentinel), attach(call, mail, progress.mailer, args) as given:
+            # The notice comes first. After a crash, a DONE would end the task without these files.
+            await trio.to_thread.run_sync(partial(write, args.report, as_draft=True))
+            _run(call, sentinel.id)  # It may have ended meanwhile.
+            await pool.finish(sentinel, fields, given)
+        with suppress(MeshpostError):
+            await trio.to_thread.run_sync(write, None)
+    else:
+        await trio.to_thread.run_sync(write, args.report)
 
     def ended(tx: Transaction) -> bool | None:
         return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
 
     await call.wait(VERDICT_WAIT, [registry.topic(sentinel.id)], ended)
+    if sentinel.id in pool.copying():
+        await call.wait(COPY_WAIT, [registry.topic(sentinel.id)], ended)
     giver = sentinel.spec.notify.removeprefix("default/")
-    notice = None
+    notice, warnings = None, None
     if notice_id := registry.get(call.db, sentinel.id).notice:
         number = messages.numbers_of(call.db, [notice_id], SELF)[notice_id]
-        notice = progress.report(call.db, messages.get(call.db, number), entry_of(call.db, number))
-    return {
+        message = messages.get(call.db, number)
+        notice = progress.report(call.db, message, entry_of(call.db, number))
+        warnings = data_from_text(message.data).get(LEFT_OUT)
+    finished: Finished = {
         "run": sentinel.id,
         "runDir": folder.shown,
         "status": status,
         "giver": giver,
         "notice": notice,
     }
+    return {**finished, "warnings": warnings} if warnings else finished
 
 
 class Tasks(Paged):

@@ -124,7 +124,13 @@ class Node:
             self.store, self.clock, self.mailer, self._files, workplaces.mounts
         )
         survey = Survey(
-            self.store, self.mail, self.router, self.supervisor, self.waker, self.notifier
+            self.store,
+            self.mail,
+            self.router,
+            self.supervisor,
+            self.waker,
+            self.notifier,
+            self.sentinels,
         )
         self.stall_watch = StallWatch(survey, self.clock)
 

@@ -91,6 +91,13 @@ def still_to_come(db: Connection) -> int:
     return int(db.execute("SELECT total(remaining) FROM incoming").fetchone()[0])
 
 
+def replies(db: Connection) -> dict[tuple[str | None, str, str], int]:
+    """The bytes still to come of each, by what it answers, its source and its kind."""
+    rows = db.execute("SELECT number, remaining FROM incoming").fetchall()
+    found = ((letter(db, number), remaining) for number, remaining in rows)
+    return {(each.reply_to, each.source, each.kind): remaining for each, remaining in found}
+
+
 def count(db: Connection, origin: int) -> int:
     return int(
         db.execute("SELECT count(*) FROM incoming WHERE origin = ?", (origin,)).fetchone()[0]

@@ -15,6 +15,7 @@ from node.files.copying import PER_FILE
 from node.mail import delivery, intake, mailbox, messages, verdicts
 from node.mail.context import MailContext
 from node.mail.judging import Judge
+from node.mail.tasks.tasks import RESULT
 from node.mail.verdicts import HELD, REFUSED, Verdict
 
 
@@ -51,8 +52,14 @@ class Offers(NamedTuple):
         known = attachments.sent_by(db, origin, sizes)
         known = {blob for blob in known if mail.blobs.has(blob, sizes[blob])}
         needed = sum(size + PER_FILE for blob, size in sizes.items() if blob not in known)
-        if why := self._why_not_yet(tx, peer, letter, verdict, needed):
+        if why := self._why_not_yet(tx, peer, letter, verdict):
             return Receipt(message.id, LATER, why)
+        if mail.free_disk() - incoming.still_to_come(db) - needed < mail.limits.free_disk:
+            why = f"{mail.name}'s disk has no room for {show_size(message.files_size)} of files"
+            if message.kind != RESULT:
+                return Receipt(message.id, LATER, why)
+            self.refuse(tx, peer, message, why)  # A task's report must not wait. It comes alone.
+            return Receipt(message.id, ENOUGH)
         incoming.keep_blobs(tx, incoming.add(tx, origin, message, is_held, expires_at), known)
         return Receipt(message.id, WANTED)
 
@@ -60,7 +67,7 @@ class Offers(NamedTuple):
         self._turn_away(tx, peer, message, Verdict(REFUSED, why, message.priority))
 
     def _why_not_yet(
-        self, tx: Transaction, peer: Peer, letter: Letter, verdict: Verdict, needed: int
+        self, tx: Transaction, peer: Peer, letter: Letter, verdict: Verdict
     ) -> str | None:
         db, mail, message, after, origin = (
             tx.db,
@@ -83,11 +90,7 @@ class Offers(NamedTuple):
         size = message.files_size
         used = mailbox.file_usage(db, *terms, size) + incoming.reserved(db, *terms, size)
         within = verdicts.within_file_quota(message, verdict, used, mail.limits)
-        if within.says == LATER:
-            return within.reason
-        if mail.free_disk() - incoming.still_to_come(db) - needed < mail.limits.free_disk:
-            return f"{mail.name}'s disk has no room for {show_size(size)} of files"
-        return None
+        return within.reason if within.says == LATER else None
 
     def _turn_away(self, tx: Transaction, peer: Peer, message: Message, verdict: Verdict) -> None:
         """The verdict goes as a receipt, since its letter may never be sent."""

@@ -1,6 +1,7 @@
 """The node's mail, as the ports that the mesh and the scheduler ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from sqlite3 import Connection
 from typing import Any
 
@@ -23,8 +24,8 @@ from node.mail import delivery, intake, mailbox, messages, restoring, revoking, 
 from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
-from node.mail.tasks import tasks
-from scheduler.ports import ObservedStatus
+from node.mail.tasks import result, tasks
+from scheduler.ports import Attached, ObservedStatus
 from scheduler.sentinels import registry
 from scheduler.waking import arrivals
 
@@ -112,6 +113,10 @@ class MailService:
             for name, message_id, may_be_held in zip(names, ids, is_operators, strict=True)
             if message_id in shown or (may_be_held and message_id in held.values())
         }
+
+    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Attached]:
+        sentinel = registry.get(self.copier.store.db, run)
+        return result.collect(self._mail, self.copier, sentinel, given)
 
     def notify(self, tx: Transaction, draft: Draft) -> str:
         return sending.notify(tx, self._mail, draft)

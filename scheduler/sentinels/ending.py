@@ -42,6 +42,7 @@ def end(
         answers=task,
         data=notices.data(sentinel, result.evidence, task=task and task.id, rearmedAs=successor),
         automatic=True,
+        files=result.files,
     )
     notice = mailer.notify(tx, draft)
     registry.close(tx, sentinel, result.state, notice, successor)

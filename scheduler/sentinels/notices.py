@@ -7,20 +7,33 @@ from envelope.priority import Priority
 from meshpost.errors import BadInput
 from meshpost.protocol.data import data_to_text
 from meshpost.units import exact_duration, show_duration
+from scheduler.ports import Attached
 from scheduler.sentinels import registry
 from scheduler.sentinels.probe import Evidence
 from scheduler.sentinels.registry import Sentinel
 
+LEFT_OUT = "leftOut"  # In a task's notice: sentences on the files that did not come with it.
 _CUT = "\n[cut at the limit on a message's body]"
 
 
 class SentinelEnd(NamedTuple):
     state: str
     evidence: Evidence
+    files: str | None = None  # A manifest.
 
 
 def matched(evidence: Evidence) -> SentinelEnd:
     return SentinelEnd(registry.MATCHED, evidence)
+
+
+def with_files(end: SentinelEnd, attached: Attached) -> SentinelEnd:
+    """What was left out comes before the report, which may be cut."""
+    summary, facts, report = end.evidence
+    facts = {name: value for name, value in facts.items() if name != LEFT_OUT}
+    if attached.warnings:
+        summary += "\n" + " ".join(attached.warnings)
+        facts[LEFT_OUT] = list(attached.warnings)
+    return SentinelEnd(end.state, Evidence(summary, facts, report), attached.manifest)
 
 
 def killed(sentinel: Sentinel, reason: str) -> SentinelEnd:

@@ -3,11 +3,13 @@
 import logging
 import os
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import trio
 from pydantic import ValidationError
@@ -19,9 +21,10 @@ from meshpost.errors import BadInput, MeshpostError, NotFound, Refused, first_ca
 from meshpost.protocol.ids import new_id
 from scheduler import shares
 from scheduler.config import stored
-from scheduler.ports import Mailer
+from scheduler.ports import Attached, Mailer
 from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels import ending, kinds, notices, registry
+from scheduler.sentinels.kinds.done import Done
 from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.paths import PathScope
 from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext, path_warnings
@@ -42,6 +45,7 @@ class SentinelPool:
         self._files, self._mounts_of = files, mounts_of
         self._watches: dict[str, Watch] = {}
         self._listening: dict[str, trio.Event] = {}
+        self._ending: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     async def run(self) -> None:
         last = 0
@@ -93,6 +97,28 @@ class SentinelPool:
         watch = self._watches.get(sentinel.id)
         return watch.seen if watch else sentinel.seen
 
+    def copying(self) -> list[str]:
+        """The tasks' sentinels whose results are being copied, however long that takes."""
+        return [each for each, lock in self._ending.items() if lock.locked()]
+
+    @asynccontextmanager
+    async def finishing(self, run: Sentinel) -> AsyncIterator[None]:
+        """Inside the block, neither a DONE nor its deadline ends this task."""
+        async with self._ending.setdefault(run.id, trio.Lock()):
+            yield
+
+    async def finish(self, run: Sentinel, fields: dict[str, Any], given: Attached) -> None:
+        """End a task as a DONE with these fields would, and with more files. Use `finishing`."""
+        probe = cast("Done", self._probe(run.owner, _as_understood(run), {}))
+        await self._send_result(run, notices.matched(probe.evidence(fields)), given)
+
+    async def _send_result(self, run: Sentinel, end: SentinelEnd, given: Attached) -> None:
+        async with self._mailer.result_of(run.id, given) as attached:
+            await self._record(run, notices.with_files(end, attached))
+
+    async def _record(self, sentinel: Sentinel, end: SentinelEnd) -> None:
+        await self._store.insist(lambda tx: ending.end(tx, self._mailer, sentinel.id, end))
+
     async def _follow(self, sentinel: Sentinel) -> None:
         def is_over(tx: Transaction) -> bool | None:
             return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
@@ -105,7 +131,11 @@ class SentinelPool:
             async with trio.open_nursery() as both:
                 both.start_soon(until_cancelled)
                 end = await self._wait(sentinel)
-                await self._store.insist(lambda tx: ending.end(tx, self._mailer, sentinel.id, end))
+                async with self.finishing(sentinel):
+                    if sentinel.task and end.state == registry.MATCHED:
+                        await self._send_result(sentinel, end, Attached())
+                    else:
+                        await self._record(sentinel, end)
         except Exception:
             log.exception("the end of sentinel %s could not be recorded", sentinel.id)
         finally:

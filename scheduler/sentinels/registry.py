@@ -99,13 +99,18 @@ def set_deadline(tx: Transaction, sentinel_id: str, deadline: float) -> None:
     tx.db.execute("UPDATE sentinels SET deadline = ? WHERE id = ?", (deadline, sentinel_id))
 
 
+def set_notice(tx: Transaction, sentinel_id: str, notice: str) -> None:
+    """One that takes the place of the first, which may be refused even before `close`."""
+    tx.db.execute("UPDATE sentinels SET notice = ? WHERE id = ?", (notice, sentinel_id))
+
+
 def close(
     tx: Transaction, sentinel: Sentinel, state: str, notice: str, successor: str | None
 ) -> None:
     assert state in MOVES[sentinel.state]
     tx.db.execute(
-        """UPDATE sentinels SET state = ?, notice = ?, successor = ?, ended_at = ?, memory = '{}'
-           WHERE id = ?""",
+        """UPDATE sentinels SET state = ?, notice = coalesce(notice, ?), successor = ?,
+           ended_at = ?, memory = '{}' WHERE id = ?""",
         (state, notice, successor, tx.now, sentinel.id),
     )
     tx.log(f"sentinel.{state}", subject=sentinel.owner, sentinel=sentinel.id, notice=notice)

@@ -7,6 +7,7 @@ from envelope.address import whole_address
 from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
+from meshpost.done_file import OUT
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
@@ -23,13 +24,15 @@ MARKER = "\n\n-- How to finish this task --\n"
 
 _CONTRACT = """\
 Its run is {run}, and its folder is {folder}
-Write your report to report.md in that folder. Then, as your very last step, run:
+Write your report to report.md in that folder. Files that you leave in its out/ go back with the
+report, but no links. Then, as your very last step, run:
 
-    meshpost done {run} [--blocked] [--commit SHA] [--notes TEXT]
+    meshpost done {run} [--blocked] [--commit SHA] [--notes TEXT] [--attach PATH]
 
 Without that command: write {{"status": "done"}}, or "blocked", as JSON to DONE.tmp in the folder,
 and rename it to DONE. Only DONE counts, and it wakes {giver}. The time is up at {deadline}.
 """
+_FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ def accept(tx: Transaction, number: int, task: Message, workplace: Workplace) ->
 
     deadline = show_time(task.expires_at)
     contract = _CONTRACT.format(run=run, folder=folder, giver=task.source, deadline=deadline)
+    contract += _FILES if task.files else ""
     data = data_to_text({"run": run, "runDir": folder, "expiresAt": deadline})
     return task._replace(body=task.body + MARKER + contract, data=data)
 
@@ -69,10 +73,13 @@ def _heartbeat(task: Message) -> float:
 def _make(folder: WatchedPath) -> None:
     try:
         folder.path.mkdir(parents=True)
-        made = folder.open()  # By now a container could have put a link in its place.
-        try:
-            os.fchmod(made, 0o777)  # For any `docker.user`. The home's own mode keeps others out.
-        finally:
-            os.close(made)
+        for each in (folder, folder.child(OUT)):
+            made = each.open()  # By now a container could have put a link in its place.
+            try:
+                os.fchmod(made, 0o777)  # For any `docker.user`. The home's mode keeps others out.
+                if each is folder:
+                    os.mkdir(OUT, dir_fd=made)
+            finally:
+                os.close(made)
     except OSError as error:  # The worker will find it missing, and can say so.
         log.warning("cannot make the folder of a task: %s", error)

@@ -14,10 +14,12 @@ from envelope.priority import Priority
 from envelope.retention import Horizon
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.lifecycle import State
+from node.files import incoming
 from node.mail import delivery, mailbox, messages, reports
+from node.mail.context import MailContext
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
-from node.mail.tasks import contract, tasks
+from node.mail.tasks import contract, result, tasks
 from node.mail.tasks.tasks import Task
 from node.mail.verdicts import Facts
 from scheduler import shares
@@ -26,6 +28,9 @@ from scheduler.state import signals
 from scheduler.waking import arrivals
 
 SWEEP = 500  # Tasks that one commit ends, so that other work goes on between.
+# Seconds. Past its deadline, a task stays open while more of its result comes in each of these.
+ARRIVING = 60
+_FOR_ITS_FILES = (State.REFUSED, State.EXPIRED)  # But what an operator denies stays denied.
 _LATE = "This came after the wait for the task had ended.\n\n"
 
 
@@ -33,6 +38,10 @@ class TaskHandler(Handler):
     feature = "tasks"
     kinds = (TASK,)
     tables: ClassVar = {1: tasks.TABLES}
+
+    def __init__(self, mail: MailContext) -> None:
+        super().__init__(mail)
+        self._arriving: dict[str, tuple[int, float]] = {}  # By task: bytes to come, and since when.
 
     def concerns(self, kind: str, sender: str, recipient: str) -> bool:
         """A task's heartbeat is a timer's mail, and its end is a sentinel's notice."""
@@ -137,6 +146,8 @@ class TaskHandler(Handler):
     def undelivered(
         self, tx: Transaction, number: int, message: Message, end: Receipt, bounce: Bounce | None
     ) -> Bounce | None:
+        if message.kind == tasks.RESULT and message.files and end.says in _FOR_ITS_FILES:
+            return None if result.send_without_files(tx, self.mail, message, end) else bounce
         if (task := tasks.get(tx.db, number)) is None:
             return bounce
         if task.state != tasks.OPEN:  # Its giver has had its one word.
@@ -148,10 +159,22 @@ class TaskHandler(Handler):
         return bounce
 
     def expire(self, tx: Transaction) -> float:
-        overdue = tasks.overdue(tx.db, tx.now, SWEEP)
+        due = tasks.overdue(tx.db, tx.now, SWEEP + len(self._arriving))
+        self._arriving = self._still_arriving(tx, due) if due else {}
+        overdue = [task for task in due if task.id not in self._arriving]
         for task in overdue:
             self._give_up(tx, task, "Its node could not be reached, or held the notice.")
-        return tx.now if overdue else tasks.next_expiry(tx.db, tx.now)
+        looks = [since + ARRIVING for _, since in self._arriving.values()]
+        return tx.now if overdue else min([tasks.next_expiry(tx.db, tx.now), *looks])
+
+    def _still_arriving(self, tx: Transaction, due: Sequence[Task]) -> dict[str, tuple[int, float]]:
+        to_come, arriving = incoming.replies(tx.db), {}
+        for task in due:
+            if (left := to_come.get((task.id, task.worker, tasks.RESULT))) is not None:
+                before, since = self._arriving.get(task.id, (None, tx.now))
+                if left != before or tx.now < since + ARRIVING:
+                    arriving[task.id] = left, (since if left == before else tx.now)
+        return arriving
 
     def _give_up(self, tx: Transaction, task: Task, reason: str) -> None:
         """Its time is up, and its worker's node has not said so."""

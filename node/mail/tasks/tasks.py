@@ -19,7 +19,8 @@ GRACE = 2
 OPEN = "open"
 DONE, BLOCKED, EXHAUSTED = "done", "blocked", "exhausted"
 
-ENDINGS = ("sentinel.matched", "sentinel.exhausted", "sentinel.killed")
+RESULT = "sentinel.matched"
+ENDINGS = (RESULT, "sentinel.exhausted", "sentinel.killed")
 
 TABLES = """\
 -- The giver's side of each task.

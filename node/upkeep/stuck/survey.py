@@ -24,6 +24,7 @@ from node.upkeep.stuck.rules import USUAL_LIMIT, Wait
 from scheduler.attached.waker import Waker
 from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import kinds
+from scheduler.sentinels.pool import SentinelPool
 from scheduler.state import activations, agents, signals
 from scheduler.state.activations import Activation
 from scheduler.state.agents import Agent
@@ -46,6 +47,7 @@ class Survey(NamedTuple):
     supervisor: Supervisor
     waker: Waker
     notifier: Notifier
+    sentinels: SentinelPool
 
     def storage(self, now: float) -> Iterator[Wait]:
         if error := self.store.why_unwritable():
@@ -119,7 +121,7 @@ class Survey(NamedTuple):
             if why := timer.why_paused:
                 wait = wait._replace(reason=why, fix="See `meshpost timers`.")
             yield wait
-        if sentinel := scheduler.stuck.overdue_sentinel(db, now):
+        if sentinel := scheduler.stuck.overdue_sentinel(db, now, self.sentinels.copying()):
             what = f"the sentinel {sentinel.id[-8:]} of {sentinel.owner} outlasts its time"
             limit = DOUBT + LAST_STEP + kinds.named(sentinel.spec.kind).time_to_finish
             yield Wait("sentinel", sentinel.id, None, what, limit=limit)

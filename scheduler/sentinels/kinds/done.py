@@ -73,9 +73,12 @@ class Done(Probe[Params]):
                     raise ProbeFailed(self.seen) from None
                 await trio.sleep(RETRY)
             else:
-                return Evidence(summary_of(self._folder.shown, fields), fields, self._report())
+                return self.evidence(fields)
         self.seen = f"Only the {DONE} from before arming." if version else self._progress()
         return None
+
+    def evidence(self, fields: dict[str, Any]) -> Evidence:
+        return Evidence(summary_of(self._folder.shown, fields), fields, self._report())
 
     def _version(self) -> list[int] | None:
         return version_of(self._done.stat(of_link=True))

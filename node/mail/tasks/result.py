@@ -1,0 +1,77 @@
+"""A task's result: what its worker left in out/. The report goes even if none of that can."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from sqlite3 import Connection
+
+from envelope.files import attachments
+from envelope.letter import Receipt
+from envelope.message import Draft, Message
+from envelope.ports import Transaction
+from meshpost.done_file import OUT
+from meshpost.errors import BadInput
+from meshpost.protocol.data import data_to_text
+from node.files.copying import Copier
+from node.files.finding import listed
+from node.mail import messages, sending
+from node.mail.context import MailContext
+from scheduler.ports import Attached
+from scheduler.sentinels import notices, registry
+from scheduler.sentinels.paths import WatchedPath
+from scheduler.sentinels.probe import Evidence
+from scheduler.sentinels.registry import Sentinel
+
+
+def folder_of(mail: MailContext, db: Connection, run: Sentinel) -> WatchedPath:
+    """No link in it is followed, whatever the worker is: the node reads as the operator."""
+    runs = mail.workplaces.for_tasks(db, run.owner).path
+    return WatchedPath(run.spec.params["dir"], runs / run.id, runs)
+
+
+def check_giver(mail: MailContext, db: Connection, run: Sentinel) -> None:
+    sending.check_takes_files(db, mail, Draft(run.owner, run.spec.notify, ""))
+
+
+@asynccontextmanager
+async def collect(
+    mail: MailContext, copier: Copier, run: Sentinel, given: Attached
+) -> AsyncIterator[Attached]:
+    """Store the notice inside the block. `given` is what `done` was told to attach."""
+    db = copier.store.db
+    out = folder_of(mail, db, run).child(OUT)
+    check = partial(check_giver, mail, db, run)
+    async with copier.gather(out, attachments(given.manifest), check) as gathered:
+        where = [f"See {out.shown} on {mail.name}."] if gathered.warnings else []
+        yield Attached(gathered.manifest, [*given.warnings, *gathered.warnings, *where])
+
+
+def send_without_files(tx: Transaction, mail: MailContext, notice: Message, end: Receipt) -> bool:
+    """For a notice that did not get through with its files. False if its task is forgotten."""
+    numbers = [number for _, number in messages.with_ids(tx.db, [notice.reply_to or ""])]
+    data = json.loads(notice.data or "{}")
+    runs = [each for each in registry.for_tasks(tx.db, numbers) if each.id == data.get("sentinel")]
+    if not runs:
+        return False
+    names = [each.name for each in attachments(notice.files)]
+    why = (end.reason or "no reason was given").rstrip(".")
+    line = (
+        f"Left out {listed(names, 'file')}. The notice with them ended as {end.says}: "
+        f"{why}. On {mail.name}, `meshpost save {notice.id}` copies them."
+    )
+    text, earlier = notice.data, data.get(notices.LEFT_OUT, [])
+    with suppress(BadInput):  # The data has no room for it.
+        text = data_to_text(data | {notices.LEFT_OUT: [line, *earlier]})
+    draft = Draft(
+        notice.sender,
+        runs[0].spec.notify,
+        notices.body(Evidence(line, {}, notice.body), mail.limits.body),
+        notice.priority,
+        notice.kind,
+        answers=messages.get(tx.db, runs[0].task or 0),
+        data=text,
+        automatic=True,
+    )
+    registry.set_notice(tx, runs[0].id, sending.notify(tx, mail, draft))
+    return True
