@@ -14,8 +14,14 @@ def questions_are_answered_or_bounced(mesh, history):
             continue
         if any(each.message["from"] == first.address for each in replies[letter.id]):
             history.seen["question answered"] += 1
-        elif not (bounces[letter.id] or key in history.silent):
+        elif not (bounces[letter.id] or key in history.silent or _left(history, letter, first)):
             yield f"{first.address} had {letter.id}, which was neither answered nor bounced"
+
+
+def _left(history, letter, handover):
+    """A post does not bounce for one member that is removed, since it is the others' too."""
+    since = history.in_force(handover.node, handover.step)
+    return letter.is_post and not all(each.agent(handover.agent) for each in since)
 
 
 def roles_choose_a_holder(mesh, history):

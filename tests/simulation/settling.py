@@ -45,6 +45,7 @@ async def come_to_rest(mesh, seconds):
             for node in mesh.nodes.values():
                 for agent in RUNNERS:
                     await _wake_if_failed(node, agent)
+                await _read_for_removed_agents(node)
             await trio.sleep(LOOK_EVERY)
     return list(_unrest(mesh))
 
@@ -72,3 +73,13 @@ async def _wake_if_failed(node, agent):
     if "riding" in stages and not stages & {"pending", "out"}:
         with suppress(Refused):  # New mail has just woken it.
             await Client(node).once("agents.retry", name=agent)
+
+
+async def _read_for_removed_agents(node):
+    """By design, a bounce for an agent that has gone goes to the operator. Other mail stays."""
+    rows = node.db.execute(
+        """SELECT messages.id FROM mailbox JOIN messages ON message = number
+           WHERE state = 'delivered' AND mailbox.recipient = 'user' AND body LIKE 'For aide: %'"""
+    )
+    if ids := [each for (each,) in rows]:
+        await Client(node).once("ack", ids=ids)
