@@ -28,6 +28,7 @@ class Sent(_Record):
         self.reason: str | None = fields.get("reason")
         self.waiting_for: str | None = fields.get("waitingFor")
         self.warnings: list[str] = fields.get("warnings", [])
+        self.progress: dict[str, int] | None = fields.get("progress")
 
     def __repr__(self) -> str:
         return f"Sent(id={self.id!r}, to={self.to!r}, state={self.state!r}, reason={self.reason!r})"

@@ -69,6 +69,11 @@ def show_size(size: int) -> str:
     return f"{size} bytes"
 
 
+def show_progress(done: int, total: int) -> str:
+    """`12% of 2 GiB`. It is 100% only once all is done."""
+    return f"{100 * done // total if total else 0}% of {show_size(total)}"
+
+
 @lru_cache(64)  # A batch of mail shares one time.
 def show_time(wall: float) -> str:
     """RFC 3339, in UTC. A peer's clock or lifetime can give any time, so it is kept in range."""

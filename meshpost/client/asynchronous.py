@@ -9,7 +9,7 @@ import anyio
 from meshpost.client.connection import BACKLOG_PAUSE, closed
 from meshpost.client.multiplexer import Multiplexer
 from meshpost.client.operations import Operations
-from meshpost.client.steps import Pause, Request, Steps
+from meshpost.client.steps import Pause, Request, Steps, Work
 from meshpost.errors import MeshpostError
 from meshpost.protocol.codec import Fields
 from meshpost.records import Json
@@ -69,10 +69,15 @@ class AsyncClient(Operations):
                 if isinstance(step, Pause):
                     await anyio.sleep(step.seconds)
                     outcome = None
+                elif isinstance(step, Work):
+                    outcome = await anyio.to_thread.run_sync(step.function)
                 else:
                     outcome = self._result(step, await self._request(step, closings))
             except MeshpostError as error:
                 outcome = error
+            except BaseException:
+                steps.close()  # It may have files to remove.
+                raise
 
     async def _request(self, request: Request, closings: int) -> Fields:
         with anyio.move_on_after(request.timeout, shield=request.shielded):

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from meshpost.client.connection import BACKLOG_PAUSE, Connection, closed
 from meshpost.client.operations import Operations
-from meshpost.client.steps import Pause, Request, Steps
+from meshpost.client.steps import Pause, Request, Steps, Work
 from meshpost.errors import BadInput, MeshpostError
 from meshpost.protocol.codec import Fields
 from meshpost.records import Json
@@ -72,6 +72,8 @@ class Client(Operations):
                 if isinstance(step, Pause):
                     time.sleep(step.seconds)
                     outcome = None
+                elif isinstance(step, Work):
+                    outcome = step.function()
                 else:
                     outcome = self._result(step, self._request(step, closings))
             except MeshpostError as error:

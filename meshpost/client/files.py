@@ -1,13 +1,14 @@
-"""Naming the files that go with a message. The node reads them, and makes its own copy."""
+"""Naming files: those that the node is to attach, and the folder to save some in."""
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from meshpost.client import features
-from meshpost.client.steps import Steps
+from meshpost.client.steps import Steps, result
 from meshpost.errors import BadInput
 from meshpost.protocol.features import FILES
-from meshpost.records import Json
+from meshpost.records import Json, Message
 from meshpost.text import quoted_path
 
 AnyPath = str | os.PathLike[str]
@@ -29,6 +30,16 @@ def attaching(attach: Paths | None) -> Steps[Json]:
         cwd = None
     yield from features.require([FILES], None)
     return {"attach": paths, "cwd": cwd}
+
+
+def save(message_id: str, folder: AnyPath, force: bool) -> Steps[list[str]]:
+    from meshpost.client import saving  # Imports hashlib, shutil and tempfile.
+
+    if not (typed := os.fspath(folder)) or "\0" in typed:
+        raise BadInput(f"{quoted_path(typed)} is not a folder. Name one, or leave it out.")
+    place = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111
+    message = Message((yield from result("files", id=message_id)))
+    return (yield from saving.save(message.attachments, place, force))
 
 
 def _text(path: object) -> str:

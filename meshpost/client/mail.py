@@ -10,7 +10,7 @@ from meshpost.client.steps import ConnectionLost, Duration, OnWait, Request, Ste
 from meshpost.errors import BadInput, MeshpostError, MeshpostWarning, Refused, TimedOut
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
 from meshpost.records import Json, Message, Sent
-from meshpost.units import MIB, show_duration
+from meshpost.units import MIB, show_duration, show_progress
 
 BATCH_BODIES = 1_000
 BATCH_BYTES = 4 * MIB
@@ -121,16 +121,21 @@ def ask(
             stop = "" if because.endswith("?") else "."
             raise Refused(f"Message {sent.id} to {sent.to} {ended or sent.state}{because}{stop}")
         if not wait.left:
-            raise TimedOut(
-                f"No reply from {sent.to} in {show_duration(wait.length)}: "
-                f"{sent.waiting_for or 'the message is ' + sent.state}. A later reply goes to the "
-                f"inbox. Follow the message with: meshpost trace {sent.id}"
-            )
+            raise no_reply(sent, wait.length)
         wait.tell(sent.waiting_for)
     reply = Message(result["reply"])
     if then_ack:
         yield from ack_if_possible(reply.id, on_wait, wait.left)
     return reply
+
+
+def no_reply(sent: Sent, waited: float) -> TimedOut:
+    files = f" ({show_progress(**sent.progress)} sent)" if sent.progress else ""
+    return TimedOut(
+        f"No reply from {sent.to} in {show_duration(waited)}: "
+        f"{sent.waiting_for or 'the message is ' + sent.state}{files}. A later reply goes to the "
+        f"inbox. Follow the message with: meshpost trace {sent.id}"
+    )
 
 
 def ack_if_possible(message_id: str, on_wait: OnWait | None, left: float = 0) -> Steps[None]:

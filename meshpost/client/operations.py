@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from meshpost.client import features, mail
-from meshpost.client.files import Paths
+from meshpost.client import features, files, mail
+from meshpost.client.files import AnyPath, Paths
 from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result
 from meshpost.client.wakeups import Wakeups
@@ -97,6 +97,16 @@ class Operations(Wakeups):
     def inbox(self) -> Steps[list[Message]]:
         """The caller's unread mail, which stays unread."""
         return [Message(fields) for fields in (yield from items("inbox"))]
+
+    @operation
+    def thread(self, id: str) -> Steps[list[Message]]:  # noqa: A002
+        """All that the caller may see of this message's conversation, oldest first."""
+        return [Message(fields) for fields in (yield from items("thread", id=id))]
+
+    @operation
+    def save(self, id: str, folder: AnyPath = ".", *, force: bool = False) -> Steps[list[str]]:  # noqa: A002
+        """Copies a message's files into `folder`, all or none, and returns their paths."""
+        return files.save(id, folder, force)
 
     @operation
     def outbox(self) -> Steps[list[Json]]:

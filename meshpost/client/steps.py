@@ -40,8 +40,14 @@ class Pause(NamedTuple):
     seconds: float
 
 
+class Work(NamedTuple):
+    """It waits for the disk, so an AsyncClient runs it on a thread."""
+
+    function: Callable[[], Any]
+
+
 # A request is answered with its result, or has its error thrown in.
-Steps = Generator[Request | Pause, Any, T]
+Steps = Generator[Request | Pause | Work, Any, T]
 
 
 class ConnectionLost(NodeDown):

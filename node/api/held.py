@@ -20,7 +20,7 @@ from node.mail import approval, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.kinds import KINDS
 from node.mail.mailbox import Item
-from node.mail.policy import MAX_REASON
+from node.mail.policy import MAX_REASON, Contents
 from node.mail.service import MailService
 
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
@@ -86,6 +86,8 @@ class Explain(Arguments):
     to: str
     priority: Priority = Priority.P3
     kind: str = MESSAGE
+    attachments: bool = False
+    size: int = 0
 
 
 Ruling = TypedDict(
@@ -97,7 +99,7 @@ Ruling = TypedDict(
 @operation("policy.explain", operator=True)
 async def explain(call: Call, args: Explain, mail: MailContext) -> Ruling:
     """What the policy would do with such a message. `rule` counts from 1, and is nil when none
-    matched.
+    matched. `size` is in bytes, of the body and the files together.
     """
     name, sender, to = call.node_name, Address.parse(args.from_), Address.parse(args.to)
     if to.node not in (None, name):
@@ -109,7 +111,8 @@ async def explain(call: Call, args: Explain, mail: MailContext) -> Ruling:
     if kind not in KINDS:
         advice = did_you_mean(kind, KINDS, f"The kinds are {', '.join(KINDS)}.")
         raise BadInput(f"{quoted(kind)} is not a kind of message. {advice}")
-    decision = mail.policy.decide(source, recipient, args.priority, kind, standing)
+    contents = Contents(args.attachments, args.size)
+    decision = mail.policy.decide(source, recipient, args.priority, kind, standing, False, contents)
     return {
         "from": source,
         "to": f"{recipient}@{name}",

@@ -11,9 +11,10 @@ from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
 from mesh.peers import pairing, peers
 from mesh.router import Router
+from mesh.transfer import transfers
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
-from node.api.records import SentRecord
+from node.api.records import FileProgress, SentRecord
 from node.mail import delivery, messages
 from node.mail.context import MailContext
 from node.mail.service import MailService
@@ -30,6 +31,14 @@ def entry_of(db: Connection, number: int) -> Entry:
     return entry
 
 
+def file_progress(db: Connection, entry: Entry, message: Message) -> FileProgress:
+    total = done = message.files_size
+    if total and entry.state in UNACKED:
+        transfer = transfers.get(db, entry.message)
+        done = total - transfer.remaining if transfer else 0
+    return {"done": done, "total": total}
+
+
 class Progress(NamedTuple):
     mail: MailContext
     mailer: MailService
@@ -43,14 +52,22 @@ class Progress(NamedTuple):
         route = self.route_of(db, entry)
         return route is not None and route.is_online
 
+    def is_moving(self, db: Connection, entry: Entry) -> bool:
+        route = self.route_of(db, entry)
+        # While the peer is away, no verdict follows the carrier's word that it keeps the message.
+        return bool(route and not entry.reason and (route.is_online or entry.state == State.QUEUED))
+
     def report(self, db: Connection, message: Message, entry: Entry) -> SentRecord:
-        return {
+        told: SentRecord = {
             "id": message.id,
             "to": message.destination,
             "state": entry.state,
             "reason": entry.reason,
             "waitingFor": self._waiting_for(db, message, entry),
         }
+        if message.files and entry.state in UNACKED:
+            told["progress"] = file_progress(db, entry, message)
+        return told
 
     def tell(self, tx: Transaction, message: Message, entry: Entry) -> SentRecord:
         """Like `report`; but a sender who hears of the end from this call needs no bounce."""
@@ -76,9 +93,12 @@ class Progress(NamedTuple):
                 if (peer := peers.by_number(db, entry.peer)) and peer.error == pairing.NOT_PAIRED:
                     return f"{node} is no longer paired with this node"
                 route = self.route_of(db, entry)
+                if route and message.files and entry.state == State.QUEUED and not entry.reason:
+                    return f"{node} is offline, and the files are on their way to {route.via}"
                 kept = route and (entry.reason or f"{route.via} keeps the message for it")
                 return f"{node} is offline" + (f", and {kept}" if kept else "")
-            return entry.reason or f"it is on its way to {node}"
+            going = "its files are on their way" if message.files else "it is on its way"
+            return entry.reason or f"{going} to {node}"
         if entry.state == State.HELD:
             return f"it is held until {node}'s operator approves it"
         if entry.state == State.READ:

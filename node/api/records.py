@@ -46,9 +46,16 @@ class MessageRecord(Heading):
     vouchedBy: NotRequired[str]
 
 
+class FileProgress(TypedDict):
+    """In bytes of its files. `done` counts what the peer has, or a carrier keeps for it."""
+
+    done: int
+    total: int
+
+
 class SentRecord(TypedDict):
     """`waitingFor` is a sentence, or nil once the message has ended badly. `warnings` say
-    what was left out of its files.
+    what was left out of its files. It has `progress` while it is queued or relayed with files.
     """
 
     id: str
@@ -57,6 +64,7 @@ class SentRecord(TypedDict):
     reason: str | None
     waitingFor: str | None
     warnings: NotRequired[list[str]]
+    progress: NotRequired[FileProgress]
 
 
 class SentinelRecord(TypedDict):

@@ -238,11 +238,7 @@ def submit(
 
 
 def _worth_waiting(call: Call, progress: Progress, entry: Entry, wait: float | None) -> bool:
-    if wait is not None:
-        return wait > 0
-    route = progress.route_of(call.db, entry)
-    # While the peer is away, no verdict follows the carrier's word that it keeps the message.
-    return bool(route and not entry.reason and (route.is_online or entry.state == State.QUEUED))
+    return progress.is_moving(call.db, entry) if wait is None else wait > 0
 
 
 def _take_reply(

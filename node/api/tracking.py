@@ -1,7 +1,6 @@
 """Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
 
-from sqlite3 import Connection
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from envelope.address import is_channel, split_local_part
 from envelope.message import Message
@@ -10,17 +9,16 @@ from mesh.delivery import outbox
 from mesh.delivery.outbox import Entry
 from mesh.peers import peers
 from mesh.router import Router
-from mesh.transfer import transfers
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.ids import id_fragment
 from meshpost.protocol.lifecycle import UNACKED, State
 from meshpost.units import show_time
 from node.api import paging
-from node.api.arguments import ById, Json
+from node.api.arguments import ById, Duration, Json
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
-from node.api.progress import VERDICT_WAIT, Progress, entry_of
-from node.api.records import Heading, MessageRecord, message_record
+from node.api.progress import VERDICT_WAIT, Progress, entry_of, file_progress
+from node.api.records import FileProgress, Heading, MessageRecord, SentRecord, message_record
 from node.mail import ending, mailbox, messages
 from node.mail.channels import members
 from node.mail.context import MailContext
@@ -28,14 +26,8 @@ from node.store import events
 from scheduler.config import tools
 
 _CANDIDATES = 50  # More matches than this are too many, whoever may see them.
+_TRANSFERS = 10
 _HANDED_OVER = (State.DELIVERED, State.READ)
-
-
-class FileProgress(TypedDict):
-    """In bytes of its files. `done` counts what the peer has, or a carrier keeps for it."""
-
-    done: int
-    total: int
 
 
 class Undelivered(MessageRecord):
@@ -70,12 +62,65 @@ async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undeliver
     return paging.page(entries, show, lambda entry: entry.message)
 
 
-def file_progress(db: Connection, entry: Entry, message: Message) -> FileProgress:
-    total = done = message.files_size
-    if total and entry.state in UNACKED:
-        transfer = transfers.get(db, entry.message)
-        done = total - transfer.remaining if transfer else 0
-    return {"done": done, "total": total}
+class Following(ById):
+    wait: Duration = 0
+
+
+class Followed(SentRecord):
+    moving: bool
+
+
+@operation("progress")
+async def follow(call: Call, args: Following, progress: Progress) -> Followed:
+    """How far a sent message has got. It waits up to `wait` for it to leave the queue. `moving` is
+    whether it, or its files, are going to the peer or a carrier now.
+    """
+    number, message = find(call, args.id)
+    if outbox.entry(call.db, number) is None:
+        raise NotFound(f"Message {message.id} was not sent from here. See `meshpost trace`.")
+
+    def verdict(tx: Transaction) -> SentRecord | None:
+        if (entry := entry_of(tx.db, number)).state in UNACKED:
+            return None
+        if message.source == call.address:
+            return progress.tell(tx, message, entry)
+        return progress.report(tx.db, message, entry)
+
+    if told := await call.wait(args.wait, [outbox.message_topic(number)], verdict):
+        return {**told, "moving": False}
+    entry = entry_of(call.db, number)
+    return {
+        **progress.report(call.db, message, entry),
+        "moving": progress.is_moving(call.db, entry),
+    }
+
+
+class TransferRecord(Heading):
+    state: str
+    progress: FileProgress
+    waitingFor: str | None
+
+
+@operation("transfers", operator=True)
+async def list_transfers(call: Call, progress: Progress) -> list[TransferRecord]:
+    """Messages whose files no peer has confirmed yet: the first 10, and none of their contents."""
+    db = call.db
+    waiting = (
+        outbox.waiting_with_files(db, peer.number, _TRANSFERS) for peer in peers.everyone(db)
+    )
+
+    def show(number: int) -> TransferRecord:
+        message, entry = messages.get(db, number), entry_of(db, number)
+        return {
+            "id": message.id,
+            "from": message.source,
+            "to": message.destination,
+            "state": entry.state,
+            "progress": file_progress(db, entry, message),
+            "waitingFor": progress.report(db, message, entry)["waitingFor"],
+        }
+
+    return list(map(show, sorted(each.number for some in waiting for each in some)[:_TRANSFERS]))
 
 
 class TraceEvent(TypedDict):
@@ -88,6 +133,7 @@ class Trace(Heading):
     state: str
     reason: str | None
     events: list[TraceEvent]
+    progress: NotRequired[FileProgress]
 
 
 @operation("trace")
@@ -96,7 +142,7 @@ async def trace(call: Call, args: ById) -> Trace:
     number, message = find(call, args.id)
     side = outbox.entry(call.db, number) or mailbox.item(call.db, number)
     assert side is not None
-    return {
+    traced: Trace = {
         "id": message.id,
         "from": message.source,
         "to": message.destination,
@@ -107,6 +153,9 @@ async def trace(call: Call, args: ById) -> Trace:
             for each in events.about_message(call.db, number)
         ],
     }
+    if message.files and isinstance(side, Entry) and side.state in UNACKED:
+        traced["progress"] = file_progress(call.db, side, message)
+    return traced
 
 
 class Cancelled(TypedDict):

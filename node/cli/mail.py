@@ -9,7 +9,8 @@ import click
 
 from meshpost import Client
 from meshpost.errors import CannotStore, MeshpostError, NodeDown, Refused, TimedOut
-from meshpost.records import Timer
+from meshpost.records import Json, Message, Sent, Timer
+from node.cli import transfer
 from node.cli.command import Invocation
 from node.cli.terminal.output import colour_of, emit, note, paint, short, warn, write
 from node.cli.terminal.waiting import slow, waiting
@@ -59,19 +60,23 @@ def _is_piped() -> bool:
 
 
 def send_and_report(
-    cli: Invocation, client_method: Callable[..., Any], target: str, body: str, how: dict[str, Any]
+    cli: Invocation, client: Client, send: Callable[..., Sent], how: dict[str, Any]
 ) -> None:
-    with waiting(how["wait"], "the message to arrive") as on_wait:
-        sent = client_method(target, body, **given(how), on_wait=on_wait).to_json()
+    """`send` is a method of the client, with its recipient and body."""
+    if how["attach"] and transfer.is_watched():
+        sent = transfer.follow(client, store(send, how), how["wait"])
+    else:
+        with waiting(how["wait"], "the message to arrive") as on_wait:
+            sent = send(**given(how), on_wait=on_wait).to_json()
+        warn_of_files(sent)
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
-    for warning in sent.get("warnings", ()):
-        warn(warning)
     went_well = state in _ON_ITS_WAY + _ARRIVED
     if cli.json:
         emit(sent)
     elif went_well:
         write(f"{sent['id']}  {paint(state, fg=colour_of(state))}  {paint(to, bold=True)}\n")
     follow = f"Follow it with `meshpost trace {short(sent['id'])}`."
+    follow = f"{transfer.files_so_far(sent)} {follow}".lstrip()
     if not went_well:
         ending = f"was {state}" if state in ("refused", "cancelled") else f"has {state}"
         reason = f": {sent['reason']}" if sent["reason"] else "."
@@ -92,6 +97,19 @@ def send_and_report(
         note(f"Not delivered yet: {why}.{kept} {follow}")
 
 
+def store(send: Callable[..., Sent], how: dict[str, Any]) -> Json:
+    """Returns as soon as the node has its copy of the files."""
+    with transfer.copying():
+        stored = send(**given(how | {"wait": 0})).to_json()
+    warn_of_files(stored)
+    return stored
+
+
+def warn_of_files(result: Json) -> None:
+    for warning in result.get("warnings", ()):
+        warn(warning)
+
+
 def set_timer(cli: Invocation, client_method: Callable[..., Timer], when: str, **how: str) -> None:
     from node.cli.terminal.messages import relative  # `send` starts without it.
 
@@ -99,6 +117,15 @@ def set_timer(cli: Invocation, client_method: Callable[..., Timer], when: str, *
     then = "" if timer.schedule == "once" else f", then every {timer.schedule}"
     first = f"{relative(timer.next_at)} ({timer.next_at})"
     cli.report(timer.to_json(), f"{timer.id}  {timer.to} gets it {first}{then}.")
+
+
+def note_files(message: Message) -> None:
+    """For a command whose stdout is the body alone."""
+    if message.attachments:
+        from node.cli.terminal.messages import file_lines
+
+        click.echo("\n".join(file_lines(message.to_json())), err=True)
+        note(f"`meshpost save {short(message.id)}` copies them here.")
 
 
 def mark_read(client: Client, ids: list[str], wait: float | None) -> None:

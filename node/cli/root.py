@@ -19,7 +19,7 @@ from node.cli.terminal.output import complain, warn
 SECTIONS = {
     "Your node": "demo init up down status reload config",
     "Peers and agents": "invite join peers agents",
-    "Mail": "send ask reply recv inbox outbox trace cancel search channel",
+    "Mail": "send ask reply recv save thread inbox outbox trace cancel search channel",
     "Sentinels, tasks and timers": "watch task done tasks every at timers",
     "What gets in": "held approve deny review policy",
     "Watching and upkeep": "console doctor top notices metrics backup restore service completion",

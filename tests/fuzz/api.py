@@ -24,7 +24,7 @@ IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "mode
 RECORDS = {"armedAt": "sentinel", "nextAt": "timer", "giver": "task", "to": "message"}
 PAGED = "outbox held tasks timers watch.list signals activations history events"
 BARE = """status reload down metrics peers project.list boundary wait self memory.get model.begin
-    console.stop notices checkup operations"""
+    console.stop notices checkup operations transfers"""
 
 
 def calls(choose, ids):
@@ -49,7 +49,8 @@ def calls(choose, ids):
         "receive": {"limit": 2, "wait": wait, "priority": "P3"},
         "ack": {"ids": ids["message"][-6:]},
         "abandon": {"call": choose.below(40)},
-        "trace cancel": {"id": known},
+        "trace cancel files": {"id": known},
+        "thread progress": {"id": known, "after": 0, "wait": wait},
         "logs": {"id": latest["activation"], "after": 0},
         "watch.cancel watch.wait": {"id": latest["sentinel"], "wait": wait},
         "timers.cancel": {"id": latest["timer"]},

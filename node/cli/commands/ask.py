@@ -1,11 +1,26 @@
 """`meshpost ask`: send a message, and wait for its reply."""
 
+import os
+import time
+from functools import partial
 from typing import Any
 
 import click
 
+from meshpost import Client, Sent
+from meshpost.client.mail import no_reply
+from node.cli import transfer
 from node.cli.command import Invocation, command
-from node.cli.mail import attach_option, body_argument, body_of, key_option, mark_read, ttl_option
+from node.cli.mail import (
+    attach_option,
+    body_argument,
+    body_of,
+    key_option,
+    mark_read,
+    note_files,
+    store,
+    ttl_option,
+)
 from node.cli.terminal.output import emit, write_lines
 from node.cli.terminal.waiting import waiting
 from node.cli.values import address, duration, given, priority_option
@@ -38,10 +53,23 @@ def ask(cli: Invocation, to: str, body: str | None, **how: Any) -> None:
     """
     text = body_of(body, how)
     with cli.client() as client:
+        if how["attach"] and transfer.is_watched():
+            how = _send_files_first(client, to, text, how)
         with waiting(how["wait"], f"a reply from {to}") as on_wait:
             answer = client.ask(to, text, **given(how), on_wait=on_wait, ack=False)
         if cli.json:
             emit(answer.to_json())
         else:
             write_lines(answer.body)
+            note_files(answer)
         mark_read(client, [answer.id], how["wait"])
+
+
+def _send_files_first(client: Client, to: str, text: str, how: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options with which `ask` goes on waiting for that same message."""
+    how = {"key": os.urandom(16).hex()} | given(how)
+    stored = store(partial(client.send, to, text), how)
+    deadline = time.monotonic() + how["wait"]
+    if "progress" in (sent := transfer.follow(client, stored, how["wait"])):
+        raise no_reply(Sent(sent), how["wait"])
+    return how | {"wait": max(deadline - time.monotonic(), 0)}

@@ -1,13 +1,14 @@
 """`meshpost done`: finish a task."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from meshpost.client.tasks import what_the_giver_hears
+from node.cli import transfer
 from node.cli.command import Invocation, command
-from node.cli.mail import attach_option
-from node.cli.terminal.output import warn
+from node.cli.mail import attach_option, warn_of_files
 from node.cli.values import read_body
 
 
@@ -30,8 +31,11 @@ def done(cli: Invocation, run: str, **fields: Any) -> None:
     """
     fields |= {name: read_body(fields[name]) for name in ("notes", "report") if fields[name]}
     with cli.client() as client:
-        ended = client.done(run, **fields)
-    for warning in ended.get("warnings", ()):
-        warn(warning)
+        with transfer.copying() if fields["attach"] and transfer.is_watched() else nullcontext():
+            ended = client.done(run, **fields)
+        warn_of_files(ended)
+        if ended.get("notice") and transfer.is_watched():
+            ended["notice"] = transfer.follow(client, ended["notice"])
     told = what_the_giver_hears(ended) if ended["giver"] else f"DONE is in {ended['runDir']}"
-    cli.report(ended, f"Marked as {ended['status']}. {told}")
+    files = transfer.files_so_far(ended.get("notice") or {})
+    cli.report(ended, f"Marked as {ended['status']}. {told} {files}".rstrip())

@@ -1,7 +1,8 @@
 """`meshpost outbox`: list undelivered mail."""
 
+from meshpost.units import show_progress
 from node.cli.command import Invocation, command
-from node.cli.terminal.tables import BODY, ID, SENT, TO, Column, field
+from node.cli.terminal.tables import BODY, ID, SENT, TO, Column, Item, field
 
 
 @command("meshpost outbox", "meshpost outbox --json")
@@ -11,6 +12,7 @@ def outbox(cli: Invocation) -> None:
         ID,
         TO,
         Column("State", field("state"), state=True),
+        Column("Files", _progress),
         SENT,
         Column("Tries", field("attempts")),
         Column("Reason", field("lastError"), prose=True),
@@ -19,3 +21,7 @@ def outbox(cli: Invocation) -> None:
     hint = "`meshpost trace ID` shows a message's story, and `meshpost cancel ID` withdraws it."
     with cli.client() as client:
         cli.show(client.pages("outbox"), columns, "No mail is waiting to be delivered.", hint)
+
+
+def _progress(message: Item) -> str | None:
+    return show_progress(**message["progress"]) if message.get("attachments") else None

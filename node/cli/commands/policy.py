@@ -1,7 +1,10 @@
 """`meshpost policy`: explain what the policy does with a message."""
 
+from typing import Any
+
 import click
 
+from meshpost.units import parse_size
 from node.cli.command import Group, Invocation, command
 from node.cli.terminal.output import colour_of, emit, escape, paint, write
 from node.cli.values import address, priority_option
@@ -13,14 +16,20 @@ policy = Group(
 )
 
 
-@command("meshpost policy explain pm@alpha worker -p P0", under=policy)
+@command(
+    "meshpost policy explain pm@alpha worker -p P0",
+    "meshpost policy explain pm@alpha worker --attachments --size 2g",
+    under=policy,
+)
 @click.argument("sender", metavar="FROM", type=address)
 @click.argument("to", type=address)
 @priority_option
 @click.option("--kind", metavar="KIND", help="The message's kind. Default: message.")
-def explain(cli: Invocation, sender: str, to: str, priority: str | None, kind: str | None) -> None:
+@click.option("--attachments", is_flag=True, default=None, help="The message has files.")
+@click.option("--size", type=parse_size, metavar="SIZE", help="Of its body and files. Default: 0.")
+def explain(cli: Invocation, sender: str, to: str, **message: Any) -> None:
     """Say which rule decides on mail from FROM to TO, and how. Nothing is sent."""
-    ruling = cli.call("policy.explain", **{"from": sender}, to=to, priority=priority, kind=kind)
+    ruling = cli.call("policy.explain", **{"from": sender}, to=to, **message)
     if cli.json:
         emit(ruling)
         return

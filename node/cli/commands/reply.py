@@ -1,5 +1,6 @@
 """`meshpost reply`: answer a message."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -29,4 +30,4 @@ def reply(cli: Invocation, message_id: str, body: str | None, **how: Any) -> Non
     """Answer a message. A BODY of - is read from stdin."""
     text = body_of(body, how)
     with cli.client() as client:
-        send_and_report(cli, client.reply, message_id, text, how)
+        send_and_report(cli, client, partial(client.reply, message_id, text), how)

@@ -1,5 +1,6 @@
 """`meshpost send`: send one message, or one for each line of stdin."""
 
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -52,7 +53,7 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
     else:
         text = body_of(body, how)
         with cli.client() as client:
-            send_and_report(cli, client.send, to, text, how)
+            send_and_report(cli, client, partial(client.send, to, text), how)
 
 
 def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | None) -> None:

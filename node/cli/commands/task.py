@@ -1,5 +1,6 @@
 """`meshpost task`: hand work to an agent."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -44,4 +45,4 @@ def task(cli: Invocation, to: str, body: str | None, **how: Any) -> None:
     """
     text = body_of(body, how)
     with cli.client() as client:
-        send_and_report(cli, client.task, to, text, how)
+        send_and_report(cli, client, partial(client.task, to, text), how)

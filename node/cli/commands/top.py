@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 from meshpost import Client
 from meshpost.errors import MeshpostError, NodeDown
+from meshpost.protocol.features import FILES
 from node.cli.command import Invocation, command
 from node.cli.terminal import top_page
 from node.cli.terminal.output import emit, write
 from node.cli.terminal.screen import full_screen, is_available
 from node.cli.terminal.spans import fitted
-from node.cli.terminal.tables import Item, preview
+from node.cli.terminal.tables import Item, contents
 
 EVENTS, HELD = 30, 10  # A snapshot has the latest events and the oldest held mail.
 REFRESH = 2  # Seconds. A link that comes or goes, or a peer's agent, makes no event.
@@ -24,7 +25,7 @@ STALE_AFTER = 5  # Seconds that an answer may be late before the snapshot is mar
 
 @command("meshpost top", "meshpost top --json")
 def top(cli: Invocation) -> None:
-    """Watch nodes, queues, held mail, agents and events. q quits.
+    """Watch nodes, queues, transfers, held mail, agents and events. q quits.
 
     With --json, or with no terminal, print one snapshot.
     """
@@ -82,18 +83,20 @@ class Feed:
         if (as_of := (status["counts"]["held"], arrivals[-1:])) != self._held_as_of:
             self._held = list(map(_brief, self._client.call("held")["items"][:HELD]))
             self._held_as_of = as_of
+        has_files = FILES in status.get("features", ())
         return {
             "status": status,
             "peers": self._client.call("peers"),
             "agents": list(self._client.pages("agents")),
             "held": self._held,
+            "transfers": self._client.call("transfers") if has_files else [],
             "events": events,
         }
 
 
 def _brief(message: Item) -> Item:
     kept = ("id", "from", "to", "priority", "createdAt", "reason")
-    return {name: message[name] for name in kept} | {"preview": preview(message["body"])}
+    return {name: message[name] for name in kept} | {"preview": contents(message)}
 
 
 def _watch(feed: Feed) -> None:

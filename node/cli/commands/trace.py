@@ -3,10 +3,11 @@
 import click
 
 from meshpost.text import flattened
+from meshpost.units import show_progress
 from node.cli.command import Invocation, command
 from node.cli.terminal.messages import local_time
 from node.cli.terminal.output import colour_of, emit, escape, paint, write
-from node.cli.terminal.tables import Column, Item, details, field
+from node.cli.terminal.tables import Column, Item, event_details, field
 
 
 @command("meshpost trace 7Q3ZK9XW")
@@ -22,11 +23,13 @@ def trace(cli: Invocation, message_id: str) -> None:
     write(f"{traced['id']}  {escape(traced['from'])} → {escape(traced['to'])}  {state}{reason}\n")
     if carriers := _carriers(traced["events"]):
         write(f"Route: via {escape(', then '.join(carriers))}\n")
+    if progress := traced.get("progress"):
+        write(f"Files: {show_progress(**progress)} sent\n")
     write("\n")
     columns = (
         Column("Time", lambda event: local_time(event["at"]), "dim"),
         Column("Event", field("event"), state=True),
-        Column("Detail", lambda event: details(event["detail"]), prose=True),
+        Column("Detail", event_details, prose=True),
     )
     cli.show(traced["events"], columns, "Its events are no longer kept.")
 

@@ -6,8 +6,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from meshpost.units import show_duration
+from meshpost.text import counted, shortened
+from meshpost.units import show_duration, show_size
 from node.cli.terminal.output import colour_of, escape, escape_lines, paint, short
+
+LISTED_FILES = 20  # Of one message.
+_NAME_IN_A_ROW = 30  # Characters.
 
 
 def relative(stamp: str | None) -> str:
@@ -38,6 +42,8 @@ def format_message(message: Mapping[str, Any]) -> str:
         details.append(f"answers {short(message['replyTo'])}")
     if message["redelivered"]:
         details.append("redelivered")
+    if message.get("state") not in (None, "delivered", "read"):
+        details.append(message["state"])
     sender = paint(message["from"], bold=True)
     if author := message.get("author"):
         sender += escape(f" (by {author}, says {message['vouchedBy']})")
@@ -47,7 +53,37 @@ def format_message(message: Mapping[str, Any]) -> str:
         f"{paint(', '.join(details), dim=True)}"
     )
     bar = paint("│", dim=True)
-    lines = [heading, *(f"{bar} {line}" for line in escape_lines(message["body"]))]
+    files = file_lines(message)
+    body = escape_lines(message["body"]) if message["body"] or not files else []
+    lines = [heading, *(f"{bar} {line}" for line in body)]
+    lines += (f"{paint('├', dim=True)} {line}" for line in files)
     if message["data"] is not None:
         lines.append(paint(f"└ data: {json.dumps(message['data'], ensure_ascii=False)}", dim=True))
     return "\n".join(lines) + "\n"
+
+
+def file_lines(message: Mapping[str, Any]) -> list[str]:
+    """How many files it has and where, then the first few. Escaped."""
+    if not (files := message.get("attachments")):
+        return []
+    first = files[0]
+    where = f", in {first['path'].removesuffix(first['name'])}" if first["path"] else ""
+    lines = [f"{amount_of_files(message)}{where}"]
+    lines += (f"  {show_size(each['size']):>10}  {each['name']}" for each in files[:LISTED_FILES])
+    if more := len(files[LISTED_FILES:]):
+        lines.append(f"  {'':>10}  and {more:,} more")
+    return list(map(escape, lines))
+
+
+def amount_of_files(message: Mapping[str, Any]) -> str:
+    files = message["attachments"]
+    return f"{counted(len(files), 'file')}, {show_size(sum(each['size'] for each in files))}"
+
+
+def files_in_brief(message: Mapping[str, Any]) -> str:
+    """To stand before its body in a table. Not escaped."""
+    if not (files := message.get("attachments")):
+        return ""
+    name, size = shortened(files[0]["name"], _NAME_IN_A_ROW), sum(each["size"] for each in files)
+    more = f" and {len(files) - 1:,} more" if files[1:] else ""
+    return f"[{name}{more}, {show_size(size)}] "

@@ -52,11 +52,11 @@ def paint(text: str, stream: TextIO | None = None, **style: Any) -> str:
     return click.style(escape(text), **style)
 
 
-def write(text: str) -> None:
+def write(text: str, encoding: str | None = None) -> None:
     """Put text that is already safe on stdout. Once this returns, it has left the process."""
     if sys.stdout is None:
         raise OSError(errno.EBADF, "stdout is closed")
-    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.buffer.write(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
 
 

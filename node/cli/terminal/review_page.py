@@ -3,7 +3,7 @@
 import json
 
 from meshpost.text import flattened
-from node.cli.terminal.messages import relative
+from node.cli.terminal.messages import amount_of_files, file_lines, relative
 from node.cli.terminal.output import colour_of, escape, escape_lines, short
 from node.cli.terminal.spans import Line, Span, width_of, wrapped
 from node.cli.terminal.tables import Item
@@ -93,6 +93,7 @@ class ReviewPage:
             ],
             *sender,
             *field("To", message["to"]),
+            *(field("Files", amount_of_files(message)) if message.get("attachments") else ()),
             *field("Held", reason, "yellow")[:MAX_REASON_ROWS],
         ]
 
@@ -104,6 +105,8 @@ class ReviewPage:
             for line in escape_lines(self.message["body"])
             for part in wrapped(line.expandtabs(4), width)
         ]
+        for line in file_lines(self.message):
+            body += [(Span("├ ", "dim"), Span(part, "cyan")) for part in wrapped(line, width)]
         if data is not None:
             text = escape(f"data: {json.dumps(data, ensure_ascii=False)}")
             body += [(Span("┆ ", "dim"), Span(part, "cyan")) for part in wrapped(text, width)]

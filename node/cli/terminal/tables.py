@@ -6,7 +6,8 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from meshpost.text import flattened
-from node.cli.terminal.messages import relative
+from meshpost.units import show_size
+from node.cli.terminal.messages import files_in_brief, relative
 from node.cli.terminal.output import (
     colour_of,
     escape,
@@ -51,9 +52,19 @@ def details(detail: Item) -> str:
     )
 
 
+def event_details(event: Item) -> str:
+    if event["event"].rpartition(".")[2] == "offered":
+        return f"asked whether its files, {show_size(event['detail']['bytes'])}, are wanted"
+    return details(event["detail"])
+
+
 def _body(message: Item) -> str:
     kind = message.get("kind", "message")
-    return ("" if kind == "message" else f"({kind}) ") + preview(message["body"])
+    return ("" if kind == "message" else f"({kind}) ") + contents(message)
+
+
+def contents(message: Item) -> str:
+    return (files_in_brief(message) + preview(message["body"])).rstrip()
 
 
 ID = Column("Id", lambda message: short(message["id"]), "cyan")

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from meshpost.text import flattened
+from meshpost.units import show_progress
 from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
-from node.cli.terminal.tables import Item, details, preview
+from node.cli.terminal.tables import Item, event_details, preview
 from node.upkeep.stuck.wording import sentence
 
 ROOMY = 20  # Rows. A lower window has no blank lines.
@@ -43,6 +44,8 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
         more = f" And {len(stuck) - 1:,} more." if stuck[1:] else ""
         shown.append([Span(f"Stuck (see `meshpost doctor`). {sentence(stuck[0])}{more}", "red")])
     panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
+    if snapshot.get("transfers"):
+        panels.insert(1, _transfers(snapshot))
     gap = int(rows is None or rows >= ROOMY)
     heights = [panel.need for panel in panels]
     if rows is not None:
@@ -110,6 +113,20 @@ def _nodes(snapshot: Item) -> Panel:
     return Panel(titles, list(map(row, peers)), empty, len(peers))
 
 
+def _transfers(snapshot: Item) -> Panel:
+    rows = [
+        [
+            Span(short(message["id"]), "cyan"),
+            Span(message["to"]),
+            _state(message["state"]),
+            Span(show_progress(**message["progress"])),
+            Span(flattened(message["waitingFor"]), "dim"),
+        ]
+        for message in snapshot["transfers"]
+    ]
+    return Panel(("FILES", "TO", "STATE", "SENT", ""), rows, "", None)
+
+
 def _agents(snapshot: Item) -> Panel:
     def row(agent: Item) -> Line:
         return [
@@ -146,7 +163,7 @@ def _events(snapshot: Item) -> Panel:
         return [
             Span(local_time(event["at"])[-12:-4], "dim"),
             Span(event["event"], colour_of(event["event"].rpartition(".")[2])),
-            Span(f"{about}  {preview(details(event['detail']))}".strip()),
+            Span(f"{about}  {preview(event_details(event))}".strip()),
         ]
 
     rows = list(map(row, reversed(snapshot["events"])))
