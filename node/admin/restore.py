@@ -15,8 +15,11 @@ from meshpost.home import Home, sync
 from node.admin import archive
 from node.admin.archive import Manifest
 from node.admin.init import make_private
+from node.admin.lost_files import Loss, losses
 from node.daemon.identity import read_seed
 from node.daemon.lock import locked
+from node.files import attachments, incoming
+from node.files.blobs import Blobs
 from node.mail.restoring import ask_for_news
 from node.schema import MIGRATIONS, open_database
 from node.store import database, events
@@ -26,6 +29,7 @@ class Restored(NamedTuple):
     manifest: Manifest
     replaced: Path | None  # The folder that has what the home held before.
     too_old: list[str]  # The peers that cannot send lost mail again.
+    lost: list[Loss]  # The mail whose files the backup lacks.
 
 
 def restore(home: Home, file: Path, force: bool) -> Restored:
@@ -40,8 +44,8 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
     _check_vacant(home, force)
     with tempfile.TemporaryDirectory(prefix=".meshpost-", dir=nearest) as private:
         staged = Home(private)
-        manifest = archive.unpack(file, staged.path)
-        task_folders, too_old = _prepare(staged, home, file, manifest)
+        manifest = archive.unpack(file, staged)
+        task_folders, too_old, lost = _prepare(staged, home, file, manifest)
         make_private(home.path)
         with locked(home):
             _check_vacant(home, force)
@@ -50,7 +54,7 @@ def restore(home: Home, file: Path, force: bool) -> Restored:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
             folder.chmod(0o777)  # For any `docker.user`. The home's own mode keeps others out.
-    return Restored(manifest, replaced, too_old)
+    return Restored(manifest, replaced, too_old, lost)
 
 
 def _check_vacant(home: Home, force: bool) -> None:
@@ -63,10 +67,10 @@ def _check_vacant(home: Home, force: bool) -> None:
 
 def _prepare(
     staged: Home, home: Home, file: Path, manifest: Manifest
-) -> tuple[list[Path], list[str]]:
+) -> tuple[list[Path], list[str], list[Loss]]:
     """Check what was unpacked, and adjust it for the time that has passed since the backup.
 
-    Returns the folders of its open tasks, and the peers that cannot send lost mail again.
+    Returns the folders of its open tasks, and the last two fields of `Restored`.
     """
     try:
         read_seed(staged)
@@ -87,11 +91,14 @@ def _prepare(
             db.execute("BEGIN")
             mesh.delivery.restoring.resume(db, now)
             ask_for_news(db)
+            incoming.start_over(db)
             scheduler.restoring.resume(db)
             events.append(db, [(now, "node.restored", None, None, detail)])
             db.execute("COMMIT")
             folders = list(scheduler.restoring.task_folders(db, home.path))
-            return folders, mesh.delivery.restoring.too_old_to_resend(db)
+            blobs = Blobs(staged.files)
+            lost = {each for each in attachments.every_blob(db) if not blobs.path(each).exists()}
+            return folders, mesh.delivery.restoring.too_old_to_resend(db), losses(db, lost)
     except sqlite3.Error as error:
         raise MeshpostError(
             f"Cannot use the database in {file}: {error}. Nothing was changed. Check the home's "
@@ -106,7 +113,9 @@ def _swap(staged: Home, home: Home) -> Path | None:
     # A log that was left beside the new database would be played into it.
     logs = [Path(f"{home.database}-{kind}") for kind in ("wal", "shm", "journal")]
     aside = None
-    if old := list(filter(os.path.lexists, (home.key, *logs, home.config, home.database))):
+    # The old database's files go with it, or the node would remove them as unused.
+    parts = (home.key, *logs, home.config, home.database, home.files, home.attachments)
+    if old := list(filter(os.path.lexists, parts)):
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=home.path))
         for path in old:
             if path == home.database:  # With neither it nor a key, `up` would make a new node.
@@ -114,7 +123,7 @@ def _swap(staged: Home, home: Home) -> Path | None:
             else:
                 path.rename(aside / path.name)
         sync(aside)
-    for path in (staged.database, staged.config, staged.key):
+    for path in filter(Path.exists, (staged.files, staged.database, staged.config, staged.key)):
         sync(home.path)
         path.replace(home.path / path.name)
     sync(home.path)

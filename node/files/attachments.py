@@ -33,6 +33,10 @@ def sent_by(db: Connection, origin: int, blobs: Iterable[str]) -> set[str]:
     return {blob for (blob,) in rows}
 
 
+def every_blob(db: Connection) -> set[str]:
+    return {blob for (blob,) in db.execute("SELECT DISTINCT blob FROM attachments")}
+
+
 def unused(db: Connection, blobs: Sequence[str]) -> list[str]:
     rows = db.execute(
         """SELECT value FROM json_each(?)

@@ -66,6 +66,11 @@ def note_synced(tx: Transaction, number: int, synced: Ranges, size: int, whole: 
     return tx.db.execute(query, values).rowcount > 0
 
 
+def start_over(db: Connection) -> None:
+    """For a home that has its rows from a backup, and none of the bytes that had come."""
+    db.execute("UPDATE incoming SET have = x'', remaining = size, whole = 0")
+
+
 def keep_blobs(tx: Transaction, number: int, blobs: Iterable[str]) -> None:
     tx.db.execute(
         """INSERT OR IGNORE INTO incoming_blobs SELECT number, value

@@ -59,6 +59,11 @@ def read_part(
         return stored.read(most), start, len(stored)
 
 
+def manifest(db: Connection, number: int) -> str | None:
+    row = db.execute("SELECT files FROM messages WHERE number = ?", (number,)).fetchone()
+    return row[0] if row else None
+
+
 def held(db: Connection, after: int, limit: int) -> list[int]:
     query = f"SELECT message {_HELD} AND message > ? ORDER BY message LIMIT ?"
     return _numbers(db, query, after, limit)

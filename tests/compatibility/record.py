@@ -36,6 +36,16 @@ CONFIGS = {
     "beta": {"node": {"name": "beta", "listen": "none"}, "agents": {"qa": {}}},
 }
 LISTS = ("held", "outbox", "signals", "activations", "timers", "watch.list", "tasks", "events")
+# What each message with files has, by its body. A name that ends in .sh is executable.
+FILES = {
+    "unread, with files": {
+        "out/plot ü.txt": b"a plot\n",
+        "out/run.sh": b"true\n",
+        "out/empty": b"",
+    },
+    "held, with files": {"fix.patch": b"-old\n+new\n"},
+    "queued, with files": {"train.log": b"loss 0.1\n"},
+}
 
 
 def interface():
@@ -83,7 +93,17 @@ async def listings(each):
         {key: peer[key] for key in ("name", "key", "standing")} for peer in await each.call("peers")
     ]
     listed["projects"] = await each.call("project.list")
-    return listed
+    # A file's path is made when it is shown, and depends on where the home is.
+    return json.loads(json.dumps(listed).replace(str(each.home.path), "HOME"))
+
+
+async def _send_files(sender, to, body, folder):
+    for name, data in FILES[body].items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        path.chmod(0o755 if name.endswith(".sh") else 0o644)
+    tops = sorted({name.partition("/")[0] for name in FILES[body]})
+    await sender.send(to, body, attach=tops, cwd=str(folder))
 
 
 async def _fill(folder):
@@ -100,6 +120,8 @@ async def _fill(folder):
         await alpha.recv("pm")
         await beta.send("user@alpha", "unread")
         await beta.send("deployer@alpha", "held")
+        await _send_files(beta, "user@alpha", "unread, with files", folder / "sent")
+        await _send_files(beta, "deployer@alpha", "held, with files", folder / "sent")
         await beta.send("nobody@alpha", "refused")
         await beta.call("channel.join", caller="qa", channel="#blocked@alpha")
         await beta.send("broken@alpha", "fails")
@@ -113,6 +135,7 @@ async def _fill(folder):
         world.partition(alpha, beta)
         await elapse(1)
         await alpha.send("qa@beta", "queued", key="once")
+        await _send_files(alpha, "qa@beta", "queued, with files", folder / "sent")
         await elapse(1)
         listed = {each.name: await listings(each) for each in nodes}
         for each in nodes:

@@ -1,13 +1,16 @@
 """What each release stored still opens, whole, and what it offered is still there."""
 
 import json
+import os
 import subprocess
+import zipfile
 
 import pytest
 import trio
 
 from node.schema import MIGRATIONS, open_database
-from tests.compatibility.record import RELEASES, interface, listings
+from tests.compatibility.record import FILES, RELEASES, interface, listings
+from tests.files.samples import contents
 from tests.simulation.world import elapse
 from tests.system.harness import MESHPOST, Node
 
@@ -27,6 +30,24 @@ def part_of(now, then):
     if isinstance(then, list) and isinstance(now, list):
         return list(map(part_of, now, then))
     return now
+
+
+def plain_bodies(release, mail, with_files):
+    """Checks the one message with files, which every release but the first has."""
+    found = {each["body"]: contents(each) for each in mail if each["attachments"]}
+    assert found == ({} if release.name == "format-1" else {with_files: FILES[with_files]})
+    for file in (file for each in mail for file in each["attachments"]):
+        assert os.access(file["path"], os.X_OK) == file["name"].endswith(".sh")
+    return [each["body"] for each in mail if not each["attachments"]]
+
+
+@each_release
+def test_a_recording_has_no_path_of_the_machine_that_made_it(release):
+    texts = [(release / "listed.json").read_bytes()]
+    for backup in release.glob("*.backup"):
+        with zipfile.ZipFile(backup) as archive:
+            texts += map(archive.read, archive.namelist())
+    assert not [path for path in (b"/tmp/", b"/home/", b"/var/") if path in b"".join(texts)]
 
 
 def test_the_current_format_has_been_recorded():
@@ -56,10 +77,10 @@ async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojum
 
     world.heal()
     await elapse(60)
-    assert [each["body"] for each in await beta.recv("qa")] == ["queued"]
+    assert plain_bodies(release, await beta.recv("qa"), "queued, with files") == ["queued"]
     assert (await alpha.send("qa@beta", "again", key="once"))["state"] == "read"
     await alpha.call("approve", all=True)
-    assert [each["body"] for each in await alpha.recv("deployer")] == ["held"]
+    assert plain_bodies(release, await alpha.recv("deployer"), "held, with files") == ["held"]
     await alpha.call("agents.retry", name="broken")
     await elapse(1)
     [retried] = alpha.running("broken")
@@ -67,7 +88,9 @@ async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojum
     await retried.complete()
     await elapse(600)
     assert [each["body"] for each in await alpha.recv("pm")] == ["a beat"]
-    assert {each["kind"] for each in await alpha.recv()} == {"message", "sentinel.matched"}
+    unread = await alpha.recv()
+    assert {each["kind"] for each in unread} == {"message", "sentinel.matched"}
+    assert "unread" in plain_bodies(release, unread, "unread, with files")
     assert [each["body"] for each in await beta.items("tasks")] == ["an open task"]
 
 

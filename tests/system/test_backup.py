@@ -198,10 +198,11 @@ def with_pragma(pragma):
     ("changes", "why"),
     [
         ({"meshpost.json": None}, "not a meshpost backup"),
-        ({"meshpost.json": lambda _: '{"format": 2}'}, "newer meshpost"),
+        ({"meshpost.json": lambda _: '{"format": 3}'}, "newer meshpost"),
         ({"meshpost.json": lambda _: "[]"}, "damaged"),
         ({"node.key": None}, "other files"),
         ({"../escaped": lambda _: "x"}, "other files"),
+        ({"blobs/../escaped": lambda _: "x"}, "other files"),
         ({"node.key": lambda key: key[:10]}, "damaged"),
         ({"node.db": lambda _: b""}, "damaged"),
         ({"node.db": lambda data: data[:-8192] + b"\xff" * 8192}, "damaged"),

@@ -10,7 +10,7 @@ from node.cli.values import backup_path
 
 @command("meshpost restore ~/alpha.backup", "meshpost restore ~/alpha.backup --force")
 @click.argument("file")
-@click.option("--force", is_flag=True, help="Replace the home's key, node.yaml and database.")
+@click.option("--force", is_flag=True, help="Replace the home's key, node.yaml and mail.")
 def restore(cli: Invocation, file: str, force: bool) -> None:
     """Make a home from a backup.
 
@@ -19,11 +19,13 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
     """
     from mesh.delivery.restoring import describe_too_old
     from node.admin import restore as restoring
+    from node.admin.lost_files import describe
 
     cli.require_operator()
     home = cli.home
     with slow("Checking the backup."):
-        (name, made_at), replaced, too_old = restoring.restore(home, backup_path(file), force)
+        restored = restoring.restore(home, backup_path(file), force)
+    (name, made_at), replaced, too_old, lost = restored
     kept = replaced and str(replaced)
     cli.report(
         {
@@ -32,11 +34,14 @@ def restore(cli: Invocation, file: str, force: bool) -> None:
             "madeAt": made_at,
             "replaced": kept,
             "tooOld": too_old,
+            "lostFiles": [each._asdict() for each in lost],
         },
         f"Restored {name} in {home.path}, as it was at {made_at}.",
     )
     if too_old:
         note(describe_too_old(too_old))
+    if lost:
+        note(f"The backup lacks {describe(lost)}. Have those that matter sent again.")
     if not cli.json:
         if kept:
             note(f"What the home had is in {kept}. Delete that once you are sure.")
