@@ -29,6 +29,12 @@ class Proxy:
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
 
+    def cut(self):
+        """End every connection, and go on listening."""
+        for each in self._sockets[1:]:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -46,7 +52,7 @@ class Proxy:
 
     def _pass(self, source, sink, way):
         with suppress(OSError):
-            while data := source.recv(CHUNK):
+            while data := source.recv(CHUNK if self.rates[way] else 64 * CHUNK):
                 if rate := self.rates[way]:
                     time.sleep(len(data) * 8 / rate)
                 sink.sendall(data)

@@ -8,7 +8,6 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from meshpost.units import KIB, MIB
 from tests.benchmarks.bench import Figure, nodes
 from tests.system.harness import eventually
 
@@ -58,11 +57,6 @@ def disk_samples(home):
         sampler.join()
 
 
-def peak_memory(node):
-    status = Path(f"/proc/{node.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * KIB / MIB
-
-
 def measure():
     posts = list(prose())
     team = {"w": {"command": READER, "count": AGENTS}}
@@ -76,7 +70,7 @@ def measure():
             eventually(lambda each=each: operator.call("trace", id=each)["state"] == "read", 120)
         eventually(lambda: operator.call("search", query=f"post{POSTS - 1}")["items"], 120)
         mail = POSTS * SIZE
-        yield Figure("Peak memory of the node", peak_memory(node), "MiB", at_most=150)
+        yield Figure("Peak memory of the node", node.peak_memory, "MiB", at_most=150)
         yield Figure(
             "Its home once all is read and indexed", disk(node.home) / mail, "times", None, 3
         )

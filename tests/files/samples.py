@@ -1,10 +1,12 @@
 """Files to send, and what arrived of them."""
 
+import hashlib
 import random
 from pathlib import Path
 
 import trio
 
+from meshpost.units import MIB
 from tests.simulation.world import elapse
 
 
@@ -12,6 +14,22 @@ def write(path, size=1_000, seed=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(random.Random(f"{path.name!a} {seed}").randbytes(size))
     return str(path)
+
+
+def write_large(path, size):
+    """Each MiB differs from the others. Returns its SHA-256."""
+    block, digest = bytearray(random.Random(0).randbytes(MIB)), hashlib.sha256()
+    with path.open("wb") as file:
+        for number in range(size // MIB):
+            block[::4096] = number.to_bytes(4, "big") * 64
+            digest.update(block)
+            file.write(block)
+    return digest.hexdigest()
+
+
+def sha256(path):
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def contents(message):

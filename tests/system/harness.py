@@ -124,6 +124,12 @@ class Node:
         return self.daemon.pid
 
     @property
+    def peak_memory(self):
+        """Of the running daemon, in MiB. Only Linux keeps it."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    @property
     def log(self):
         return "".join(path.read_text() for path in sorted(self.home.glob("*.log*"), reverse=True))
 
