@@ -256,7 +256,7 @@ class FileSender:
             if self._refusals:
                 self._refusals, self._reasons[number] = 0, None
             if self._route.is_away():
-                self._pace.arrived((upload.transfer.id, chunk[0]), now)
+                self._pace.arrived((upload.transfer.id, chunk[0]), now, at_carrier=True)
             self._note_progress()
         self._changed.set()
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from envelope.transfer import MAX_CHUNK
 from meshpost.units import HOUR, KIB, MIB
 from tests.files.samples import (
     contents,
@@ -144,10 +145,10 @@ async def test_a_shared_carrier_is_left_room(world, autojump_clock, tmp_path, mo
     broker = Broker(world)
     broker.drops = True
     await broker.connect(alpha, beta)
-    for name in "ab":
-        await alpha.send("worker@beta", attach=[write(tmp_path / name, 800 * KIB)])
+    for name, size in (("a", 800 * KIB), ("b", 2 * MIB)):
+        await alpha.send("worker@beta", attach=[write(tmp_path / name, size)])
     await elapse(HOUR)
-    assert sum(len(each[3]) for each in broker.handed) < 1.2 * MIB
+    assert sum(len(each[3]) for each in broker.handed) < 1.1 * MIB + MAX_CHUNK
     rows = await alpha.items("outbox")
     assert rows[1]["lastError"] == "broker has as much of its files as it may keep"
     broker.drops = False
