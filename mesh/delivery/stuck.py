@@ -14,15 +14,22 @@ class Front(NamedTuple):
     recipient: str
     size: int
     reason: str | None  # Why it was put off.
+    files: int | None  # Their bytes.
 
 
 def fronts(db: Connection, peer: int) -> list[Front]:
     """The most urgent first. It costs one step of an index for each priority."""
-    query = """SELECT message, priority, recipient, size, reason
+    query = """SELECT message, priority, recipient, size, reason, files
                FROM outbox INDEXED BY outbox_unacked
                WHERE state IN ('queued', 'relayed') AND peer = ? AND priority = ?
                ORDER BY message LIMIT 1"""
     return [Front(*row) for each in PRIORITIES for row in db.execute(query, (peer, int(each)))]
+
+
+def files_acked(db: Connection, peer: int) -> int:
+    """A number that changes whenever the peer acks more of any message's files."""
+    query = "SELECT acked FROM transfers WHERE peer = ? AND acked != x'' ORDER BY message"
+    return hash(tuple(db.execute(query, (peer,))))
 
 
 def first_receipt(db: Connection, peer: int) -> int | None:

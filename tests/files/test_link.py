@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import trio
 
+from mesh.transfer.pace import Pace
 from meshpost.units import DAY, KIB, MIB
 from tests.files.samples import contents, done, stored, throttle, until_swept, write
 from tests.node.linked import bodies, linked
@@ -306,3 +307,16 @@ async def test_many_messages_with_files_keep_their_order(world, autojump_clock, 
     await beta.start()
     await elapse(60)
     assert bodies(await beta.recv("worker")) == list(map(str, range(60)))
+
+
+async def test_a_transfer_is_stuck_only_when_it_does_not_move(
+    world, autojump_clock, tmp_path, monkeypatch
+):
+    alpha, _, _ = await slow_pair(world, 10 * KIB)
+    await alpha.send("worker@beta", attach=[write(tmp_path / "big", 2 * MIB)], wait=0)
+    await elapse(100)
+    assert (await alpha.call("status"))["stuck"] == []
+    monkeypatch.setattr(Pace, "next_size", 0)
+    await elapse(100)
+    [stall] = (await alpha.call("status"))["stuck"]
+    assert "worker@beta" in stall["what"]

@@ -15,7 +15,7 @@ from mesh.peers import copies, pairing, peers
 from mesh.peers.peers import Peer
 from mesh.router import Router
 from meshpost.text import counted
-from meshpost.units import HOUR, KIB, MINUTE, show_duration, show_size
+from meshpost.units import HOUR, KIB, MIB, MINUTE, show_duration, show_size
 from node.mail import mailbox
 from node.mail.context import MailContext
 from node.notices.notifier import Notifier
@@ -31,6 +31,7 @@ from scheduler.state.agents import Agent
 from scheduler.timers.steady_clock import DOUBT
 
 MOST = 100  # Agents of each sort, and timers, in one look.
+SLOWEST_DISK = 20 * MIB  # Bytes a second. After a restart, a peer reads files again to verify them.
 SLOWEST_LINK = 16 * KIB  # Bytes a second. What is in flight gets the time that this would take.
 # Seconds that a wait may last, where it is not the usual.
 CANNOT_WRITE = 10
@@ -151,10 +152,12 @@ class Survey(NamedTuple):
         for front in fronts:
             to = f"{front.recipient.removeprefix(f'{DEFAULT_PROJECT}/')}@{name}"
             what = f"mail to {to} is put off" if front.reason else f"mail to {to} gets no answer"
+            acked = None if front.files is None else owed.files_acked(db, peer.number)
+            to_verify = (front.files or 0) / SLOWEST_DISK
             yield Wait(
-                *("mail", name, (front.message, bool(front.reason))),
+                *("mail", name, (front.message, bool(front.reason), acked)),
                 f"{what}, with {counted(count, 'message')} queued for {name}",
-                *(front.reason, ask_there, PUT_OFF if front.reason else limit),
+                *(front.reason, ask_there, PUT_OFF if front.reason else limit + to_verify),
                 lane=front.priority,
                 # The others rightly wait behind what is more urgent.
                 can_move=bool(front.reason) or front is fronts[0],
