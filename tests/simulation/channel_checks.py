@@ -92,7 +92,7 @@ def _is_disturbed(history, member, first, last=math.inf):
     agent, node = member.split("@")
     possible = history.in_force(node, first, last)
     return any(
-        not each.has(agent) or each.action(agent, "message") == "refuse" for each in possible
+        not each.has(agent) or each.action(agent, "message", True) == "refuse" for each in possible
     )
 
 

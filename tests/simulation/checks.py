@@ -1,9 +1,9 @@
-"""G1 to G8, as guarantees.md states them, over what users saw. Each yields its breaches."""
+"""G1 to G9, as guarantees.md states them, over what users saw. Each yields its breaches."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.simulation import channel_checks
+from tests.simulation import channel_checks, file_checks
 from tests.simulation.history import SECRET, body_of, steps_of
 from tests.simulation.settings import CHANNEL
 
@@ -169,6 +169,7 @@ GUARANTEES = {
     "G6": g6_only_peers_get_in_and_only_ends_read,
     "G7": g7_one_activation_at_a_time,
     "G8": g8_one_notice_each,
+    "G9": file_checks.g9_refused_files_stay_at_home,
 }
 
 
@@ -176,7 +177,8 @@ def _may_end(history, letter, state):
     """Giving up on mail is no way to keep G1: each bad end needs its cause."""
     possible = history.in_force(letter.node, letter.step)
     is_absent = any(not each.has(letter.agent) for each in possible)
-    is_barred = any(each.action(letter.agent, letter.kind) == "refuse" for each in possible)
+    mail = letter.agent, letter.kind, bool(letter.files)
+    is_barred = any(each.action(*mail) == "refuse" for each in possible)
     failures = [count for (each, _), count in history.failures.items() if each == letter.id]
     return {
         "read": True,
@@ -196,7 +198,9 @@ def _actions(mesh, history, handover, letter):
         return {"accept"}
     standing = "hold" if (origin, node) in mesh.holds and not is_owed else "accept"
     possible = history.in_force(node, letter.step if letter else 0, handover.step)
-    by_rule = [each.action(recipient, message["kind"]) for each in possible]
+    by_rule = [
+        each.action(recipient, message["kind"], bool(message["attachments"])) for each in possible
+    ]
     history.seen["held by a reloaded rule"] += set(by_rule) == {"hold"}
     return {action or standing for action in by_rule}
 

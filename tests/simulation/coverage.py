@@ -10,6 +10,7 @@ FAULTS = (
     *("reader died", "reader left a lease to run out"),
     *("runner failed", "runner hung", "leftover runner ended", "shown as interrupted"),
     *("approve", "deny", "cancel by pm", "cancel by user", "mail from an unpaired node"),
+    *("full disk under a chunk", "unsynced bytes lost"),
 )
 CHANGES = (
     *(f"reload: {what}" for what in ("policy", "slots", "quotas", "input", "reply", "role")),
@@ -28,6 +29,9 @@ OUTCOMES = (
     *("role chose here", "role chose a peer", "held by a reloaded rule", "question answered"),
     *("got signal", "signal outdated by a reload"),
     *("body pruned", "record pruned", "sentinel pruned"),
+    *("got files", "got held files", "got files of a post", "offer refused"),
+    *("chunk on a link", "chunk by a carrier"),
+    *(f"files ended {state}" for state in ("read", "refused", "expired", "cancelled")),
 )
 
 

@@ -10,6 +10,7 @@ import trio
 from meshpost.errors import CannotStore
 from node.config.load import load_node
 from node.schema import open_database
+from tests.simulation import file_faults
 from tests.simulation.history import Reload
 from tests.simulation.runners import Runners
 from tests.simulation.world import VirtualNode
@@ -23,6 +24,7 @@ FUSES = (BEFORE, AFTER, SOON_AFTER, CUT, BAD_SYNC)
 # What a fuse may wait for, as words of SQL. The first stands for any write.
 WRITES = ("", "INTO mailbox", "INTO mailbox", "UPDATE mailbox", "INTO outbox", "UPDATE outbox")
 WRITES += ("activations", "signals", "sentinels", "receipts", "parcels", "channel_", "projects")
+WRITES += ("UPDATE incoming", "UPDATE incoming", "INTO incoming", "transfers", "attachments")
 
 
 class PowerCut(BaseException):
@@ -125,6 +127,12 @@ class FragileNode(VirtualNode):
         self.history.reloads[self.name].append(reload := Reload(step, settings=settings))
         return reload
 
+    async def offload(self, work):
+        """In a storm the disk is slow at times, so that other things happen meanwhile."""
+        if self.world.is_stormy and self.chance.random() < 0.3:
+            await trio.sleep(self.chance.choice([0.02, 0.4]))
+        return await super().offload(work)
+
     async def until_up(self):
         while not self.node:
             await self._up.wait()
@@ -159,6 +167,7 @@ class FragileNode(VirtualNode):
                     raise
                 self.note("no start on a full disk")
             self.kill()
+            file_faults.lose_unsynced(self, self.home.files)
             await trio.sleep(self.chance.choice([0.1, 0.5, 2, 8]))
 
     def started(self):

@@ -23,6 +23,7 @@ class Letter:
     kind: str
     ttl: float | None
     step: int  # Just before it was sent.
+    files: dict  # By name, the bytes and whether it is executable.
     id: str | None = None
     agent: str | None = None  # With `node`, the recipient that the sending call named.
     node: str | None = None
@@ -99,6 +100,7 @@ class History:
         self.memberships = {}  # By node, the members and hosts that `channel.list` shows at rest.
         self.stopped = set()  # Addresses that are surely stopped just now.
         self.signals, self.signals_got = {}, defaultdict(list)  # By id.
+        self.wanted = set()  # The ids of messages whose files a node has asked for.
         self.overlaps, self.breaches = [], []  # The second has what only shows as it happens.
 
     @property

@@ -35,6 +35,7 @@ class Mesh(World):
         self.strangers = set()  # Sender and receiver, where the receiver has unpaired.
         self.hosts = ()  # The nodes that have the channel, or had it at first.
         self.pruners = ()  # The nodes that keep finished mail only for seconds.
+        self.synced = {}  # By inode, what each file held at its last sync.
         self.all_wires, self.on_broker = [], []
         self.broker = Broker(self, seed=seed)
 

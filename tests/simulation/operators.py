@@ -5,6 +5,7 @@ from contextlib import suppress
 import trio
 
 from meshpost.errors import NotFound, Refused
+from tests.simulation import file_checks
 from tests.simulation.client import Client
 from tests.simulation.history import SECRET
 from tests.simulation.settings import RUNNERS
@@ -22,6 +23,7 @@ class Operator:
             await trio.sleep(chance.uniform(3, 10))
             held = (await operator.insist("held"))["items"]
             history.held_lists[node.name].append(held)
+            file_checks.check_held(node, held)
             for message in held:
                 if self._mesh.is_stormy and chance.random() < 0.4:
                     continue

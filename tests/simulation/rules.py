@@ -1,4 +1,4 @@
-"""What must hold besides G1 to G8, over what users saw. Each yields its breaches."""
+"""What must hold besides G1 to G9, over what users saw. Each yields its breaches."""
 
 from tests.simulation.channel_checks import memberships_agree
 from tests.simulation.settings import RUNNERS

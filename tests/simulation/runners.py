@@ -5,6 +5,7 @@ import json
 import trio
 
 from scheduler.runners.runner import INPUT, Outcome
+from tests.simulation import file_checks
 from tests.simulation.settings import TIMEOUT
 
 
@@ -74,6 +75,8 @@ class Runners:
         for part in ("interrupted", "signals"):
             for message in _messages(given[part]):
                 history.hand_over(node.name, agent, message, part == "interrupted")
+                if message["body"]:  # Otherwise it was pruned, which G1 judges.
+                    file_checks.check_handed(node, agent, message)
         for signal in given["signals"]:
             if signal["kind"] != "message.created":
                 node.note("got signal", agent, signal["id"])

@@ -12,7 +12,7 @@ import trio
 import trio.testing
 
 from meshpost.errors import BadInput, NotFound
-from tests.simulation import ageing, idleness, settling
+from tests.simulation import ageing, file_checks, file_faults, idleness, settling
 from tests.simulation.chance import seeded
 from tests.simulation.checks import GUARANTEES
 from tests.simulation.client import Client
@@ -48,7 +48,8 @@ def simulate(seed, seconds=settling.TIMEOUT):
         history = mesh.history
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            trio.run(_run, mesh, breaches, seconds, clock=clock)
+            with file_faults.injected(mesh), file_checks.watching_chunks(history):
+                trio.run(_run, mesh, breaches, seconds, clock=clock)
             breaches += history.breaches
             for name, check in (GUARANTEES | RULES).items():
                 breaches += [(name, how) for how in check(mesh, history)]
@@ -99,6 +100,8 @@ async def _rest(mesh, breaches, seconds):
     breaches += [("settling", how) for how in await settling.come_to_rest(mesh, seconds)]
     breaches += [("totals", how) for how in settling.wrong_totals(mesh)]
     await _look_back(mesh)
+    if not breaches:
+        breaches += [("leftovers", how) for how in await file_checks.left_behind(mesh)]
 
 
 async def _grow_old(mesh, users, breaches, seconds):

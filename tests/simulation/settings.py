@@ -6,6 +6,8 @@ TIMEOUT = 6  # Seconds that an activation may take.
 CHANNEL = "#news"
 RUNNERS = ("bot", "aide")
 QUOTAS = {"unreadPerAgent": 3, "heldPerPeer": 2, "relayedPerPair": 2}
+# The largest letter just fits among the held, and is over the others.
+QUOTAS |= {"heldBytesPerPeer": 90_000, "unreadBytesPerAgent": 60_000, "relayedFilesPerPair": 60_000}
 
 # None refuses `pm`, who must hear the answers and notices that the checks count.
 POLICIES = (
@@ -17,6 +19,8 @@ POLICIES = (
     ({"to": CHANNEL, "action": "hold"},),
     ({"to": CHANNEL, "action": "refuse"},),
     ({"kind": "channel.join", "action": "refuse"},),
+    ({"to": "bot", "attachments": True, "action": "refuse"},),
+    ({"attachments": True, "action": "hold"},),
 )
 
 
@@ -68,10 +72,11 @@ class Settings(NamedTuple):
     def has(self, recipient):
         return self.has_channel if recipient == CHANNEL else self.agent(recipient) is not None
 
-    def action(self, recipient, kind):
+    def action(self, recipient, kind, has_files):
         """What the policy does with such mail. None leaves it to the sender's standing."""
         for rule in self.policy:
-            if (rule.get("to", recipient), rule.get("kind", kind)) == (recipient, kind):
+            mail = {"to": recipient, "kind": kind, "attachments": has_files}
+            if all(rule.get(name, value) == value for name, value in mail.items()):
                 return rule["action"]
         return None
 

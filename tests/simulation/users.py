@@ -6,6 +6,7 @@ import trio
 
 from meshpost.errors import NotFound, Refused
 from meshpost.units import DAY
+from tests.simulation import file_checks, originals
 from tests.simulation.client import Client
 from tests.simulation.history import SECRET, Letter
 from tests.simulation.members import Members
@@ -47,6 +48,7 @@ class Users:
                 continue
             for message in messages:
                 history.hand_over(node.name, "pm", message)
+                file_checks.check_handed(node, "pm", message)
             fate = chance.random() if self._mesh.is_stormy else 1
             if fate < 0.1:
                 node.note("reader died")
@@ -64,12 +66,15 @@ class Users:
     async def send(self, to, priority="P3", kind="message", ttl=None):
         chance, node, letters = self._chance, self._node, self._history.letters
         body = f"{SECRET}{len(letters)}."
-        letter = Letter(body, node.name, to, priority, kind, ttl, self._history.step)
+        files = originals.drawn(chance, body)
+        letter = Letter(body, node.name, to, priority, kind, ttl, self._history.step, files)
         letters[body] = letter
         op, lifetime = ("task", "for") if kind == "task" else ("send", "ttl")
         args = {"to": to, "body": body, "key": body, "priority": priority, lifetime: ttl}
         try:
-            sent = await self._pm.insist(op, wait=chance.choice([0, 0, None]), **args)
+            with originals.written(self._mesh.folder / body, files) as attaching:
+                args |= attaching
+                sent = await self._pm.insist(op, wait=chance.choice([0, 0, None]), **args)
         except Refused:  # A full mailbox on this node.
             node.note("send refused", body)
             return letter

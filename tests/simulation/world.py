@@ -214,6 +214,9 @@ class VirtualNode:
     def now(self):
         return EPOCH + trio.current_time() + self.clock_offset
 
+    async def offload(self, work):
+        return await without_a_thread(work)
+
     def write_config(self, config):
         self.home.config.write_text(json.dumps(config or {}))
 
@@ -300,7 +303,7 @@ class VirtualNode:
             runners={"process": runner, "docker": runner},
             runs=self.home.runs,
             free_disk=lambda: self.free_disk,
-            offload=without_a_thread,
+            offload=self.offload,
         )
         node = Node(machine, self.keys, self.name, [listen] if listen else [], config)
         self.server = server_for(node, self.home, Process(listen, lambda after: None))
