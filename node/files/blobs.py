@@ -90,16 +90,18 @@ class Blobs:
         with self._lock:
             for blob in blobs:
                 if not any(blob in pinned for pinned in self._pinned.values()):
-                    self.path(blob).replace(trash / blob)
+                    try:
+                        trash.mkdir(exist_ok=True)
+                        self.path(blob).replace(trash / blob)
+                    except OSError:  # A full disk has no room for its new name.
+                        self.path(blob).unlink(missing_ok=True)
 
     @cached_property
     def ignores_case(self) -> bool:
-        home = self.root.parent
-        (probe := home / ".case").touch()
-        try:
-            return (home / ".CASE").exists()
-        finally:
-            probe.unlink()
+        """It writes nothing, since the disk may be full."""
+        names = {each.name for each in self.root.parent.iterdir()}
+        others = {name.swapcase() for name in names} - names
+        return any((self.root.parent / name).exists() for name in others)
 
 
 def make_folder(path: Path) -> None:

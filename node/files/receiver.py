@@ -1,5 +1,6 @@
 """Taking the files that peers send: each chunk is written at once, and acked once it is synced."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from mesh.peers.peers import Peer
 from meshpost.errors import CannotStore, Malformed
 from meshpost.text import quoted_path
 from node.files import incoming
+from node.files.attachments import RELEASED
 from node.files.blobs import Blobs, Offload
 from node.files.partial import Partial
 
@@ -63,12 +65,15 @@ class FileReceiver:
     def __init__(self, store: Store, blobs: Blobs, offload: Offload, admission: Admission) -> None:
         self._store, self._blobs, self._offload, self._admission = store, blobs, offload, admission
         self._arrivals: OrderedDict[int, _Arrival] = OrderedDict()  # The stalest first.
+        # Each arrival is here at most once. A chunk may still come while the node stops.
+        self._to_sync, self._due = trio.open_memory_channel[_Arrival](math.inf)
         self.read = blobs.read
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        async with trio.open_nursery() as self._tasks:
+        async with trio.open_nursery() as tasks:
             task_status.started()
-            await trio.sleep_forever()
+            async for arrival in self._due:
+                tasks.start_soon(self._keep_syncing, arrival)
 
     async def take(self, peer: Peer, envelope: Offer | Chunk, answer: Answer, wait: bool) -> None:
         message_id = envelope.id if isinstance(envelope, Chunk) else envelope.letter.message.id
@@ -90,7 +95,7 @@ class FileReceiver:
             arrival.hurry.set()
         if not arrival.is_syncing:
             arrival.is_syncing = True
-            self._tasks.start_soon(self._keep_syncing, arrival)
+            self._to_sync.send_nowait(arrival)
         if wait:
             await arrival.answered.wait()
         return None
@@ -145,6 +150,8 @@ class FileReceiver:
             with trio.move_on_after(SYNC_PAUSE if status.says == WANTED else 0):
                 await arrival.hurry.wait()
         arrival.is_syncing = False
+        if incoming.find(self._store.db, arrival.peer.number, arrival.id) is None:
+            self._store.touch(RELEASED)  # Its sweep may have come before the last of this work.
         if status.says != WANTED and self._arrivals.get(arrival.number) is arrival:
             del self._arrivals[arrival.number]
 
@@ -173,7 +180,8 @@ class FileReceiver:
         return TransferStatus(arrival.id, 0, ENOUGH, written)
 
     def _refuse(self, arrival: _Arrival, wrong: str | None, tx: Transaction) -> None:
-        if incoming.find(tx.db, arrival.peer.number, arrival.id) is None:
+        found = incoming.find(tx.db, arrival.peer.number, arrival.id)
+        if found is None or found.number != arrival.number:
             return
         message = incoming.letter(tx.db, arrival.number)
         name = next((each.name for each in attachments(message.files) if each.blob == wrong), "")

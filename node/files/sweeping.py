@@ -1,5 +1,6 @@
 """Removing from the disk what no row names any more: blobs, views, and work that was left."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +17,9 @@ from node.store import folders
 
 PAUSE = 1  # Seconds between sweeps at least; and twenty times what the last one took.
 AT_ONCE = 500  # Names that are looked up while all else waits.
+LONGEST_PAUSE = 60
+
+log = logging.getLogger(__name__)
 
 
 class Sweeper(NamedTuple):
@@ -41,9 +45,15 @@ class Sweeper(NamedTuple):
                 await needed.wait()
                 await trio.sleep(PAUSE)
                 needed, began = trio.Event(), trio.current_time()
-                if self.blobs.root.exists():
-                    await self._sweep()
-                await trio.sleep(min(20 * (trio.current_time() - began), 60))
+                try:
+                    if self.blobs.root.exists():
+                        await self._sweep()
+                except OSError as error:
+                    log.warning("cannot prune files, and will try again: %s", error)
+                    needed.set()
+                    await trio.sleep(LONGEST_PAUSE)
+                else:
+                    await trio.sleep(min(20 * (trio.current_time() - began), LONGEST_PAUSE))
 
     async def _sweep(self) -> None:
         blobs, db = self.blobs, self.store.db
@@ -59,7 +69,7 @@ class Sweeper(NamedTuple):
         arriving, numbers = _names(blobs.incoming), set(map(str, incoming.numbers(db)))
         old += [blobs.incoming / name for name in arriving if name not in numbers]
         names: list[str] = await self.offload(partial(_names, blobs.folder))
-        (trash := blobs.root / "trash").mkdir(exist_ok=True)
+        trash = blobs.root / "trash"
         for start in range(0, len(names), AT_ONCE):
             blobs.discard(attachments.unused(db, names[start : start + AT_ONCE]), trash)
             await trio.lowlevel.checkpoint()
