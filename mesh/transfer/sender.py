@@ -1,5 +1,6 @@
 """Sending the files of one peer's mail on the current route, and then letting each letter go."""
 
+import errno
 import random
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,11 +16,12 @@ from envelope.ranges import NOTHING, Range, Ranges
 from envelope.transfer import ENOUGH, WANTED, Chunk, Offer, TransferStatus
 from mesh.delivery import outbox, receipts
 from mesh.delivery.transmitter import Transmitter
-from mesh.delivery.window import LATER_BACKOFF, Lane, Waiting
+from mesh.delivery.window import LATER_BACKOFF, Lane
 from mesh.peers import peers
 from mesh.ports import OnStored
 from mesh.this_node import ThisNode
 from mesh.transfer import transfers, uploads
+from mesh.transfer.lineup import Lineup
 from mesh.transfer.pace import Pace
 from mesh.transfer.transfers import Transfer
 from mesh.transfer.uploads import Upload
@@ -28,11 +30,13 @@ from meshpost.protocol.lifecycle import State
 from meshpost.units import HOUR, MIB, MINUTE
 
 MAX_QUEUE = 10_000  # Messages with files that are looked at. More than any window takes.
+LOOK_PAUSE = 0.005  # Seconds after a look, for each hundred of them, so that looks stay cheap.
 # Seconds that chunks may add to other mail. A carrier syncs each, so its own delay is longer.
 LINK_DELAY, CARRIER_DELAY = 0.002, 0.25
 LINK_ROOM = 64 * MIB
 # A link loses nothing, so this is only for a peer that has dropped a transfer with no word.
 LINK_SILENCE = Backoff(first=2 * MINUTE, factor=2, cap=HOUR)
+_PASSING = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class FileRoute(NamedTuple):
@@ -51,11 +55,7 @@ class FileSender:
         self._this_node, self._store, self._peer = this_node, this_node.store, peer
         self._transmitter, self._route = transmitter, route
         self._pace = Pace(CARRIER_DELAY if route.carrier else LINK_DELAY)
-        self._queue: Sequence[Waiting] = ()
-        self._active: dict[int, Upload] = {}  # By number.
-        self._across: dict[int, int] = {}  # Letters let go, and what a carrier still has of each.
-        self._ids: dict[str, int] = {}
-        self._deferrals: dict[int, int] = {}  # Of letters that were let go, and put off.
+        self._lineup = Lineup()
         self._last_turn: dict[Lane, int] = {}
         self._carried: dict[int, list[Range]] = {}  # Stored by the carrier, and not yet recorded.
         self._reasons: dict[int, str | None] = {}  # Likewise not yet recorded.
@@ -67,7 +67,7 @@ class FileSender:
     @property
     def progress_mark(self) -> str | None:
         """While an answer is awaited. It changes with each sign that the route works."""
-        awaited = any(each.offer_at is None for each in self._active.values())
+        awaited = any(each.offer_at is None for each in self._lineup.active.values())
         return f"files {self._steps}" if awaited else None
 
     async def run(self) -> None:
@@ -78,7 +78,7 @@ class FileSender:
                 await self._record()
                 self._let_letters_go()
                 self._start_uploads()
-                if due := uploads.to_offer(self._in_order(), trio.current_time()):
+                if due := uploads.to_offer(self._lineup.in_order(), trio.current_time()):
                     await self._store.insist(partial(self._offer, due))
                 elif await self._send_chunk():
                     await trio.lowlevel.checkpoint()
@@ -87,9 +87,9 @@ class FileSender:
 
     def heard(self, status: TransferStatus, transfer: Transfer) -> None:
         """Once it is recorded."""
-        upload, now = self._active.get(transfer.message), trio.current_time()
-        if transfer.message in self._across:
-            self._across[transfer.message] = transfer.carried.without(transfer.acked).size
+        upload, now = self._lineup.active.get(transfer.message), trio.current_time()
+        if transfer.message in self._lineup.across:
+            self._lineup.across[transfer.message] = transfer.carried.without(transfer.acked).size
         if upload and transfer.acked != upload.transfer.acked:
             self._note_progress()
         if upload:
@@ -114,61 +114,51 @@ class FileSender:
         self._changed.set()
 
     def answered(self, verdicts: Sequence[Receipt]) -> None:
-        """A letter that is put off is offered again, since its files may be what is missing."""
-        for each in verdicts if self._across else ():
-            if each.says == LATER and (number := self._ids.get(each.id, 0)) in self._across:
-                del self._across[number]
-                self._deferrals[number] = self._deferrals.get(number, 0) + 1
-                self._note_letters()
-
-    async def _follow_outbox(self) -> None:
-        def look(tx: Transaction) -> Sequence[Waiting] | None:
-            queue = outbox.waiting_with_files(tx.db, self._peer, MAX_QUEUE)
-            return None if queue == list(self._queue) else queue
-
-        while True:
-            self._queue = await self._store.until([outbox.files_topic(self._peer)], look)
-            waiting = {row.number for row in self._queue}
-            for number in self._active.keys() - waiting:
-                self._pace.forget(self._active.pop(number).transfer.id)
-            self._across = {n: left for n, left in self._across.items() if n in waiting}
-            self._deferrals = {n: count for n, count in self._deferrals.items() if n in waiting}
-            self._ids = {each: n for each, n in self._ids.items() if n in waiting}
+        put_off = [self._lineup.take_back(each.id) for each in verdicts if each.says == LATER]
+        if any(put_off):
             self._note_letters()
 
+    async def _follow_outbox(self) -> None:
+        touched = trio.Event()
+        async with trio.open_nursery() as tasks:
+            # This never returns, so no change falls between two looks.
+            topics = [outbox.files_topic(self._peer)]
+            tasks.start_soon(self._store.until, topics, lambda _: touched.set())
+            while True:
+                await touched.wait()
+                touched = trio.Event()
+                queue = outbox.waiting_with_files(self._store.db, self._peer, MAX_QUEUE)
+                for ended in self._lineup.follow(queue):
+                    self._pace.forget(ended.transfer.id)
+                self._note_letters()
+                await trio.sleep(len(queue) // 100 * LOOK_PAUSE)
+
     def _note_letters(self) -> None:
-        self._transmitter.files_across(set(self._across), {row.number for row in self._queue})
+        self._transmitter.files_across(set(self._lineup.across), self._lineup.waiting)
         self._has_room_to_start = True
         self._changed.set()
-
-    def _in_order(self) -> list[Upload]:
-        return sorted(self._active.values(), key=lambda each: (each.row.priority, each.row.number))
 
     def _start_uploads(self) -> None:
         if not self._has_room_to_start:
             return
         self._has_room_to_start = False
-        begun = self._active.keys() | self._across.keys()
-        fresh = (row for row in self._queue if row.number not in begun)
         db = self._store.db
-        for row in uploads.to_start(fresh, self._active.values()):
+        for row in self._lineup.to_start():
             for number, message in self._this_node.local_mail.load(db, [row.number]).items():
                 layout = Layout(message.files)
                 transfer = transfers.get(db, number) or Transfer(number, message.id, layout.size)
-                upload = self._active[number] = Upload(row, layout, transfer, message.expires_at)
-                self._ids[message.id] = number
-                if deferrals := self._deferrals.get(number):
+                upload = Upload(row, layout, transfer, message.expires_at)
+                if deferrals := self._lineup.start(upload):
                     upload.deferrals = deferrals - 1
                     self._put_off(upload)
-        lanes = {each.row.lane for each in self._active.values()}
+        lanes = {each.row.lane for each in self._lineup.active.values()}
         self._last_turn = {lane: turn for lane, turn in self._last_turn.items() if lane in lanes}
 
     def _let_letters_go(self) -> None:
         carrier, is_away = self._route.carrier, self._route.is_away()
-        done = [each for each in self._active.values() if each.is_across(carrier, is_away)]
+        done = [each for each in self._lineup.active.values() if each.is_across(carrier, is_away)]
         for upload in done:
-            del self._active[upload.row.number]
-            self._across[upload.row.number] = 0 if upload.is_whole else upload.ahead(carrier)
+            self._lineup.let_go(upload, 0 if upload.is_whole else upload.ahead(carrier))
             self._pace.forget(upload.transfer.id)
         if done:
             self._note_letters()
@@ -176,17 +166,16 @@ class FileSender:
     def _offer(self, due: Sequence[Upload], tx: Transaction) -> None:
         peer, local_mail = peers.by_number(tx.db, self._peer), self._this_node.local_mail
         is_able = peer is not None and FILES in peer.card.features
-        ordered = self._in_order()
         for upload in due:
             number, _, _, _, _, again, _ = upload.row
             if not (is_able and outbox.is_waiting(tx.db, number)):
                 upload.offer_at, upload.is_whole = None, True  # The transmitter refuses it.
                 continue
             message = local_mail.load(tx.db, [number])[number]
-            earlier = ordered[: ordered.index(upload)]
-            after = [each.transfer.id for each in earlier if each.row.lane == upload.row.lane]
+            before = self._lineup.before(number)
+            after = local_mail.load(tx.db, [before]).get(before) if before else None
             needs = local_mail.needs(message)
-            letter = Letter(message, after[-1] if after else None, needs, (), again)
+            letter = Letter(message, after.id if after else None, needs, (), again)
             transfer = transfers.next_round(tx, self._peer, number, message.id, upload.layout.size)
             tx.after_commit(partial(self._send_offer, upload, transfer, letter))
 
@@ -213,7 +202,7 @@ class FileSender:
         carrier, is_away, now = self._route.carrier, self._route.is_away(), trio.current_time()
         if not (most := self._pace.next_size) or now < self._resume_at:
             return False
-        able = [each for each in self._in_order() if each.may_send(is_away)]
+        able = [each for each in self._lineup.in_order() if each.may_send(is_away)]
         able.sort(key=lambda each: (each.row.priority, self._last_turn.get(each.row.lane, 0)))
         chunks = ((each, each.next_chunk(carrier, most)) for each in able)
         upload, chunk = next(((each, chunk) for each, chunk in chunks if chunk), (None, None))
@@ -223,7 +212,12 @@ class FileSender:
         try:
             data = b"".join(files.read(*span) for span in upload.layout.spans(start, end))
         except OSError as error:
-            await self._store.insist(partial(self._fail, upload, error))
+            if error.errno in _PASSING:
+                why = f"{self._this_node.card.name} cannot read the files now ({error.strerror})"
+                self._reasons[upload.row.number] = why
+                self._put_off(upload)
+            else:
+                await self._store.insist(partial(self._fail, upload, error))
             return True
         upload.sent = upload.sent.union([chunk])
         self._last_turn[upload.row.lane] = max(self._last_turn.values(), default=0) + 1
@@ -234,8 +228,8 @@ class FileSender:
 
     def _has_room(self, upload: Upload) -> bool:
         carrier = self._route.carrier
-        ahead = sum(each.ahead(carrier) for each in self._active.values())
-        has_room = ahead + sum(self._across.values()) < self._route.room
+        ahead = sum(each.ahead(carrier) for each in self._lineup.active.values())
+        has_room = ahead + sum(self._lineup.across.values()) < self._route.room
         entry = None if has_room or not carrier else outbox.entry(self._store.db, upload.row.number)
         if entry and not entry.reason:
             self._reasons[entry.message] = f"{carrier} has as much of its files as it may keep"
@@ -266,7 +260,7 @@ class FileSender:
         def work(tx: Transaction) -> None:
             for number, stored in carried.items():
                 transfer = transfers.note_carried(tx, number, str(carrier), Ranges.of(stored))
-                if transfer and (upload := self._active.get(number)):
+                if transfer and (upload := self._lineup.active.get(number)):
                     tx.after_commit(partial(setattr, upload, "transfer", transfer))
             for number, why in reasons.items():
                 if transfer := transfers.get(tx.db, number):
@@ -291,7 +285,7 @@ class FileSender:
 
     async def _wait(self) -> None:
         now = trio.current_time()
-        times = [self._resume_at, *(each.offer_at or 0 for each in self._active.values())]
+        times = [self._resume_at, *(each.offer_at or 0 for each in self._lineup.active.values())]
         give_up_at = NEVER  # Through a carrier, the attempt keeps the time.
         if self.progress_mark and not self._route.carrier:
             give_up_at = self._moved_at + LINK_SILENCE.delay(self._silences + 1)
@@ -300,5 +294,5 @@ class FileSender:
             return
         if trio.current_time() >= give_up_at:
             self._silences += 1
-            for upload in self._active.values():
+            for upload in self._lineup.active.values():
                 upload.offer_at = upload.offer_at or 0

@@ -1,20 +1,16 @@
-"""Which messages' files are being sent on one route, and which chunk is next. No I/O."""
+"""One message's files on one route: when they are offered, and which chunk is next. No I/O."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from envelope.files import Layout
 from envelope.ranges import NOTHING, Range, Ranges
 from envelope.transfer import MAX_CHUNK_FILES
-from mesh.delivery.window import Lane, Waiting
+from mesh.delivery.window import Waiting
 from mesh.transfer.transfers import Transfer
 from meshpost.units import MIB
 
-# Messages at once. Each lane's first has more room, so that no lane can shut the others out.
-IN_A_LANE, IN_ALL, LANES = 16, 64, 256
-MANIFEST_BYTES = 4 * MIB  # Of those messages themselves, but for each lane's first.
 WORTH_A_WAIT = MIB  # A blob this large is not sent for two messages at once.
 
 
@@ -58,23 +54,6 @@ class Upload:
     @property
     def large_blobs(self) -> set[str]:
         return {blob for blob, size in self.layout.sizes.items() if size >= WORTH_A_WAIT}
-
-
-def to_start(queue: Iterable[Waiting], active: Collection[Upload]) -> list[Waiting]:
-    """Those of the waiting messages that there is room for, with each lane in its order."""
-    lanes = Counter(each.row.lane for each in active)
-    count, size = len(active), sum(each.row.size for each in active)
-    chosen: list[Waiting] = []
-    full: set[Lane] = set()
-    for row in queue:
-        in_lane = lanes[row.lane]
-        has_room = in_lane < IN_A_LANE and count < IN_ALL and size + row.size <= MANIFEST_BYTES
-        if row.lane not in full and (has_room or (not in_lane and count < LANES)):
-            chosen.append(row)
-            lanes[row.lane], count, size = in_lane + 1, count + 1, size + row.size
-        else:
-            full.add(row.lane)
-    return chosen
 
 
 def to_offer(active: Sequence[Upload], now: float) -> list[Upload]:

@@ -32,9 +32,9 @@ def is_whole(db: Connection, origin: int, message: Message) -> bool:
 def add(tx: Transaction, origin: int, message: Message, is_held: bool, expires_at: float) -> int:
     size = message.files_size
     number = tx.db.execute(
-        """INSERT INTO incoming (origin, id, held, recipient, size, remaining, expires_at)
-           VALUES (?, ?, ?, ?, ?, ?, ?)""",
-        (origin, message.id, is_held, message.recipient, size, size, expires_at),
+        """INSERT INTO incoming (origin, id, held, sender, recipient, priority, size, remaining,
+                                 expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (origin, message.id, is_held, *_lane(message), size, size, expires_at),
     ).lastrowid
     assert number is not None
     heading = json.dumps(message._replace(body="", data=None))
@@ -118,6 +118,11 @@ def end(tx: Transaction, origin: int, message_id: str) -> None:
         _remove(tx, [found.number])
 
 
+def end_lane(tx: Transaction, origin: int, message: Message) -> None:
+    query = "SELECT number FROM incoming WHERE (origin, sender, recipient, priority) = (?, ?, ?, ?)"
+    _remove(tx, [number for (number,) in tx.db.execute(query, (origin, *_lane(message)))])
+
+
 def end_all_from(tx: Transaction, origin: int) -> None:
     rows = tx.db.execute("SELECT number FROM incoming WHERE origin = ?", (origin,))
     _remove(tx, [number for (number,) in rows])
@@ -129,6 +134,10 @@ def expire(tx: Transaction) -> float:
     _remove(tx, [number for (number,) in rows])
     (first,) = tx.db.execute("SELECT min(expires_at) FROM incoming").fetchone()
     return NEVER if first is None else float(first)
+
+
+def _lane(message: Message) -> tuple[str, str, int]:
+    return message.sender, message.recipient, message.priority
 
 
 def _remove(tx: Transaction, some: Sequence[int]) -> None:

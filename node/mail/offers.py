@@ -52,19 +52,25 @@ class Offers(NamedTuple):
         known = attachments.sent_by(db, origin, sizes)
         known = {blob for blob in known if mail.blobs.has(blob, sizes[blob])}
         needed = sum(size + PER_FILE for blob, size in sizes.items() if blob not in known)
-        if why := self._why_not_yet(tx, peer, letter, verdict):
-            return Receipt(message.id, LATER, why)
-        if mail.free_disk() - incoming.still_to_come(db) - needed < mail.limits.free_disk:
+        why = self._why_not_yet(tx, peer, letter, verdict)
+        free = mail.free_disk() - incoming.still_to_come(db)
+        if not why and free - needed < mail.limits.free_disk:
             why = f"{mail.name}'s disk has no room for {show_size(message.files_size)} of files"
-            if message.kind != RESULT:
-                return Receipt(message.id, LATER, why)
-            self.refuse(tx, peer, message, why)  # A task's report must not wait. It comes alone.
-            return Receipt(message.id, ENOUGH)
+            if message.kind == RESULT:  # A task's report must not wait. It comes alone.
+                self.refuse(tx, peer, message, why)
+                return Receipt(message.id, ENOUGH)
+        if why:
+            if not letter.after:  # Those behind it would keep their room, and wait for it for good.
+                incoming.end_lane(tx, origin, message)
+            return Receipt(message.id, LATER, why)
         incoming.keep_blobs(tx, incoming.add(tx, origin, message, is_held, expires_at), known)
         return Receipt(message.id, WANTED)
 
     def refuse(self, tx: Transaction, peer: Peer, message: Message, why: str) -> None:
-        self._turn_away(tx, peer, message, Verdict(REFUSED, why, message.priority))
+        if messages.numbers_of(tx.db, [message.id], peer.number):  # It came without its files.
+            incoming.end(tx, peer.number, message.id)
+        else:
+            self._turn_away(tx, peer, message, Verdict(REFUSED, why, message.priority))
 
     def _why_not_yet(
         self, tx: Transaction, peer: Peer, letter: Letter, verdict: Verdict
