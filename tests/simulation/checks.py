@@ -71,10 +71,11 @@ def g4_lanes_keep_their_order(mesh, history):
     lanes, readers = defaultdict(list), history.readers()
     for letter in history.sent():
         for first in readers[letter.body]:
-            # Mail that was held, or whose lease has ended, may come after later mail.
+            # Mail that was held, whose lease has ended, or that was withdrawn too late, may come
+            # after later mail.
             was_held = "held" in steps_of(letter.at_receiver)
             was_held |= first.message["id"] in history.approved
-            if not (first.message["redelivered"] or was_held):
+            if not (first.message["redelivered"] or was_held or letter.cancelled_by):
                 way = letter.origin, letter.agent, letter.node, first.address
                 lanes[*way, letter.priority, first.message["priority"]].append((first.step, letter))
     for lane in lanes.values():
