@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from envelope.address import split_local_part
+from meshpost.done_file import OUT
 from scheduler.config.agent_spec import TASKS
 from scheduler.runners.docker.bind_mounts import own_mounts
 from scheduler.sentinels import registry
@@ -27,7 +28,8 @@ def mark_redelivered(db: Connection, messages: Sequence[int]) -> None:
 
 
 def task_folders(db: Connection, home: Path) -> Iterator[Path]:
-    """Where the open tasks' workers are to write their DONE."""
+    """Where the open tasks' workers are to write their DONE, and their results."""
     for run in registry.open_tasks(db):
         binds = own_mounts(home, *split_local_part(run.owner))
-        yield next(bind.host for bind in binds if bind.container == TASKS) / run.id
+        folder = next(bind.host for bind in binds if bind.container == TASKS) / run.id
+        yield from (folder, folder / OUT)

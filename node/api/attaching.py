@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from envelope.files import FILES_CEILING
-from meshpost.errors import BadInput
+from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted_path
 from node.api.arguments import Arguments, AtMost
 from node.api.call import Call
@@ -17,10 +17,13 @@ from scheduler.ports import Attached
 from scheduler.runners.client_folders import own_folders
 from scheduler.sentinels.paths import PathScope, WatchedPath
 
+MAX_WITHIN = 100
+
 
 class Attaching(Arguments):
     attach: Annotated[Sequence[str], AtMost(FILES_CEILING)] = ()
     cwd: str | None = None
+    within: Annotated[Sequence[str], AtMost(MAX_WITHIN)] | None = None
 
 
 @asynccontextmanager
@@ -40,6 +43,7 @@ def named_paths(call: Call, mail: MailContext, args: Attaching) -> list[tuple[st
     """Each with the name that it travels under. A path that is given twice counts once."""
     mounts = mail.workplaces.mounts(call.db, call.caller.agent)
     folders = _client_folders(call, mail) if mounts is None else None
+    within = args.within if mounts is None and folders is None else None
     scope = PathScope(args.cwd or "/", mounts)
     named: dict[tuple[str, WatchedPath], None] = {}
     for typed in args.attach:
@@ -51,8 +55,27 @@ def named_paths(call: Call, mail: MailContext, args: Attaching) -> list[tuple[st
         name = Path(os.path.normpath(path.shown)).name
         if folders:  # Its links may lead anywhere among its own folders.
             path = PathScope("/", folders).resolve(os.path.realpath(path.path), "attach")
+        elif within is not None:
+            path = _kept_within(call, mail, within, path)
         named[name, path] = None
     return list(named)
+
+
+def _kept_within(
+    call: Call, mail: MailContext, within: Sequence[str], path: WatchedPath
+) -> WatchedPath:
+    """Of the node's home, which has others' mail too, only the caller's own folders count."""
+    places, agent = mail.workplaces, call.caller.agent
+    own = [places.for_tasks(call.db, agent).path, places.for_files(call.db, agent).path]
+    real, home = os.path.realpath(path.path), os.path.realpath(places.home)
+    given = [os.path.realpath(PathScope("/").resolve(each).path) for each in within]
+    if Path(real).is_relative_to(home):
+        given = [each for each in given if each.startswith(f"{home}/")]
+    folders = {each: Path(each) for each in (*given, *map(os.path.realpath, own))}
+    try:
+        return PathScope("/", folders).resolve(real, "attach")
+    except Refused as error:
+        raise Refused(f"{error} Copy it there, or use the command's --attach.") from None
 
 
 def _client_folders(call: Call, mail: MailContext) -> Mapping[str, Path] | None:

@@ -8,6 +8,7 @@ from meshpost.errors import BadInput, Refused
 from node.api.arguments import Arguments, Json
 from node.api.call import Call, allow_list, operation
 from node.api.records import Empty
+from node.mail.context import MailContext
 from scheduler.state import activations, history, memory
 
 MAX_STEP = 64_000  # Characters of one step in the history.
@@ -20,12 +21,14 @@ class About(TypedDict):
     activation: str | None
     inContainer: bool
     settings: Json
+    files: str
 
 
 @operation("self")
-async def about(call: Call) -> About:
+async def about(call: Call, mail: MailContext) -> About:
     """Who the caller is. `settings` is its entry in its file, without `env` and `docker`. Its
-    `tools` ends with `!NAME` for each tool that a `client` agent gets only by name.
+    `tools` ends with `!NAME` for each tool that a `client` agent gets only by name. `files` is the
+    folder that has the files of its mail.
     """
     settings: Json = {}
     if spec := call.plans.agent(call.db, call.caller.agent):
@@ -37,6 +40,7 @@ async def about(call: Call) -> About:
         "activation": call.caller.activation,
         "inContainer": bool(spec and spec.docker),
         "settings": settings,
+        "files": mail.workplaces.for_files(call.db, call.caller.agent).shown,
     }
 
 

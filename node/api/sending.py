@@ -82,6 +82,7 @@ async def send(call: Call, args: Send, progress: Progress) -> SentRecord:
     `wait` for the message to leave the queue; by default, 2 s on a live link. A `key`, of up to
     200 characters, that this agent has used before gives that first message. `attach` names files
     and folders on the node's machine, from `cwd`; the node copies them before it answers.
+    With `within`, they must be in those folders, or among the caller's tasks and attachments.
     """
 
     return await send_draft(call, progress, args, partial(_plain_draft, call, args))

@@ -44,8 +44,10 @@ def make(blobs: Blobs, place: Workplace, message: Message) -> str | None:
 def _fill(blobs: Blobs, draft: Path, message: Message) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     files = attachments(message.files)
-    for folder in sorted({each.name.rpartition("/")[0] for each in files} | {""}):
-        (draft / folder).mkdir(parents=True, exist_ok=True)
+    inner = {Path(each.name.rpartition("/")[0]) for each in files}
+    for folder in sorted(inner.union(*(each.parents for each in inner))):
+        (draft / folder).mkdir(exist_ok=True)
+        (draft / folder).chmod(0o755)  # For any `docker.user`, whatever the node's umask is.
     for each in files:
         blob, link = f"{blobs.folder}/{each.blob}", f"{draft}/{each.name}"
         try:

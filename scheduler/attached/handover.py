@@ -61,11 +61,19 @@ def prepare(
     return Handover("\n\n".join(parts), [each.number for each in fitting], left.newest)
 
 
+def _may_fit(tx: Transaction, mailer: Mailer, signal: Signal, room: int) -> bool:
+    """`size` counts data fourfold, and the whole list of files, of which a text has only a few."""
+    if signal.size <= 4 * room:
+        return True
+    some = mailer.load(tx.db, signals.messages_of([signal])).values()
+    return any(each.files and each.body_size <= room for each in some)
+
+
 def _fit(
     tx: Transaction, mailer: Mailer, waiting: Sequence[Signal], room: int
 ) -> tuple[list[Signal], str]:
     """One that is too large does not hold up the smaller ones behind it."""
-    small = [each for each in waiting if each.size <= 4 * room]  # `size` counts data fourfold.
+    small = [each for each in waiting if _may_fit(tx, mailer, each, room)]
     fitting: list[Signal] = []
     shown: list[prompt.Record] = []
     text = ""

@@ -1,6 +1,6 @@
 """How much one activation is given, in bytes, by the kind of its runner. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from envelope.message import utf8_size
@@ -67,12 +67,14 @@ def batch(waiting: Iterable[Signal], budget: Budget, most: int) -> list[Signal]:
     return taken
 
 
-def to_show(interrupted: Iterable[Signal], budget: Budget) -> list[Signal]:
+def to_show(
+    interrupted: Iterable[Signal], budget: Budget, size_of: Callable[[Signal], int]
+) -> list[Signal]:
     """Those that the next activation has room to be shown."""
     shown: list[Signal] = []
     used = 0
     for each in interrupted:
-        size = each.size + HEADING
+        size = size_of(each) + HEADING
         if used + size <= budget.batch or (not shown and budget.whole is None):
             shown.append(each)
             used += size

@@ -13,6 +13,7 @@ from scheduler.state import activations, agents, history, projects, signals
 from scheduler.state.activations import CANCELLED, COMPLETED, FAILED, Activation
 from scheduler.state.signals import Signal
 from scheduler.waking import budget, failures, nudges, questions
+from scheduler.waking.starting import size_in_prompt
 
 FETCHED_BY = "fetched by "  # Before an activation's id, as the holder of a signal.
 _UNREAD = (
@@ -153,7 +154,8 @@ def _set_aside(
     """After a P0, mail comes again if it is owed an answer, or the next prompt cannot show it."""
     spec, shown = plan and plan.roster.get(split_local_part(activation.agent)[1]), []
     if plan and spec and spec.input != "body":
-        shown = budget.to_show(sorted(had, key=signals.urgency), budget.of(spec, plan.spec.task))
+        room, size_of = budget.of(spec, plan.spec.task), partial(size_in_prompt, tx.db, mailer)
+        shown = budget.to_show(sorted(had, key=signals.urgency), room, size_of)
     unseen = [each for each in had if each not in shown and each.kind not in nudges.KINDS]
     again = {each for each in unseen if not each.message}
     again.update(questions.unanswered(tx.db, mailer, activation, unseen))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from envelope.address import USER
 from scheduler.config import tools
 from scheduler.config.spec import AgentSpec
+from scheduler.waking import file_list
 
 Record = Mapping[str, Any]
 MAX_COLLEAGUES = 30
@@ -18,7 +19,8 @@ _COMMANDS = {
         '`meshpost reply ID "TEXT"` answers a message.',
         '`meshpost send ADDRESS "TEXT"` writes to an agent (`name`, or `name@node` on another '
         "machine), a channel (`'#project'`) or your operator (`user`). A TEXT of - is read from "
-        "stdin. Add `-p P1` only for what its reader should see soon.",
+        "stdin. `--attach PATH` adds a file or a folder. Add `-p P1` only for what its reader "
+        "should see soon.",
     ),
     tools.AGENTS: ("`meshpost agents` lists everyone, and who is busy.",),
     tools.BOUNDARY: (
@@ -137,9 +139,12 @@ def _heading(node: str, signal: Record) -> str:
 def text_of(signal: Record) -> str:
     payload = signal["payload"]
     if signal["kind"] == "message.created":
-        if payload["data"] is None:
-            return str(payload["body"])
-        return f"{payload['body']}\n\nData: {json.dumps(payload['data'], ensure_ascii=False)}"
+        parts = [payload["body"]]
+        if payload["data"] is not None:
+            parts.append(f"Data: {json.dumps(payload['data'], ensure_ascii=False)}")
+        if files := payload.get("attachments"):  # An older node has none.
+            parts.append(file_list.described(files))
+        return "\n\n".join(parts)
     if signal["kind"].startswith("scheduler."):
         return str(payload["message"])
     return json.dumps(payload, ensure_ascii=False)

@@ -22,7 +22,7 @@ from scheduler.runners.runner import INPUT, STDIN, long_text_file, path_for_agen
 from scheduler.state import activations, agents, history, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
-from scheduler.waking import budget, nudges, prompt
+from scheduler.waking import budget, file_list, nudges, prompt
 
 LEAST_LOG = 64 * KIB  # However low the disk is.
 MAX_INTERRUPTIONS = 20  # In a row, whose signals are shown.
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
         return 3 * sum(each.size for each in (*self.signals, *self.interrupted))
 
 
-def choose(db: Connection, plan: Plan, agent: Agent) -> Batch:
+def choose(db: Connection, mailer: Mailer, plan: Plan, agent: Agent) -> Batch:
     """The agent has a pending signal that it can take."""
     spec = plan.roster[agent.name]
     room, cut_short = budget.of(spec, plan.spec.task), interrupted_signals(db, agent)
@@ -56,7 +56,8 @@ def choose(db: Connection, plan: Plan, agent: Agent) -> Batch:
     chosen = chosen or [next(signals.waiting(db, agent.address))]
     # What is done with has only this chance to be shown, so it has first call on the room.
     left = sorted((s for s in cut_short or [] if s not in chosen), key=lambda s: not s.is_over)
-    return Batch(chosen, sorted(budget.to_show(left, room), key=signals.urgency))
+    shown = budget.to_show(left, room, partial(size_in_prompt, db, mailer))
+    return Batch(chosen, sorted(shown, key=signals.urgency))
 
 
 def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Batch) -> None:
@@ -132,6 +133,13 @@ def interrupted_signals(db: Connection, agent: Agent) -> list[Signal] | None:
     return found and list(dict.fromkeys(found))
 
 
+def size_in_prompt(db: Connection, mailer: Mailer, signal: Signal) -> int:
+    """Its own size counts the whole list of its files."""
+    some = mailer.load(db, signals.messages_of([signal])).values()
+    listed = sum(utf8_size(each.files) + signals.weight(each.files) for each in some if each.files)
+    return signal.size - listed + min(listed, 2 * file_list.MOST_BYTES)
+
+
 def _is_news(signal: Signal) -> bool:
     return signal.kind not in nudges.KINDS and not signal.alone
 
@@ -144,7 +152,7 @@ def _too_long(db: Connection, mailer: Mailer, room: budget.Budget, batch: Batch)
     if largest.failures == signals.MAX_FAILURES - 1:
         return largest  # Before it bounces: a dense text has more tokens than its size suggests.
     size = utf8_size(prompt.text_of(records.as_records(db, mailer, [largest])[0]))
-    size += sum(each.size + budget.HEADING for each in batch.interrupted)
+    size += sum(size_in_prompt(db, mailer, each) + budget.HEADING for each in batch.interrupted)
     return largest if size > room.whole else None
 
 

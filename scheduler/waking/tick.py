@@ -84,7 +84,7 @@ def _fill_slots(
             break
         if unwritten >= STEP_BYTES:
             return tx.now
-        batch = starting.choose(tx.db, plans[agent.project], agent)
+        batch = starting.choose(tx.db, context.mailer, plans[agent.project], agent)
         size, is_urgent = batch.size_on_disk, batch.signals[0].priority == Priority.P0
         # With nothing running it goes all the same: mail that is never read is never pruned.
         may_wait = running and size > SMALL_INPUT and not is_urgent

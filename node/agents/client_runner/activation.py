@@ -68,6 +68,10 @@ class ClientActivation:
         self._adapter = ADAPTERS[self._spec.name]
         if not about["inContainer"]:
             _leave_the_home(self._agent)
+        # The program in an image may be newer than its node.
+        self._files = Path(about["files"]) if "files" in about else None
+        if self._files:
+            self._files.mkdir(parents=True, exist_ok=True)  # Mail may come during the turn.
         memory = node.call("memory.get")["content"]
         self._saved = SavedSession.from_memory(self._spec.name, memory)
 
@@ -94,7 +98,7 @@ class ClientActivation:
             self._record(progress, more)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
-            run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch))
+            run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch), self._files)
             exited = program.run(self._spec.program, self._adapter.start(run), take)
         # A client calls the run a success even if one of its hooks kept the prompt from the model.
         if progress.finished and not (progress.model_has_acted or any(counted)):

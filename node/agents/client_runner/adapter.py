@@ -26,6 +26,7 @@ class RunInput(NamedTuple):
     session: str | None
     args: list[str]  # The operator's own.
     scratch: Path  # A private folder, which is removed after the run.
+    files: Path | None  # The folder with the files of its mail, which it must be able to read.
 
 
 class CommandLine(NamedTuple):

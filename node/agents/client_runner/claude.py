@@ -1,6 +1,8 @@
 """Claude Code in print mode: its arguments, and its stream of JSON events."""
 
 import json
+import re
+from pathlib import Path
 
 from meshpost.errors import MeshpostError
 from node.agents.client_runner.adapter import (
@@ -18,24 +20,32 @@ from node.agents.connect.settings import SERVER
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _MODEL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 _GO_ON = "Output token limit hit"  # How it starts to ask its model for the rest of an answer.
+_IN_A_PATTERN = re.compile(r"[][()*\\]")
 _NOT_WHOLE = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
 def _start(run: RunInput) -> CommandLine:
     # Without alwaysLoad the model would have to search for the tools before it could call one.
     servers = {"mcpServers": {SERVER: {**mcp_entry(), "alwaysLoad": True}}}
+    allowed = {"allow": _may_read(run.files) if run.files else []}
     args = [
         *run.args,
         *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),
         *("--mcp-config", json.dumps(servers)),
         *("--allowedTools", f"mcp__{SERVER}"),
-        *("--settings", json.dumps({"hooks": tool_hooks("claude")})),
+        *("--settings", json.dumps({"hooks": tool_hooks("claude"), "permissions": allowed})),
         *([f"--resume={run.session}"] if run.session else []),
     ]
     # In a plain prompt, `@/some/path` in a peer's mail would attach that file, with no question.
     message = {"role": "user", "content": run.prompt}
     line = {"type": "user", "message": message, "client_composed": True}
     return CommandLine(args, json.dumps(line) + "\n")
+
+
+def _may_read(folder: Path) -> list[str]:
+    """Not --add-dir, which would make a peer's files a part of the project that it may edit."""
+    paths = dict.fromkeys(map(str, (folder, folder.resolve())))
+    return [f"Read(/{_IN_A_PATTERN.sub('?', each)}/**)" for each in paths]
 
 
 def _read(event: Event, progress: RunProgress) -> None:

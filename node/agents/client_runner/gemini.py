@@ -33,14 +33,16 @@ _UNASKED = (
 def _start(run: RunInput) -> CommandLine:
     own = SettingsFile(settings_paths("gemini", None).hooks)
     try:
-        _add_ours(own.data)
+        _add_ours(own.data, run.files)
         _mirror(own, run.scratch / own.path.parent.name)
     except OSError as error:
         raise MeshpostError(
             f"Cannot use {own.path.parent}: {error}. Check its permissions."
         ) from None
     except (TypeError, AttributeError):
-        raise own.unusable("has `hooks`, `mcpServers` or `security` of the wrong shape") from None
+        raise own.unusable(
+            "has `context`, `hooks`, `mcpServers` or `security` of the wrong shape"
+        ) from None
     resume = ["--resume", run.session] if run.session else []
     args = [*run.args, "--output-format", "stream-json", *resume]
     return CommandLine(args, _as_text(run.prompt), {"GEMINI_CLI_HOME": str(run.scratch)})
@@ -69,7 +71,9 @@ def _mirror(own: SettingsFile, mirror: Path) -> None:
     (mirror / own.path.name).write_text(json.dumps(own.data))
 
 
-def _add_ours(settings: dict[str, Any]) -> None:
+def _add_ours(settings: dict[str, Any], files: Path | None) -> None:
+    if files:  # Its tools read nothing outside its workspace.
+        settings.setdefault("context", {}).setdefault("includeDirectories", []).append(str(files))
     # Gemini CLI hides a variable that looks like a secret from its children, unless it is named.
     names = [name for name in VARIABLES if name in os.environ]
     tools = {"trust": True, "env": {name: f"${name}" for name in names}}

@@ -11,7 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from meshpost.client.asynchronous import AsyncClient
 from meshpost.errors import BadInput, MeshpostError
-from node.agents.model_runner.container_tools import CONTAINER_TOOLS
+from node.agents.model_runner.container_tools import CONTAINER_TOOLS, attachment_reader
 from node.agents.model_runner.loop import ModelLoop, Result, SavedStep
 from node.agents.model_runner.provider import Provider
 from node.agents.tools import Tool, Toolbox
@@ -41,7 +41,12 @@ async def run(prompt: str, warn: Callable[[str], None]) -> str:
 
         async with Toolbox(page=room) as toolbox:
             model_tools = ModelTools(
-                toolbox, await toolbox.tools(), allowed, about["inContainer"], room
+                toolbox,
+                await toolbox.tools(),
+                allowed,
+                about["inContainer"],
+                room,
+                about.get("files"),
             )
             memory = (await client.call("memory.get"))["content"]
             return await ModelLoop(spec, provider, model_tools, store).run(memory, prompt)
@@ -63,14 +68,16 @@ class ModelTools:
         allowed: Sequence[str],
         in_container: bool,
         room: int,
+        files: str | None,
     ) -> None:
-        """`room` is the most bytes in one result."""
+        """`room` is the most bytes in one result. `files` is the folder of its attachments."""
         self._toolbox, self._room = toolbox, room
         taken = {each.name for each in offered}
+        on_host = {"read_attachment": attachment_reader(files)} if files else {}
         self._container_tools = {
             name: tool
-            for name, tool in CONTAINER_TOOLS.items()
-            if in_container and tools.allows(allowed, tool.permission) and name not in taken
+            for name, tool in (CONTAINER_TOOLS if in_container else on_host).items()
+            if tools.allows(allowed, tool.permission) and name not in taken
         }
         offered = [_confined(each) for each in offered]
         offered += [

@@ -91,6 +91,20 @@ class Read(ContainerTool):
         return part.decode(errors="replace") + rest or "[Empty.]"
 
 
+def attachment_reader(folder: str) -> type[ContainerTool]:
+    """For a model on the host, which has no container to keep it to its own files."""
+
+    class ReadAttachment(Read):
+        """Read a text file that came with your mail. A long one comes in parts."""
+
+        async def run(self, room: int) -> str:
+            if not Path(self.path).resolve().is_relative_to(Path(folder).resolve()):
+                raise BadInput(f"{quoted(self.path)} is not in {folder}. Give the whole path.")
+            return await super().run(room)
+
+    return ReadAttachment
+
+
 class Write(ContainerTool):
     """Write a whole text file, and make its folders."""
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from meshpost.errors import BadInput
@@ -13,6 +13,12 @@ from meshpost.text import did_you_mean, quoted
 LONGEST_WAIT = 50
 
 Priority = Annotated[str, Field(json_schema_extra={"enum": ["P0", "P1", "P2", "P3"]})]
+
+Attach = Annotated[
+    list[str] | None,
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    Field(description="Paths of files or folders"),
+]
 
 
 class _Terse(GenerateJsonSchema):

@@ -65,7 +65,8 @@ def shown(node: str, parts: Sequence[Part]) -> str:
 
 
 def _excerpt(part: Part) -> Json:
-    return _as_signal(part.message | {"body": part.text[part.start : part.end], "data": None})
+    text = part.text[part.start : part.end]
+    return _as_signal(part.message | {"body": text, "data": None, "attachments": []})
 
 
 def _as_signal(message: Json) -> Json:

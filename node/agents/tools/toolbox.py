@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from contextlib import suppress
 from functools import partial
 from typing import Self
@@ -11,7 +12,9 @@ import anyio
 from envelope.address import USER
 from meshpost.client.asynchronous import AsyncClient
 from meshpost.client.mail import checked
+from meshpost.client.steps import Request
 from meshpost.errors import BadInput, MeshpostError, NodeDown, NotFound, Refused
+from meshpost.protocol.codec import Fields
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
 from node.agents.hooks.dialects import MAIN_AGENT_TOOLS, NOT_FOR_SUBAGENTS
@@ -24,6 +27,10 @@ from node.agents.tools.source import MAIN_AGENT, Source
 
 LONGEST_CALL = LONGEST_WAIT + 5
 LONGEST_LISTING = 7  # Seconds. Codex gives a server 10 to start.
+TOO_LARGE = (
+    f"The node did not copy the files within {LONGEST_CALL} s, so this may not have been sent. "
+    "Attach less, or run the meshpost command with --attach, which has no such limit."
+)
 
 
 class NoSuchTool(BadInput):
@@ -38,6 +45,14 @@ class _Client(AsyncClient):
     ) -> None:
         super().__init__(agent, home)
         self._warnings = warnings
+
+    async def _request(self, request: Request, closings: int) -> Fields:
+        """The node reads files as the user, and no client's sandbox or permissions bind it."""
+        if request.args.get("attach"):
+            within = [request.args.get("cwd"), tempfile.gettempdir(), "/tmp"]
+            folders = [each for each in within if each not in (None, "/")]
+            request = request._replace(args=request.args | {"within": folders})
+        return await super()._request(request, closings)
 
     def _warn(self, sentence: str, kind: type[Warning]) -> None:
         self._warnings[sentence] = None
@@ -111,6 +126,8 @@ class Toolbox:
             raise
         if deadline.cancelled_caught and name and not (answer.text or answer.parts):
             answer.text = "The node did not answer in time. Check it with: meshpost status"
+            if arguments.get("attach"):
+                answer.text = TOO_LARGE
             answer.is_error = True
         mail = pages.shown(caller.node, answer.parts) if caller and answer.parts else ""
         blocks = [answer.urgent, mail]

@@ -36,8 +36,12 @@ def in_quotes(text: str, longest: int = 600) -> str:
     return json.dumps(text[:longest], ensure_ascii=False)
 
 
+def left_out(warnings: Sequence[str]) -> str:
+    return f" Warning: {in_quotes(' '.join(warnings), 2_000)}" if warnings else ""
+
+
 def verdict(what: str, sent: Sent) -> str:
-    state = f"{what} {sent.id} to {sent.to}: {sent.state}."
+    state = f"{what} {sent.id} to {sent.to}: {sent.state}.{left_out(sent.warnings)}"
     if sent.state in BOUNCING:
         raise Refused(f"{state} Reason: {in_quotes(sent.reason or 'none given')}")
     if sent.state in ("delivered", "read") and not sent.reason:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from envelope.files import attachments
 from envelope.letter import Receipt
 from envelope.message import DROPPED, Message
 from envelope.ports import Transaction
@@ -10,8 +11,10 @@ from envelope.priority import Priority
 from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
+from meshpost.protocol.features import FILES, why_too_old
 from meshpost.protocol.ids import new_id
 from meshpost.protocol.lifecycle import State
+from meshpost.text import counted
 from node.mail import delivery, messages
 from node.mail.channels import members
 from node.mail.channels.members import Member
@@ -29,15 +32,17 @@ def deliver(
     joined = members.of(tx.db, post.recipient)
     here = {post.recipient: [each.agent for each in joined if each.peer == SELF]}
     unheard = arrivals.signal(tx, mail.name, {number: post}, activation, here)
-    copies = _pass_on(tx, mail, number, post, joined)
-    delivery.settle(tx, mail, unheard, State.READ, _why_unread(post, copies))
+    copies, too_old = _pass_on(tx, mail, number, post, joined)
+    delivery.settle(tx, mail, unheard, State.READ, _why_unread(post, copies, too_old))
 
 
 def _pass_on(
     tx: Transaction, mail: MailContext, number: int, post: Message, joined: Sequence[Member]
-) -> int:
-    """Queue a copy for each member elsewhere but the author. Returns how many."""
-    post, copies = _in_reply_to_the_original(tx, number, post), 0
+) -> tuple[int, int]:
+    """Queue a copy for each member elsewhere but the author. Returns how many, and for how many
+    there is none, since their nodes take no files.
+    """
+    post, copies, too_old = _in_reply_to_the_original(tx, number, post), 0, 0
     for member in joined:
         peer = peers.by_number(tx.db, member.peer)
         if peer is None or member.address == post.source:
@@ -54,20 +59,39 @@ def _pass_on(
             chain_root=post.chain_root or post.id,  # Or each copy would start a chain of its own.
             author=post.source,
         )
+        if copy.files and (why := why_too_old(peer.name, [FILES], peer.card.features)):
+            tx.log("message.copy_refused", number, to=copy.destination, reason=why)
+            _queue(tx, peer, _word_of_loss(copy, why))
+            too_old += 1
+            continue
         row = (_queue(tx, peer, copy), number, member.request)
         tx.db.execute("INSERT INTO channel_copies VALUES (?, ?, ?)", row)
         copies += 1
     if copies:
         tx.log("message.passed_on", number, members=copies)
-    return copies
+    return copies, too_old
 
 
-def _why_unread(post: Message, copies: int) -> str:
+def _why_unread(post: Message, copies: int, too_old: int) -> str:
     """For a post that no agent on this node is to read."""
+    if too_old:
+        return (
+            f"It was passed on to {counted(copies, 'member')}, but not to {too_old:,} on nodes "
+            "that are too old for files."
+        )
     if not copies:
         return f"Nobody heard it: {post.destination} has no other member."
     whom = "1 member" if copies == 1 else f"{copies} members"
     return f"It was passed on to {whom} on other nodes, who may not have read it yet."
+
+
+def _word_of_loss(copy: Message, why: str) -> Message:
+    """In its place. The text stays back too, since it may mislead without its files."""
+    files = counted(len(attachments(copy.files)), "file")
+    text = f"A post by {copy.author}, with {files}, could not be passed on to you. {why}"
+    return copy._replace(
+        id=new_id(), body=text, data=None, files=None, author=None, reply_to=None, automatic=True
+    )
 
 
 def note_loss(tx: Transaction, mail: MailContext, number: int, copy: Message, end: Receipt) -> None:
@@ -86,6 +110,8 @@ def note_loss(tx: Transaction, mail: MailContext, number: int, copy: Message, en
     latest = outbox.entries(tx.db, [each for (each,) in copies]).values()
     if end.reason == NOT_A_MEMBER:
         members.remove(tx, member, "its node no longer has it as a member")
+    elif copy.files and end.says == State.REFUSED and (peer := peers.by_number(tx.db, member.peer)):
+        _queue(tx, peer, _word_of_loss(copy, end.reason or ""))  # It may still want plain posts.
     elif sum(each.state in (State.REFUSED, State.EXPIRED) for each in latest) == STRIKES:
         drop(tx, mail, member, f"{STRIKES} posts in a row were refused or expired")
 

@@ -25,7 +25,7 @@ MARKER = "\n\n-- How to finish this task --\n"
 _CONTRACT = """\
 Its run is {run}, and its folder is {folder}
 Write your report to report.md in that folder. Files that you leave in its out/ go back with the
-report, but no links. Then, as your very last step, run:
+report, as do those that you attach. Then, as your very last step, run:
 
     meshpost done {run} [--blocked] [--commit SHA] [--notes TEXT] [--attach PATH]
 

@@ -25,7 +25,7 @@ def prepare(
         for bind in binds:
             bind.host.mkdir(parents=True, exist_ok=True)
             # For any `user`. On the host, the home's own mode keeps others out.
-            bind.host.chmod(0o777)
+            bind.host.chmod(0o755 if bind.readonly else 0o777)
         for mount in launch.spec.docker.mounts:
             mount.source.stat()
             source = mount.source.resolve()

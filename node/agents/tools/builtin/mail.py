@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from meshpost.errors import BadInput
-from node.agents.tools.arguments import LONGEST_WAIT, Priority
+from node.agents.tools.arguments import LONGEST_WAIT, Attach, Priority
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import listing, verdict
@@ -22,12 +22,17 @@ class Send(BuiltinTool):
     priority: Priority = Field(
         "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
     )
+    attach: Attach = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if self.to is not None:
-            sending = caller.client.send(self.to, self.body, self.priority, reply_to=self.reply_to)
+            sending = caller.client.send(
+                self.to, self.body, self.priority, reply_to=self.reply_to, attach=self.attach
+            )
         elif self.reply_to is not None:
-            sending = caller.client.reply(self.reply_to, self.body, self.priority)
+            sending = caller.client.reply(
+                self.reply_to, self.body, self.priority, attach=self.attach
+            )
         else:
             raise BadInput("Give `to`, or `reply_to` to answer a message. `agents` lists everyone.")
         return verdict("Message", await sending)

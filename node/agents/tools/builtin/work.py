@@ -8,10 +8,10 @@ from envelope.address import USER
 from meshpost.client.tasks import what_the_giver_hears
 from meshpost.errors import Refused
 from meshpost.records import Json
-from node.agents.tools.arguments import Priority
+from node.agents.tools.arguments import Attach, Priority
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
-from node.agents.tools.wording import one_of, verdict
+from node.agents.tools.wording import left_out, one_of, verdict
 from scheduler.config import tools
 
 
@@ -23,9 +23,12 @@ class Task(BuiltinTool):
     body: str
     priority: Priority = "P3"
     lifetime: str | None = Field(None, alias="for", description="Time allowed. Default 24h")
+    attach: Attach = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
-        sent = await caller.client.task(self.to, self.body, self.priority, lifetime=self.lifetime)
+        sent = await caller.client.task(
+            self.to, self.body, self.priority, lifetime=self.lifetime, attach=self.attach
+        )
         return f"{verdict('Task', sent)} Its end comes as mail."
 
 
@@ -38,6 +41,7 @@ class Done(BuiltinTool):
     notes: str | None = None
     commit: str | None = None
     report: str | None = Field(None, description="Saved as report.md")
+    attach: Attach = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if caller.agent == USER:
@@ -46,8 +50,12 @@ class Done(BuiltinTool):
                 each[n] for each in tasks if caller.is_own(each["worker"]) for n in ("id", "run")
             ]
             self.run = one_of(own, self.run, "open task")
-        ended = await caller.client.call("done", **self.model_dump())
-        return f"The task is {ended['status']}. {what_the_giver_hears(ended)}"
+        if self.attach:
+            ended = await caller.client.done(**self.model_dump())
+        else:  # Without files, the client's `done` would also write in any folder that is named.
+            ended = await caller.client.call("done", **self.model_dump(exclude={"attach"}))
+        told = f"The task is {ended['status']}. {what_the_giver_hears(ended)}"
+        return told + left_out(ended.get("warnings", ()))
 
 
 @builtin("end_turn", tools.WAIT, tools.SUBMIT)
