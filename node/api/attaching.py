@@ -66,7 +66,9 @@ def _kept_within(
 ) -> WatchedPath:
     """Of the node's home, which has others' mail too, only the caller's own folders count."""
     places, agent = mail.workplaces, call.caller.agent
-    own = [places.for_tasks(call.db, agent).path, places.for_files(call.db, agent).path]
+    own = [places.for_tasks(call.db, agent).path]
+    if not call.caller.is_operator:  # Who may have been shown the files of held mail.
+        own.append(places.for_files(call.db, agent).path)
     real, home = os.path.realpath(path.path), os.path.realpath(places.home)
     given = [os.path.realpath(PathScope("/").resolve(each).path) for each in within]
     if Path(real).is_relative_to(home):

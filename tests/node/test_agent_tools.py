@@ -19,12 +19,12 @@ def offered(*allowed):
     return {tool.name: tool.schema for tool in catalogue.own(allowed)}
 
 
-def test_seven_tools_cost_under_1500_tokens_even_at_two_and_a_half_bytes_a_token():
+def test_the_tools_cost_under_1500_tokens_even_at_two_and_a_half_bytes_a_token():
     listed = [
         {"name": f"mcp__meshpost__{name}", "description": description, "inputSchema": schema}
         for name, description, schema in catalogue.own(["*"])
     ]
-    assert len(listed) == 7
+    assert len(listed) == 8
     assert len((json.dumps(listed) + INSTRUCTIONS).encode()) / 2.5 < 1_500
 
 
@@ -41,7 +41,7 @@ def test_every_kind_of_sentinel_is_offered():
 
 def test_an_allow_list_removes_tools_kinds_and_arguments():
     assert offered() == {}
-    assert list(offered("messages.*")) == ["send", "receive"]
+    assert list(offered("messages.*")) == ["send", "receive", "thread"]
     some = offered("sentinels.file", "coordination.*")
     assert some["watch"]["properties"]["kind"]["enum"] == ["file", "list", "cancel"]
     assert some["end_turn"]["properties"] == {}

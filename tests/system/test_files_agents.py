@@ -49,16 +49,33 @@ async def test_the_tools_attach_from_the_working_folder_and_show_paths(
             assert (refused.is_error, "can attach only" in refused.text) == (True, True)
         given = await pm.call("task", {"to": "dev", "body": "Sort it.", "attach": "tree"})
         assert "Left out 1 link: 'tree/link'" in given.text
-        await (task := await dev.call("receive", {})).handed_over()
+        task = await dev.call("receive", {})
+        task_id = task.parts[0].id
+        await task.handed_over()
         [path] = paths_in(task.text)
         assert Path(path).read_bytes() == Path("tree/a b").read_bytes()
-        task_id = task.parts[0].id
         await dev.call("send", {"reply_to": task_id, "body": "This one?", "attach": [path]})
         with tempfile.NamedTemporaryFile() as scratch:
             done = await dev.call("done", {"run": task_id, "attach": [scratch.name, "tree"]})
         assert (done.is_error, "Left out 1 link" in done.text) == (False, True)
+        again = (await dev.call("thread", {"id": task_id})).text
+        assert (path in paths_in(again), "This one?" in again) == (True, True), again
     got = [list(contents(each)) for each in node.json("inbox", "--as", "pm")]
     assert got == [[Path(scratch.name).name, "tree/a b"], ["a b"]]
+
+
+async def test_thread_shows_the_latest_that_fit_and_a_model_as_user_nothing_held(make_node):
+    rules = [{"from": "spy@alpha", "action": "hold"}]
+    node = make_node("alpha", {"agents": {"pm": {}}, "policy": rules})
+    first = node.client().send("pm", "First.")
+    for number in range(12):
+        node.client("pm").reply(first.id, f"Part {number}. " + "é" * 3_000)
+    held = node.client("spy").send("user", "Held.")
+    async with Toolbox(None, node.home) as user:
+        text = (await user.call("thread", {"id": first.id})).text
+        assert ("Part 11." in text, "First." in text, "of 13." in text) == (True, False, True)
+        assert len(text.encode()) < 8_000
+        assert "You have no message" in (await user.call("thread", {"id": held.id})).text
 
 
 def test_a_model_on_the_host_reads_its_own_attachments_and_nothing_else(make_node, tmp_path):

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from tests.system.harness import MESHPOST, TIMEOUT, eventually, pair
 
-TOOLS = ["send", "receive", "agents", "task", "done", "watch", "end_turn"]
+TOOLS = ["send", "receive", "agents", "task", "done", "watch", "end_turn", "thread"]
 
 
 def official(node, agent, mode="auto"):

@@ -17,7 +17,6 @@ Priority = Annotated[str, Field(json_schema_extra={"enum": ["P0", "P1", "P2", "P
 Attach = Annotated[
     list[str] | None,
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
-    Field(description="Paths of files or folders"),
 ]
 
 

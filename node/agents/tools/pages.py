@@ -64,6 +64,25 @@ def shown(node: str, parts: Sequence[Part]) -> str:
     return "\n\n".join(lines)
 
 
+def conversation(node: str, messages: Sequence[Json], room: int) -> str:
+    """The latest that fit, oldest first. Of a long one, only its start."""
+    parts: list[Part] = []
+    share = room // min(len(messages) + 1, 3)
+    for message in reversed(messages):
+        part = whole(message).within(share)
+        if parts and size(shown(node, [part, *parts])) + FRAME > room:
+            break
+        parts.insert(0, part)
+    lines = [prompt.fenced(node, [_excerpt(each) for each in parts])]
+    if earlier := len(messages) - len(parts):
+        lines.insert(0, f"Left out: the first {earlier:,} of {len(messages):,}.")
+    if cut := [each.id for each in parts if each.goes_on]:
+        lines.append(f"Only the start is shown of {', '.join(cut)}.")
+    if earlier or cut:
+        lines.append(f"`meshpost thread {parts[-1].id}` prints all of it.")
+    return "\n\n".join(lines)
+
+
 def _excerpt(part: Part) -> Json:
     text = part.text[part.start : part.end]
     return _as_signal(part.message | {"body": text, "data": None, "attachments": []})

@@ -1,13 +1,18 @@
-"""The tools for mail: `send`, `receive`, and `agents` to find a recipient."""
+"""The tools for mail: `send`, `receive`, `thread`, and `agents` to find a recipient."""
 
 from pydantic import Field
 
-from meshpost.errors import BadInput
+from meshpost.errors import BadInput, NotFound
+from meshpost.protocol.lifecycle import State
+from meshpost.text import quoted
+from node.agents.tools import pages
 from node.agents.tools.arguments import LONGEST_WAIT, Attach, Priority
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import listing, verdict
 from scheduler.config import tools
+
+_GIVEN = (State.DELIVERED, State.READ, State.FAILED)  # Not what is held, or was turned away.
 
 
 @builtin("send", tools.SEND)
@@ -22,7 +27,7 @@ class Send(BuiltinTool):
     priority: Priority = Field(
         "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
     )
-    attach: Attach = None
+    attach: Attach = Field(None, description="Files or folders")
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if self.to is not None:
@@ -62,9 +67,27 @@ class Receive(BuiltinTool):
         return "More mail may be waiting. Call `receive` again." if may_be_more else ""
 
 
+@builtin("thread", tools.RECEIVE)
+class Thread(BuiltinTool):
+    """Reread a message's conversation."""
+
+    id: str
+
+    async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        seen = [
+            each
+            async for each in caller.client.pages("thread", id=self.id)
+            if caller.is_own(each["from"])
+            or (caller.is_own(each["to"]) and each["state"] in _GIVEN)
+        ]
+        if not seen:
+            raise NotFound(f"You have no message {quoted(self.id)}. `receive` gives your mail.")
+        return pages.conversation(caller.node, seen, answer.reader.page * 2 // 3)
+
+
 @builtin("agents", tools.AGENTS)
 class Agents(BuiltinTool):
-    """List the agents on all machines, with role and status."""
+    """List all machines' agents, with role and status."""
 
     match: str = Field("", description="Only lines with this text")
 

@@ -34,9 +34,9 @@ class Task(BuiltinTool):
 
 @builtin("done", tools.DONE)
 class Done(BuiltinTool):
-    """Finish a task that you were given, which tells its giver."""
+    """Finish your task, and tell its giver."""
 
-    run: str = Field(description="The id of the run or the task")
+    run: str = Field(description="The run's or task's id")
     blocked: bool = False
     notes: str | None = None
     commit: str | None = None
