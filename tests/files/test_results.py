@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import trio
 
-from meshpost.errors import BadInput
+from meshpost.errors import BadInput, Refused
 from meshpost.units import MIB
 from node.files import copying
-from tests.files.samples import contents, throttle, write
+from node.mail import handler
+from tests.files.samples import contents, stored, throttle, write
 from tests.node.linked import linked
 from tests.node.test_tasks import A_LOOK, LIFETIME, finish, give, pair, state, the_end
 from tests.simulation.world import elapse
@@ -125,6 +126,23 @@ async def test_the_report_comes_when_its_files_cannot(world, autojump_clock, con
         assert said in end["body"]
     assert why in end["data"]["leftOut"][0]
     assert await beta.recv("worker") == []
+
+
+async def test_a_giver_that_is_too_old_for_files_gets_the_report(
+    world, autojump_clock, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(handler, "FILES", "other")
+        alpha = await world.add("alpha")
+    await world.pair(alpha, beta := await world.add("beta", {"agents": {"worker": {}}}))
+    task, out = await taken(alpha, beta)
+    with pytest.raises(Refused, match="too old"):
+        await beta.call("done", run=task["id"], attach=[write(out / "patch")])
+    finish(task, "The report.")
+    end = await the_end(alpha)
+    for said in ("'patch' (alpha is too old", f"See {out} on beta.", "The report."):
+        assert said in end["body"]
+    assert stored(beta) == []
 
 
 async def test_done_tells_the_worker_of_a_refusal_on_its_own_node(world, autojump_clock):

@@ -10,6 +10,7 @@ from node.agents.tools import Toolbox
 from tests import images
 from tests.files.samples import contents, write
 from tests.model_server import Call, ModelServer
+from tests.system.harness import eventually
 
 QUIET = {"noEffectNudge": {"enabled": False}}
 WORKER = """
@@ -118,3 +119,19 @@ def test_a_container_reads_only_its_own_files_changes_none_and_sends_a_result(ma
         facts = json.loads(notice["body"].splitlines()[-1])
         assert (facts["changed"], facts["sees"]) == ([], [facts["path"]])
         assert "can attach only its own folders" in facts["outside"]
+
+
+def test_a_result_comes_once_and_whole_though_the_node_is_killed_as_it_copies(make_node):
+    node = make_node("alpha", {"agents": {"dev": {}}})
+    node.client().task("dev", "Build it.")
+    [task] = node.json("recv", "--as", "dev")
+    folder = Path(task["data"]["runDir"])
+    made = {
+        f"{n}.bin": Path(write(folder / f"out/{n}.bin", 50_000)).read_bytes() for n in range(600)
+    }
+    (folder / "DONE").write_text('{"status": "blocked"}')
+    eventually((node.home / "files/scratch").exists)
+    node.kill()
+    [notice] = node.up().json("recv", "--wait", "60")
+    assert (notice["data"]["status"], contents(notice) == made) == ("blocked", True)
+    assert (node.json("inbox"), node.json("tasks")) == ([], [])
