@@ -5,10 +5,11 @@ Given a folder, it puts every page there instead: light, dark, on a phone, and e
 
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tests.browser import address_of, chromium, link_to
+from tests.browser import address_of, chromium, http_client, link_to
+from tests.files.samples import write, write_png
 from tests.system.harness import Node, eventually, pair
 
 PICTURE = Path(__file__).parents[1] / "docs/guides/console.png"
@@ -39,6 +40,56 @@ REQUEST = """Run 48 finished: 91.4% on the held-out set, up from 89.9%. No suite
 
 Please ship checkpoint 48 to staging, at 10% of traffic. If p95 latency goes over 300 ms, \
 roll back to 41 and tell me."""
+
+PATCH = """diff --git a/retry.py b/retry.py
+--- a/retry.py
++++ b/retry.py
+@@ -12,3 +12,3 @@ def delay(attempt):
+     base = 0.5 * 2**attempt
+-    return base
++    return min(base, 30) * random.uniform(0.5, 1)
+"""
+REPORT = f"""## Checkpoint 48
+
+It is **better on every suite**. See [the run](https://example.org/48), and `eval.log`.
+
+| Suite | 41 | 48 |
+| --- | ---: | ---: |
+| Held out | 89.9% | 91.4% |
+
+1. Ship it to staging.
+2. Apply this first:
+
+```diff
+{PATCH}```"""
+
+
+def send_files(studio, gpu):
+    """The pages that show them."""
+    folder = studio.home.parent / "results"
+    write_png(folder / "loss.png")
+    (folder / "retry.patch").write_text(PATCH)
+    (folder / "eval.log").write_text(
+        "".join(f"step {n}: loss {1 / n:.4f}\n" for n in range(1, 999))
+    )
+    model = write(folder / "model.bin", 3_000_000)
+    for number in range(60):
+        write(folder / f"samples/{number}.bin")
+    some = [str(folder / name) for name in ("retry.patch", "loss.png", "eval.log", "model.bin")]
+    held = gpu.call(
+        "send", to="pm@studio", body="**Run 48** is done.", attach=[str(folder)], wait=30
+    )["id"]
+    report = studio.call("send", to="user", body=REPORT, attach=some)["id"]
+    studio.call("send", to="codex@laptop", body="The weights.", attach=[model])
+    with closing(http_client(studio)) as web:
+        number = web.get(f"/mail/{held}").headers["location"].removeprefix("/mail/")
+    files = f"/mail/{number}/files"
+    return {
+        "case": f"/?m={number}",
+        "report": f"/mail/{report}",
+        "files": files,
+        "file": f"{files}/3",
+    }
 
 
 def fill(studio, gpu, laptop):
@@ -83,10 +134,11 @@ def open_page(browser, node, look):
     return page
 
 
-def every_page(browser, studio, fresh, folder):
+def every_page(browser, studio, gpu, fresh, folder):
     run = next(e for e in studio.call("activations")["items"] if e["agent"] == "reviewer")
     held = studio.call("held")["items"][0]
     further = {"run": f"/activity/{run['id']}", "thread": f"/mail/{held['id']}", "write": "/write"}
+    further |= send_files(studio, gpu)
     tours = [(studio, look, look, PAGES | further) for look in LOOKS]
     for node, look, prefix, pages in [*tours, (fresh, "light", "empty", PAGES)]:
         page = open_page(browser, node, look)
@@ -113,7 +165,7 @@ def main(folder=None):
         fill(*nodes[:3])
         browser = stack.enter_context(chromium())
         if folder:
-            every_page(browser, nodes[0], nodes[3], Path(folder))
+            every_page(browser, nodes[0], nodes[1], nodes[3], Path(folder))
         else:
             open_page(browser, nodes[0], "light").screenshot(path=PICTURE)
         assert "Traceback" not in nodes[0].log, nodes[0].log

@@ -158,6 +158,11 @@ def is_waiting(db: Connection, number: int) -> bool:
     return db.execute(query, (number,)).fetchone() is not None
 
 
+def files_size(db: Connection, number: int) -> int:
+    query = "SELECT total(files) FROM outbox WHERE message = ?"
+    return int(db.execute(query, (number,)).fetchone()[0])
+
+
 def file_backlog(db: Connection, peer: int, limit: int, size: int) -> int:
     """The bytes of unacked files, as `envelope.files.has_room` wants them."""
     query = f"SELECT total(files) FROM outbox {_WITH_FILES} AND (files > ?) = ?"

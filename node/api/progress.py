@@ -32,7 +32,11 @@ def entry_of(db: Connection, number: int) -> Entry:
 
 
 def file_progress(db: Connection, entry: Entry, message: Message) -> FileProgress:
-    total = done = message.files_size
+    return progress_of(db, entry, message.files_size)
+
+
+def progress_of(db: Connection, entry: Entry, total: int) -> FileProgress:
+    done = total
     if total and entry.state in UNACKED:
         transfer = transfers.get(db, entry.message)
         done = total - transfer.remaining if transfer else 0

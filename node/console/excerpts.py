@@ -6,7 +6,7 @@ from typing import NamedTuple
 from meshpost.units import KIB
 
 LINE, PARAGRAPH, SCREEN = 240, 2 * KIB, 32 * KIB  # Bytes.
-_LONGEST_CHARACTER = 4
+LONGEST_CHARACTER = 4
 
 
 class Excerpt(NamedTuple):
@@ -24,7 +24,7 @@ def read(
     read_part: Callable[[int, int], tuple[bytes, int, int]], most: int, start: int = 0
 ) -> Excerpt:
     """`read_part` takes a start and a length, and gives the bytes, their start and the size."""
-    data, start, size = read_part(start, most + _LONGEST_CHARACTER)
+    data, start, size = read_part(start, most + LONGEST_CHARACTER)
     return cut(data, most, start, size)
 
 

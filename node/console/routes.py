@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from importlib.resources import files
+from importlib import resources
 from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
@@ -23,7 +23,7 @@ from node.console.actions import ACTIONS, Action
 from node.console.admission import Refusal, Secrets
 from node.console.change_feed import ChangeFeed
 from node.console.operations import ConsoleParts
-from node.console.pages import activity, held, mail, mesh, work
+from node.console.pages import activity, files, held, mail, mesh, work
 from node.console.visit import Visit
 from scheduler.attached.leases import Lessee
 
@@ -46,6 +46,10 @@ PAGES: dict[str, Page] = {
     "/activity/{activation}/{part}": activity.whole_text,
     "/mail": mail.listing,
     "/mail/{message}": mail.thread,
+    "/mail/{message}/files": files.listing,
+    "/mail/{message}/files/{file}": files.one,
+    "/mail/{message}/files/{file}/download": files.download,
+    "/mail/{message}/files/{file}/image": files.image,
     "/mail/{message}/{part}": mail.whole_text,
     "/write": mail.write,
     "/work": work.overview,
@@ -55,7 +59,7 @@ PAGES: dict[str, Page] = {
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _STATIC = {
     file.name: (file.read_bytes(), kind)
-    for file in (files("node.console") / "static").iterdir()
+    for file in (resources.files("node.console") / "static").iterdir()
     if (kind := _TYPES.get(file.name.rpartition(".")[2]))
 }
 _FAULTS = {

@@ -20,5 +20,10 @@ def marked(text: str) -> Markup:
     )
 
 
+def has_unseen(text: str) -> bool:
+    lines = text.replace("\r\n", "\n")
+    return plain(lines) != lines
+
+
 def _spelt(run: str) -> str:
     return "".join(f"⟨U+{ord(char):04X}⟩" for char in run) + meaning(run)

@@ -103,6 +103,14 @@ def replies(db: Connection) -> dict[tuple[str | None, str, str], int]:
     return {(each.reply_to, each.source, each.kind): remaining for each, remaining in found}
 
 
+def oldest(db: Connection, limit: int) -> list[tuple[int, str, str, int, int]]:
+    """Each one's origin, sender, recipient, size, and the bytes still to come."""
+    query = (
+        "SELECT origin, sender, recipient, size, remaining FROM incoming ORDER BY number LIMIT ?"
+    )
+    return db.execute(query, (limit,)).fetchall()
+
+
 def count(db: Connection, origin: int) -> int:
     return int(
         db.execute("SELECT count(*) FROM incoming WHERE origin = ?", (origin,)).fetchone()[0]

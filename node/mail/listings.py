@@ -10,7 +10,7 @@ from mesh.delivery import outbox
 _SUMMARIES = """
 SELECT number, m.origin, m.id, kind, sender || '@' || sender_node,
        m.recipient || '@' || recipient_node, priority, created_at, m.expires_at, thread, author,
-       message IS NOT NULL, typeof(data) != 'null', state, reason
+       message IS NOT NULL, typeof(data) != 'null', typeof(m.files) != 'null', state, reason
 FROM messages AS m LEFT JOIN mailbox ON message = number
 WHERE number IN (SELECT value FROM json_each(?))"""
 _HELD = "FROM mailbox INDEXED BY mailbox_held WHERE state = 'held'"
@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     author: str | None
     is_incoming: bool
     has_data: bool
+    has_files: bool
     state: str
     reason: str | None
 

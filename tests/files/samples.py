@@ -2,6 +2,8 @@
 
 import hashlib
 import random
+import struct
+import zlib
 from pathlib import Path
 
 import trio
@@ -30,6 +32,26 @@ def write_large(path, size):
 def sha256(path):
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_png(path, width=480, height=200):
+    """A falling curve."""
+
+    def part(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    rows = b"".join(
+        b"\0" + bytes(90 if height - y < height * 0.99**x else 245 for x in range(width))
+        for y in range(height)
+    )
+    head = part(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        b"\x89PNG\r\n\x1a\n" + head + part(b"IDAT", zlib.compress(rows)) + part(b"IEND", b"")
+    )
+    return str(path)
 
 
 def contents(message):

@@ -66,6 +66,7 @@ def test_a_node_does_not_import_the_console_unasked():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "node.console.operations" in loaded
     assert not {"node.console.server", "starlette", "hypercorn", "jinja2"} & set(loaded)
+    assert not {"markdown_it", "pygments"} & set(loaded)
 
 
 def test_it_is_off_until_asked_and_stopping_it_ends_its_link_and_cookie(make_node, node, web):

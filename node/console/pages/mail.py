@@ -10,12 +10,14 @@ from mesh.peers import peers
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import is_id, new_id
 from meshpost.protocol.lifecycle import UNACKED, State
-from node.console import excerpts, shown_mail
+from node.console import excerpts, shown_files, shown_mail
 from node.console.visit import LAST, PAGE, Visit
+from node.files import incoming
 from node.mail import listings, messages
 from scheduler.state import agents, signals
 
 NEIGHBOURS = 10  # Of a thread, on each side of the open message.
+ARRIVING = 10  # Transfers that are shown.
 MAX_SUGGESTIONS = 200
 
 
@@ -31,7 +33,13 @@ async def listing(visit: Visit) -> Response:
     else:
         box, numbers = "all", listings.latest(db, visit.number("before", LAST), PAGE + 1)
     older = numbers[PAGE - 1] if len(numbers) > PAGE else None
-    return visit.page("mail", box=box, rows=shown_mail.load(db, numbers[:PAGE]), older=older)
+    arriving = [
+        (f"{sender}@{peer.name}", recipient, {"done": size - remaining, "total": size})
+        for origin, sender, recipient, size, remaining in incoming.oldest(db, ARRIVING)
+        if box == "all" and (peer := peers.by_number(db, origin))
+    ]
+    rows = shown_mail.load(db, numbers[:PAGE])
+    return visit.page("mail", box=box, rows=rows, older=older, arriving=arriving)
 
 
 async def _search(visit: Visit) -> Response:
@@ -50,20 +58,24 @@ async def thread(visit: Visit) -> Response:
             return RedirectResponse(f"/mail/{number}", 303)
         raise NotFound("There is no such message. It may have been pruned.")
     message = shown_mail.one(db, visit.number("message"))
+    data = shown_mail.data_of(db, message)
     try:
         trace = (await visit.perform("trace", id=message.id))["events"][-PAGE:]
     except BadInput:  # Two peers chose one id.
         trace = []
     before = listings.thread_before(db, message.thread, message.number, NEIGHBOURS + 1)
     after = listings.thread_after(db, message.thread, message.number, NEIGHBOURS + 1)
+    near = shown_mail.load(db, [*before[-NEIGHBOURS:], *after[:NEIGHBOURS]], excerpts.PARAGRAPH)
+    message, *near = await shown_mail.with_markdown([message, *near])
     is_for_user = message.destination == f"{USER}@{visit.call.node_name}"
     return visit.page(
         "thread",
         message=message,
-        data=shown_mail.data_of(db, message),
+        data=data,
+        files=await shown_files.beside(visit, message.number),
         trace=trace,
-        before=shown_mail.load(db, before[-NEIGHBOURS:], excerpts.PARAGRAPH),
-        after=shown_mail.load(db, after[:NEIGHBOURS], excerpts.PARAGRAPH),
+        before=[each for each in near if each.number < message.number],
+        after=[each for each in near if each.number > message.number],
         earlier=before[0] if len(before) > NEIGHBOURS else None,
         later=after[-1] if len(after) > NEIGHBOURS else None,
         is_unread=is_for_user and message.state == State.DELIVERED,
@@ -73,7 +85,7 @@ async def thread(visit: Visit) -> Response:
 
 
 async def whole_text(visit: Visit) -> Response:
-    """A long body, or its data, a screen at a time."""
+    """A body's source, or its data, a screen at a time."""
     message, part = shown_mail.one(visit.db, visit.number("message")), visit.values["part"]
     if part != "body" and not (part == "data" and message.has_data):
         raise NotFound("That message has no such part.")
