@@ -158,6 +158,13 @@ def is_waiting(db: Connection, number: int) -> bool:
     return db.execute(query, (number,)).fetchone() is not None
 
 
+def unacked_with_files(db: Connection) -> dict[int, int]:
+    """The bytes of each one's files, for all peers."""
+    query = f"""SELECT message, files FROM outbox INDEXED BY outbox_with_files
+                WHERE files IS NOT NULL AND {_UNACKED}"""
+    return dict(db.execute(query))
+
+
 def files_size(db: Connection, number: int) -> int:
     query = "SELECT total(files) FROM outbox WHERE message = ?"
     return int(db.execute(query, (number,)).fetchone()[0])

@@ -25,11 +25,14 @@ class Loss(NamedTuple):
         return f"{quoted_path(self.name)}{more} of {self.id} ({self.state})"
 
 
-def losses(db: Connection, blobs: Collection[str]) -> list[Loss]:
+def losses(
+    db: Connection, blobs: Collection[str], among: Collection[int] | None = None
+) -> list[Loss]:
     """The newest first."""
     query = """SELECT DISTINCT message FROM attachments
                WHERE blob IN (SELECT value FROM json_each(?)) ORDER BY message DESC"""
-    numbers = [number for (number,) in db.execute(query, (json.dumps(list(blobs)),))]
+    rows = db.execute(query, (json.dumps(list(blobs)),))
+    numbers = [number for (number,) in rows if among is None or number in among]
     found = []
     for message in listings.summaries(db, numbers):
         files = attachments(listings.manifest(db, message.number))

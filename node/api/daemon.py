@@ -22,7 +22,9 @@ from node.api.toolpacks import load_afresh
 from node.config import tool_names
 from node.config.load import load_node
 from node.config.settings import NodeConfig, NodeSettings
+from node.files import incoming
 from node.mail import mailbox
+from node.mail.context import MailContext
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.context import Context
 from scheduler.toolpacks.pool import ToolpackPool
@@ -67,6 +69,14 @@ class Counts(TypedDict):
     unread: int
 
 
+class FileCounts(TypedDict):
+    """`bytes` is the size of the store. The others count messages whose files are on their way."""
+
+    bytes: int
+    sending: int
+    receiving: int
+
+
 class NatsStatus(TypedDict):
     connected: bool
     server: str | None
@@ -97,12 +107,18 @@ class Status(TypedDict):
     version: str
     features: list[str]
     counts: Counts
+    files: FileCounts
     stuck: list[StallRecord] | None
 
 
 @operation("status")
 async def status(
-    call: Call, card: Card, process: Process, broker: NatsConnector | None, watch: StallWatch
+    call: Call,
+    card: Card,
+    process: Process,
+    broker: NatsConnector | None,
+    watch: StallWatch,
+    mail: MailContext,
 ) -> Status:
     """The node's name, key, process, features and counts of mail, and what is stuck."""
     return {
@@ -118,6 +134,11 @@ async def status(
             "queued": outbox.backlog(call.db)[0],
             "held": mailbox.total(call.db, mailbox.HELD),
             "unread": mailbox.total(call.db, mailbox.UNREAD),
+        },
+        "files": {
+            "bytes": mail.blobs.size,
+            "sending": len(outbox.unacked_with_files(call.db)),
+            "receiving": incoming.count_all(call.db),
         },
         "stuck": _stuck(watch) if call.caller.is_operator else None,
     }
@@ -199,11 +220,15 @@ class Metrics(TypedDict):
 
 
 @operation("metrics", operator=True)
-async def metrics(call: Call, context: Context, router: Router, watch: StallWatch) -> Metrics:
+async def metrics(
+    call: Call, context: Context, router: Router, watch: StallWatch, mail: MailContext
+) -> Metrics:
     """The node's figures, in Prometheus's format."""
     from node.upkeep.metrics import Figures  # An idle node does without prometheus-client.
 
-    figures = Figures(call.db, call.node_name, _VERSION, router, context.free_disk, watch.stalls)
+    figures = Figures(
+        call.db, call.node_name, _VERSION, router, context.free_disk, watch.stalls, mail.blobs.size
+    )
     return {"text": figures.as_text()}
 
 

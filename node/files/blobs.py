@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Blobs:
         # Blobs that no row names yet, by the scratch folder of the work that needs them.
         self._pinned: dict[str, set[str]] = {}
         self._lock = threading.Lock()
+        self.size = 0  # Bytes, for people to read. Each sweep measures it anew.
 
     def path(self, blob: str) -> Path:
         return self.folder / blob
@@ -62,7 +63,13 @@ class Blobs:
             path.chmod(0o555 if blob.endswith(".x") else 0o444)
             os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns // _SECOND * _SECOND))
             path.replace(self.path(blob))
+            self.size += found.st_size
         sync(self.folder)
+
+    def measure(self) -> None:
+        """It blocks."""
+        with suppress(OSError), os.scandir(self.folder) as entries:
+            self.size = sum(each.stat().st_size for each in entries)
 
     @contextmanager
     def scratch_folder(self) -> Iterator[Path]:

@@ -103,6 +103,10 @@ def replies(db: Connection) -> dict[tuple[str | None, str, str], int]:
     return {(each.reply_to, each.source, each.kind): remaining for each, remaining in found}
 
 
+def count_all(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM incoming").fetchone()[0])
+
+
 def oldest(db: Connection, limit: int) -> list[tuple[int, str, str, int, int]]:
     """Each one's origin, sender, recipient, size, and the bytes still to come."""
     query = (

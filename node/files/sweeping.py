@@ -77,6 +77,7 @@ class Sweeper(NamedTuple):
         old += [each for each in scratch if not blobs.is_in_use(each)]
         old += [trash / name for name in _names(trash)]
         await self.offload(partial(folders.remove, old))
+        await self.offload(blobs.measure)
 
 
 def _names(folder: Path) -> list[str]:

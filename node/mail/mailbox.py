@@ -64,6 +64,12 @@ def file_usage(db: Connection, held_from: int | None, to: str, limit: int, size:
     return int(db.execute(query, (owner, limit, size > limit)).fetchone()[0])
 
 
+def unfinished_with_files(db: Connection) -> list[int]:
+    query = """SELECT message FROM mailbox INDEXED BY mailbox_with_files
+               WHERE files IS NOT NULL AND state IN ('held', 'delivered')"""
+    return [number for (number,) in db.execute(query)]
+
+
 def move(tx: Transaction, numbers: Sequence[int], state: State, reason: str | None) -> list[Item]:
     """Move those that the lifecycle allows, and return them."""
     before = [item for item in items(tx.db, numbers) if state in MOVES[item.state]]

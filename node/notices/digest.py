@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from meshpost.text import flattened, printable, shortened
-from meshpost.units import show_time
+from meshpost.text import counted, flattened, printable, shortened
+from meshpost.units import show_size, show_time
 from node.notices.event_log import Details, NoticeEvent
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED, TOPICS
 
@@ -22,8 +22,8 @@ _TITLES = {
     SUBMITTED: ("1 project submitted", "{:,} projects submitted"),
 }
 _SENTENCES = {
-    HELD: "Mail from {from} to {to} is held.",
-    MAIL: "Mail from {from} is in your inbox.",
+    HELD: "Mail from {from} to {to}{files} is held.",
+    MAIL: "Mail from {from}{files} is in your inbox.",
     FAILED: "The agent {agent} failed.",
     SUBMITTED: "The project {project} awaits approval.",
 }
@@ -98,6 +98,8 @@ class Digest:
         else:
             item |= {"id": event.subject, "from": details.sender, "to": details.to}
             item |= {"priority": details.priority, "reason": details.reason}
+            if details.files:
+                item["files"] = {"count": details.files, "bytes": details.files_size}
         return item | {"body": details.body} if self._bodies else item
 
 
@@ -110,7 +112,9 @@ def sample(node: str, bodies: bool, topic: str, now: float) -> Digest:
 
 
 def _sentence(item: dict[str, Any]) -> str:
-    return _SENTENCES[item["on"]].format_map(item)
+    some = item.get("files")
+    files = f", with {counted(some['count'], 'file')} ({show_size(some['bytes'])})," if some else ""
+    return _SENTENCES[item["on"]].format_map(item | {"files": files})
 
 
 def _one_line(body: str) -> str:

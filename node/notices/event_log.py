@@ -8,6 +8,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.address import USER
+from envelope.files import attachments
 from envelope.ports import Transaction
 from meshpost.protocol.lifecycle import State
 from node.mail import listings, mailbox
@@ -33,6 +34,8 @@ class Details(NamedTuple):
     priority: str | None = None
     reason: str | None = None
     body: str | None = None  # The one field that somebody else wrote freely.
+    files: int = 0  # Their names are written freely too, and so are left out.
+    files_size: int = 0
 
 
 _EVENTS = {
@@ -68,7 +71,9 @@ def details(db: Connection, event: NoticeEvent) -> Details:
         for each in listings.summaries(db, [event.message]):
             start = listings.read_part(db, each.number, "body", 0, 4 * MAX_BODY)[0]
             body = start.decode(errors="ignore")[:MAX_BODY]
-            return Details(each.source, each.destination, f"P{each.priority}", each.reason, body)
+            sizes = [file.size for file in attachments(listings.manifest(db, each.number))]
+            heading = (each.source, each.destination, f"P{each.priority}", each.reason)
+            return Details(*heading, body, len(sizes), sum(sizes))
         return Details()
     if event.topic == FAILED:
         text = agent.error if (agent := agents.get(db, event.subject)) else None

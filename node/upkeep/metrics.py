@@ -12,6 +12,7 @@ from envelope import status
 from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.router import Router
+from node.files import incoming
 from node.mail import mailbox
 from node.mail.search import index
 from node.store import events
@@ -33,9 +34,11 @@ class Figures(Collector):
         router: Router,
         free_disk: Callable[[], int],
         stalls: Callable[[], list[Stall]] = list,
+        files_size: int = 0,
     ) -> None:
         self._db, self._name, self._version = db, name, version
         self._router, self._free_disk, self._stalls = router, free_disk, stalls
+        self._files_size = files_size
 
     def as_text(self) -> str:
         return generate_latest(self).decode()
@@ -45,7 +48,7 @@ class Figures(Collector):
         about.add_metric([self._name, self._version], 1)
         yield about
         yield _gauge("stuck", "What should be moving, and is not.", len(self._stalls()))
-        for part in (self._mail, self._peers, self._scheduler, self._store):
+        for part in (self._mail, self._files, self._peers, self._scheduler, self._store):
             yield from part()
 
     def _mail(self) -> Iterator[Metric]:
@@ -55,6 +58,14 @@ class Figures(Collector):
         yield _gauge("queued_bytes", "The size of queued mail.", size)
         yield _gauge("held_messages", "Waiting for approval.", mailbox.total(db, mailbox.HELD))
         yield _gauge("unread_messages", "Delivered, not read.", mailbox.total(db, mailbox.UNREAD))
+
+    def _files(self) -> Iterator[Metric]:
+        db, queued = self._db, outbox.unacked_with_files(self._db)
+        yield _gauge("files_bytes", "The size of the store of files.", self._files_size)
+        counts = {"out": len(queued), "in": incoming.count_all(db)}
+        yield _gauges("transfers", "Messages with files on their way.", "direction", counts)
+        yield _gauge("queued_files_bytes", "The files of queued mail.", sum(queued.values()))
+        yield _gauge("awaited_files_bytes", "Yet to arrive.", incoming.still_to_come(db))
 
     def _peers(self) -> Iterator[Metric]:
         db, known = self._db, peers.everyone(self._db)

@@ -9,6 +9,8 @@ from pathlib import Path
 import trio
 
 from meshpost.units import MIB
+from node.files.blobs import Blobs
+from node.schema import open_database
 from tests.simulation.world import elapse
 
 
@@ -61,6 +63,18 @@ def contents(message):
 def stored(node):
     """The size of each file in the node's store, whole or not."""
     return sorted(each.stat().st_size for each in node.home.files.rglob("*") if each.is_file())
+
+
+async def on_disk(world, name, config=None):
+    node = await world.add(name, config, start=False)
+    node.db = open_database(node.home.database)
+    node.home.key.write_text(name.encode().ljust(32, b".").hex() + "\n")
+    await node.start()
+    return node
+
+
+def blob_of(node, path):
+    return Blobs(node.home.files).path(sha256(path))
 
 
 async def done(node):

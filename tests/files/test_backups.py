@@ -1,6 +1,5 @@
 """Backups of homes whose mail has files."""
 
-import hashlib
 import json
 import shutil
 import subprocess
@@ -17,19 +16,20 @@ from node.admin import archive, backup
 from node.admin.restore import restore
 from node.files.blobs import Blobs
 from node.schema import open_database
-from tests.files.samples import contents, done, stored, throttle, until_swept, write
+from tests.files.samples import (
+    blob_of,
+    contents,
+    done,
+    on_disk,
+    stored,
+    throttle,
+    until_swept,
+    write,
+)
 from tests.simulation.world import elapse
 from tests.system.harness import MESHPOST
 
 HOLDS = {"agents": {"guarded": {}}, "policy": [{"to": "guarded", "action": "hold"}]}
-
-
-async def on_disk(world, name, config=None):
-    node = await world.add(name, config, start=False)
-    node.db = open_database(node.home.database)
-    node.home.key.write_text(name.encode().ljust(32, b".").hex() + "\n")
-    await node.start()
-    return node
 
 
 async def put_back(node, file, force=False):
@@ -41,10 +41,6 @@ async def put_back(node, file, force=False):
     node.db = open_database(node.home.database)
     await node.start()
     return restored
-
-
-def blob_of(node, path):
-    return Blobs(node.home.files).path(hashlib.sha256(Path(path).read_bytes()).hexdigest())
 
 
 def run(home, *args):

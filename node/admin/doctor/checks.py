@@ -8,7 +8,7 @@ from pathlib import Path
 from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.units import show_duration
-from node.admin.doctor import attention, network, running, storage, workers
+from node.admin.doctor import attention, files, network, running, storage, workers
 from node.admin.doctor.background import BackgroundCall
 from node.admin.doctor.finding import BROKEN, SKIPPED, Finding, advised
 from node.admin.doctor.inspection import Inspection
@@ -27,6 +27,7 @@ CHECKS: dict[str, Check] = {
     "permissions": storage.permissions,
     "disk": storage.disk,
     "database": storage.database,
+    "files": files.stored_files,
     "peers": network.reachability,
     "clock": network.clocks,
     "nats": network.nats,

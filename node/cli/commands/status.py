@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from meshpost.text import counted
+from meshpost.units import show_size
 from node.cli.command import Invocation, command
 from node.cli.terminal.output import emit, escape, note, paint, write
 from node.upkeep.stuck.wording import MAX_SHOWN, sentence
@@ -30,6 +31,7 @@ def status(cli: Invocation) -> None:
         "NATS": _broker(node["nats"]) if node.get("nats") else "",
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
+        "Files": _files(node.get("files")),
         "Stuck": _tally(stuck),
         "Home": str(cli.home.path),
         "Key": node["key"],
@@ -43,6 +45,14 @@ def status(cli: Invocation) -> None:
         write(f"\n{paint(sentence(stall), fg='red')}\n  {escape('Fix: ' + stall['fix'])}\n")
     if counts["held"]:
         note("Mail is waiting for your approval: see `meshpost held`.")
+
+
+def _files(files: Mapping[str, int] | None) -> str:
+    if not (files and any(files.values())):
+        return ""
+    ways = ((files["sending"], "going out"), (files["receiving"], "coming in"))
+    moving = [f"{counted(count, 'transfer')} {way}" for count, way in ways if count]
+    return ", ".join([f"{show_size(files['bytes'])} stored", *moving])
 
 
 def _tally(stuck: Sequence[object] | None) -> str:
