@@ -22,6 +22,10 @@ def check_handed(node, reader, message):
     found = {each["name"]: _read(each["path"]) for each in message["attachments"]}
     if found != (letter.files if letter else {}):
         history.breach("G9", node.name, f"{reader} got {message['id']} with other files than sent")
+    elif any(
+        _synced(node, each["path"]) != found[each["name"]][0] for each in message["attachments"]
+    ):
+        history.breach("G2", node.name, f"the files of {message['id']} were never synced")
     elif found:
         what = (
             "held files" if reader == "user" else "files of a post" if letter.is_post else "files"
@@ -94,6 +98,10 @@ def _leftovers(node):
     views = {each.name.partition("-")[0] for each in node.home.attachments.glob("*/*/*")}
     if views - {message_id for message_id, _ in manifests}:
         yield "has views of mail that is gone"
+
+
+def _synced(node, path):
+    return node.world.synced.get(Path(path).stat().st_ino, b"")
 
 
 def _read(path):

@@ -1,6 +1,7 @@
 """Faults that are put into the product on purpose, to show that the checks can fail."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import trio
@@ -9,9 +10,15 @@ from nacl.public import Box
 from envelope.envelopes import Mail
 from mesh import receiver
 from mesh.delivery import window
+from mesh.transfer.uploads import Upload
 from node.daemon.assembly import Node
-from node.mail import delivery, intake, messages, policy, pruning
+from node.files import attachments, incoming
+from node.files.blobs import Blobs
+from node.files.partial import Partial
+from node.mail import delivery, intake, messages, offers, policy, pruning
 from node.mail.channels import members, posts, subscriptions
+from node.mail.service import MailService
+from node.mail.verdicts import DELIVERED, Verdict
 from node.schema import open_database
 from node.store.transaction import OpenTransaction
 from scheduler import pruning as scheduler_pruning
@@ -198,6 +205,81 @@ def old_policy_kept():
 
 def old_agents_kept():
     return patch.object(projects.Plans, "refresh", _keep_the_first_plan)
+
+
+@contextmanager
+def letter_ahead_of_its_files():
+    """The sender does not wait for the files, and the receiver does not look for them."""
+    with (
+        patch.object(Upload, "is_across", lambda *args: True),
+        patch.object(incoming, "is_whole", lambda *args: True),
+    ):
+        yield
+
+
+def chunks_never_synced():
+    return patch.object(Partial, "take_unsynced", lambda self: set())
+
+
+@contextmanager
+def hashes_never_checked():
+    read, first_wrong = Blobs.read, Partial.first_wrong
+
+    def look_away(self):
+        first_wrong(self)
+
+    with (
+        patch.object(Blobs, "read", lambda *args: read(*args)[::-1]),
+        patch.object(Partial, "first_wrong", look_away),
+    ):
+        yield
+
+
+def view_made_for_held_mail():
+    show = MailService.show
+
+    def for_its_recipient_too(self, db, message, reader, again):
+        if not message.recipient.startswith("#"):
+            show(self, db, message, message.recipient, again)
+        return show(self, db, message, reader, again)
+
+    return patch.object(MailService, "show", for_its_recipient_too)
+
+
+def chunks_sent_unasked():
+    may_send = Upload.may_send
+    return patch.object(Upload, "may_send", lambda self, is_away: may_send(self, True))
+
+
+def offers_never_refused():
+    def accept(judge, mail, letter, withdrawn):
+        return Verdict(DELIVERED, None, letter.message.priority)
+
+    return patch.object(offers, "intake", SimpleNamespace(verdict_on=accept))
+
+
+def text_passes_files():
+    choose = window.Window.choose
+
+    def choose_what_is_ready(self, waiting):
+        def ready(priority, _):
+            return (e for e in waiting(priority, 0) if e.files is None or e.number in self._across)
+
+        return choose(self, ready)._replace(cursors=self.cursors)
+
+    return patch.object(window.Window, "choose", choose_what_is_ready)
+
+
+def partial_files_kept():
+    return patch.object(incoming, "numbers", lambda db: set(range(1_000)))
+
+
+def transfers_never_ended():
+    return patch.object(incoming, "end", lambda *args: None)
+
+
+def blobs_never_pruned():
+    return patch.object(attachments, "unused", lambda db, blobs: [])
 
 
 def _keep_the_first_plan(self, db, project, refresh=projects.Plans.refresh):

@@ -42,6 +42,15 @@ def caught_by(check, fault, prunes):
         (sabotage.wrong_role, "roles"),
         (sabotage.old_policy_kept, "G5"),
         (sabotage.old_agents_kept, "reloads"),
+        (sabotage.letter_ahead_of_its_files, "G9"),
+        (sabotage.chunks_never_synced, "G2"),
+        (sabotage.hashes_never_checked, "G9"),
+        (sabotage.view_made_for_held_mail, "G9"),
+        (sabotage.chunks_sent_unasked, "G9"),
+        (sabotage.offers_never_refused, "G9"),
+        (sabotage.text_passes_files, "G4"),
+        (sabotage.partial_files_kept, "leftovers"),
+        (sabotage.transfers_never_ended, "leftovers"),
     ],
 )
 def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
@@ -52,7 +61,11 @@ def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
 
 @pytest.mark.parametrize(
     ("fault", "check"),
-    [(sabotage.unread_mail_pruned, "G1"), (sabotage.signals_never_pruned, "pruning")],
+    [
+        (sabotage.unread_mail_pruned, "G1"),
+        (sabotage.signals_never_pruned, "pruning"),
+        (sabotage.blobs_never_pruned, "leftovers"),
+    ],
 )
 def test_a_fault_in_pruning_is_caught(fault, check):
     assert caught_by(check, fault, prunes=True), f"no seed shows {fault.__name__}"
