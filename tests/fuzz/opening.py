@@ -31,7 +31,7 @@ def handshake(data):
     for step in range(3):
         try:
             sent = ends[step % 2].write()
-            given = _spoilt(choose, sent) if choose.one_in(6) else sent
+            given = spoilt(choose, sent) if choose.one_in(6) else sent
             was_changed |= given != sent
             ends[1 - step % 2].read(given)
         except Malformed:
@@ -41,7 +41,7 @@ def handshake(data):
     trio.run(_records, choose, *ends)
 
 
-def _spoilt(choose, sound):
+def spoilt(choose, sound):
     start = choose.below(len(sound) + 1)
     new = choose.take(choose.below(4))
     spliced = sound[:start] + new + sound[start + choose.pick([len(new), 0, 18]) :]
@@ -55,7 +55,7 @@ async def _records(choose, sending, receiving):
         said += (piece := choose.take(1).ljust(1) * choose.pick([1, 100, 65_519, 65_520]))
         await sender.send_all(piece)
     sound = tap.get_data_nowait()
-    given = _spoilt(choose, sound) if choose.one_in(2) else sound
+    given = spoilt(choose, sound) if choose.one_in(2) else sound
     inlet.put_data(given)
     inlet.put_eof()
     receiver, heard = NoiseStream(inlet, receiving), b""
@@ -88,7 +88,7 @@ async def greeting(world, data):
             else:
                 await peer.shake_hands(wire)
                 said = frame(choose.vary(hello))
-                await peer.stream.send_all(_spoilt(choose, said) if choose.one_in(4) else said)
+                await peer.stream.send_all(spoilt(choose, said) if choose.one_in(4) else said)
         await settle()
         await node.call("peers")
         await wire.aclose()

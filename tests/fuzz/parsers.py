@@ -68,9 +68,9 @@ def _read(stream, step):
 def _records(fields):
     assert repr(decode(encode(fields.raw)).raw) == repr(fields.raw)
     for kind in (Receipt, AgentStatus):
-        if record := _or_none(kind.from_wire, fields):
+        if record := or_none(kind.from_wire, fields):
             assert kind.from_wire(decode(encode(record.to_wire()))).to_wire() == record.to_wire()
-    if message := _or_none(Message.from_wire, fields, "beta", "alpha", 0):
+    if message := or_none(Message.from_wire, fields, "beta", "alpha", 0):
         json.dumps(message.to_json(), allow_nan=False).encode()
         again = Message.from_wire(decode(encode(message.to_wire(0))), "beta", "alpha", 0)
         assert again.to_wire(0) == message.to_wire(0)
@@ -87,7 +87,7 @@ def tickets(data):
     """As typed, and as the contents of a ticket whose checksum is right."""
     checked = base64.b32encode(data + zlib.crc32(data).to_bytes(4)).decode()
     for typed in (data.decode(errors="surrogateescape"), PREFIX + checked):
-        if ticket := _or_none(Ticket.parse, typed):
+        if ticket := or_none(Ticket.parse, typed):
             assert Ticket.parse(str(ticket)) == ticket
 
 
@@ -97,7 +97,7 @@ def value_seeds():
 
 def values(data):
     typed = data.decode(errors="surrogateescape")  # As Python reads a command line.
-    if address := _or_none(Address.parse, typed):
+    if address := or_none(Address.parse, typed):
         local = address.local_part()
         assert address.role or is_local_part(local)
         assert split_local_part(local)[1] == address.name
@@ -108,25 +108,25 @@ def values(data):
         (Priority.parse, lambda priority: priority.name),
         (lambda text: parse_name(text, "a node"), str),
     ):
-        if (value := _or_none(parse, typed)) is not None:
+        if (value := or_none(parse, typed)) is not None:
             assert parse(show(value)) == value
-    if (seconds := _or_none(parse_duration, typed)) is not None:
+    if (seconds := or_none(parse_duration, typed)) is not None:
         assert abs(parse_duration(exact_duration(seconds)) - seconds) <= 0.001
         assert parse_duration(show_duration(seconds)) <= 1.5 * seconds + 0.001
-    if (size := _or_none(parse_size, typed)) is not None:
+    if (size := or_none(parse_size, typed)) is not None:
         assert abs(parse_size(show_size(size)) - size) <= size / 1000 + 1
-    if schedule := _or_none(Schedule.parse, typed, "Europe/Berlin", EPOCH):
+    if schedule := or_none(Schedule.parse, typed, "Europe/Berlin", EPOCH):
         assert schedule.after(EPOCH, EPOCH) > EPOCH
-    _or_none(moment, typed, "Europe/Berlin", EPOCH)
+    or_none(moment, typed, "Europe/Berlin", EPOCH)
     try:
         given = json.loads(typed)
     except (ValueError, RecursionError):
         return
-    if text := _or_none(data_to_text, given):
+    if text := or_none(data_to_text, given):
         assert decode(encode({"data": data_from_text(text)})).raw["data"] == given
 
 
-def _or_none(parse, *given):
+def or_none(parse, *given):
     try:
         return parse(*given)
     except BadInput as error:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.fuzz import api, opening, parsers, peer
+from tests.fuzz import api, file_parsers, opening, parsers, peer, transfers
 
 
 class Target(NamedTuple):
@@ -35,5 +35,9 @@ TARGETS = {
     "handshake": Target(opening.handshake, 48),
     "greeting": Target(opening.greeting, 512),
     "envelopes": Target(peer.envelopes, 4_096),
+    "bulk": Target(file_parsers.bulk, 128),
+    "chunks": Target(file_parsers.transfer_envelopes, 128),
+    "manifests": Target(file_parsers.manifests, 2_048, file_parsers.manifest_seeds),
+    "transfers": Target(transfers.transfers, 320),
     "api": Target(api.local_api, 4_096),
 }

@@ -10,6 +10,7 @@ from tests.fuzz.targets import TARGETS
 pytestmark = pytest.mark.slow
 
 INPUTS = {"handshake": 150, "greeting": 4, "envelopes": 4, "api": 5}
+INPUTS |= {"bulk": 300, "chunks": 40, "transfers": 4}
 
 
 @pytest.mark.parametrize("name", TARGETS)
