@@ -22,13 +22,14 @@ class About(TypedDict):
     inContainer: bool
     settings: Json
     files: str
+    tasks: str
 
 
 @operation("self")
 async def about(call: Call, mail: MailContext) -> About:
     """Who the caller is. `settings` is its entry in its file, without `env` and `docker`. Its
     `tools` ends with `!NAME` for each tool that a `client` agent gets only by name. `files` is the
-    folder that has the files of its mail.
+    folder that has the files of its mail, and `tasks` the one with its runs.
     """
     settings: Json = {}
     if spec := call.plans.agent(call.db, call.caller.agent):
@@ -41,6 +42,7 @@ async def about(call: Call, mail: MailContext) -> About:
         "inContainer": bool(spec and spec.docker),
         "settings": settings,
         "files": mail.workplaces.for_files(call.db, call.caller.agent).shown,
+        "tasks": mail.workplaces.for_tasks(call.db, call.caller.agent).shown,
     }
 
 

@@ -44,7 +44,8 @@ class Trip:
         await self.taken.take_bundle(await self.given.bundle(self.base, had), self.base)
         (self.root / name).mkdir()
         self.run = WatchedPath(name, self.root / name, self.root)
-        await checkout.make(self.taken, self.run, self.base, BRANCH, "dev@beta", 100 * MIB)
+        made = await checkout.make(self.taken, self.base, BRANCH, "dev@beta", 100 * MIB)
+        checkout.hand_over(made, self.run)
         return self.root / name / "worktree"
 
     async def finish(self, earlier=None):
@@ -106,6 +107,15 @@ async def test_no_change_makes_no_commit(trip):
     await trip.start()
     assert (await trip.finish()).commit == trip.base
     assert await trip.given.changes(trip.base, trip.base) == (0, "")
+
+
+async def test_a_commit_that_the_worker_dropped_is_undone_by_the_merge(trip):
+    commit(trip.repo, {"mistake": "1"})
+    await trip.give()
+    git(await trip.start(), "reset", "--hard", "HEAD~")
+    await trip.finish()
+    git(trip.repo, "merge", BRANCH)
+    assert not (trip.repo / "mistake").exists()
 
 
 async def test_a_task_survives_the_loss_of_its_commit_from_the_repository(trip):
@@ -307,4 +317,4 @@ async def test_size_and_time_have_limits(trip):
     trip.git = trip.git._replace(max_size=10 * MIB)
     await trip.give()
     with pytest.raises(GitFailed, match="room for 1 MiB"):
-        await checkout.make(trip.given, WatchedPath("/", trip.root), trip.base, "b", "dev", MIB)
+        await checkout.make(trip.given, trip.base, "b", "dev", MIB)

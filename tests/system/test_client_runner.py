@@ -50,8 +50,9 @@ def test_gemini_gets_the_tools_beside_its_users_settings_which_do_not_change(hir
     assert {"send", "end_turn"} <= set(seen["tools"])
     assert seen["model"] == "big one"
     assert seen["settings"]["ui"] == {"theme": "dusk"}
-    [folder] = seen["settings"]["context"]["includeDirectories"]
+    folder, tasks = seen["settings"]["context"]["includeDirectories"]
     assert folder.endswith(f"attachments/default/{agent.name}")
+    assert tasks.endswith(f"tasks/default/{agent.name}")
     assert list(seen["settings"]["mcpServers"]) == ["db", "meshpost"]
     assert seen["settings"]["mcpServers"]["meshpost"]["env"]["MESHPOST_TOKEN"] == "$MESHPOST_TOKEN"
     assert (own / "settings.json").read_bytes() == written.encode()

@@ -69,9 +69,11 @@ class ClientActivation:
         if not about["inContainer"]:
             _leave_the_home(self._agent)
         # The program in an image may be newer than its node.
-        self._files = Path(about["files"]) if "files" in about else None
-        if self._files:
-            self._files.mkdir(parents=True, exist_ok=True)  # Mail may come during the turn.
+        self._folders = [
+            Path(about[each]) if each in about else None for each in ("files", "tasks")
+        ]
+        for folder in filter(None, self._folders):
+            folder.mkdir(parents=True, exist_ok=True)  # Mail may come during the turn.
         memory = node.call("memory.get")["content"]
         self._saved = SavedSession.from_memory(self._spec.name, memory)
 
@@ -98,7 +100,9 @@ class ClientActivation:
             self._record(progress, more)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
-            run = RunInput(prompt, self._saved.session, self._spec.args, Path(scratch), self._files)
+            run = RunInput(
+                prompt, self._saved.session, self._spec.args, Path(scratch), *self._folders
+            )
             exited = program.run(self._spec.program, self._adapter.start(run), take)
         # A client calls the run a success even if one of its hooks kept the prompt from the model.
         if progress.finished and not (progress.model_has_acted or any(counted)):

@@ -27,6 +27,7 @@ class RunInput(NamedTuple):
     args: list[str]  # The operator's own.
     scratch: Path  # A private folder, which is removed after the run.
     files: Path | None  # The folder with the files of its mail, which it must be able to read.
+    tasks: Path | None  # The folder of its runs, where it may do what it may in its own.
 
 
 class CommandLine(NamedTuple):

@@ -27,7 +27,10 @@ _NOT_WHOLE = ("max_tokens", "model_context_window_exceeded", "refusal")
 def _start(run: RunInput) -> CommandLine:
     # Without alwaysLoad the model would have to search for the tools before it could call one.
     servers = {"mcpServers": {SERVER: {**mcp_entry(), "alwaysLoad": True}}}
-    allowed = {"allow": _may_read(run.files) if run.files else []}
+    allowed = {
+        "allow": _may_read(run.files) if run.files else [],
+        "additionalDirectories": [str(run.tasks)] if run.tasks else [],
+    }
     args = [
         *run.args,
         *("--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"),

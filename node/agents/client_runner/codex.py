@@ -35,6 +35,7 @@ def _start(run: RunInput) -> CommandLine:
     }
     options = [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
     resume = ["resume", run.session] if run.session else []
+    options += ["--add-dir", str(run.tasks)] if run.tasks else []
     args = ["exec", *run.args, "--json", "--skip-git-repo-check", *options, *resume, "-"]
     return CommandLine(args, run.prompt)
 

@@ -33,7 +33,7 @@ _UNASKED = (
 def _start(run: RunInput) -> CommandLine:
     own = SettingsFile(settings_paths("gemini", None).hooks)
     try:
-        _add_ours(own.data, run.files)
+        _add_ours(own.data, [str(each) for each in (run.files, run.tasks) if each])
         _mirror(own, run.scratch / own.path.parent.name)
     except OSError as error:
         raise MeshpostError(
@@ -71,9 +71,9 @@ def _mirror(own: SettingsFile, mirror: Path) -> None:
     (mirror / own.path.name).write_text(json.dumps(own.data))
 
 
-def _add_ours(settings: dict[str, Any], files: Path | None) -> None:
-    if files:  # Its tools read nothing outside its workspace.
-        settings.setdefault("context", {}).setdefault("includeDirectories", []).append(str(files))
+def _add_ours(settings: dict[str, Any], folders: list[str]) -> None:
+    # Its tools reach nothing outside its workspace.
+    settings.setdefault("context", {}).setdefault("includeDirectories", []).extend(folders)
     # Gemini CLI hides a variable that looks like a secret from its children, unless it is named.
     names = [name for name in VARIABLES if name in os.environ]
     tools = {"trust": True, "env": {name: f"${name}" for name in names}}

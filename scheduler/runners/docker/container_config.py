@@ -11,6 +11,12 @@ from scheduler.runners.runner import INPUT, Launch
 
 NODE_LABEL, AGENT_LABEL = "meshpost.node", "meshpost.agent"
 ACTIVATION_LABEL = "meshpost.activation"
+# A task's checkout belongs to the node's user, and git refuses another user's unless told so.
+_ANY_OWNER = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
 
 
 def fingerprint(*parts: bytes) -> str:
@@ -31,6 +37,7 @@ def container_config(
     environment = {
         "HOME": WORKSPACE,  # The user is seldom one that the image knows.
         "TINI_KILL_PROCESS_GROUP": "1",  # The init passes TERM to the command's children too.
+        **(_ANY_OWNER if docker.user else {}),
         **spec.env,
         **docker.env,
         "MESHPOST_SOCKET": posixpath.join(SOCKET_FOLDER, socket_name),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from meshpost.text import quoted_path
@@ -21,12 +22,8 @@ class Work(NamedTuple):
     warnings: Sequence[str]
 
 
-async def make(
-    store: ObjectStore, run: WatchedPath, commit: str, branch: str, worker: str, room: int
-) -> None:
-    """It appears whole. `room` is what it may take of the disk."""
-    if run.child(FOLDER).stat(of_link=True):
-        return
+async def make(store: ObjectStore, commit: str, branch: str, worker: str, room: int) -> Path:
+    """In the scratch folder, out of any agent's reach. `room` is what it may take of the disk."""
     entries = (await store.git.ask("ls-tree", "-r", "-l", "-z", commit)).split("\0")[:-1]
     size = sum(int(each.split()[3].replace("-", "0")) + PER_FILE for each in entries)
     if size > room:
@@ -42,6 +39,10 @@ async def make(
     for setting in (("core.bare", "false"), ("user.name", worker), ("user.email", worker)):
         await git.ask("config", *setting)
     await git.with_env(GIT_WORK_TREE=str(draft)).ask("checkout", "--quiet", "-b", branch, commit)
+    return draft
+
+
+def hand_over(draft: Path, run: WatchedPath) -> None:
     with mirror.opened(run) as folder:
         os.rename(draft, FOLDER, dst_dir_fd=folder)
 
@@ -62,6 +63,8 @@ async def collect(
     head = await git.commit_of("HEAD") or base
     files, warnings = await _files(git, tree, head)
     parents = [head]
+    if await git.is_ancestor(head, base):  # If it went back, a merge must undo what it dropped.
+        parents = [head := base]
     if earlier and not await git.is_ancestor(earlier, head):
         parents = [earlier] if await git.is_ancestor(head, earlier) else [head, earlier]
     commit = parents[0]
