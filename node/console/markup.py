@@ -22,6 +22,7 @@ from node.console import visible
 BASE_TIME, TIME_PER_CHARACTER = 0.02, 0.3 / (32 * KIB)
 MAX_HTML = 256 * KIB  # Characters, from one text.
 MAX_NESTING = 20
+MAX_TOKENS = 20_000  # A table's short rows are filled up, so a small text can make many.
 CACHED = 64  # Texts. A live page asks for the same ones again and again.
 
 _SAFE_LINKS = ("http://", "https://", "mailto:")
@@ -85,9 +86,9 @@ class _Parser(MarkdownIt):
         return link  # Decoding it could make unseen characters.
 
 
-def _check_time(state: StateBlock | StateInline, *_: object) -> bool:
+def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
     """A rule that is tried before all others, and never matches."""
-    if time.thread_time() > state.env["deadline"]:
+    if time.thread_time() > state.env["deadline"] or len(state.tokens) > MAX_TOKENS:
         raise _TooCostly
     return False
 
@@ -107,8 +108,9 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], at: int, *rest: Any) -> str
 # An image stays a link. A reference would hide its definition, and an entity can spell anything.
 _MARKDOWN = _Parser("js-default", {"html": False, "breaks": True, "maxNesting": MAX_NESTING})
 _MARKDOWN.disable(["image", "reference", "entity"])
-_MARKDOWN.block.ruler.before("table", "time", _check_time)
-_MARKDOWN.inline.ruler.before("text", "time", _check_time)
+# A table asks the rules that can end a blockquote before each of its rows.
+_MARKDOWN.block.ruler.before("table", "cost", _check_cost, {"alt": ["blockquote"]})
+_MARKDOWN.inline.ruler.before("text", "cost", _check_cost)
 _MARKDOWN.add_render_rule("link_open", _link)
 _MARKDOWN.add_render_rule("fence", _fence)
 markdown("*Its rules are compiled at first use, which two threads must not share.*")

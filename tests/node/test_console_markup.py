@@ -56,7 +56,11 @@ def test_a_text_that_is_too_deep_slow_or_large_as_html_is_left_as_its_source(mon
         for mark in ("> ", "- "):
             assert "end" in (markup.markdown(mark * depth + "end") or "end")
     monkeypatch.setattr(markup, "BASE_TIME", 60)
-    assert markup.markdown("|a" * 200 + "\n" + "|-" * 200 + "\n" + "|b\n" * 200) is None
+    head = "|a" * 100 + "\n" + "|-" * 100 + "\n"
+    assert markup.markdown(head + "|b\n" * 50)
+    assert markup.markdown(head + "|b\n" * 100) is None
+    monkeypatch.setattr(markup, "MAX_HTML", 100)
+    assert markup.markdown("&" * 30) is None
     monkeypatch.setattr(markup, "BASE_TIME", -1)
     assert markup.markdown("no time for *this*") is None
 
