@@ -62,6 +62,8 @@ def _id_of(run: AnyPath) -> str:
 def what_the_giver_hears(ended: Json) -> str:
     """A sentence on the result of `done`."""
     giver, notice = ended["giver"], ended.get("notice")
+    if notice is None and "notice" in ended:
+        return f"{giver} is told once the node has copied what is in out/, and sent it."
     if notice and notice["state"] in BOUNCING:
         return f"{giver} cannot be told: {notice['reason']}"
     if notice and notice["state"] not in (State.DELIVERED, State.READ):

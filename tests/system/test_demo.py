@@ -33,6 +33,7 @@ def test_the_demo_plays_every_scene_and_leaves_the_callers_node_alone(make_node,
         assert proof in printed
     assert "sentinel.matched" in printed
     assert "All 212 tests pass." in printed
+    assert "alpha-work/fix.patch" in printed and "beta-work/failures.log" in printed
     assert not caller.home.exists()
 
 

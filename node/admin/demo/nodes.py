@@ -50,6 +50,7 @@ class Demo:
         """A node that is not up yet. `settings` is added to its node.yaml."""
         node = self._nodes[name] = DemoNode(self, name, Home(self._folder / name))
         self._cleanup.callback(node.close)
+        node.folder.mkdir()
         initialise(node.home, name, "127.0.0.1:0")
         with node.home.config.open("a") as config:
             config.write(settings)
@@ -73,6 +74,7 @@ class Demo:
 class DemoNode:
     def __init__(self, demo: Demo, name: str, home: Home) -> None:
         self.name, self.home = name, home
+        self.folder = home.path.with_name(f"{name}-work")  # Where its commands run.
         self._demo = demo
         self._commands: list[subprocess.Popen[str]] = []
         self._daemon: psutil.Process | None = None
@@ -86,6 +88,7 @@ class DemoNode:
         command = subprocess.Popen(
             [*MESHPOST, *words],
             env={**os.environ, "MESHPOST_HOME": str(self.home.path), "PYTHONIOENCODING": "utf-8"},
+            cwd=self.folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

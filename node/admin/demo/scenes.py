@@ -16,6 +16,8 @@ agents:
     input: body
     reply: stdout
 """
+_FAILURES = "FAILED test_parser.py::test_empty - IndexError\n"
+_PATCH = "--- a/parser.py\n+++ b/parser.py\n@@ -7 +7 @@\n-first = text[0]\n+first = text[:1]\n"
 
 
 def pair(demo: Demo) -> None:
@@ -66,26 +68,34 @@ def hand_over(demo: Demo) -> None:
     alpha, beta = demo["alpha"], demo["beta"]
     beta.call("agents.add", name="builder")
     demo.until("a link", lambda: _is_linked(alpha) and _is_linked(beta))
-    task = alpha.run("task", "builder@beta", "Get the tests green.").split()[0]
+    (alpha.folder / "failures.log").write_text(_FAILURES)
+    alpha.run("task", "builder@beta", "Get the tests green.", "--attach", "failures.log")
     asleep = alpha.begin("recv", "--wait", "1h")
     (run,) = demo.until("the task", lambda: beta.call("tasks", taken=True)["items"])
-    beta.run("tasks")
+    beta.run("inbox", "--as", "builder")
+    log = Path(beta.run("save", run["id"][-8:], "--as", "builder"))
+    demo.check(log.read_text() == _FAILURES, "the log to arrive")
+    Path(run["runDir"], "out", "fix.patch").write_text(_PATCH)
     Path(run["runDir"], "report.md").write_text("All 212 tests pass.\n")
     is_open = alpha.call("tasks")["items"] and asleep.poll() is None
     demo.check(is_open, "the task to stay open")
-    demo.narrator.fact("builder has written its report. alpha sleeps on: only DONE counts.")
+    demo.narrator.fact("builder has left a report, and a patch in out/. Only DONE wakes alpha.")
 
-    beta.run("done", task[-8:], "--as", "builder")
+    beta.run("done", run["id"][-8:], "--as", "builder")
     demo.until("alpha to wake", lambda: asleep.poll() is not None)
     demo.narrator.fact("A sentinel on beta saw DONE, and woke alpha. The waiting `recv` prints:")
     demo.check("All 212 tests pass." in alpha.finish(asleep), "the report")
+    notice = alpha.call("thread", id=run["id"])["items"][-1]
+    patch = Path(alpha.run("save", notice["id"][-8:]))
+    demo.check(patch.read_text() == _PATCH, "the patch to come back")
+    demo.narrator.fact("The log went out and the patch came back, with no shared disk.")
 
 
 SCENES: list[tuple[str, Callable[[Demo], None]]] = [
     ("Two nodes pair with a ticket", pair),
     ("A question is held, approved and answered", ask_and_approve),
     ("A node is killed, and no mail is lost", crash),
-    ("A task is handed over, and its end wakes the giver", hand_over),
+    ("A task goes out with a file, and its result wakes the giver", hand_over),
 ]
 
 
