@@ -66,7 +66,7 @@ def show_size(size: int) -> str:
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if size >= unit:
             return f"{size / unit:{'.4g' if size < 1000 * unit else '.0f'}} {name}"
-    return f"{size} bytes"
+    return "1 byte" if size == 1 else f"{size} bytes"
 
 
 def show_progress(done: int, total: int) -> str:

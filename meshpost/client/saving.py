@@ -6,17 +6,20 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from meshpost.client.steps import Steps, Work
 from meshpost.errors import BadInput, MeshpostError, Refused
+from meshpost.home import sync
 from meshpost.records import Attachment
 from meshpost.text import quoted_path
 from meshpost.units import MIB
 
 BLOCK = MIB
 BLOCKS_IN_A_STEP = 16  # An AsyncClient's call can be cancelled between steps.
+SYNCS_AT_ONCE = 32  # The disk then does one for many small files.
 
 
 def save(files: Sequence[Attachment], folder: Path, force: bool) -> Steps[list[str]]:
@@ -36,10 +39,8 @@ def _save(files: Sequence[Attachment], folder: Path, force: bool) -> Generator[N
         try:
             for at, file in enumerate(files):
                 yield from _copy(file, drafts / str(at))
-            for at in range(len(files)):  # After all are written, when one sync does for many.
-                with (drafts / str(at)).open("rb") as draft:
-                    os.fsync(draft.fileno())
-                yield
+            with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
+                yield from threads.map(sync, (drafts / str(at) for at in range(len(files))))
             for at, file in enumerate(files):
                 _place(drafts / str(at), folder, file.name, force, placed)
                 yield

@@ -22,6 +22,7 @@ from node.store import events
 from scheduler.state import agents
 
 VERDICT_WAIT = 2  # Seconds for which a call waits for a linked peer's receipt, by default.
+LOOK_AHEAD = 100  # Of the messages with files for one peer, those that a report looks at.
 
 
 def entry_of(db: Connection, number: int) -> Entry:
@@ -101,6 +102,8 @@ class Progress(NamedTuple):
                     return f"{node} is offline, and the files are on their way to {route.via}"
                 kept = route and (entry.reason or f"{route.via} keeps the message for it")
                 return f"{node} is offline" + (f", and {kept}" if kept else "")
+            if not entry.reason and (ahead := _files_ahead(db, message, entry)):
+                return f"it waits behind the files of message {ahead}"
             going = "its files are on their way" if message.files else "it is on its way"
             return entry.reason or f"{going} to {node}"
         if entry.state == State.HELD:
@@ -121,6 +124,15 @@ class Progress(NamedTuple):
             status = seen.status.status if seen else IDLE
         doing = "has not read it yet" if status == IDLE else f"is {status}"
         return f"{message.destination} {doing}"
+
+
+def _files_ahead(db: Connection, message: Message, entry: Entry) -> str | None:
+    """The id of an earlier message in its lane whose files are still going."""
+    lane = message.sender, message.recipient, message.priority
+    for each in outbox.waiting_with_files(db, entry.peer, LOOK_AHEAD):
+        if each.lane == lane and each.number < entry.message:
+            return messages.headings(db, [each.number])[each.number]["id"]
+    return None
 
 
 def _clause(reason: str) -> str:

@@ -9,11 +9,13 @@ import trio
 from envelope.message import TASK, Draft
 from envelope.ports import Transaction
 from envelope.status import OFFLINE
+from mesh.delivery import outbox
 from mesh.peers.peers import SELF
 from meshpost.done_file import check_fields, write_done
 from meshpost.errors import BadInput, MeshpostError, NotFound, Refused
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import id_fragment
+from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, exact_duration, show_time
 from node.api import paging
 from node.api.arguments import Duration
@@ -123,6 +125,8 @@ async def done(
     if notice_id := registry.get(call.db, sentinel.id).notice:
         number = messages.numbers_of(call.db, [notice_id], SELF)[notice_id]
         message = messages.get(call.db, number)
+        if message.files and progress.is_moving(call.db, entry_of(call.db, number)):
+            await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], partial(_arrived, number))
         notice = progress.report(call.db, message, entry_of(call.db, number))
         warnings = data_from_text(message.data).get(LEFT_OUT)
     finished: Finished = {
@@ -133,6 +137,10 @@ async def done(
         "notice": notice,
     }
     return {**finished, "warnings": warnings} if warnings else finished
+
+
+def _arrived(number: int, tx: Transaction) -> bool | None:
+    return entry_of(tx.db, number).state != State.QUEUED or None
 
 
 class Tasks(Paged):

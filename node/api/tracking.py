@@ -17,7 +17,7 @@ from node.api import paging
 from node.api.arguments import ById, Duration, Json
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
-from node.api.progress import VERDICT_WAIT, Progress, entry_of, file_progress
+from node.api.progress import LOOK_AHEAD, VERDICT_WAIT, Progress, entry_of, file_progress
 from node.api.records import FileProgress, Heading, MessageRecord, SentRecord, message_record
 from node.mail import ending, mailbox, messages
 from node.mail.channels import members
@@ -103,14 +103,15 @@ class TransferRecord(Heading):
 
 @operation("transfers", operator=True)
 async def list_transfers(call: Call, progress: Progress) -> list[TransferRecord]:
-    """Messages whose files no peer has confirmed yet: the first 10, and none of their contents."""
+    """Up to 10 messages whose files no peer has confirmed yet, the queued before the relayed."""
     db = call.db
     waiting = (
-        outbox.waiting_with_files(db, peer.number, _TRANSFERS) for peer in peers.everyone(db)
+        outbox.waiting_with_files(db, each.number, LOOK_AHEAD) for each in peers.everyone(db)
     )
+    entries = outbox.entries(db, [each.number for some in waiting for each in some]).values()
 
-    def show(number: int) -> TransferRecord:
-        message, entry = messages.get(db, number), entry_of(db, number)
+    def show(entry: Entry) -> TransferRecord:
+        message = messages.get(db, entry.message)
         return {
             "id": message.id,
             "from": message.source,
@@ -120,7 +121,8 @@ async def list_transfers(call: Call, progress: Progress) -> list[TransferRecord]
             "waitingFor": progress.report(db, message, entry)["waitingFor"],
         }
 
-    return list(map(show, sorted(each.number for some in waiting for each in some)[:_TRANSFERS]))
+    first = sorted(entries, key=lambda each: (each.state != State.QUEUED, each.message))
+    return list(map(show, first[:_TRANSFERS]))
 
 
 class TraceEvent(TypedDict):

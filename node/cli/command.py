@@ -135,11 +135,14 @@ class TextCommand(Command):
             return super().parse_args(ctx, [*options, "--", *arguments])
         except click.NoSuchOption as error:
             advice = f"Put -- before {self.dashed} that starts with a dash."
+            if error.option_name == "--attach":
+                advice = "Only send, ask, reply, task and done carry files."
             raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
         except click.UsageError:
             room = [param.nargs for param in self.params if isinstance(param, click.Argument)]
             if -1 not in room and len(arguments) > sum(room):
                 advice = f"Put {self.spaced} in quotes."
+                advice += " Put --attach before each path." if "--attach" in options else ""
                 raise click.UsageError(f"Too many arguments. {advice}", ctx) from None
             raise
 

@@ -10,6 +10,7 @@ import click
 from meshpost import Client
 from meshpost.errors import CannotStore, MeshpostError, NodeDown, Refused, TimedOut
 from meshpost.records import Json, Message, Sent, Timer
+from meshpost.text import quoted_path
 from node.cli import transfer
 from node.cli.command import Invocation
 from node.cli.terminal.output import colour_of, emit, note, paint, short, warn, write
@@ -43,6 +44,10 @@ zone_option = click.option(
 def body_of(typed: str | None, how: dict[str, Any]) -> str:
     """Files need no body. But one that is piped in must not be dropped in silence."""
     if typed is not None:
+        if how["attach"] and typed not in ("-", *how["attach"]) and os.path.isfile(typed):  # noqa: PTH113
+            warn(
+                f"{quoted_path(typed)} is the BODY here. To send that file, put --attach before it."
+            )
         return read_body(typed)
     if not how["attach"]:
         raise click.UsageError("Give a BODY, or - to read it from stdin.")

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +27,10 @@ CURIOUS = """
     MESHPOST_TOKEN= meshpost status; echo tokenless $?
     python3 -c 'from node import Client; Client().send("user", "from Python")'"""
 
+SAVER = """
+    id=$(meshpost search saveme --json | grep -o '[0-9A-Z]\\{26\\}' | head -1)
+    meshpost save $id got && echo more >>got/note && meshpost send user --attach got/note"""
+
 
 @pytest.fixture(scope="module")
 def engine():
@@ -40,6 +45,7 @@ def node(make_shared_node, engine):
     agents = dict.fromkeys(("interrupted", "orphaned", "stopped"), stubborn) | {
         "shout": {**SHOUT, "docker": docker},
         "curious": {**SHOUT, "command": ["sh", "-c", CURIOUS], "docker": docker},
+        "saver": {**SHOUT, "command": ["sh", "-c", SAVER], "docker": docker},
         "slow": {"command": ["sleep", "600"], "docker": docker, "timeoutMs": 2000},
     }
     config = {"agents": agents, "scheduler": {"noEffectNudge": {"enabled": False}}}
@@ -154,3 +160,10 @@ def test_a_build_that_fails_says_why(make_node, engine):
     assert "needs Python 3.11" in failed.stderr
     bad_tag = ("--base", images.base_image(), "--tag", "Not A Tag")
     assert "Check --tag" in node.run("image", "build", *bad_tag, code=1).stderr
+
+
+def test_a_container_saves_a_file_changes_it_and_sends_it_on(node, tmp_path):
+    (note := tmp_path / "note").write_text("one\n")
+    node.client("giver").send("saver", "saveme", attach=note)
+    [sent] = eventually(lambda: [each for each in node.client().inbox() if each.attachments])
+    assert Path(sent.attachments[0].path).read_text() == "one\nmore\n"

@@ -154,6 +154,24 @@ def test_options_that_do_not_go_together(nodes, here, words):
     assert "--help" in nodes[0].run(*words, code=2).stderr
 
 
+def test_a_pattern_that_the_shell_made_several_paths_of_is_noticed(nodes, here):
+    words = ["send", "user", "--attach", "kit/sub", "kit/run.sh"]
+    assert "'kit/run.sh' is the BODY" in nodes[0].run(*words).stderr
+    assert "--attach before each" in nodes[0].run(*words, "third", code=2).stderr
+    assert "carry files" in nodes[0].run("at", "1h", "user", "x", "--attach", "kit", code=2).stderr
+
+
+def test_done_attaches_by_the_runs_folder(nodes, new_agent, here):
+    alpha, beta = nodes
+    giver, worker = new_agent(alpha), new_agent(beta)
+    alpha.client(giver).task(f"{worker}@beta", "Make it.", wait=30)
+    [run] = beta.client(worker).tasks()
+    assert "out/" in beta.run("done", "kit", "--attach", "kit", "--as", worker, code=2).stderr
+    beta.run("done", run["runDir"], "--attach", "kit/run.sh", "--as", worker)
+    [notice] = alpha.client(giver).receive(wait=30)
+    assert [file.name for file in notice.attachments] == ["run.sh"]
+
+
 def test_the_policy_is_explained_for_files_and_sizes(nodes):
     def action(*words):
         return nodes[1].json("policy", "explain", "user@alpha", *words)["action"]
@@ -189,6 +207,7 @@ def test_a_slow_transfer_is_shown_until_it_has_left(make_node, tmp_path):
             assert re.search(r"\b[1-9]\d?% of 8 MiB", alpha.run(*words).stdout)
         behind = alpha.run("send", "user@beta", "Too.", "--attach", __file__)
         assert "queued" in behind.stdout and "this machine must be on" in behind.stderr
+        assert f"waits behind the files of message {row['id']}" in behind.stderr
 
         big.write_bytes(random.Random(1).randbytes(1 << 20))
         with terminal(alpha, "send", "user@beta", "--attach", str(big)) as pane:

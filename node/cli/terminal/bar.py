@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
 from meshpost.records import Json
-from meshpost.units import show_duration, show_progress, show_size
+from meshpost.units import KIB, MIB, show_duration, show_progress, show_size
 from node.cli.terminal.output import escape
 
 RATE_OVER = 10  # Seconds.
@@ -34,7 +34,8 @@ def progress_bar(done: int, total: int) -> Iterator[Callable[[Json], None]]:
         rate, left = bar.tasks[0].speed, bar.tasks[0].time_remaining
         facts = [show_progress(**sent["progress"])]
         if sent["moving"] and rate and left:
-            facts += [f"{show_size(round(rate))}/s", f"{show_duration(left)} left"]
+            rounded = round(rate / MIB, 1) * MIB if rate > MIB else rate // KIB * KIB or rate
+            facts += [f"{show_size(round(rounded))}/s", f"{show_duration(left)} left"]
         else:
             facts.append(sent["waitingFor"])
         bar.update(task, description=escape(", ".join(facts)), refresh=True)

@@ -47,7 +47,7 @@ class Narration:
             shutil.get_terminal_size().columns - len(indent) if self._on_terminal else sys.maxsize
         )
         for line in filter(None, text.splitlines()):
-            line = re.sub(r"\S+", lambda word: shortened(word[0], _LONGEST_WORD), line)
+            line = re.sub(r"\S+", lambda word: _brief(word[0]), line)
             fitted = shortened(line, room)
             words = (
                 paint(w, fg=colour_of(w)) if colour_of(w) else escape(w) for w in _words(fitted)
@@ -68,6 +68,13 @@ class Narration:
     def _show(self, text: str) -> None:
         if self._visible:
             write(text)
+
+
+def _brief(word: str) -> str:
+    """A path keeps its end, which says the most."""
+    if word.startswith("/") and len(word) > _LONGEST_WORD:
+        return "…" + word[1 - _LONGEST_WORD :]
+    return shortened(word, _LONGEST_WORD)
 
 
 def _words(line: str) -> list[str]:
