@@ -43,7 +43,12 @@ def posts_reach_only_members(history):
         key = each.address, post.node
         ended = [gone for gone in history.partings.get(key, ()) if gone.is_certain]
         since = max((gone.asked for gone in ended if gone.done <= post.step), default=0)
-        joins = [join for join in history.joins.get(key, ()) if since < join.asked < each.step]
+        asked = [join for join in history.joins.get(key, ()) if join.asked < each.step]
+        joins = [join for join in asked if since < join.asked]
+        # Its node takes posts again once it has asked again, and its leave may be on the way yet.
+        has_left = any(gone.by_member and gone.asked == since for gone in ended)
+        if has_left and any(post.step < history.denied.get(j.id, math.inf) for j in joins):
+            joins = asked
         if all(join.id in held and join.id not in history.approved for join in joins):
             yield f"the post {post.id} reached {each.address}, who was not a member"
 
