@@ -1,8 +1,11 @@
 """Each fuzz target on a few seeded inputs, without atheris."""
 
+import traceback
+
 import pytest
 
 from node.api.call import OPERATIONS
+from node.files.partial import Partial
 from tests.fuzz import api
 from tests.fuzz.choices import Choices
 from tests.fuzz.targets import TARGETS
@@ -22,6 +25,18 @@ def test_odd_input_meets_only_meshposts_own_errors(name):
 def test_every_operation_is_fuzzed_or_is_left_out_on_purpose():
     ids = {kind: ["id"] for kind in (*api.RECORDS.values(), "activation")}
     assert api.calls(Choices(b""), ids).keys() == {*OPERATIONS, "abandon"} - api.LEFT_OUT
+
+
+def test_bytes_that_are_handed_over_unverified_are_a_finding(monkeypatch):
+    write, first_wrong = Partial.write, Partial.first_wrong
+    monkeypatch.setattr(Partial, "write", lambda self, at, data: write(self, at, data[::-1]))
+    monkeypatch.setattr(Partial, "first_wrong", lambda self: first_wrong(self) and None)
+    with pytest.RaisesGroup(pytest.RaisesExc(AssertionError, check=_is_from_the_check_of_files)):
+        list(map(TARGETS["transfers"].run, TARGETS["transfers"].inputs(INPUTS["transfers"])))
+
+
+def _is_from_the_check_of_files(error):
+    return traceback.extract_tb(error.__traceback__)[-1].name == "_check_files"
 
 
 def test_a_fault_that_a_node_only_logs_is_a_finding(monkeypatch):
