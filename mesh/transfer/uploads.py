@@ -57,17 +57,17 @@ class Upload:
 
 
 def to_offer(active: Sequence[Upload], now: float) -> list[Upload]:
-    """Those that are due. One waits for another that brings the same blob, and so skips it."""
+    """Those that are due. One waits for one ahead that brings the same blob, and so skips it."""
     due = [each for each in active if each.offer_at is not None and each.offer_at <= now]
     if not due:
         return []
-    coming = set[str]().union(*(each.large_blobs for each in active if each.offer_at is None))
+    coming: set[str] = set()
     chosen, held_back = [], set()
     for upload in active:
-        if upload.offer_at is None:
-            continue
         blobs, lane = upload.large_blobs, upload.row.lane
-        if upload.offer_at > now or lane in held_back or not coming.isdisjoint(blobs):
+        if upload.offer_at is None:
+            coming |= blobs
+        elif upload.offer_at > now or lane in held_back or not coming.isdisjoint(blobs):
             held_back.add(lane)
         else:
             chosen.append(upload)

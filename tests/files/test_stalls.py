@@ -10,9 +10,10 @@ import trio
 from envelope.transfer import Chunk
 from mesh.peers import peers
 from mesh.transfer.lineup import IN_A_LANE
+from meshpost.units import MIB
 from node.files.blobs import Blobs
 from node.files.partial import Partial
-from tests.files.samples import stored, until_swept, write
+from tests.files.samples import stored, throttle, until_swept, write
 from tests.files.test_bad_input import chunk, joined, offer, with_files
 from tests.mesh.shapes import star
 from tests.node.linked import bodies, linked
@@ -83,6 +84,17 @@ async def test_files_left_with_a_relay_do_not_take_the_room_of_earlier_ones(
     await alpha.send("pm@beta", "small", attach=[write(tmp_path / "small", 2_000)])
     await beta.start()
     assert await read_for(beta, "pm", 200) == ["unread", "large", "small"]
+
+
+async def test_urgent_files_do_not_wait_for_other_mail_that_has_them_too(
+    world, autojump_clock, tmp_path
+):
+    alpha, beta = await linked(world)
+    throttle(world.wires_between(alpha, beta)[0], MIB)
+    big, shared = write(tmp_path / "big", 8 * MIB), write(tmp_path / "shared", MIB)
+    await alpha.send("worker@beta", attach=[big, shared], wait=0)
+    sent = await alpha.send("worker@beta", "urgent", "P1", attach=[shared], wait=3)
+    assert sent["state"] == "delivered"
 
 
 async def test_a_lack_of_descriptors_is_waited_out(world, autojump_clock, tmp_path, monkeypatch):
