@@ -12,7 +12,7 @@ JUMPS = (1, 20, 5 * MINUTE, 3 * HOUR)  # Far less than the default lifetime of m
 class Storm:
     def __init__(self, mesh, name):
         self._mesh, self._chance, self._stalled = mesh, mesh.chance(name), []
-        self._furthest = max(node.clock_offset for node in mesh.nodes.values())
+        self._right = self._furthest = max(node.clock_offset for node in mesh.nodes.values())
 
     async def run(self):
         """Until cancelled. Each seed has a mix of its own: some faults show only without others."""
@@ -93,7 +93,8 @@ class Storm:
 
     async def _jump(self, node, _):
         jump = self._chance.choice(JUMPS) * self._chance.choice([1, -1])
-        if node.name in self._mesh.pruners and node.clock_offset + jump < -CARRIER_MARGIN / 2:
+        behind = self._right - node.clock_offset - jump
+        if node.name in self._mesh.pruners and behind > CARRIER_MARGIN / 2:
             jump = -jump  # What it stored then would seem old, and be pruned before it was traced.
         node.note("clock set forward" if jump > 0 else "clock set back", jump)
         node.clock_offset += jump
