@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     chain: int = 100
     activations: int = 8
     sentinels: int = 10_000
+    waiting_tasks: int = 10_000
     timers: int = 10_000
     runner_log: Bytes = 10 * MIB
     lease: Seconds = 300

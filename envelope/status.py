@@ -23,6 +23,7 @@ class AgentStatus(NamedTuple):
     load: int = 0  # Its unread messages.
     paused: bool = False  # Its project is not running.
     attached: bool = False
+    tasks: int = 0  # Those that it has yet to finish, but for any that have stalled.
 
     def to_wire(self) -> dict[str, Any]:
         wire = self._asdict()
@@ -38,6 +39,7 @@ class AgentStatus(NamedTuple):
             max(wire.get("load", int) or 0, 0),
             bool(wire.get("paused", bool)),
             bool(wire.get("attached", bool)),
+            max(wire.get("tasks", int) or 0, 0),
         )
         too_long = max(len(status.role or ""), len(status.status)) > MAX_NAME
         if too_long or not is_local_part(status.agent):

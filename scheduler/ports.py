@@ -69,6 +69,9 @@ class Mailer(Protocol):
     def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         """Show the senders that their mail's agent failed on it, and will have it again."""
 
+    def end_activation(self, tx: Transaction, activation: str, why: str) -> None:
+        """For mail that takes back what it was working on."""
+
     def lists_agents(self, db: Connection, node: str) -> bool:
         """Whether that peer is online, and has told us of its agents."""
 

@@ -18,7 +18,7 @@ class Ended(NamedTuple):
     number: int
     id: str
     agent: str
-    has_folder: bool
+    folder: str | None  # Its name, if it goes with it.
 
 
 def last_activation(db: Connection) -> int:
@@ -65,7 +65,7 @@ def old_activations(
 ) -> tuple[list[Ended], int | None]:
     """An agent's latest stays: it explains the agent's state, and may have been interrupted."""
     rows = tx.db.execute(
-        """SELECT number, started_at, id, agent, 1, ended_at < ?
+        """SELECT number, started_at, id, agent, id, ended_at < ?
                   AND id IS NOT (SELECT activation FROM agents WHERE address = agent)
                   AND id IS NOT (SELECT activation FROM history ORDER BY number DESC LIMIT 1)
            FROM activations WHERE number > ? AND number < ? ORDER BY number LIMIT ?""",
@@ -85,7 +85,10 @@ def old_sentinels(
 ) -> tuple[list[Ended], int | None]:
     """The last may go too: SQLite itself remembers how far their numbers have got."""
     rows = tx.db.execute(
-        """SELECT number, armed_at, id, owner, task IS NOT NULL, ended_at < ?
+        """SELECT number, armed_at, id, owner,
+                  CASE WHEN task IS NOT NULL AND successor IS NULL
+                       THEN substr(json_extract(terms, '$.params.dir'), -length(id)) END,
+                  ended_at < ?
            FROM sentinels WHERE number > ? ORDER BY number LIMIT ?""",
         (horizon.cutoff, after or 0, STRIDE),
     ).fetchall()
@@ -98,7 +101,7 @@ def forget_sentinels(tx: Transaction, ended: Sequence[Ended]) -> None:
 
 
 def _chosen(
-    rows: Sequence[tuple[int, float, str, str, bool, bool]], onward: int | None
+    rows: Sequence[tuple[int, float, str, str, str | None, bool]], onward: int | None
 ) -> tuple[list[Ended], int | None]:
     old = [Ended(row[0], *row[2:5]) for row in rows if row[5]]
     if len(old) > MOST_AT_ONCE:

@@ -31,5 +31,5 @@ def task_folders(db: Connection, home: Path) -> Iterator[Path]:
     """Where the open tasks' workers are to write their DONE, and their results."""
     for run in registry.open_tasks(db):
         binds = own_mounts(home, *split_local_part(run.owner))
-        folder = next(bind.host for bind in binds if bind.container == TASKS) / run.id
+        folder = next(bind.host for bind in binds if bind.container == TASKS) / run.folder
         yield from (folder, folder / OUT)

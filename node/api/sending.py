@@ -24,6 +24,7 @@ from node.api.tracking import find
 from node.mail import mailbox, messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
+from node.mail.tasks import runs
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.ports import Attached
@@ -131,10 +132,11 @@ async def ask(
 
     def store(tx: Transaction) -> tuple[int, Message, Asked | None]:
         number, message = submit(tx, mail, draft()._replace(files=files), args.key)
+        runs.note_question(tx, message.sender, number)
         return number, message, look(tx, number, message)
 
     draft = partial(_plain_draft, call, args)
-    async with _files_of(call, progress, args, draft) as (files, warnings):
+    async with files_of(call, progress, args, draft) as (files, warnings):
         number, message, told = await call.run(store)
     topics = [messages.answer_topic(message.id), outbox.message_topic(number)]
     settling = min(wait, SETTLING)
@@ -154,12 +156,12 @@ async def send_draft(
         written = draft()._replace(files=files) if files else draft()
         return submit(tx, progress.mail, written, args.key)
 
-    async with _files_of(call, progress, args, draft) as (files, warnings):
+    async with files_of(call, progress, args, draft) as (files, warnings):
         told = await send_stored(call, progress, args.wait, put)
     return {**told, "warnings": list(warnings)} if warnings else told
 
 
-def _files_of(
+def files_of(
     call: Call, progress: Progress, args: OneMessage, draft: Callable[[], Draft]
 ) -> AbstractAsyncContextManager[Attached]:
     """A copy may take minutes, so first comes all that would make it needless."""
@@ -224,7 +226,11 @@ def draft_of(call: Call, args: Addressed, body: str, ttl: float | None, data: An
 
 
 def submit(
-    tx: Transaction, mail: MailContext, draft: Draft, key: str | None
+    tx: Transaction,
+    mail: MailContext,
+    draft: Draft,
+    key: str | None,
+    store: Callable[[Transaction, Draft], tuple[int, Message]] | None = None,
 ) -> tuple[int, Message]:
     """With a key that was used before, the message that it named then."""
     if key is not None:
@@ -232,7 +238,12 @@ def submit(
             raise BadInput(f"A key has 1 to {MAX_KEY} characters. Use a short, unique name.")
         if (number := messages.by_key(tx.db, draft.sender, key)) is not None:
             return number, messages.get(tx.db, number)
-    [(number, message)] = sending.submit(tx, mail, draft, [draft.body]).items()
+    if store:
+        number, message = store(tx, draft)
+    else:
+        [(number, message)] = sending.submit(tx, mail, draft, [draft.body]).items()
+    if draft.activation and "?" in draft.body:
+        runs.note_question(tx, draft.sender, number)
     if key is not None:
         messages.add_key(tx, draft.sender, key, number)
     return number, message

@@ -31,6 +31,7 @@ from node.files.receiver import FileReceiver
 from node.files.sweeping import Sweeper
 from node.mail import approval, ending
 from node.mail.context import MailContext
+from node.mail.handler import Handler
 from node.mail.kinds import HANDLERS
 from node.mail.offers import Offers
 from node.mail.policy import Policy
@@ -114,7 +115,9 @@ class Node:
         relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
         self.router = Router(self.this_node, machine.connect, relay)
         self.supervisor = Supervisor(self.store, self.mailer, machine.runs, machine.runners)
-        context = Context(self.mailer, plans, self.supervisor, machine.free_disk)
+        context = self.mailer.context = Context(
+            self.mailer, plans, self.supervisor, machine.free_disk
+        )
         self.toolpacks = ToolpackPool(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
         self.waker = Waker(self.store)
@@ -156,6 +159,8 @@ class Node:
             tasks.start_soon(following.run, store, self.clock, self.mailer)
             tasks.start_soon(self.mailer.tell_loads, store)
             tasks.start_soon(chores.run, store, self.clock, self.mail, self.machine.runs)
+            for handler in self.mail.handlers:
+                tasks.start_soon(chores.repeat, handler.feature, partial(_run, handler, store), 5)
             tasks.start_soon(self.notifier.run)
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
@@ -199,3 +204,8 @@ class Node:
     def _observe(self, peer: Peer, agent: str) -> ObservedStatus | None:
         status, route = self.presence.status(peer, agent), self.router.route(peer)
         return ObservedStatus(status, route.skew if route else 0) if status else None
+
+
+async def _run(handler: Handler, store: Writer) -> None:
+    await handler.run(store)
+    await trio.sleep_forever()

@@ -39,7 +39,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
     configuration = Configuration(
         home.config, node.config.node, lambda: node.config, node.configure
     )
-    parts = {
+    parts: dict[object, object] = {
         NatsConnector | None: nats_behind(node.machine.connect),
         Card: node.card,
         Configuration: configuration,
@@ -59,5 +59,6 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         StallWatch: node.stall_watch,
         ToolpackPool: node.toolpacks,
         Waker: node.waker,
+        **{type(part): part for handler in node.mail.handlers for part in handler.parts()},
     }
     return Server(Dispatcher(node.name, node.store, node.clock, node.mail.plans, parts), node.card)

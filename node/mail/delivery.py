@@ -96,6 +96,16 @@ def _through(
     return message
 
 
+def readdress(tx: Transaction, number: int, recipient: str) -> Message:
+    """Give mail that was delivered, and has yet to wake anyone, to another agent of this node."""
+    before = mailbox.items(tx.db, [number])
+    mailbox.tally(tx, before, -1)
+    mailbox.tally(tx, [each._replace(recipient=recipient) for each in before], 1)
+    tx.db.execute("UPDATE mailbox SET recipient = ? WHERE message = ?", (recipient, number))
+    tx.db.execute("UPDATE messages SET recipient = ? WHERE number = ?", (recipient, number))
+    return messages.get(tx.db, number)
+
+
 def read_without_waking(tx: Transaction, mail: MailContext, numbers: Sequence[int]) -> None:
     """Count mail for an agent here as read, before it can wake that agent."""
     signals.move(tx, signals.unfinished(tx.db, numbers), signals.DONE)
@@ -163,11 +173,13 @@ def _was_overruled(tx: Transaction, number: int) -> bool:
     return tx.db.execute("DELETE FROM overruled WHERE message = ?", (number,)).rowcount > 0
 
 
-def report(tx: Transaction, mail: MailContext, text: Message) -> None:
+def report(tx: Transaction, mail: MailContext, text: Message) -> int:
     """Deliver one of `reports`. It has no place in the outbox, so nothing can bounce it in turn."""
     # A monitor is only a label, and an agent may be gone: then the operator hears of it.
     if text.recipient != USER and agents.get(tx.db, text.recipient) is None:
         text = text._replace(recipient=USER, body=f"For {text.recipient}: {text.body}")
     text = text._replace(created_at=tx.now, expires_at=tx.now + mail.limits.lifetime)
     verdict = Judge(tx.db, tx.now, mail, None).verdict(text, Facts(own_report=True))
-    store(tx, mail, SELF, messages.add(tx, SELF, [text]), [verdict])
+    [number] = numbered = messages.add(tx, SELF, [text])
+    store(tx, mail, SELF, numbered, [verdict])
+    return number

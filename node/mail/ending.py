@@ -42,7 +42,7 @@ def cancel(
         )
     if not by_sender and not entry.withdrawn:
         delivery.overrule(tx, entry.message)
-    if entry.peer == SELF:
+    if entry.peer == SELF and entry.state == State.HELD:
         delivery.settle(tx, mail, [entry.message], State.CANCELLED)
     elif not entry.transmissions:
         cancelled = Receipt(message_id, State.CANCELLED.value)

@@ -4,6 +4,7 @@ The core calls each step inside the transaction that caused it, in the order of 
 step raises, that whole transaction is undone.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from sqlite3 import Connection
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from envelope.letter import Receipt
 from envelope.message import Message
-from envelope.ports import NEVER, Transaction
+from envelope.ports import NEVER, Store, Transaction
 from envelope.retention import Horizon
 from meshpost.protocol.features import FEATURES, FILES, FIRST_RELEASE
 from meshpost.protocol.lifecycle import State
@@ -28,6 +29,7 @@ class Handler:
     """Override the steps that the kind needs. Without any, it travels as plain mail does."""
 
     feature: ClassVar[str]  # Its name on the node's card. A peer without it is sent no such mail.
+    more_features: ClassVar[Sequence[str]] = ()  # Those that it checks for itself.
     kinds: ClassVar[Sequence[str]] = ()  # Those that a policy rule can name.
     tables: ClassVar[Mapping[int, str]] = {}  # The SQL that it adds to each format of node.db.
 
@@ -76,6 +78,9 @@ class Handler:
 
     # For the mail as a whole.
 
+    async def run(self, store: Store) -> None:
+        """Its own work, for as long as the node runs."""
+
     def ended(
         self, tx: Transaction, numbers: Sequence[int], state: State, reason: str | None
     ) -> None:
@@ -91,6 +96,14 @@ class Handler:
     def at_work(self, db: Connection, peer: int) -> Sequence[int]:
         """That peer's messages which were read, and which agents are still working on."""
         return ()
+
+    def parts(self) -> Sequence[object]:
+        """What operations may ask for, by its type."""
+        return ()
+
+    def open_work(self, db: Connection) -> Mapping[str, int]:
+        """For agents that may be idle but are not free, how much they have yet to finish."""
+        return {}
 
     def to_send_again(self, db: Connection, peer: int, numbers: set[int]) -> set[int]:
         """A peer has lost mail, and these were unread there. Returns those that it must have.
@@ -118,9 +131,13 @@ class Handlers:
         self._concerned: Callable[[str, str, str], Sequence[Handler]]
         self._concerned = lru_cache(CACHED_HEADINGS)(self._look_up)
         self.features = FIRST_RELEASE | {FEATURES, FILES, *(each.feature for each in handlers)}
+        self.features |= {name for each in handlers for name in each.more_features}
 
     def __iter__(self) -> Iterator[Handler]:
         return iter(self._all)
+
+    def open_work(self, db: Connection) -> Mapping[str, int]:
+        return sum((Counter(each.open_work(db)) for each in self._all), Counter())
 
     def of(self, message: Message) -> Sequence[Handler]:
         return self._concerned(message.kind, message.sender, message.recipient)

@@ -17,9 +17,12 @@ def answer_topic(message_id: str) -> str:
     return f"answer {message_id}"
 
 
+def next_number(db: Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()[0])
+
+
 def add(tx: Transaction, origin: int, messages: Sequence[Message]) -> dict[int, Message]:
-    (first,) = tx.db.execute("SELECT coalesce(max(number), 0) + 1 FROM messages").fetchone()
-    numbered = dict(enumerate(messages, first))
+    numbered = dict(enumerate(messages, next_number(tx.db)))
     tx.insert_rows("messages", [(number, origin, *each) for number, each in numbered.items()])
     for number, each in numbered.items():
         if each.files:

@@ -15,7 +15,6 @@ from node.files.copying import PER_FILE
 from node.mail import delivery, intake, mailbox, messages, verdicts
 from node.mail.context import MailContext
 from node.mail.judging import Judge
-from node.mail.tasks.tasks import RESULT
 from node.mail.verdicts import HELD, REFUSED, Verdict
 
 
@@ -56,7 +55,7 @@ class Offers(NamedTuple):
         free = mail.free_disk() - incoming.still_to_come(db)
         if not why and free - needed < mail.limits.free_disk:
             why = f"{mail.name}'s disk has no room for {show_size(message.files_size)} of files"
-            if message.kind == RESULT:  # A task's report must not wait. It comes alone.
+            if message.automatic:  # A notice must not wait. Its node sends it without them.
                 self.refuse(tx, peer, message, why)
                 return Receipt(message.id, ENOUGH)
         if why:

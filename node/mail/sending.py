@@ -35,23 +35,45 @@ from scheduler.state import agents
 from scheduler.waking import arrivals
 
 
+class NoRoom(Refused):
+    """A quota is full, so later it may work."""
+
+
 def submit(
     tx: Transaction, mail: MailContext, draft: Draft, bodies: Sequence[str]
 ) -> dict[int, Message]:
     """One message for each body, in order: all of them, or an error and none."""
-    limits = mail.limits
-    for body in bodies:
-        check_body(mail, body)
-    if mail.disk_is_low:
-        raise CannotStore(
-            f"The node's disk has under {show_size(limits.free_disk)} free, so nothing was sent. "
-            "Free some space, and try again."
-        )
-    enrol(tx, draft.sender)
+    _admit(tx, mail, draft, bodies)
     recipient, node = destination(mail, draft)
     if is_role(recipient):
         return _spread(tx, mail, draft, bodies)
     return _submit_to(tx, mail, draft, recipient, node, bodies)
+
+
+def keep(tx: Transaction, mail: MailContext, draft: Draft) -> tuple[int, Message]:
+    """Store a message that goes nowhere itself. Its handler sends copies later, with `pass_on`."""
+    _admit(tx, mail, draft, [draft.body])
+    message = _write(tx, mail, draft, *destination(mail, draft), draft.body)
+    [number] = numbered = messages.add(tx, SELF, [message])
+    outbox.add(tx, SELF, 0, numbered)
+    if draft.activation:
+        arrivals.note_departure(tx, draft.activation, numbered)
+    return number, message
+
+
+def pass_on(tx: Transaction, mail: MailContext, message: Message) -> None:
+    _send_written(tx, mail, [message], None)
+
+
+def _admit(tx: Transaction, mail: MailContext, draft: Draft, bodies: Sequence[str]) -> None:
+    for body in bodies:
+        check_body(mail, body)
+    if mail.disk_is_low:
+        raise CannotStore(
+            f"The node's disk has under {show_size(mail.limits.free_disk)} free, so nothing was "
+            "sent. Free some space, and try again."
+        )
+    enrol(tx, draft.sender)
 
 
 def _spread(
@@ -78,17 +100,26 @@ def _submit_to(
     node: str,
     bodies: Sequence[str],
 ) -> dict[int, Message]:
-    peer, limits = _route(tx, mail, recipient, node), mail.limits
     written = [_write(tx, mail, draft, recipient, node, body) for body in bodies]
-    if peer:
-        for message in written[:1]:  # They differ only in their bodies.
-            _check_features(mail, peer, message)
-        if not _has_room(tx, limits, peer, written):
-            raise Refused(
+    if not written:
+        _route(tx, mail, recipient, node)  # A bad address is an error all the same.
+        return {}
+    return _send_written(tx, mail, written, draft.activation)
+
+
+def _send_written(
+    tx: Transaction, mail: MailContext, written: Sequence[Message], activation: str | None
+) -> dict[int, Message]:
+    """They differ only in their bodies."""
+    node = written[0].recipient_node
+    if peer := _route(tx, mail, written[0].recipient, node):
+        _check_features(mail, peer, written[0])
+        if not _has_room(tx, mail.limits, peer, written):
+            raise NoRoom(
                 f"Too much mail is queued for {node}, so nothing was sent. See `meshpost peers` "
                 "for why; try again once it is back."
             )
-    return _dispatch(tx, mail, peer, written, draft.activation)
+    return _dispatch(tx, mail, peer, written, activation)
 
 
 def _has_room(tx: Transaction, limits: Limits, peer: Peer, written: Sequence[Message]) -> bool:
@@ -227,7 +258,7 @@ def _dispatch(
     verdicts = [judge.verdict(message) for message in written]
     for verdict in verdicts:
         if verdict.says == LATER:  # The sender is right here, so it can be told at once.
-            raise Refused(f"Nothing was sent: {verdict.reason}. Try again when there is room.")
+            raise NoRoom(f"Nothing was sent: {verdict.reason}. Try again when there is room.")
     capped = [m._replace(priority=v.priority) for m, v in zip(written, verdicts, strict=True)]
     numbered = messages.add(tx, SELF, capped)
     outbox.add(tx, SELF, 0, numbered)

@@ -25,15 +25,19 @@ from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
 from node.mail.tasks import result, tasks
+from scheduler.context import Context
 from scheduler.ports import Attached, ObservedStatus
 from scheduler.sentinels import registry
-from scheduler.waking import arrivals
+from scheduler.state import activations
+from scheduler.waking import arrivals, finishing
 
 # A sentinel knows the echo of this many of the latest open tasks, and this much of each.
 ECHOES, ECHO_LENGTH = 100, 64 * 1024
 
 
 class MailService:
+    context: Context  # The scheduler's, which is made with this as its mailer.
+
     def __init__(
         self,
         mail: MailContext,
@@ -43,7 +47,7 @@ class MailService:
     ) -> None:
         self.copier = copier
         self._mail, self._presence, self._observe = mail, presence, observe
-        self._loads = LoadReporter()
+        self._loads = LoadReporter(mail.handlers.open_work)
         mail.mailer, mail.roles.seen = self, presence.status
 
     async def tell_loads(self, store: Store) -> None:
@@ -159,6 +163,10 @@ class MailService:
         for item in items:
             tx.log("message.attempt_failed", item.message, reason=reason)
         delivery.tell_senders(tx, self._mail, items)
+
+    def end_activation(self, tx: Transaction, activation: str, why: str) -> None:
+        if running := activations.get(tx.db, activation):
+            finishing.end(tx, self.context, running, why)
 
     def lists_agents(self, db: Connection, node: str) -> bool:
         peer = peers.by_name(db, node)

@@ -28,13 +28,15 @@ async def run(store: Store, clock: Clock, mail: MailContext, runs: Path) -> None
         tasks.start_soon(repeat, "pruning", Pruner(store, clock, mail, runs).wait_and_prune)
 
 
-async def repeat(name: str, chore: Callable[[], Awaitable[None]]) -> None:
+async def repeat(
+    name: str, chore: Callable[[], Awaitable[None]], pause: float = AFTER_FAULT
+) -> None:
     while True:
         try:
             await chore()
         except Exception:  # Mail must go on moving.
             log.exception("%s failed", name)
-            await trio.sleep(AFTER_FAULT)
+            await trio.sleep(pause)
 
 
 async def _index_if_idle(store: Store, mail: MailContext) -> None:

@@ -99,7 +99,7 @@ class Pruner:
         find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
         tasks_of = partial(self._mail.workplaces.for_tasks, self._store.db)
-        paths = [tasks_of(each.agent).path / each.id for each in old if each.has_folder]
+        paths = [tasks_of(each.agent).path / each.folder for each in old if each.folder]
         await self._remove(old, paths, scheduler.pruning.forget_sentinels)
         return Stride(after, len(old))
 

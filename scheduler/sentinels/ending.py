@@ -33,6 +33,8 @@ def end(
         memory = {key: value for key, value in sentinel.memory.items() if key != MISSED}
         registry.add(tx, successor, sentinel.owner, again, sentinel.waiting_for, memory)
     task = mailer.load(tx.db, [sentinel.task])[sentinel.task] if sentinel.task else None
+    about: dict[str, object] = {"task": task and task.id, "rearmedAs": successor}
+    about |= {"taskSeconds": round(tx.now - sentinel.armed_at, 3)} if task else {}
     draft = Draft(
         sentinel.owner,
         spec.notify,
@@ -40,7 +42,7 @@ def end(
         spec.priority,
         f"sentinel.{result.state}",
         answers=task,
-        data=notices.data(sentinel, result.evidence, task=task and task.id, rearmedAs=successor),
+        data=notices.data(sentinel, result.evidence, **about),
         automatic=True,
         files=result.files,
     )

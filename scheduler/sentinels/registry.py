@@ -49,6 +49,11 @@ class Sentinel(NamedTuple):
     ended_at: float | None
     unknown_keys: tuple[str, ...]  # Of its stored spec, which another release may have written.
 
+    @property
+    def folder(self) -> str:
+        """The name of a task's folder: the id of its first run, if it has been resumed."""
+        return str(self.spec.params["dir"]).rpartition("/")[2]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
@@ -97,6 +102,10 @@ def save(tx: Transaction, sentinel_id: str, memory: str, seen: str | None) -> No
 
 def set_deadline(tx: Transaction, sentinel_id: str, deadline: float) -> None:
     tx.db.execute("UPDATE sentinels SET deadline = ? WHERE id = ?", (deadline, sentinel_id))
+
+
+def set_successor(tx: Transaction, sentinel_id: str, successor: str) -> None:
+    tx.db.execute("UPDATE sentinels SET successor = ? WHERE id = ?", (successor, sentinel_id))
 
 
 def set_notice(tx: Transaction, sentinel_id: str, notice: str) -> None:
@@ -152,6 +161,11 @@ def for_tasks(db: Connection, messages: Sequence[int]) -> list[Sentinel]:
 
 def open_tasks(db: Connection) -> list[Sentinel]:
     return list(_select(db, "WHERE state = 'armed' AND task IS NOT NULL ORDER BY number"))
+
+
+def open_task_numbers(db: Connection) -> set[int]:
+    query = "SELECT task FROM sentinels WHERE state = 'armed' AND task IS NOT NULL"
+    return {number for (number,) in db.execute(query)}
 
 
 def count_armed(db: Connection) -> int:

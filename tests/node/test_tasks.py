@@ -258,7 +258,7 @@ async def test_a_report_over_the_givers_limit_still_ends_the_task(world, autojum
     await give(alpha)
     finish(*await beta.recv("worker"), "é" * 9000)
     end = await the_end(alpha)
-    assert (end["kind"], 4000 < len(end["body"].encode()) <= 4096) == ("sentinel.matched", True)
+    assert (end["kind"], end["body"].endswith("a message's body]")) == ("sentinel.matched", True)
 
 
 async def test_a_task_waits_for_room_among_the_sentinels(world, autojump_clock):

@@ -36,7 +36,7 @@ async def test_a_held_peer_gets_one_end_and_one_unread_heartbeat_through(
     task, drafts = await give(alpha), [notice(kind, "first"), notice(kind, "second")]
     for batch in [drafts] if together else [drafts[:1], drafts[1:]]:
         await write(beta, task, *batch)
-    assert bodies(await alpha.recv("pm")) == ["first"]
+    assert [body.splitlines()[-1] for body in bodies(await alpha.recv("pm"))] == ["first"]
     assert bodies(await alpha.items("held")) == ["second"]
 
 

@@ -1,5 +1,6 @@
 """How much mail waits for each agent with a role, as presence tells it to the other nodes."""
 
+from collections.abc import Callable, Mapping
 from sqlite3 import Connection
 
 import trio
@@ -14,17 +15,17 @@ from scheduler.state import agents
 # Seconds between looks, however much mail there is: no message causes a presence update itself.
 INTERVAL = 0.5
 
-_Facts = tuple[int, bool, bool]  # The last three fields of a status.
+_Facts = tuple[int, bool, bool, int]  # The last four fields of a status.
 
 
-def described(db: Connection, status: AgentStatus) -> AgentStatus:
+def described(db: Connection, status: AgentStatus, tasks: Mapping[str, int] = {}) -> AgentStatus:
     """One of our own agents, with what a sender needs to choose among those of its role."""
-    load, paused, attached = _facts(db, status.agent)[status.agent]
-    return status._replace(load=load, paused=paused, attached=attached)
+    return AgentStatus(*status[:4], *_facts(db, tasks, status.agent)[status.agent])
 
 
 class LoadReporter:
-    def __init__(self) -> None:
+    def __init__(self, open_work: Callable[[Connection], Mapping[str, int]]) -> None:
+        self._open_work = open_work
         # What every peer has been told, or will be. None when they may differ.
         self._told: dict[str, _Facts | None] = {}
 
@@ -32,9 +33,10 @@ class LoadReporter:
         news = agents.news(db, after)
         if news is None:
             return None
-        told = [described(db, each) if each.role else each for each in news.agents]
+        tasks = self._open_work(db) if any(each.role for each in news.agents) else {}
+        told = [described(db, each, tasks) if each.role else each for each in news.agents]
         for each in told:
-            facts = (each.load, each.paused, each.attached)
+            facts = (each.load, each.paused, each.attached, each.tasks)
             if each.role and self._told.setdefault(each.agent, facts) != facts:
                 self._told[each.agent] = None
         return news._replace(agents=told)
@@ -57,16 +59,19 @@ class LoadReporter:
     def _publish(self, tx: Transaction) -> bool:
         if not self._told:  # No peer has heard of an agent with a role.
             return False
-        now = _facts(tx.db)
+        now = _facts(tx.db, self._open_work(tx.db))
         changed = [agent for agent, facts in now.items() if self._told.get(agent, facts) != facts]
         agents.announce(tx, changed)
         self._told = {agent: facts for agent, facts in now.items() if agent in self._told}
         return bool(changed)
 
 
-def _facts(db: Connection, address: str | None = None) -> dict[str, _Facts]:
+def _facts(
+    db: Connection, tasks: Mapping[str, int], address: str | None = None
+) -> dict[str, _Facts]:
     holders = agents.with_roles(db, address)
     unread = mailbox.unread_counts(db, [each.address for each in holders])
     return {
-        each.address: (unread.get(each.address, 0), each.paused, each.attached) for each in holders
+        agent: (unread.get(agent, 0), paused, attached, tasks.get(agent, 0))
+        for agent, paused, attached in holders
     }

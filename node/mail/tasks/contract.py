@@ -2,24 +2,26 @@
 
 import logging
 import os
+from contextlib import suppress
 
 from envelope.address import whole_address
 from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
-from meshpost.done_file import OUT
+from meshpost.done_file import DONE, OUT, REPORT
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
 from scheduler.runners.workplaces import Workplace
 from scheduler.sentinels import registry
 from scheduler.sentinels.paths import WatchedPath
-from scheduler.sentinels.registry import SentinelSpec
+from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.timers import timers
 from scheduler.timers.schedule import Schedule
 
 DEFAULT_HEARTBEAT = 30 * MINUTE
 SHORTEST_HEARTBEAT = 1
+ASKED, EARLIER_REPORT = "task.md", "earlier-report.md"
 MARKER = "\n\n-- How to finish this task --\n"
 
 _CONTRACT = """\
@@ -34,19 +36,39 @@ and rename it to DONE. Only DONE counts, and it wakes {giver}. The time is up at
 """
 _FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
 
+_RESUMED = f"""\
+This goes on from your earlier work on the task, and the text above is its giver's answer. In its
+folder, {ASKED} has what you were first asked, and {EARLIER_REPORT} your last report.
+"""
+_PASSED_ON = ("after", "resume")
+
 log = logging.getLogger(__name__)
 
 
-def accept(tx: Transaction, number: int, task: Message, workplace: Workplace) -> Message:
-    """Returns the task as its worker gets it. The giver chooses no path, and arms nothing else."""
+def accept(
+    tx: Transaction,
+    number: int,
+    task: Message,
+    task_id: str,
+    workplace: Workplace,
+    resumed: tuple[Sentinel, Message] | None = None,
+) -> Message:
+    """Returns the task as its worker gets it. The giver chooses no path, and arms nothing else.
+
+    `resumed` is the run that this goes on from, in the same folder, and what that was asked.
+    """
     run = new_id()  # Never reused, so that no old DONE can match.
-    folder = f"{workplace.shown}/{run}"
+    name = resumed[0].folder if resumed else run
+    folder = f"{workplace.shown}/{name}"
     # Before the commit, so that no agent can be told of a folder that is not there.
-    _make(WatchedPath(folder, workplace.path / run, workplace.path))
+    _make(place := WatchedPath(folder, workplace.path / name, workplace.path))
+    if resumed:
+        registry.set_successor(tx, resumed[0].id, run)
+        _clear_for_resuming(place, instruction(resumed[1]))
 
     giver = whole_address(task.sender, task.sender_node)
     terms = SentinelSpec("done", {"dir": folder}, giver, Priority.P2, task.expires_at - tx.now, "/")
-    registry.add(tx, run, task.recipient, terms, f"the task {task.id} to be done", {}, number)
+    registry.add(tx, run, task.recipient, terms, f"the task {task_id} to be done", {}, number)
     heartbeat = _heartbeat(task)
     beat = Draft(task.recipient, giver, "", Priority.P3)
     timers.add(tx, beat, Schedule(heartbeat), tx.now + heartbeat, number)
@@ -54,8 +76,11 @@ def accept(tx: Transaction, number: int, task: Message, workplace: Workplace) ->
     deadline = show_time(task.expires_at)
     contract = _CONTRACT.format(run=run, folder=folder, giver=task.source, deadline=deadline)
     contract += _FILES if task.files else ""
-    data = data_to_text({"run": run, "runDir": folder, "expiresAt": deadline})
-    return task._replace(body=task.body + MARKER + contract, data=data)
+    contract = _RESUMED + contract if resumed else contract
+    data = {"task": task_id, "run": run, "runDir": folder, "expiresAt": deadline}
+    given = data_from_text(task.data)
+    data |= {name: given[name] for name in _PASSED_ON if isinstance(given, dict) and name in given}
+    return task._replace(body=task.body + MARKER + contract, data=data_to_text(data))
 
 
 def instruction(task: Message) -> str:
@@ -72,14 +97,35 @@ def _heartbeat(task: Message) -> float:
 
 def _make(folder: WatchedPath) -> None:
     try:
-        folder.path.mkdir(parents=True)
+        folder.path.mkdir(parents=True, exist_ok=True)
         for each in (folder, folder.child(OUT)):
             made = each.open()  # By now a container could have put a link in its place.
             try:
                 os.fchmod(made, 0o777)  # For any `docker.user`. The home's mode keeps others out.
                 if each is folder:
-                    os.mkdir(OUT, dir_fd=made)
+                    with suppress(FileExistsError):
+                        os.mkdir(OUT, dir_fd=made)
             finally:
                 os.close(made)
     except OSError as error:  # The worker will find it missing, and can say so.
         log.warning("cannot make the folder of a task: %s", error)
+
+
+def _clear_for_resuming(folder: WatchedPath, asked: str) -> None:
+    """The last DONE and report must not pass for the next."""
+    try:
+        here = folder.open()
+        try:
+            with suppress(FileNotFoundError):
+                os.unlink(DONE, dir_fd=here)
+            with suppress(FileNotFoundError):
+                os.rename(REPORT, EARLIER_REPORT, src_dir_fd=here, dst_dir_fd=here)
+            with suppress(FileExistsError):
+                made = os.open(ASKED, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=here)
+                with os.fdopen(made, "w", encoding="utf-8") as file:
+                    file.write(asked)
+            os.fsync(here)
+        finally:
+            os.close(here)
+    except OSError as error:
+        log.warning("cannot prepare the folder of a task that is resumed: %s", error)

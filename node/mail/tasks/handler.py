@@ -1,72 +1,178 @@
-"""Tasks in the mail: the worker gets a contract, and the giver gets one word of the end."""
+"""Tasks in the mail: the worker gets a contract, and the giver gets the truth about it."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from sqlite3 import Connection
 from typing import ClassVar
 
+import trio
+
 from envelope.address import USER, is_channel, whole_address
 from envelope.letter import Receipt
-from envelope.message import MESSAGE, TASK, TIMER, Message
-from envelope.ports import Transaction
-from envelope.priority import Priority
+from envelope.message import TASK, TIMER, Message
+from envelope.ports import Store, Transaction
 from envelope.retention import Horizon
-from meshpost.protocol.data import data_from_text
+from envelope.status import OWN_STATUS
+from mesh.delivery import outbox
+from mesh.peers.peers import SELF
 from meshpost.protocol.lifecycle import State
 from node.files import incoming
-from node.mail import delivery, mailbox, messages, reports
+from node.mail import delivery, mailbox
 from node.mail.context import MailContext
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
-from node.mail.tasks import contract, result, tasks
+from node.mail.tasks import (
+    attempts,
+    hearing,
+    lifecycle,
+    result,
+    runs,
+    schema,
+    stalls,
+    tasks,
+    wording,
+    working,
+)
+from node.mail.tasks.attempts import Attempt
+from node.mail.tasks.lifecycle import CANCEL, ENDINGS, RESULT, STALL, STARTED
+from node.mail.tasks.passes import each_change
+from node.mail.tasks.queue import TaskQueue
 from node.mail.tasks.tasks import Task
 from node.mail.verdicts import Facts
+from node.store.events import LOGGED
 from scheduler import shares
+from scheduler.ports import TICK
 from scheduler.sentinels import ending, registry
-from scheduler.state import signals
+from scheduler.state import activations
 from scheduler.waking import arrivals
 
 SWEEP = 500  # Tasks that one commit ends, so that other work goes on between.
+GRACE = 2  # Seconds. The worker's node ends a task at its deadline, and we wait for its word.
 # Seconds. Past its deadline, a task stays open while more of its result comes in each of these.
 ARRIVING = 60
 _FOR_ITS_FILES = (State.REFUSED, State.EXPIRED)  # But what an operator denies stays denied.
-_LATE = "This came after the wait for the task had ended.\n\n"
 
 
 class TaskHandler(Handler):
     feature = "tasks"
-    kinds = (TASK,)
-    tables: ClassVar = {1: tasks.TABLES}
+    more_features = (lifecycle.CONTROL,)
+    kinds = (TASK, STALL, STARTED, CANCEL)
+    tables: ClassVar = {1: schema.TABLES, 2: schema.FORMAT_2}
 
     def __init__(self, mail: MailContext) -> None:
         super().__init__(mail)
         self._arriving: dict[str, tuple[int, float]] = {}  # By task: bytes to come, and since when.
+        self._queue = TaskQueue(mail)
 
     def concerns(self, kind: str, sender: str, recipient: str) -> bool:
         """A task's heartbeat is a timer's mail, and its end is a sentinel's notice."""
-        return kind in (TASK, TIMER, *tasks.ENDINGS)
+        return kind in (*self.kinds, TIMER, *ENDINGS)
 
-    # The worker's node.
+    async def run(self, store: Store) -> None:
+        await store.insist(working.adopt_older)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._queue.run, store)
+            others = [TICK, OWN_STATUS, LOGGED]
+            await each_change(store, runs.CHANGED, others, runs.any_unfinished, self._tend_runs)
+
+    def _tend_runs(self, tx: Transaction) -> None:
+        armed, started = registry.open_task_numbers(tx.db), []
+        for run in runs.unfinished(tx.db):
+            if run.state != runs.QUEUED and run.message not in armed:
+                runs.move(tx, run, runs.ENDED)
+            elif run.state == runs.STOPPING:
+                running = activations.running_for(tx.db, run.worker)
+                if running is None or running.id != run.activation:
+                    working.finish_stopping(tx, self.mail, run)
+            elif run.state != runs.QUEUED:
+                started.append(run)
+        stalls.look(tx, self.mail, started)
+        if runs.count_queued(tx.db):
+            working.start_queued(tx, self.mail, runs.unfinished(tx.db))
+
+    def sent(self, tx: Transaction, number: int, message: Message) -> None:
+        """A task that need not wait is its own first attempt."""
+        if message.kind == TASK and attempts.get(tx.db, number) is None:
+            worker, heartbeat = message.destination, wording.facts_of(message).get("heartbeat")
+            heading = (number, message.id, message.sender, worker, message.expires_at)
+            task = Task(*heading, lifecycle.OPEN, message.priority)
+            tasks.add(tx, task._replace(heartbeat=heartbeat, attempt=number))
+            attempts.put(tx, Attempt(number, message.id, number, worker, tx.now))
+
+    def examine(self, db: Connection, origin: int, message: Message, facts: Facts) -> Facts:
+        if message.kind == TASK:
+            return self._examine_task(db, message, facts)
+        if message.kind == CANCEL:  # Whoever may start work may stop it.
+            is_due = working.named_in(db, origin, message) is not None
+            return facts._replace(unconditional=is_due, void=not is_due)
+        if not facts.own_report and (about := attempts.about(db, message)):
+            return hearing.examine(db, *about, message, facts)
+        return facts._replace(void=True) if message.kind == STARTED else facts
 
     def _examine_task(self, db: Connection, task: Message, facts: Facts) -> Facts:
         if is_channel(task.recipient):
             why = "A task is for one agent, and not for a channel. Name the agent."
             return facts._replace(fault=why)
+        if wording.facts_of(task).get("resume") and not runs.before(
+            db, working.task_id(task), task.source, task.recipient, 2**62
+        ):
+            why = f"{self.mail.name} no longer has that task. Use `meshpost tasks retry`."
+            return facts._replace(fault=why)
         giver, is_local = f"*@{task.sender_node}", task.sender_node == self.mail.name
         if is_local:  # A peer's agents share one reserve.
             giver = whole_address(task.sender, task.sender_node)
-        armed, most = registry.count_armed(db), self.mail.limits.sentinels
+        armed, limits = registry.count_armed(db), self.mail.limits
         own = partial(registry.count_given, db, giver)
-        if not shares.has_room(armed, most, own, is_local and task.sender == USER):
+        if not shares.has_room(armed, limits.sentinels, own, is_local and task.sender == USER):
             return facts._replace(no_room=f"{self.mail.name} has too many tasks and sentinels open")
+        if wording.facts_of(task).get("queue") and runs.count_queued(db) >= limits.waiting_tasks:
+            return facts._replace(no_room=f"{self.mail.name} has too many tasks in its queue")
         return facts
 
-    def _accept(self, tx: Transaction, number: int, task: Message) -> Message:
-        workplace = self.mail.workplaces.for_tasks(tx.db, task.recipient)
-        task = contract.accept(tx, number, task, workplace)
-        messages.rewrite(tx, number, task)
-        return task
+    def deliver(
+        self, tx: Transaction, number: int, message: Message, activation: str | None
+    ) -> Message | None:
+        if message.kind == TASK:
+            return working.take(tx, self.mail, number, message)
+        if message.kind == CANCEL:
+            item = mailbox.item(tx.db, number)
+            run = item and working.named_in(tx.db, item.origin, message)
+            if wakes := bool(run and working.stop(tx, self.mail, run)):
+                message = delivery.readdress(tx, number, run.worker if run else "")
+        elif (about := attempts.about(tx.db, message)) and not _is_own_report(tx.db, number):
+            message, wakes = hearing.hear(tx, self.mail, *about, number, message)
+        else:
+            wakes = True
+        if wakes:
+            return message
+        arrivals.signal(tx, self.mail.name, {number: message}, activation, {})
+        delivery.read_without_waking(tx, self.mail, [number])
+        return None
+
+    def recalled(self, tx: Transaction, number: int, message: Message) -> None:
+        if message.kind == TASK:
+            working.take_back(tx, self.mail, number, message)
+        else:
+            hearing.take_back(tx, number)
+
+    def undelivered(
+        self, tx: Transaction, number: int, message: Message, end: Receipt, bounce: Bounce | None
+    ) -> Bounce | None:
+        if message.kind == RESULT and message.files and end.says in _FOR_ITS_FILES:
+            return None if result.send_without_files(tx, self.mail, message, end) else bounce
+        if message.kind in (STALL, STARTED):  # The worker never asked for these.
+            return None
+        if message.kind == CANCEL and (stopped := attempts.by_id(tx.db, message.reply_to)):
+            attempts.put(tx, stopped._replace(over=True))  # No word of its end will come.
+        if attempt := attempts.get(tx.db, number):
+            return bounce if hearing.undelivered(tx, self.mail, attempt, end) else None
+        if (task := tasks.get(tx.db, number)) and task.state == lifecycle.WAITING:
+            if end.says == State.CANCELLED:  # It was withdrawn as any message is.
+                tasks.move(tx, task, lifecycle.CANCELLED)
+                return bounce
+            return None  # Its own deadline ends it, and a retry may have moved that.
+        return bounce
 
     def ended(
         self, tx: Transaction, numbers: Sequence[int], state: State, reason: str | None
@@ -74,144 +180,70 @@ class TaskHandler(Handler):
         if state == State.FAILED:
             ending.kill(tx, self.mail.mailer, registry.for_tasks(tx.db, numbers), reason or "")
 
-    def at_work(self, db: Connection, peer: int) -> Sequence[int]:
-        taken = mailbox.items(db, [run.task for run in registry.open_tasks(db) if run.task])
-        return [item.message for item in taken if item.origin == peer]
-
-    def _take_back(self, tx: Transaction, number: int, task: Message) -> None:
-        runs = [
-            each for each in registry.for_tasks(tx.db, [number]) if each.state == registry.ARMED
-        ]
-        ending.kill(tx, self.mail.mailer, runs, "The task went back to held.")
-        for run in runs:  # Its notice cannot leave, and that must not wake the worker.
-            bounces = messages.replies_to(tx.db, registry.get(tx.db, run.id).notice or "")
-            delivery.read_without_waking(tx, self.mail, bounces)
-        messages.rewrite(tx, number, task._replace(body=contract.instruction(task), data=None))
-
-    # Both nodes.
-
-    def recalled(self, tx: Transaction, number: int, message: Message) -> None:
-        if message.kind == TASK:
-            self._take_back(tx, number, message)
-        elif message.kind in tasks.ENDINGS and (task := tasks.about(tx.db, message)):
-            tasks.reopen(tx, task)
-
-    def examine(self, db: Connection, origin: int, message: Message, facts: Facts) -> Facts:
-        if message.kind == TASK:
-            return self._examine_task(db, message, facts)
-        if (task := tasks.about(db, message)) is None:
-            return facts
-        owed = tasks.awaits(db, task, message)
-        if message.kind == TIMER:  # The end is more urgent, and may have overtaken it.
-            return facts._replace(awaited=owed, void=facts.void or task.state != tasks.OPEN)
-        # A task's end is cut at the limit of the worker's node, and cannot be sent again shorter.
-        return facts._replace(awaited=owed, any_size=facts.any_size or owed)
-
-    def deliver(
-        self, tx: Transaction, number: int, message: Message, activation: str | None
-    ) -> Message | None:
-        if message.kind == TASK:
-            return self._accept(tx, number, message)
-        task = tasks.about(tx.db, message)
-        if task is None or self._hear(tx, task, number, message):
-            return message
-        arrivals.signal(tx, self.mail.name, {number: message}, activation, {})
-        delivery.read_without_waking(tx, self.mail, [number])
-        return None
-
-    # The giver's node.
-
-    def sent(self, tx: Transaction, number: int, message: Message) -> None:
-        if message.kind == TASK:
-            tasks.add(tx, number, message)
-
-    def _hear(self, tx: Transaction, task: Task, number: int, notice: Message) -> bool:
-        """Note a heartbeat or an end. False if it is stale: the giver has already had an end."""
-        if notice.kind == TIMER:
-            return task.state == tasks.OPEN
-        if task.heard:
-            return False
-        state = _state_after(notice)
-        is_late = task.state != tasks.OPEN and state in (tasks.DONE, tasks.BLOCKED)
-        if is_late:  # The report must not be lost, and must not pass for a second end.
-            messages.rewrite(tx, number, notice._replace(kind=MESSAGE, body=_LATE + notice.body))
-        is_news = task.state == tasks.OPEN or is_late
-        tasks.close(tx, task, state if is_news else task.state, heard=True)
-        if is_news:  # Read after the end, a heartbeat would say that the task is not finished.
-            beats = signals.unfinished(tx.db, tasks.unread_beats(tx.db, task))
-            stale = [each.message for each in beats if each.message and each.stage != signals.OUT]
-            delivery.read_without_waking(tx, self.mail, stale)
-        return is_news
-
-    def undelivered(
-        self, tx: Transaction, number: int, message: Message, end: Receipt, bounce: Bounce | None
-    ) -> Bounce | None:
-        if message.kind == tasks.RESULT and message.files and end.says in _FOR_ITS_FILES:
-            return None if result.send_without_files(tx, self.mail, message, end) else bounce
-        if (task := tasks.get(tx.db, number)) is None:
-            return bounce
-        if task.state != tasks.OPEN:  # Its giver has had its one word.
-            return None
-        if end.says == State.EXPIRED:
-            self._give_up(tx, task, end.reason or "")
-            return None
-        tasks.close(tx, task, str(end.says))
-        return bounce
-
     def expire(self, tx: Transaction) -> float:
-        due = tasks.overdue(tx.db, tx.now, SWEEP + len(self._arriving))
+        for run in runs.queued_until(tx.db, tx.now, SWEEP):
+            working.drop(tx, self.mail, run, f"No worker on {self.mail.name} was free in time.")
+        overdue = (
+            each for each in tasks.due_by(tx.db, tx.now - GRACE) if _is_unwatched(tx.db, each)
+        )
+        due = list(islice(overdue, SWEEP + len(self._arriving)))
         self._arriving = self._still_arriving(tx, due) if due else {}
-        overdue = [task for task in due if task.id not in self._arriving]
-        for task in overdue:
-            self._give_up(tx, task, "Its node could not be reached, or held the notice.")
+        ended = [task for task in due if task.id not in self._arriving]
+        for task in ended:
+            why = "Its node could not be reached, or held the notice."
+            if task.state == lifecycle.WAITING:
+                why = f"It was waiting for {self._queue.waiting_for(tx.db, task)}."
+            hearing.time_up(tx, self.mail, task, why)
         looks = [since + ARRIVING for _, since in self._arriving.values()]
-        return tx.now if overdue else min([tasks.next_expiry(tx.db, tx.now), *looks])
+        deadline = tasks.first_deadline_after(tx.db, tx.now - GRACE) + GRACE
+        return tx.now if ended else min(deadline, runs.next_expiry(tx.db), *looks)
 
     def _still_arriving(self, tx: Transaction, due: Sequence[Task]) -> dict[str, tuple[int, float]]:
         to_come, arriving = incoming.replies(tx.db), {}
         for task in due:
-            if (left := to_come.get((task.id, task.worker, tasks.RESULT))) is not None:
+            attempt = attempts.get(tx.db, task.attempt)
+            if attempt and (left := to_come.get((attempt.id, attempt.worker, RESULT))) is not None:
                 before, since = self._arriving.get(task.id, (None, tx.now))
                 if left != before or tx.now < since + ARRIVING:
                     arriving[task.id] = left, (since if left == before else tx.now)
         return arriving
 
-    def _give_up(self, tx: Transaction, task: Task, reason: str) -> None:
-        """Its time is up, and its worker's node has not said so."""
-        delivery.report(tx, self.mail, _overdue(messages.get(tx.db, task.message), reason))
-        tasks.close(tx, task, tasks.EXHAUSTED)  # Unheard: a DONE that is late still gets through.
+    def at_work(self, db: Connection, peer: int) -> Sequence[int]:
+        taken = mailbox.items(db, sorted(registry.open_task_numbers(db)))
+        return [item.message for item in taken if item.origin == peer]
+
+    def parts(self) -> Sequence[object]:
+        return [self._queue]
+
+    def open_work(self, db: Connection) -> dict[str, int]:
+        return runs.open_counts(db)
 
     def to_send_again(self, db: Connection, peer: int, numbers: set[int]) -> set[int]:
-        still_open = {task.message for task in tasks.listed(db, 0, None, ended_too=False)}
-        return (numbers | still_open) - tasks.reported(db, list(numbers))
+        unfinished = tasks.listed(db, 0, None, ended_too=False)
+        latest = (attempts.get(db, task.attempt) for task in unfinished)
+        wanted = {each.message for each in latest if each and not (each.dropped or each.over)}
+        found = (attempts.get(db, number) for number in numbers)
+        return (numbers | wanted) - {
+            each.message for each in found if each and (each.heard or each.dropped)
+        }
 
     def in_use(self, db: Connection, numbers: Sequence[int], horizon: Horizon) -> set[int]:
         return tasks.in_use(db, numbers, horizon.cutoff)
 
     def prune(self, tx: Transaction, numbers: Sequence[int]) -> None:
         tasks.forget(tx, numbers)
+        runs.forget(tx, numbers)
 
 
-def _state_after(end: Message) -> str:
-    state = end.kind.removeprefix("sentinel.")
-    if state != "matched":
-        return state
-    data = data_from_text(end.data)
-    is_blocked = isinstance(data, dict) and data.get("status") == tasks.BLOCKED
-    return tasks.BLOCKED if is_blocked else tasks.DONE
+def _is_own_report(db: Connection, number: int) -> bool:
+    item = mailbox.item(db, number)
+    return item is not None and item.origin == SELF and outbox.entry(db, number) is None
 
 
-def _overdue(task: Message, reason: str) -> Message:
-    """In the worker's name, as all of a task's notices are. `by` says who wrote it."""
-    text = f"The time for the task {task.id} is up, with no word from {task.destination}. {reason}"
-    facts = {"task": task.id, "watch": "done", "reason": reason, "by": task.sender_node}
-    return reports.about(task, text)._replace(
-        kind="sentinel.exhausted",
-        sender=task.recipient,
-        sender_node=task.recipient_node,
-        priority=int(Priority.P2),
-        data=json.dumps(facts),
-    )
+def _is_unwatched(db: Connection, task: Task) -> bool:
+    """A task of one of this node's own agents is ended by its sentinel, after a last look."""
+    watching = registry.for_tasks(db, [task.attempt or 0])
+    return all(each.state != registry.ARMED for each in watching)
 
 
 HANDLER = TaskHandler

@@ -27,7 +27,7 @@ from scheduler.sentinels.registry import Sentinel
 def folder_of(mail: MailContext, db: Connection, run: Sentinel) -> WatchedPath:
     """No link in it is followed, whatever the worker is: the node reads as the operator."""
     runs = mail.workplaces.for_tasks(db, run.owner).path
-    return WatchedPath(run.spec.params["dir"], runs / run.id, runs)
+    return WatchedPath(run.spec.params["dir"], runs / run.folder, runs)
 
 
 def check_giver(mail: MailContext, db: Connection, run: Sentinel) -> None:

@@ -1,139 +1,165 @@
-"""The giver's side of a task: it is outstanding until one word of its end has come."""
+"""The giver's record of each task, and of the tasks that it comes after."""
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.message import TIMER, Message
 from envelope.ports import NEVER, Transaction
 from mesh.delivery.outbox import EXPIRY
-from meshpost.protocol.lifecycle import State
-from node.mail import mailbox, messages
-from scheduler.sentinels import registry
+from meshpost.protocol.ids import only_match
+from node.mail import messages
+from node.mail.tasks.lifecycle import GIVEN_UP, MOVES, UNFINISHED
 
-# The worker's node ends the task at its deadline. We wait this much longer for its word.
-GRACE = 2
+CHANGED = "tasks"  # Topic: any task has moved.
 
-OPEN = "open"
-DONE, BLOCKED, EXHAUSTED = "done", "blocked", "exhausted"
-
-RESULT = "sentinel.matched"
-ENDINGS = (RESULT, "sentinel.exhausted", "sentinel.killed")
-
-TABLES = """\
--- The giver's side of each task.
-CREATE TABLE tasks (
-    message INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    giver TEXT NOT NULL,
-    worker TEXT NOT NULL,
-    deadline REAL NOT NULL,
-    state TEXT NOT NULL,
-    heard INTEGER NOT NULL,
-    ended_at REAL
-);
-CREATE INDEX tasks_open ON tasks (deadline) WHERE state = 'open';
-
-"""
-_GIVEN = "(SELECT value FROM json_each(?))"
+_GIVEN = "(SELECT value FROM json_each(?1))"
+_UNFINISHED = "state IN ('waiting', 'open', 'stalled')"
+_EARLIER = "SELECT 1 FROM task_order JOIN tasks AS e ON e.message = earlier WHERE task = t.message"
 
 
 class Task(NamedTuple):
-    message: int
+    message: int  # What its giver wrote. Unless the task had to wait, also its first attempt.
     id: str
     giver: str
-    worker: str  # With its node.
+    address: str  # Whom it is for: an agent with its node, or a role.
     deadline: float
-    state: str  # Open; or how it ended: as its DONE, its sentinel or its message did.
-    heard: bool  # From the worker's node, of its end.
-    ended_at: float | None
+    state: str
+    priority: int = 3
+    queue: bool = False
+    quiet: bool = False
+    heartbeat: float | None = None
+    attempt: int | None = None  # The message of its latest.
+    notice: int | None = None  # The one that told its giver of its state.
+    reason: str | None = None  # Why it stalled, or was given up.
+    ended_at: float | None = None
 
 
-def add(tx: Transaction, number: int, task: Message) -> None:
-    row = (number, task.id, task.sender, task.destination, task.expires_at, OPEN)
-    tx.db.execute("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?, 0, NULL)", row)
-    tx.touch(EXPIRY)
+_COLUMNS = ", ".join(Task._fields)
 
 
-def close(tx: Transaction, task: Task, state: str, heard: bool = False) -> None:
-    query = "UPDATE tasks SET state = ?1, ended_at = ?2 WHERE message = ?3 AND state != ?1"
-    if tx.db.execute(query, (state, tx.now, task.message)).rowcount:
-        tx.log(f"task.{state}", task.message)
-    tx.db.execute("UPDATE tasks SET heard = ? WHERE message = ?", (heard, task.message))
+def topic(number: int) -> str:
+    """Touched when this task moves."""
+    return f"task {number}"
 
 
-def reopen(tx: Transaction, task: Task) -> None:
-    query = "UPDATE tasks SET state = ?, heard = 0, ended_at = NULL WHERE message = ?"
-    tx.db.execute(query, (OPEN, task.message))
-    tx.touch(EXPIRY)
+def add(tx: Transaction, task: Task, after: Sequence[Task] = ()) -> None:
+    tx.insert_rows(f"tasks ({_COLUMNS})", [task])
+    tx.insert_rows("task_order", [(task.message, each.message) for each in after])
+    tx.touch_by(EXPIRY, task.deadline)
+    tx.touch(CHANGED)
 
 
-def about(db: Connection, notice: Message) -> Task | None:
-    """The task that this is a heartbeat or the end of, if it is from its worker to its giver."""
-    if notice.reply_to is None or notice.kind not in (TIMER, *ENDINGS):
-        return None
-    clause = "WHERE id = ? AND giver = ? AND worker = ?"
-    return next(_select(db, clause, notice.reply_to, notice.recipient, notice.source), None)
-
-
-def awaits(db: Connection, task: Task, notice: Message) -> bool:
-    """Its worker's node owes us one end, and until then one unread heartbeat at a time."""
-    return not task.heard and (notice.kind in ENDINGS or not unread_beats(db, task))
-
-
-def unread_beats(db: Connection, task: Task) -> list[int]:
-    beats = mailbox.delivered_replies(db, task.id, TIMER, task.worker)
-    return [number for number, _ in takewhile(lambda beat: beat[1] == State.DELIVERED, beats)]
+def move(tx: Transaction, task: Task, state: str, reason: str | None = None) -> Task:
+    """Store it as it is given, in that state."""
+    assert state == task.state or state in MOVES[task.state], (task.state, state)
+    if state != task.state:
+        tx.log(f"task.{state}", task.message, **({"reason": reason} if reason else {}))
+        task = task._replace(ended_at=None if state in UNFINISHED else tx.now)
+    task = task._replace(state=state, reason=reason)
+    marks = ", ".join("?" * len(task))
+    tx.db.execute(f"UPDATE tasks SET ({_COLUMNS}) = ({marks}) WHERE message = ?1", task)
+    if state in UNFINISHED:
+        tx.touch_by(EXPIRY, task.deadline)
+    tx.touch(topic(task.message))
+    tx.touch(CHANGED)
+    return task
 
 
 def get(db: Connection, number: int) -> Task | None:
     return next(_select(db, "WHERE message = ?", number), None)
 
 
+def by_notice(db: Connection, number: int) -> Task | None:
+    return next(_select(db, "WHERE notice = ?", number), None)
+
+
+def find(db: Connection, typed: str, giver: str | None) -> Task:
+    """By its id, or the start or end of it."""
+
+    def matching(part: str) -> Iterator[Task]:
+        exact = list(_select(db, "WHERE id = ?1 AND coalesce(giver = ?2, 1)", part, giver))
+        clause = "WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND coalesce(giver = ?2, 1)"
+        return iter(exact) if exact else _select(db, clause, part, giver)
+
+    return only_match(typed, "task", "tasks --all", matching)
+
+
 def listed(db: Connection, after: int, giver: str | None, ended_too: bool) -> Iterator[Task]:
-    clause = f"""WHERE {"" if ended_too else "state = 'open' AND"} message > ?1
+    clause = f"""WHERE {"" if ended_too else f"{_UNFINISHED} AND"} message > ?1
                  AND (?2 IS NULL OR giver = ?2) ORDER BY message"""
     return _select(db, clause, after, giver)
 
 
-def overdue(db: Connection, now: float, limit: int) -> list[Task]:
-    """Not those of this node's own agents: their sentinel ends them, after a last look."""
-
-    def is_unwatched(task: Task) -> bool:
-        return all(each.state != registry.ARMED for each in registry.for_tasks(db, [task.message]))
-
-    due = _select(db, "WHERE state = 'open' AND deadline <= ?", now - GRACE)
-    return list(islice(filter(is_unwatched, due), limit))
+def count_waiting(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM tasks WHERE state = 'waiting'").fetchone()[0])
 
 
-def next_expiry(db: Connection, now: float) -> float:
-    """Of those that are not overdue yet."""
-    query = "SELECT min(deadline) FROM tasks WHERE state = 'open' AND deadline > ?"
-    (first,) = db.execute(query, (now - GRACE,)).fetchone()
-    return NEVER if first is None else float(first) + GRACE
+def any_moving(db: Connection, giver: str) -> bool:
+    query = f"SELECT 1 FROM tasks WHERE {_UNFINISHED} AND state != 'stalled' AND giver = ?"
+    return db.execute(query, (giver,)).fetchone() is not None
+
+
+def earlier(db: Connection, task: Task) -> list[Task]:
+    clause = "WHERE message IN (SELECT earlier FROM task_order WHERE task = ?) ORDER BY message"
+    return list(_select(db, clause, task.message))
+
+
+def later(db: Connection, task: Task) -> list[Task]:
+    clause = "WHERE message IN (SELECT task FROM task_order WHERE earlier = ?) ORDER BY message"
+    return list(_select(db, clause, task.message))
+
+
+def ready(db: Connection) -> Iterator[Task]:
+    """Those that wait for no other task, by priority and then age."""
+    clause = f"WHERE state = 'waiting' AND NOT EXISTS ({_EARLIER} AND e.state != 'done')"
+    return _select(db, f"{clause} ORDER BY priority, message")
+
+
+def hopeless(db: Connection, limit: int) -> list[Task]:
+    """Those that wait for one that was given up."""
+    clause = f"WHERE state = 'waiting' AND EXISTS ({_EARLIER} AND e.state IN {_GIVEN}) LIMIT ?2"
+    return list(_select(db, clause, json.dumps(sorted(GIVEN_UP)), limit))
+
+
+def due_by(db: Connection, wall: float) -> Iterator[Task]:
+    return _select(db, f"WHERE {_UNFINISHED} AND deadline <= ?", wall)
+
+
+def first_deadline_after(db: Connection, wall: float) -> float:
+    query = f"SELECT min(deadline) FROM tasks WHERE {_UNFINISHED} AND deadline > ?"
+    (first,) = db.execute(query, (wall,)).fetchone()
+    return NEVER if first is None else float(first)
 
 
 def in_use(db: Connection, numbers: Sequence[int], cutoff: float) -> set[int]:
-    """Tasks that are open or ended after the cutoff, and the replies to open ones."""
-    clause = f"WHERE message IN {_GIVEN} AND coalesce(ended_at >= ?, 1)"
-    recent = {task.message for task in _select(db, clause, json.dumps(numbers), cutoff)}
+    """The messages, attempts and results of tasks that are still needed, and replies to open ones.
+
+    A task is needed until the cutoff has passed its end, and the ends of those that come after it.
+    """
+    needed = """(coalesce(t.ended_at >= ?2, 1) OR EXISTS (
+                    SELECT 1 FROM task_order JOIN tasks AS l ON l.message = task_order.task
+                    WHERE earlier = t.message AND coalesce(l.ended_at >= ?2, 1)))"""
+    rows = db.execute(
+        f"""SELECT message FROM tasks AS t WHERE message IN {_GIVEN} AND {needed}
+            UNION SELECT notice FROM tasks AS t WHERE notice IN {_GIVEN} AND {needed}
+            UNION SELECT a.message FROM task_attempts AS a JOIN tasks AS t ON t.message = a.task
+                  WHERE a.message IN {_GIVEN} AND {needed}""",
+        (json.dumps(numbers), cutoff),
+    )
     answered = messages.answered_by(db, numbers)
-    clause = f"WHERE id IN {_GIVEN} AND +state = 'open'"
+    clause = f"WHERE id IN {_GIVEN} AND +{_UNFINISHED}"
     still_open = {task.id for task in _select(db, clause, json.dumps(list(answered.values())))}
-    return recent | {number for number, task_id in answered.items() if task_id in still_open}
-
-
-def reported(db: Connection, numbers: Sequence[int]) -> set[int]:
-    """Those of these that are tasks, and that their workers have finished."""
-    clause = f"WHERE message IN {_GIVEN} AND state IN (?, ?)"
-    return {task.message for task in _select(db, clause, json.dumps(numbers), DONE, BLOCKED)}
+    return {number for (number,) in rows} | {n for n, to in answered.items() if to in still_open}
 
 
 def forget(tx: Transaction, numbers: Sequence[int]) -> None:
-    tx.db.execute(f"DELETE FROM tasks WHERE message IN {_GIVEN}", (json.dumps(numbers),))
+    given = (json.dumps(numbers),)
+    tx.db.execute(f"DELETE FROM task_order WHERE task IN {_GIVEN} OR earlier IN {_GIVEN}", given)
+    tx.db.execute(f"DELETE FROM task_attempts WHERE task IN {_GIVEN} OR message IN {_GIVEN}", given)
+    tx.db.execute(f"UPDATE tasks SET notice = NULL WHERE notice IN {_GIVEN}", given)
+    tx.db.execute(f"DELETE FROM tasks WHERE message IN {_GIVEN}", given)
 
 
 def _select(db: Connection, clause: str, *values: object) -> Iterator[Task]:
-    return map(Task._make, db.execute(f"SELECT * FROM tasks {clause}", values))
+    return map(Task._make, db.execute(f"SELECT {_COLUMNS} FROM tasks AS t {clause}", values))

@@ -1,0 +1,179 @@
+"""Sending each waiting task once those before it are done, and a worker is free."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from sqlite3 import Connection
+
+import trio
+
+from envelope.address import Address, is_role
+from envelope.message import Draft
+from envelope.ports import Store, Transaction
+from envelope.status import IDLE, OWN_STATUS, PEER_STATUS
+from mesh.delivery import outbox
+from meshpost.errors import CannotStore, MeshpostError, NotFound
+from meshpost.protocol.lifecycle import State
+from node.mail import messages
+from node.mail.context import MailContext
+from node.mail.sending import NoRoom
+from node.mail.tasks import attempts, giving, lifecycle, runs, tasks, wording
+from node.mail.tasks.passes import each_change
+from node.mail.tasks.tasks import Task
+
+AT_ONCE = 64  # Tasks that one pass sends or cancels.
+RETRY_PAUSE = 2  # Seconds, for a task whose worker has no room for it.
+
+
+class TaskQueue:
+    def __init__(self, mail: MailContext) -> None:
+        self._mail = mail
+        self._sending: dict[int, str] = {}  # The worker of each task that is being sent.
+        self._put_off: dict[int, str] = {}  # And why it has had to be tried again.
+
+    async def run(self, store: Store) -> None:
+        def has_work(db: Connection) -> bool:
+            return bool(tasks.count_waiting(db) or self._unsent(db))
+
+        def step(tx: Transaction) -> None:
+            for task in tasks.hopeless(tx.db, AT_ONCE):
+                giving.cancel_for_earlier(tx, self._mail, task)
+            for task in self._unsent(tx.db):
+                if not self.is_online(tx.db, self._node_of(tx.db, task)):
+                    giving.take_back(tx, self._mail, task)
+            for task, worker in list(islice(self._choose(tx.db), AT_ONCE - len(self._sending))):
+                tx.after_commit(partial(start, task, worker))
+
+        def start(task: Task, worker: str) -> None:
+            self._sending[task.message] = worker
+            nursery.start_soon(self._send, store, task, worker)
+
+        async with trio.open_nursery() as nursery:
+            others = [OWN_STATUS, PEER_STATUS, runs.CHANGED]
+            await each_change(store, tasks.CHANGED, others, has_work, step)
+
+    def waiting_for(self, db: Connection, task: Task) -> str:
+        """For a task that is waiting."""
+        attempt = attempts.get(db, task.attempt)
+        if first := [each for each in tasks.earlier(db, task) if each.state != lifecycle.DONE]:
+            more = f", and {len(first) - 1} more" if first[1:] else ""
+            return f"the task {first[0].id}, which is {first[0].state}{more}"
+        if attempt and attempt.dropped and not attempt.over and self.is_online(db, attempt.node):
+            return f"{attempt.worker} to stop its last attempt"
+        if attempt and not (attempt.dropped or attempt.over):
+            return f"{attempt.worker} to be free"
+        if why := self._put_off.get(task.message):
+            return why
+        if not self._waits_here(task) or task.message in self._sending:
+            return "its turn to be sent"
+        try:
+            found = self._workers(db, task)
+        except NotFound:
+            return f"a worker, since no agent is {task.address} now"
+        states = ", ".join(f"{worker} is {state}" for worker, state in islice(found.items(), 4))
+        return f"{task.address} to be free" + (f" ({states})" if states else "")
+
+    def is_about_to_send(self, db: Connection, task: Task) -> bool:
+        """Whether it is waiting only for the next pass, or for its last attempt to stop."""
+        last = attempts.get(db, task.attempt)
+        if task.state != lifecycle.WAITING or task.message in self._put_off:
+            return False
+        if last and not last.over:
+            return last.dropped
+        if any(each.state != lifecycle.DONE for each in tasks.earlier(db, task)):
+            return False
+        is_chosen = task.message in self._sending or not self._waits_here(task)
+        return is_chosen or any(each.message == task.message for each, _ in self._choose(db))
+
+    def _choose(self, db: Connection) -> Iterator[tuple[Task, str]]:
+        free: dict[tuple[str, str], list[str]] = {}
+        taken = {*(each.worker for each in attempts.in_progress(db)), *self._sending.values()}
+        for task in tasks.ready(db):
+            last = attempts.get(db, task.attempt)
+            is_out = last and not last.over and (not last.dropped or self.is_online(db, last.node))
+            if is_out or task.message in self._sending:
+                continue
+            if not self._waits_here(task):
+                yield task, task.address
+                continue
+            if (key := (task.address, task.giver)) not in free:
+                free[key] = self._free_workers(db, task)
+            able = [worker for worker in free[key] if worker not in taken]
+            # Another is better than the one that it was taken from.
+            if worker := min(
+                able, key=lambda each: bool(last and each == last.worker), default=None
+            ):
+                taken.add(worker)
+                yield task, worker
+
+    def _waits_here(self, task: Task) -> bool:
+        """Otherwise a queued task waits on the node that its address names."""
+        return bool(task.queue and "@" not in task.address)
+
+    def _free_workers(self, db: Connection, task: Task) -> list[str]:
+        try:
+            return [worker for worker, state in self._workers(db, task).items() if state == IDLE]
+        except NotFound:
+            return []
+
+    def _workers(self, db: Connection, task: Task) -> dict[str, str]:
+        here, found = self._mail.name, {}
+        if not is_role(task.address):
+            return {}
+        busy = {each.worker for each in attempts.in_progress(db)}
+        busy |= {f"{agent}@{here}" for agent in runs.open_counts(db)}
+        for node, status in self._mail.roles.holders(db, here, Address.parse(task.address)):
+            worker, state = f"{status.agent}@{node}", "paused" if status.paused else status.status
+            has_task = state == IDLE and (status.tasks or worker in busy)
+            if (status.agent, node) != (task.giver, here):
+                found[worker] = "on a task" if has_task else state
+        return found
+
+    async def _send(self, store: Store, task: Task, worker: str) -> None:
+        def send(tx: Transaction) -> None:
+            if tasks.get(tx.db, task.message) == task:
+                giving.send(tx, self._mail, task, self._agent_for(tx.db, task, worker))
+
+        def fail(why: str, tx: Transaction) -> None:
+            if tasks.get(tx.db, task.message) == task:
+                giving.give_up(tx, self._mail, task, lifecycle.KILLED, f"It cannot be sent. {why}")
+
+        try:
+            await store.run(send)
+            self._put_off.pop(task.message, None)
+        except (CannotStore, NoRoom) as error:
+            self._put_off[task.message] = f"room for it. {error}"
+            await trio.sleep(RETRY_PAUSE)
+        except MeshpostError as error:
+            await store.insist(partial(fail, str(error)))
+        finally:
+            del self._sending[task.message]
+            store.touch(tasks.CHANGED)
+
+    def _agent_for(self, db: Connection, task: Task, worker: str) -> str:
+        if not is_role(worker):
+            return worker
+        draft = Draft(task.giver, worker, "")
+        [(agent, node)] = self._mail.roles.choose(db, self._mail.name, draft, 1)
+        return f"{agent}@{node}"
+
+    def _unsent(self, db: Connection) -> list[Task]:
+        """Queued tasks whose worker was chosen here, and whose attempt has yet to leave."""
+        going = {each.message: each for each in attempts.in_progress(db) if not each.dropped}
+        entries = outbox.entries(db, list(going)).values()
+        stuck = [e for e in entries if e.state == State.QUEUED and not e.transmissions]
+        found = (tasks.get(db, going[each.message].task) for each in stuck)
+        return [
+            each for each in found if each and self._waits_here(each) and self._is_fresh(db, each)
+        ]
+
+    def _is_fresh(self, db: Connection, task: Task) -> bool:
+        """One that is resumed must go to the same worker."""
+        return "resume" not in wording.facts_of(messages.get(db, task.attempt or 0))
+
+    def _node_of(self, db: Connection, task: Task) -> str:
+        attempt = attempts.get(db, task.attempt)
+        return attempt.node if attempt else self._mail.name
+
+    def is_online(self, db: Connection, node: str) -> bool:
+        return node == self._mail.name or self._mail.mailer.lists_agents(db, node)

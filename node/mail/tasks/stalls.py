@@ -1,0 +1,155 @@
+"""G10: telling a task's giver when nothing is left that would move it on."""
+
+import os
+from collections.abc import Sequence
+from itertools import islice
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from envelope.message import MESSAGE
+from envelope.ports import Transaction
+from mesh.delivery import outbox
+from meshpost.done_file import DONE
+from meshpost.home import Home
+from meshpost.protocol.lifecycle import BOUNCING, State
+from meshpost.units import KIB
+from node.mail import messages
+from node.mail.context import MailContext
+from node.mail.tasks import result, runs, tasks, working
+from node.mail.tasks.lifecycle import STALL
+from node.mail.tasks.runs import Run
+from scheduler.runners.runner import LOG
+from scheduler.sentinels import notices, registry
+from scheduler.sentinels.probe import Evidence
+from scheduler.state import agents, projects, signals
+from scheduler.state.agents import Agent
+from scheduler.state.signals import Signal
+from scheduler.timers import timers
+
+LOG_TAIL = 4 * KIB
+LOOKED_AT = 64  # Of an agent's waiting signals.
+
+
+class Prospects(NamedTuple):
+    """What may yet wake one agent."""
+
+    agent: Agent
+    halted: str | None  # Why the node will not run it.
+    has_signals: bool  # It is running, or is about to.
+    has_news: bool  # For something other than a task, whose turn is its own.
+    is_waiting: bool  # For a nudge, a sentinel, a timer or a task that it gave.
+
+
+def why_stalled(prospects: Prospects, stage: str | None, has_question: bool) -> str | None:
+    """`stage` is that of the task's own signal, or None once it is read. No I/O."""
+    agent = prospects.agent
+    if stage == signals.OUT:
+        return None
+    if prospects.halted and agent.state != agents.RUNNING:
+        return prospects.halted
+    if stage == signals.PENDING or (stage == signals.DEFERRED and prospects.has_signals):
+        return None
+    if prospects.has_news or prospects.is_waiting or has_question:
+        return None
+    if agent.state == agents.FAILED:
+        return agent.error or f"{agent.address} failed."
+    return f"{agent.address} ended its turn without finishing the task, and waits for nothing."
+
+
+def look(tx: Transaction, mail: MailContext, started: Sequence[Run]) -> None:
+    db = tx.db
+    stages = {
+        each.message: each.stage for each in signals.unfinished(db, [r.message for r in started])
+    }
+    known: dict[str, Prospects | None] = {}
+    for run in started:
+        if run.worker not in known:
+            known[run.worker] = _prospects(db, mail, run.worker)
+        if (prospects := known[run.worker]) is None:
+            continue
+        stage = stages.get(run.message)
+        if run.state == runs.STALLED:
+            if stage == signals.OUT or _is_taken_up(db, run):
+                runs.move(tx, run, runs.WORKING)
+                working.tell_started(tx, mail, messages.get(db, run.message))
+        elif why_stalled(prospects, stage, False):
+            why = why_stalled(prospects, stage, _has_question(db, run))
+            if why and not _has_done_file(db, mail, run):
+                _tell(tx, mail, run, prospects.agent, why)
+
+
+def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | None:
+    """None for an attached agent: the node cannot know what it is about to do."""
+    agent = agents.get(db, worker)
+    if agent is None or agent.runner == agents.ATTACHED:
+        return None
+    project = projects.named(db, agent.project)
+    halted = mail.plans.of(db, project).unusable.get(agent.name)
+    if agent.state == agents.STOPPED:
+        halted = f"{worker} is stopped. Its operator can run `meshpost agents start {worker}`."
+    elif project.state != projects.RUNNING:
+        halted = f"{worker}'s project {project.name} is {project.state}."
+    pending = signals.in_stage(db, worker, signals.PENDING)
+    due = [*signals.out_for(db, worker), *islice(pending, LOOKED_AT)]
+    is_running = agent.state == agents.RUNNING
+    has_news = any(not _is_task(db, each) for each in due) or (is_running and not due)
+    is_waiting = (
+        agent.alarm_at is not None
+        or registry.count_own(db, worker, 1)
+        or timers.count_own(db, worker, 1)
+        or tasks.any_moving(db, worker)
+    )
+    return Prospects(agent, halted, is_running or bool(due), has_news, bool(is_waiting))
+
+
+def _is_task(db: Connection, signal: Signal) -> bool:
+    return runs.get(db, signal.message) is not None
+
+
+def _is_taken_up(db: Connection, run: Run) -> bool:
+    """Whether its worker is running on mail in its thread, or from its giver."""
+    if not (held := signals.messages_of(signals.out_for(db, run.worker))):
+        return False
+    thread = messages.get(db, run.message).thread
+    return any(
+        each.kind == MESSAGE and (each.thread == thread or each.source == run.giver)
+        for each in messages.load(db, held).values()
+    )
+
+
+def _has_question(db: Connection, run: Run) -> bool:
+    asked = runs.questions(db, run.worker, run.message)
+    entries, headings = outbox.entries(db, asked), messages.headings(db, asked)
+    return any(
+        entry.state not in (*BOUNCING, State.CANCELLED)
+        and not messages.replies_to(db, headings[number]["id"])
+        for number, entry in entries.items()
+    )
+
+
+def _has_done_file(db: Connection, mail: MailContext, run: Run) -> bool:
+    """Its sentinel is about to see it, or is copying out/."""
+    folder = result.folder_of(mail, db, registry.get(db, run.sentinel or ""))
+    try:
+        return folder.child(DONE).stat(of_link=True) is not None
+    except OSError:
+        return False
+
+
+def _tell(tx: Transaction, mail: MailContext, run: Run, agent: Agent, why: str) -> None:
+    runs.move(tx, run, runs.STALLED)
+    tx.log("task.run_stalled", run.message, reason=why)
+    log = _end_of_log(mail, agent)
+    text = f"{why}\n\nThe end of its log:\n{log}" if log else why
+    text = notices.body(Evidence(text, {}), mail.limits.body)
+    facts: dict[str, object] = {"error": why, "log": log}
+    working.tell(tx, mail, messages.get(tx.db, run.message), STALL, text, facts)
+
+
+def _end_of_log(mail: MailContext, agent: Agent) -> str:
+    try:
+        with (Home(mail.workplaces.home).runs / (agent.activation or "") / LOG).open("rb") as log:
+            log.seek(max(log.seek(0, os.SEEK_END) - LOG_TAIL, 0))
+            return log.read().decode(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,113 @@
+"""What a task's giver and its worker read about it. No I/O."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from envelope.files import attachments
+from envelope.message import Message, utf8_size
+from envelope.priority import Priority
+from meshpost.protocol.data import data_from_text
+from meshpost.text import counted, flattened, shortened
+from meshpost.units import show_duration
+from node.mail import reports
+from node.mail.tasks import contract, lifecycle
+from scheduler.sentinels import notices
+from scheduler.sentinels.probe import Evidence
+
+MAX_TITLE = 72
+EARLIER = "\n\n-- Results of the tasks that this one comes after --"
+
+_HEADLINES = {
+    lifecycle.DONE: "Done",
+    lifecycle.BLOCKED: "Blocked",
+    lifecycle.STALLED: "Stalled",
+    lifecycle.CANCELLED: "Cancelled",
+    lifecycle.EXHAUSTED: "Out of time",
+    lifecycle.KILLED: "Ended",
+}
+# How a worker's node opens its notice, or how the giver's has opened it since.
+_OPENING = re.compile(
+    rf"^(The work in .* is (done|blocked)\.|({'|'.join(_HEADLINES.values())}): .* \(.*\))$\n?", re.M
+)
+
+
+class Result(NamedTuple):
+    """Of a task that another comes after."""
+
+    id: str
+    notice: Message
+
+
+def title(task: Message) -> str:
+    first = contract.instruction(task).strip().partition("\n")[0]
+    return shortened(flattened(first), MAX_TITLE).rstrip(".") or task.id
+
+
+def facts_of(message: Message) -> dict[str, Any]:
+    data = data_from_text(message.data)
+    return data if isinstance(data, dict) else {}
+
+
+def state_after(end: Message) -> str:
+    if end.kind != lifecycle.RESULT:
+        return end.kind.partition(".")[2]
+    is_blocked = facts_of(end).get("status") == lifecycle.BLOCKED
+    return lifecycle.BLOCKED if is_blocked else lifecycle.DONE
+
+
+def headline(state: str, task: Message, seconds: float, worker: str, files: int = 0) -> str:
+    details = [show_duration(max(round(seconds), 1)), worker]
+    details += [counted(files, "file")] if files else []
+    return f"{_HEADLINES[state]}: {title(task)} ({', '.join(details)})"
+
+
+def as_news(notice: Message, task: Message, seconds: float) -> str:
+    """Its headline and its details; then, after the first blank line, the report or the log."""
+    body, facts, state = notice.body, facts_of(notice), state_after(notice)
+    opening, notes = _OPENING.search(body), f"Notes: {facts.get('notes')}"
+    details_end = max(opening.end() - 1 if opening else 0, 0)
+    if (at := body.find(notes, details_end)) >= 0 and "\n\n" not in body[details_end:at]:
+        details_end = at + len(notes)
+    rest, gap, report = body[details_end:].partition("\n\n")
+    details = _OPENING.sub("", body[:details_end] + rest, count=1).splitlines()
+    first = headline(state, task, seconds, notice.source, len(attachments(notice.files)))
+    advice = {
+        lifecycle.BLOCKED: [f"To answer: meshpost tasks resume {task.id} ANSWER"],
+        lifecycle.STALLED: [f"It stays open. To go on: meshpost tasks retry {task.id}"],
+    }.get(state, [])
+    lines = [first, *(line for line in details if line.strip() and line not in advice), *advice]
+    return "\n".join(lines) + gap + report
+
+
+def report_in(notice: Message) -> str:
+    return notice.body.partition("\n\n")[2]
+
+
+def own_notice(task: Message, worker: str, state: str, reason: str, now: float) -> Message:
+    """From the giver's own node. It is in the worker's name, as all of a task's notices are."""
+    text = f"{headline(state, task, now - task.created_at, worker)}\n{reason}"
+    facts = {"task": task.id, "watch": "done", "reason": reason, "by": task.sender_node}
+    name, _, node = worker.rpartition("@")
+    notice = reports.about(task, "")._replace(
+        kind="sentinel.exhausted" if state == lifecycle.EXHAUSTED else "sentinel.killed",
+        priority=int(Priority.P2),
+        data=json.dumps(facts),
+        body=text,
+    )
+    is_agent = name and ":" not in name
+    return notice._replace(sender=name, sender_node=node) if is_agent else notice
+
+
+def with_results(instruction: str, results: Sequence[Result], limit: int) -> str:
+    """Short reports stay whole, and the long ones share the room that is left."""
+    room, texts = limit - utf8_size(instruction + EARLIER), {}
+    by_size = sorted(results, key=lambda each: each.notice.body_size)
+    for done, (task_id, notice) in enumerate(by_size):
+        files = f", with its files under {task_id}/" if notice.files else ""
+        heading = f"\n\n[{task_id}{files}]\n"
+        share = room // (len(results) - done) - len(heading)
+        texts[task_id] = heading + notices.body(Evidence(notice.body, {}), max(share, 0))
+        room -= utf8_size(texts[task_id])
+    return instruction + EARLIER + "".join(texts[each.id] for each in results)
