@@ -1,12 +1,13 @@
 """A node's home: the folder that holds its configuration, key, database, log and socket."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 # sockaddr_un has 104 bytes for the path on macOS and 108 on Linux, with the closing NUL.
 MAX_SOCKET_PATH = 103
+SYNCS_AT_ONCE = 32
 
 
 class Home:
@@ -59,3 +60,14 @@ def sync(path: Path) -> None:
         os.fsync(opened)
     finally:
         os.close(opened)
+
+
+def sync_all(paths: Sequence[Path]) -> None:
+    """Several at once, since the disk then commits its journal once for all of them."""
+    if len(paths) == 1:
+        return sync(paths[0])
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as threads:
+        list(threads.map(sync, paths))
+    return None

@@ -12,14 +12,13 @@ from pathlib import Path
 
 from meshpost.client.steps import Steps, Work
 from meshpost.errors import BadInput, MeshpostError, Refused
-from meshpost.home import sync
+from meshpost.home import SYNCS_AT_ONCE, sync
 from meshpost.records import Attachment
 from meshpost.text import quoted_path
 from meshpost.units import MIB
 
 BLOCK = MIB
 BLOCKS_IN_A_STEP = 16  # An AsyncClient's call can be cancelled between steps.
-SYNCS_AT_ONCE = 32  # The disk then does one for many small files.
 
 
 def save(files: Sequence[Attachment], folder: Path, force: bool) -> Steps[list[str]]:

@@ -1,12 +1,12 @@
 """Which mail is hurt by blobs that are missing or damaged, for `backup`, `restore` and `doctor`."""
 
-import json
 from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.files import attachments
 from meshpost.text import counted, quoted_path
+from node.files.attachments import using
 from node.mail import listings
 
 MAX_NAMED = 5  # Messages, in a sentence.
@@ -29,10 +29,7 @@ def losses(
     db: Connection, blobs: Collection[str], among: Collection[int] | None = None
 ) -> list[Loss]:
     """The newest first."""
-    query = """SELECT DISTINCT message FROM attachments
-               WHERE blob IN (SELECT value FROM json_each(?)) ORDER BY message DESC"""
-    rows = db.execute(query, (json.dumps(list(blobs)),))
-    numbers = [number for (number,) in rows if among is None or number in among]
+    numbers = [number for number in using(db, blobs) if among is None or number in among]
     found = []
     for message in listings.summaries(db, numbers):
         files = attachments(listings.manifest(db, message.number))

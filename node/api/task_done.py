@@ -4,14 +4,14 @@ from contextlib import suppress
 from functools import partial
 from typing import NotRequired, TypedDict
 
-import trio
-
 from envelope.ports import Transaction
+from mesh.delivery import outbox
 from mesh.peers.peers import SELF
 from meshpost.done_file import check_fields, write_done
 from meshpost.errors import BadInput, MeshpostError, NotFound, Refused
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.ids import id_fragment
+from meshpost.protocol.lifecycle import State
 from meshpost.units import show_time
 from node.api.attaching import Attaching, attach
 from node.api.call import Call, operation
@@ -65,17 +65,18 @@ async def done(
     fields = {name: value for name, value in fields.items() if value is not None}
     folder = result.folder_of(mail, call.db, sentinel)
     write = partial(write_done, folder.shown, folder.open, fields)
+    offload = progress.mailer.copier.offload
     if args.attach:
         result.check_giver(mail, call.db, sentinel)
         async with pool.finishing(sentinel), attach(call, mail, progress.mailer, args) as given:
             # The notice comes first. After a crash, a DONE would end the task without these files.
-            await trio.to_thread.run_sync(partial(write, args.report, as_draft=True))
+            await offload(partial(write, args.report, as_draft=True))
             _run(call, sentinel.id)  # It may have ended meanwhile.
             await pool.finish(sentinel, fields, given)
         with suppress(MeshpostError):
-            await trio.to_thread.run_sync(write, None)
+            await offload(partial(write, None))
     else:
-        await trio.to_thread.run_sync(write, args.report)
+        await offload(partial(write, args.report))
 
     def ended(tx: Transaction) -> bool | None:
         return registry.get(tx.db, sentinel.id).state != registry.ARMED or None
@@ -88,6 +89,8 @@ async def done(
     if notice_id := registry.get(call.db, sentinel.id).notice:
         number = messages.numbers_of(call.db, [notice_id], SELF)[notice_id]
         message = messages.get(call.db, number)
+        if message.files and progress.is_moving(call.db, entry_of(call.db, number)):
+            await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], partial(_arrived, number))
         notice = progress.report(call.db, message, entry_of(call.db, number))
         warnings = data_from_text(message.data).get(LEFT_OUT)
     finished: Finished = {
@@ -98,6 +101,10 @@ async def done(
         "notice": notice,
     }
     return {**finished, "warnings": warnings} if warnings else finished
+
+
+def _arrived(number: int, tx: Transaction) -> bool | None:
+    return entry_of(tx.db, number).state != State.QUEUED or None
 
 
 def _run(call: Call, typed: str) -> Sentinel:

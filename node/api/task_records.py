@@ -81,13 +81,19 @@ async def list_tasks(
     """The unfinished tasks that were given from this node, or with `all` the ended ones too. With
     `taken`, those that its agents were given.
     """
-    terms = (call.db, args.after, call.caller.own_only, args.all)
+    terms = (call.db, args.after, call.caller.own_only)
     if args.taken:
-        taken = runs.listed(*terms)
+        ended_too = args.given.raw.get("all") is True  # The first release took any value here.
+        armed = registry.open_task_numbers(call.db)
+        taken = (
+            run
+            for run in runs.listed(*terms, ended_too)
+            if ended_too or run.state == runs.QUEUED or run.message in armed
+        )
         return paging.page(
             taken, lambda run: taken_record(call, progress, run), lambda r: r.message
         )
-    given = tasks.listed(*terms)
+    given = tasks.listed(*terms, args.all)
     return paging.page(given, lambda t: given_record(call, progress, queue, t), lambda t: t.message)
 
 

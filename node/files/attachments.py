@@ -51,3 +51,10 @@ def with_files(db: Connection, numbers: Sequence[int]) -> list[int]:
     query = """SELECT value FROM json_each(?)
                WHERE EXISTS (SELECT 1 FROM attachments WHERE message = value)"""
     return [number for (number,) in db.execute(query, (json.dumps(numbers),))]
+
+
+def using(db: Connection, blobs: Iterable[str]) -> list[int]:
+    """The messages that use any of these, newest first."""
+    query = """SELECT DISTINCT message FROM attachments
+               WHERE blob IN (SELECT value FROM json_each(?)) ORDER BY message DESC"""
+    return [number for (number,) in db.execute(query, (json.dumps(list(blobs)),))]

@@ -13,7 +13,7 @@ from envelope.files import Attachment, check_names, manifest_of
 from envelope.limits import Limits
 from envelope.ports import Store
 from meshpost.errors import BadInput, CannotStore, MeshpostError
-from meshpost.home import sync
+from meshpost.home import sync_all
 from meshpost.text import quoted_path
 from meshpost.units import KIB, MIB, show_size
 from node.files import attachments, finding
@@ -24,6 +24,7 @@ from scheduler.sentinels.paths import WatchedPath, version_of
 
 BLOCK = MIB
 STEP = 16 * MIB  # Between looks at the free disk, and at whether the sender is still there.
+SYNCS_IN_A_STEP = 512
 PER_FILE = 4 * KIB  # What a file takes on disk beyond its size, and in a step.
 
 
@@ -131,9 +132,10 @@ class Copier(NamedTuple):
                 copy.unlink()
             else:
                 copies[file.blob] = copy
-        for copy in copies.values():  # After all are written, when one sync does for many.
-            sync(copy)
-            yield STEP // 64
+        paths = list(copies.values())
+        for start in range(0, len(paths), SYNCS_IN_A_STEP):
+            sync_all(paths[start : start + SYNCS_IN_A_STEP])
+            yield STEP
         self.blobs.add(copies)
 
 

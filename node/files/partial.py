@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from envelope.files import Layout
 from envelope.ranges import Ranges
-from meshpost.home import sync
+from meshpost.home import sync, sync_all
 from node.files.blobs import Blobs, make_folder
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ class Partial:
 
     def sync(self, blobs: Iterable[str]) -> None:
         if paths := [self._folder / blob for blob in blobs]:
-            for path in (*paths, self._folder):
-                sync(path)
+            sync_all(paths)
+            sync(self._folder)
 
     def first_wrong(self) -> str | None:
         """Once it is complete: a blob whose contents do not have the hash of its name."""
