@@ -9,7 +9,7 @@ from nacl.public import Box
 
 from envelope.envelopes import Mail
 from mesh import receiver
-from mesh.delivery import window
+from mesh.delivery import marks, window
 from mesh.transfer.uploads import Upload
 from node.daemon.assembly import Node
 from node.files import attachments, incoming
@@ -30,8 +30,12 @@ from scheduler.waking import finishing, starting
 from tests.simulation import fragile
 
 
+@contextmanager
 def ack_before_commit():
-    """The verdicts are worked out and sent, and only then is the mail stored."""
+    """The verdicts are worked out and sent, and only then is the mail stored.
+
+    Marks go too, since with them a sender would mostly notice the loss, and send the mail again.
+    """
     receive = receiver.receive
 
     async def answer_first(this_node, key, envelopes, senders, answer, *rest):
@@ -49,7 +53,8 @@ def ack_before_commit():
                 await trio.sleep(0.001)
         await receive(this_node, key, envelopes, senders, answer, *rest)
 
-    return patch.object(receiver, "receive", answer_first)
+    with patch.object(receiver, "receive", answer_first), patch.object(marks, "hear"):
+        yield
 
 
 @contextmanager
