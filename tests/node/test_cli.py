@@ -1,6 +1,7 @@
 """What the command line does with no node: help, usage and escaping."""
 
 import pkgutil
+import re
 import shlex
 import unicodedata
 from pathlib import Path
@@ -47,7 +48,7 @@ def test_help_has_examples(name, capsys):
 @pytest.mark.parametrize("name", [n for n, c in COMMANDS.items() if not isinstance(c, click.Group)])
 def test_each_example_is_one_that_the_command_takes(name):
     for example in COMMANDS[name].epilog.splitlines():
-        words = shlex.split(example.partition(" < ")[0].partition(f" {name}")[2])
+        words = shlex.split(re.split(" [<>] ", example)[0].partition(f" {name}")[2])
         COMMANDS[name].make_context(name, words, obj=Invocation())
 
 
