@@ -77,9 +77,9 @@ def g9_refused_files_stay_at_home(mesh, history):
 async def left_behind(mesh):
     """Once the mail is at rest. This looks inside each node."""
     with trio.move_on_after(SWEPT_WITHIN):
-        for node in mesh.nodes.values():
-            while any(_leftovers(node)):  # noqa: ASYNC110
-                await trio.sleep(LOOK_EVERY)
+        # All at one moment, since one may prune more while another is waited for.
+        while any(any(_leftovers(node)) for node in mesh.nodes.values()):  # noqa: ASYNC110
+            await trio.sleep(LOOK_EVERY)
     return [f"{name} {how}" for name, node in mesh.nodes.items() for how in _leftovers(node)]
 
 
