@@ -27,6 +27,14 @@ def mark_redelivered(db: Connection, messages: Sequence[int]) -> None:
     db.execute(query, (json.dumps(messages),))
 
 
+def mark_if_seen_before(db: Connection, messages: Sequence[int]) -> None:
+    """For mail that went back to held, and has new signals now that it is approved."""
+    query = f"""{_MARK} AND message IN (SELECT value FROM json_each(?)) AND EXISTS (
+                    SELECT 1 FROM signals AS old WHERE old.message = signals.message
+                    AND +old.target = signals.target AND old.handouts)"""
+    db.execute(query, (json.dumps(messages),))
+
+
 def task_folders(db: Connection, home: Path) -> Iterator[Path]:
     """Where the open tasks' workers are to write their DONE, and their results."""
     for run in registry.open_tasks(db):

@@ -10,6 +10,7 @@ from meshpost.protocol.lifecycle import State
 from node.mail import chains, delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.mailbox import Item
+from scheduler.restoring import mark_if_seen_before
 from scheduler.waking import arrivals
 
 _AT_ONCE = 64  # Bodies in memory.
@@ -47,6 +48,7 @@ def approve(tx: Transaction, mail: MailContext, items: Sequence[Item]) -> None:
         chains.restart(tx, messages.load(tx.db, some).items())
         # Loaded anew, so that what a handler makes of them is in the new chain.
         delivery.deliver(tx, mail, dict(sorted(messages.load(tx.db, some).items())))
+        mark_if_seen_before(tx.db, some)
 
 
 def deny(tx: Transaction, mail: MailContext, items: Sequence[Item], reason: str | None) -> None:

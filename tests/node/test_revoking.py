@@ -94,3 +94,20 @@ async def test_done_says_whether_the_giver_has_heard(world, autojump_clock, away
     if away:
         await alpha.crash()
     assert words in what_the_giver_hears(await beta.call("done", run=task["id"]))
+
+
+async def test_recalled_mail_is_a_repeat_only_if_it_was_handed_over(world, autojump_clock):
+    alpha, beta = await linked(world)
+    for body in ("seen", "unseen"):
+        await alpha.send("worker@beta", body)
+    reader = await beta.connect("worker")
+    await reader.call("receive", limit=1)
+    await reader.close()
+    await settle()
+    await beta.call("peers.revoke", name="alpha")
+    await beta.call("approve", all=True)
+    again = await beta.recv("worker")
+    assert [(each["body"], each["redelivered"]) for each in again] == [
+        ("seen", True),
+        ("unseen", False),
+    ]
