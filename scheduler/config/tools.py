@@ -21,6 +21,7 @@ OWN_IN_CONTAINER = (SHELL, READ, WRITE, EDIT)
 # With these the node runs a program or reaches the network, as the operator. A client's sandbox
 # and permission rules never see that, so for a `client` agent no pattern stands for them.
 PAST_THE_CLIENT = tuple(f"{SENTINELS}.{kind}" for kind in ("cmd", "git", "http", "tmux"))
+DENIED = "Denied: "  # How a runner starts a step of the history, for a call that was not allowed.
 _WITHHELD = "!"  # Before a name. Only `for_client` writes it; a file may not.
 
 

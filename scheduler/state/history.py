@@ -9,11 +9,13 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from envelope.ports import Transaction
+from scheduler.config.tools import DENIED
 from scheduler.ports import Mailer
 
 SHORTEST_QUOTE = 200  # Characters.
 PRUNED = "[This text has been pruned.]"
 PROMPT, STEP, REPLY, ERROR = "prompt", "step", "reply", "error"
+LOOKED_AT = 1_000  # Of an agent's latest entries, for denials.
 
 
 class Entry(NamedTuple):
@@ -74,6 +76,17 @@ def of_agent(db: Connection, mailer: Mailer, agent: str, after: int = 0) -> Iter
                 WHERE agent = ? AND number > ? ORDER BY number"""
     for *row, content, quotes in db.execute(query, (agent, after)):
         yield Entry._make((*row, _whole(db, mailer, content, quotes) if quotes else content))
+
+
+def denials(db: Connection, agent: str, since: float) -> list[str]:
+    """What its runner has noted as denied: each once, the latest first."""
+    query = """SELECT substr(content, length(?1) + 1) FROM history
+               WHERE number IN (SELECT number FROM history WHERE agent = ?2
+                                ORDER BY number DESC LIMIT ?3)
+               AND role = ?4 AND at >= ?5 AND substr(content, 1, length(?1)) = ?1
+               ORDER BY number DESC"""
+    rows = db.execute(query, (DENIED, agent, LOOKED_AT, STEP, since))
+    return list(dict.fromkeys(text for (text,) in rows))
 
 
 def headings(db: Connection, activation: str, limit: int) -> list[Heading]:

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import time
 from pathlib import Path
 from typing import Self
 
@@ -18,10 +19,12 @@ from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
 from scheduler.config.client_spec import ClientSpec
+from scheduler.config.tools import DENIED
 from scheduler.runners.client_folders import working_folder
 
 ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
 MAX_NOTE = 16_000  # Characters of one step in the history.
+MAX_DENIALS = 10  # The latest, of those that are looked up after a run.
 MAX_CAUSE = 400  # Characters of the client's own error. The next step must fit in a receipt too.
 # The clients' words for a refusal, a cut answer and a full context. No setting is at fault then.
 _MODEL_STOPPED = re.compile(
@@ -103,7 +106,12 @@ class ClientActivation:
             run = RunInput(
                 prompt, self._saved.session, self._spec.args, Path(scratch), *self._folders
             )
+            began = time.time()
             exited = program.run(self._spec.program, self._adapter.start(run), take)
+        if progress.session:
+            denials = self._adapter.denials(progress.session, began)[-MAX_DENIALS:]
+            progress.notes += [DENIED + each for each in denials]
+            self._record(progress, Tokens())
         # A client calls the run a success even if one of its hooks kept the prompt from the model.
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED

@@ -76,6 +76,8 @@ class Adapter(NamedTuple):
     session_is_gone: str
     not_logged_in: str
     how_to_log_in: str
+    # For a client whose events lack them: what it denied in a session, since a wall time.
+    denials: Callable[[str, float], list[str]] = lambda session, since: []
 
 
 def mcp_entry() -> Json:

@@ -16,6 +16,7 @@ from node.agents.client_runner.adapter import (
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER
+from scheduler.config.tools import DENIED
 
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _MODEL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
@@ -117,7 +118,7 @@ def _end(result: Event, progress: RunProgress) -> None:
         progress.error = f"its model stopped with {result['stop_reason']}"
     for denial in result.get("permission_denials") or []:
         progress.notes.append(
-            f"Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
+            f"{DENIED}Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
             "--allowedTools to the client's args."
         )
 

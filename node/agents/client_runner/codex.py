@@ -2,11 +2,16 @@
 
 import hashlib
 import json
+import os
 import re
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import tomlkit
 
+from meshpost.units import MIB
 from node.agents.client_runner.adapter import (
     VARIABLES,
     Adapter,
@@ -21,6 +26,11 @@ from node.agents.client_runner.adapter import (
 from node.agents.connect.settings import SERVER
 
 _FLAGS = "/<session-flags>/config.toml"  # Codex's name for the settings given with -c.
+_DENIAL = re.compile(
+    r"(?m)^(approval policy is .*; reject|patch rejected:|.{0,200}: (Read-only file system"
+    r"|Operation not permitted)).{0,200}"
+)
+RECORD_TAIL = MIB  # Of its record of a conversation, which is searched for denials.
 
 
 def _start(run: RunInput) -> CommandLine:
@@ -84,6 +94,26 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.finished = True
 
 
+def _denials(session: str, since: float) -> list[str]:
+    """Its events leave out a call that it or its sandbox stopped. Its own record has the result."""
+    home, found = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex"), []
+    for record in home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+        with suppress(OSError), record.open("rb") as lines:
+            lines.seek(max(record.stat().st_size - RECORD_TAIL, 0))
+            found += [said for line in lines if (said := _denial(line, since))]
+    return [f"Codex said: {each}. To allow more, set -s in the client's args." for each in found]
+
+
+def _denial(line: bytes, since: float) -> str | None:
+    with suppress(ValueError, TypeError, RecursionError):
+        match json.loads(line):
+            case {"timestamp": at, "payload": {"call_id": _, "output": str(output)}}:
+                is_new = datetime.fromisoformat(at).timestamp() >= since
+                if is_new and "exited with code 0" not in output:
+                    return said[0] if (said := _DENIAL.search(output)) else None
+    return None
+
+
 CODEX = Adapter(
     "Codex",
     _start,
@@ -91,4 +121,5 @@ CODEX = Adapter(
     session_is_gone=r"no rollout found",
     not_logged_in=r"401 Unauthorized|Missing environment variable|(log|sign) in again",
     how_to_log_in="Run `codex login` as the node's user, or set CODEX_API_KEY",
+    denials=_denials,
 )

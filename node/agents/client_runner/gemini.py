@@ -19,8 +19,10 @@ from node.agents.client_runner.adapter import (
 )
 from node.agents.connect.settings import SERVER, settings_paths
 from node.agents.connect.settings_file import SettingsFile
+from scheduler.config.tools import DENIED
 
 _ENDS_THE_TURN = ("Loop detected", "Agent execution blocked")
+_DENIALS = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
 _AS_TEXT = (
     "A backslash was put before every at sign below, so that none names a file. It is no part of "
     "any address or text: leave it out of what you write."
@@ -94,6 +96,9 @@ def _read(event: Event, progress: RunProgress) -> None:
         case {"type": "tool_use", "tool_name": str(name)}:
             progress.notes += filter(None, [progress.answer, f"Called {name}."])
             progress.answer, progress.model_has_acted, progress.error = "", True, None
+        case {"type": "tool_result", "error": {"type": str(kind), "message": str(text)}}:
+            if kind in _DENIALS:
+                progress.notes.append(f"{DENIED}Gemini CLI said: {text}")
         case {"type": "error", "message": str(text)}:
             # It calls the run a success even if one of these was the end of it.
             if event.get("severity") == "error" or text.startswith(_ENDS_THE_TURN):

@@ -12,6 +12,7 @@ from node.agents.model_runner.clipping import clip
 from node.agents.model_runner.conversation import Conversation
 from node.agents.model_runner.provider import Provider, TooLong
 from scheduler.config.model_spec import MIN_CONTEXT, ModelSpec
+from scheduler.config.tools import DENIED
 
 END_TURN = "end_turn"
 MAX_CALLS = 64  # In one answer.
@@ -138,6 +139,8 @@ class ModelLoop:
             text = self._provider.hide_key(result.text)
             conversation.add_result(call, text)
             asked = f"{call.tool_name} {clip(call.args_as_json_str(), MAX_NOTE)}"
+            if all(each.name != call.tool_name for each in self._tools.definitions):
+                asked = f"{DENIED}It has no such tool: {asked}"
             await self._keep(conversation, f"{asked}\n{clip(text, MAX_NOTE)}")
             if result.once_stored:
                 await result.once_stored()

@@ -12,6 +12,8 @@ from meshpost.done_file import DONE, OUT, REPORT
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
+from node.mail.tasks import ways
+from node.mail.tasks.ways import ASKED, EARLIER_REPORT, Way
 from scheduler.runners.workplaces import Workplace
 from scheduler.sentinels import registry
 from scheduler.sentinels.paths import WatchedPath
@@ -21,25 +23,9 @@ from scheduler.timers.schedule import Schedule
 
 DEFAULT_HEARTBEAT = 30 * MINUTE
 SHORTEST_HEARTBEAT = 1
-ASKED, EARLIER_REPORT = "task.md", "earlier-report.md"
 MARKER = "\n\n-- How to finish this task --\n"
 
-_CONTRACT = """\
-Its run is {run}, and its folder is {folder}
-Write your report to report.md in that folder. Files that you leave in its out/ go back with the
-report, as do those that you attach. Then, as your very last step, run:
-
-    meshpost done {run} [--blocked] [--commit SHA] [--notes TEXT] [--attach PATH]
-
-Without that command: write {{"status": "done"}}, or "blocked", as JSON to DONE.tmp in the folder,
-and rename it to DONE. Only DONE counts, and it wakes {giver}. The time is up at {deadline}.
-"""
 _FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
-
-_RESUMED = f"""\
-This goes on from your earlier work on the task, and the text above is its giver's answer. In its
-folder, {ASKED} has what you were first asked, and {EARLIER_REPORT} your last report.
-"""
 _PASSED_ON = ("after", "resume")
 
 log = logging.getLogger(__name__)
@@ -51,6 +37,7 @@ def accept(
     task: Message,
     task_id: str,
     workplace: Workplace,
+    way: Way,
     resumed: tuple[Sentinel, Message] | None = None,
 ) -> Message:
     """Returns the task as its worker gets it. The giver chooses no path, and arms nothing else.
@@ -74,9 +61,9 @@ def accept(
     timers.add(tx, beat, Schedule(heartbeat), tx.now + heartbeat, number)
 
     deadline = show_time(task.expires_at)
-    contract = _CONTRACT.format(run=run, folder=folder, giver=task.source, deadline=deadline)
-    contract += _FILES if task.files else ""
-    contract = _RESUMED + contract if resumed else contract
+    contract = ways.instructions(way, run, folder, task.source, deadline)
+    contract += _FILES if task.files and way.reads_files else ""
+    contract = ways.resumed(way, instruction(resumed[1])) + contract if resumed else contract
     data = {"task": task_id, "run": run, "runDir": folder, "expiresAt": deadline}
     given = data_from_text(task.data)
     data |= {name: given[name] for name in _PASSED_ON if isinstance(given, dict) and name in given}

@@ -31,6 +31,7 @@ from node.mail.tasks import (
     schema,
     stalls,
     tasks,
+    ways,
     wording,
     working,
 )
@@ -114,6 +115,8 @@ class TaskHandler(Handler):
         if is_channel(task.recipient):
             why = "A task is for one agent, and not for a channel. Name the agent."
             return facts._replace(fault=why)
+        if not working.can_be_finished(db, self.mail, task):
+            return facts._replace(fault=ways.why_none(task.destination))
         if wording.facts_of(task).get("resume") and not runs.before(
             db, working.task_id(task), task.source, task.recipient, 2**62
         ):

@@ -12,6 +12,7 @@ from mesh.delivery import outbox
 from meshpost.done_file import DONE
 from meshpost.home import Home
 from meshpost.protocol.lifecycle import BOUNCING, State
+from meshpost.text import flattened, shortened
 from meshpost.units import KIB
 from node.mail import messages
 from node.mail.context import MailContext
@@ -21,12 +22,13 @@ from node.mail.tasks.runs import Run
 from scheduler.runners.runner import LOG
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.probe import Evidence
-from scheduler.state import agents, projects, signals
+from scheduler.state import agents, history, projects, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
 from scheduler.timers import timers
 
 LOG_TAIL = 4 * KIB
+MAX_DENIALS, MAX_DENIAL = 3, 300  # In one error, and the characters of each.
 LOOKED_AT = 64  # Of an agent's waiting signals.
 
 
@@ -75,7 +77,7 @@ def look(tx: Transaction, mail: MailContext, started: Sequence[Run]) -> None:
         elif why_stalled(prospects, stage, False):
             why = why_stalled(prospects, stage, _has_question(db, run))
             if why and not _has_done_file(db, mail, run):
-                _tell(tx, mail, run, prospects.agent, why)
+                _tell(tx, mail, run, prospects.agent, why + _denials(db, run))
 
 
 def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | None:
@@ -134,6 +136,12 @@ def _has_done_file(db: Connection, mail: MailContext, run: Run) -> bool:
         return folder.child(DONE).stat(of_link=True) is not None
     except OSError:
         return False
+
+
+def _denials(db: Connection, run: Run) -> str:
+    denied = history.denials(db, run.worker, registry.get(db, run.sentinel or "").armed_at)
+    some = [shortened(flattened(each), MAX_DENIAL) for each in denied[:MAX_DENIALS]]
+    return " ".join([" Some of its tool calls were denied.", *some]) if some else ""
 
 
 def _tell(tx: Transaction, mail: MailContext, run: Run, agent: Agent, why: str) -> None:

@@ -15,9 +15,10 @@ from meshpost.protocol.ids import is_id
 from meshpost.protocol.lifecycle import State
 from node.mail import delivery, messages, policy
 from node.mail.context import MailContext
-from node.mail.tasks import contract, giving, runs, wording
+from node.mail.tasks import contract, giving, runs, ways, wording
 from node.mail.tasks.lifecycle import STARTED
 from node.mail.tasks.runs import Run
+from scheduler.attached import sessions
 from scheduler.sentinels import ending, registry
 from scheduler.state import activations, agents, signals
 from scheduler.waking import arrivals
@@ -28,6 +29,20 @@ CANCELLED = "Its giver cancelled it."
 def task_id(task: Message) -> str:
     named = wording.facts_of(task).get("task")
     return named if isinstance(named, str) and is_id(named) else task.id
+
+
+def way_of(db: Connection, mail: MailContext, agent: str) -> ways.Way | None:
+    connected = [each.client for each in sessions.of(db, agent) if not each.nested]
+    return ways.of(mail.plans.agent(db, agent), connected)
+
+
+def can_be_finished(db: Connection, mail: MailContext, task: Message) -> bool:
+    """By its recipient, or by another who may take it from the queue."""
+    terms = wording.facts_of(task)
+    role = terms.get("role") if terms.get("queue") else None
+    return bool(
+        way_of(db, mail, task.recipient) or (isinstance(role, str) and _holders(db, mail, role))
+    )
 
 
 def take(tx: Transaction, mail: MailContext, number: int, task: Message) -> Message | None:
@@ -159,7 +174,8 @@ def _start(tx: Transaction, mail: MailContext, run: Run, task: Message) -> Messa
         if last and (found := registry.for_tasks(tx.db, [last.message])):
             earlier = found[-1], messages.get(tx.db, last.message)
     workplace = mail.workplaces.for_tasks(tx.db, task.recipient)
-    task = contract.accept(tx, run.message, task, run.task, workplace, earlier)
+    way = way_of(tx.db, mail, task.recipient) or ways.BY_FILE  # Its tools may have changed since.
+    task = contract.accept(tx, run.message, task, run.task, workplace, way, earlier)
     messages.rewrite(tx, run.message, task)
     runs.move(tx, run._replace(sentinel=wording.facts_of(task)["run"]), runs.WORKING)
     return task
@@ -178,12 +194,13 @@ def _is_on(db: Connection, activation: str, run: Run, own: Sequence[signals.Sign
 
 
 def _holders(db: Connection, mail: MailContext, role: str) -> dict[str, bool]:
-    """This node's agents with that role, and whether each is idle."""
+    """This node's agents with that role that can finish a task, and whether each is idle."""
     try:
         found = mail.roles.holders(db, mail.name, Address.parse(f"{role}@{mail.name}"))
     except MeshpostError:
         return {}
-    return {each.agent: each.status == IDLE and not each.paused for _, each in found}
+    able = (each for _, each in found if way_of(db, mail, each.agent))
+    return {each.agent: each.status == IDLE and not each.paused for each in able}
 
 
 def _may_have(db: Connection, mail: MailContext, task: Message, agent: str) -> bool:
