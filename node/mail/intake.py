@@ -24,9 +24,10 @@ def take(
     ids = [letter.message.id for letter in letters]
     mentioned = {*ids, *(letter.after for letter in letters if letter.after)}
     stored = list(messages.numbers_of(tx.db, mentioned, peer.number).values())
-    known = {
-        item.id: Receipt(item.id, item.state, item.reason) for item in mailbox.items(tx.db, stored)
-    }
+    items = mailbox.items(tx.db, stored)
+    known = {item.id: Receipt(item.id, item.state, item.reason) for item in items}
+    # That one of these is stored does not show that those before it are.
+    early = mailbox.early(tx.db, [i.message for i in items if i.state in mailbox.TURNED_AWAY])
     withdrawn = mailbox.withdrawn(tx.db, peer.number, ids)
     judge, disk_is_low = Judge(tx.db, tx.now, mail, peer), mail.disk_is_low
     answers: list[Receipt] = []
@@ -42,11 +43,14 @@ def take(
 
     for letter in letters:
         message, after = letter.message, letter.after
+        is_in_turn = not after or (after in known and after not in early)
         if message.id in known:
+            if is_in_turn and message.id in early:
+                mailbox.set_early(tx, early.pop(message.id), False)
             answers.append(known[message.id])
         elif disk_is_low:
             answers.append(Receipt(message.id, LATER, f"{mail.name}'s disk is nearly full"))
-        elif after and after not in known:
+        elif after and not is_in_turn:
             put_off[message.id] = put_off.get(after) or "an earlier message has yet to arrive"
             answers.append(Receipt(message.id, LATER, put_off[message.id]))
         else:

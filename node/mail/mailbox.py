@@ -54,6 +54,16 @@ def note_files(tx: Transaction, number: int, size: int) -> None:
     tx.db.execute("UPDATE mailbox SET files = ? WHERE message = ?", (size, number))
 
 
+def set_early(tx: Transaction, number: int, is_early: bool) -> None:
+    tx.db.execute("UPDATE mailbox SET early = ? WHERE message = ?", (is_early or None, number))
+
+
+def early(db: Connection, numbers: Sequence[int]) -> dict[str, int]:
+    """The numbers of those that were stored ahead of their turn, by id."""
+    query = "SELECT id, message FROM mailbox WHERE message IN (SELECT value FROM json_each(?))"
+    return dict(db.execute(f"{query} AND early", (json.dumps(numbers),))) if numbers else {}
+
+
 def file_usage(db: Connection, held_from: int | None, to: str, limit: int, size: int) -> int:
     """The bytes of files held from a peer, or else unread, as `envelope.files.has_room` wants."""
     whose = "'delivered' AND recipient = ?" if held_from is None else "'held' AND origin = ?"

@@ -99,7 +99,8 @@ class Offers(NamedTuple):
 
     def _turn_away(self, tx: Transaction, peer: Peer, message: Message, verdict: Verdict) -> None:
         """The verdict goes as a receipt, since its letter may never be sent."""
-        numbered = messages.add(tx, peer.number, [message.without_contents()])
+        [number] = numbered = messages.add(tx, peer.number, [message.without_contents()])
         delivery.store(tx, self.mail, peer.number, numbered, [verdict])
+        mailbox.set_early(tx, number, True)
         receipts.add(tx, peer.number, [Receipt(message.id, verdict.says, verdict.reason)])
         incoming.end(tx, peer.number, message.id)

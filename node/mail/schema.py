@@ -78,6 +78,8 @@ FORMAT_2 = """
 -- The manifest of a message's files, and their bytes.
 ALTER TABLE messages ADD COLUMN files TEXT;
 ALTER TABLE mailbox ADD COLUMN files INTEGER;
+-- It was turned away at its offer, and its letter has yet to come in its turn.
+ALTER TABLE mailbox ADD COLUMN early INTEGER;
 CREATE INDEX mailbox_with_files ON mailbox (state, recipient, origin, files)
     WHERE files IS NOT NULL AND state IN ('held', 'delivered');
 """

@@ -14,7 +14,8 @@ from meshpost.units import MIB
 from node.files.blobs import Blobs
 from node.files.partial import Partial
 from tests.files.samples import stored, throttle, until_swept, write
-from tests.files.test_bad_input import chunk, joined, offer, with_files
+from tests.files.test_bad_input import chunk, joined, offer, refusal, with_files
+from tests.mesh.bare_peer import letter
 from tests.mesh.shapes import star
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse, settle, without_a_thread
@@ -194,3 +195,16 @@ async def test_a_withdrawal_during_the_check_leaves_nothing(world, autojump_cloc
     await peer.post({"type": "receipts", "receipts": [withdrawal], "last": 1})
     await elapse(60)
     assert stored(alpha) == []
+
+
+async def test_a_letter_refused_at_its_offer_lets_none_pass_an_earlier_one(world, autojump_clock):
+    _, peer = await joined(world)
+    first, refused = letter("first"), with_files("../bad")
+    await offer(peer, refused)
+    await refusal(peer)
+    letters = [refused | {"after": first["id"]}, letter("third", after=refused["id"])]
+    await peer.post({"type": "mail+files", "letters": letters})
+    assert (await peer.expect("verdicts"))["receipts"][1]["says"] == "later"
+    await peer.post({"type": "mail+files", "letters": [first, *letters]})
+    says = [each["says"] for each in (await peer.expect("verdicts"))["receipts"]]
+    assert says == ["delivered", "refused", "delivered"]
