@@ -27,6 +27,13 @@ class Attached(NamedTuple):
     warnings: Sequence[str] = ()  # What was left out.
 
 
+class Collected(NamedTuple):
+    """What goes back with a task's notice."""
+
+    files: Attached
+    facts: Mapping[str, Any]  # For its data.
+
+
 class Mailer(Protocol):
     """Messages are named by their numbers on this node."""
 
@@ -41,7 +48,7 @@ class Mailer(Protocol):
     def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
         """As `to_json`, with its files put where that agent can read them."""
 
-    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Attached]:
+    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Collected]:
         """The files for the notice of that task's sentinel: `given`, and those in its out/.
 
         It raises nothing for their sake. Send the notice inside the block.

@@ -7,7 +7,7 @@ from pathlib import Path
 from meshpost.client import features
 from meshpost.client.steps import Steps, result
 from meshpost.errors import BadInput
-from meshpost.protocol.features import FILES
+from meshpost.protocol.features import FILES, REPO
 from meshpost.records import Json, Message
 from meshpost.text import quoted_path
 
@@ -23,13 +23,25 @@ def attaching(attach: Paths | None) -> Steps[Json]:
     paths = [_text(each) for each in ([attach] if is_one else attach)]  # type: ignore[union-attr]
     if not paths:
         return {}
+    yield from features.require([FILES], None)
+    return {"attach": paths, "cwd": _cwd()}
+
+
+def code(repo: AnyPath | None, ref: str | None) -> Steps[Json]:
+    """The arguments for a task's repository. A node that is too old would leave it out."""
+    if repo is None and ref is None:
+        return {}
+    yield from features.require([REPO], None)
+    return {"repo": None if repo is None else _text(repo), "ref": ref, "cwd": _cwd()}
+
+
+def _cwd() -> str | None:
     try:
         cwd = os.getcwd()  # noqa: PTH109
         cwd.encode()
     except (OSError, UnicodeError):  # Whole paths need none, and the node refuses the others.
-        cwd = None
-    yield from features.require([FILES], None)
-    return {"attach": paths, "cwd": cwd}
+        return None
+    return cwd
 
 
 def save(message_id: str, folder: AnyPath, force: bool) -> Steps[list[str]]:

@@ -80,7 +80,7 @@ def _store_with_files(
 ) -> Steps[tuple[Json, Json | None]]:
     """If there are files: the node's first answer. The time for their copy is no part of a wait."""
     wait = Wait(seconds(length or 0), on_wait)
-    if not (files := (yield from attaching(attach))):
+    if not (files := (yield from attaching(attach))) and args.get("repo") is None:
         return args, None
     args = _keyed(args) | files
     request = Request(op, args if length is None else args | {"wait": 0})

@@ -29,7 +29,7 @@ class Request(NamedTuple):
 
     @property
     def timeout(self) -> float:
-        if self.args.get("attach") and not self.is_stored:
+        if (self.args.get("attach") or self.args.get("repo")) and not self.is_stored:
             return MAX_DURATION  # The copy takes as long as the disk does.
         wait = self.args.get("wait")
         valid = isinstance(wait, int | float) and 0 < wait <= MAX_DURATION

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from meshpost.client import mail, tasks, watching
+from meshpost.client import files, mail, tasks, watching
 from meshpost.client.files import Paths
 from meshpost.client.methods import ClientBase, operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
@@ -65,13 +65,16 @@ class Wakeups(ClientBase):
         heartbeat: Duration | None = None,
         key: str | None = None,
         attach: Paths | None = None,
+        repo: str | os.PathLike[str] | None = None,
+        ref: str | None = None,
         wait: Duration | None = None,
         on_wait: OnWait | None = None,
     ) -> Steps[Sent]:
         """Like `send`, under the DONE contract. Its end comes as a reply to it."""
         args = mail.heading(priority, None, to=to, key=key) | {"body": body}
         times = {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
-        return mail.send(args | times, attach, wait, on_wait, "task")
+        args |= yield from files.code(repo, ref)
+        return (yield from mail.send(args | times, attach, wait, on_wait, "task"))
 
     @operation
     def done(

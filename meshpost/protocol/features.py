@@ -9,6 +9,7 @@ FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
 # It lists its features, refuses a letter that needs one that it lacks, and names what it ignores.
 FEATURES = "features"
 FILES = "files"
+REPO = "task-repo"  # A task can take a commit to it, and bring a branch back.
 
 
 def why_too_old(node: str, needed: Iterable[str], supported: Iterable[str]) -> str | None:

@@ -1,7 +1,7 @@
 """The argument `attach`: which paths a caller may name, and the node's copy of them."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
@@ -41,28 +41,32 @@ async def attach(
 
 def named_paths(call: Call, mail: MailContext, args: Attaching) -> list[tuple[str, WatchedPath]]:
     """Each with the name that it travels under. A path that is given twice counts once."""
+    return list(dict.fromkeys(allowed_paths(call, mail, args, args.attach, "attach")))
+
+
+def allowed_paths(
+    call: Call, mail: MailContext, args: Attaching, paths: Sequence[str], verb: str
+) -> Iterator[tuple[str, WatchedPath]]:
     mounts = mail.workplaces.mounts(call.db, call.caller.agent)
     folders = _client_folders(call, mail) if mounts is None else None
     within = args.within if mounts is None and folders is None else None
     scope = PathScope(args.cwd or "/", mounts)
-    named: dict[tuple[str, WatchedPath], None] = {}
-    for typed in args.attach:
+    for typed in paths:
         if not (typed.startswith(("/", "~")) or (args.cwd or "").startswith("/")):
             raise BadInput(
                 f"{quoted_path(typed)} is a relative path. Give the whole path, or `cwd`."
             )
-        path = scope.resolve(typed, "attach")
+        path = scope.resolve(typed, verb)
         name = Path(os.path.normpath(path.shown)).name
         if folders:  # Its links may lead anywhere among its own folders.
-            path = PathScope("/", folders).resolve(os.path.realpath(path.path), "attach")
+            path = PathScope("/", folders).resolve(os.path.realpath(path.path), verb)
         elif within is not None:
-            path = _kept_within(call, mail, within, path)
-        named[name, path] = None
-    return list(named)
+            path = _kept_within(call, mail, within, path, verb)
+        yield name, path
 
 
 def _kept_within(
-    call: Call, mail: MailContext, within: Sequence[str], path: WatchedPath
+    call: Call, mail: MailContext, within: Sequence[str], path: WatchedPath, verb: str
 ) -> WatchedPath:
     """Of the node's home, which has others' mail too, only the caller's own folders count."""
     places, agent = mail.workplaces, call.caller.agent
@@ -75,9 +79,9 @@ def _kept_within(
         given = [each for each in given if each.startswith(f"{home}/")]
     folders = {each: Path(each) for each in (*given, *map(os.path.realpath, own))}
     try:
-        return PathScope("/", folders).resolve(real, "attach")
+        return PathScope("/", folders).resolve(real, verb)
     except Refused as error:
-        raise Refused(f"{error} Copy it there, or use the command's --attach.") from None
+        raise Refused(f"{error} Copy it there, or use the `meshpost` command.") from None
 
 
 def _client_folders(call: Call, mail: MailContext) -> Mapping[str, Path] | None:

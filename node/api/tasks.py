@@ -1,7 +1,7 @@
 """The operations of a task's giver: giving, cancelling, retrying and resuming it."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Annotated
 
 from envelope.address import is_role
@@ -13,16 +13,20 @@ from meshpost.protocol.data import data_to_text
 from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, MAX_DURATION, exact_duration
 from node.api.arguments import AtMost, ById, Duration
-from node.api.attaching import Attaching, attach
+from node.api.attaching import Attaching, allowed_paths, attach
 from node.api.call import Call, operation
 from node.api.progress import VERDICT_WAIT, Progress
 from node.api.records import SentRecord
 from node.api.sending import Extras, OneMessage, draft_of, files_of, send_stored, submit
 from node.api.task_records import TaskRecord, given_record, given_task
 from node.mail import messages, sending
+from node.mail.context import MailContext
 from node.mail.tasks import attempts, contract, giving, tasks
 from node.mail.tasks.giving import Terms
 from node.mail.tasks.queue import TaskQueue
+from node.mail.tasks.repo import git, outgoing
+from node.mail.tasks.repo.outgoing import Pinned
+from node.mail.tasks.repo.stores import Stores
 from node.mail.tasks.tasks import Task
 from scheduler.config import tools
 from scheduler.ports import Attached
@@ -36,6 +40,8 @@ class Give(OneMessage):
     queue: bool = False
     after: Annotated[Sequence[str], AtMost(giving.MAX_AFTER)] = ()
     quiet: bool = False
+    repo: str | None = None
+    ref: str | None = None
 
 
 @operation("task", tool=tools.TASK)
@@ -43,7 +49,8 @@ async def task(call: Call, args: Give, progress: Progress, queue: TaskQueue) -> 
     """Gives a task, and answers as `send` does, or with the state `waiting`. `for` is 24 hours by
     default, and counts from now. With `queue` it waits for a worker that is free, and with `after`
     until those tasks are done. With `quiet` it has no heartbeat, and the notice of `done` wakes
-    nobody.
+    nobody. `repo` is a folder, named as for `attach`: its commit `ref`, by default HEAD, goes to
+    the worker, and the work comes back to it as a branch.
     """
     lifetime, heartbeat, mail = args.for_, args.heartbeat, progress.mail
     if lifetime == 0:
@@ -67,22 +74,44 @@ async def task(call: Call, args: Give, progress: Progress, queue: TaskQueue) -> 
 
     def keep(tx: Transaction, draft: Draft) -> tuple[int, Message]:
         after = {given_task(call, typed): None for typed in args.after}
-        return giving.add_waiting(tx, mail, draft, terms, list(after))
+        number, record = giving.add_waiting(tx, mail, draft, terms, list(after))
+        of_code[:] = outgoing.add(tx, mail, number, record, pinned, list(after))
+        return number, record
 
-    must_wait = args.queue or args.after
+    must_wait = args.queue or args.after or args.repo is not None
+    of_code: list[str] = []
 
     def put(tx: Transaction) -> tuple[int, Message]:
         return submit(
             tx, mail, draft()._replace(files=files), args.key, keep if must_wait else send_now
         )
 
-    async with files_of(call, progress, args, draft) as (files, warnings):
+    async with (
+        files_of(call, progress, args, draft) as (files, warnings),
+        _pinned(call, mail, args, draft) as pinned,
+    ):
         if must_wait:
             number, _ = await call.run(put)
-            told = await _once_sent(call, progress, queue, number, args.wait)
         else:
             told = await send_stored(call, progress, args.wait, put)
-    return {**told, "warnings": list(warnings)} if warnings else told
+    if must_wait:
+        # Its giver may close the lid once it has the answer, so the bundle is made first.
+        told = await _once_sent(call, progress, queue, number, args.wait, pinned is not None)
+    warnings = [*warnings, *of_code]
+    return {**told, "warnings": warnings} if warnings else told
+
+
+def _pinned(
+    call: Call, mail: MailContext, args: Give, draft: Callable[[], Draft]
+) -> AbstractAsyncContextManager[Pinned | None]:
+    """A large repository takes a while, so first comes all that would make it needless."""
+    if args.repo is None and args.ref is not None:
+        raise BadInput("--ref names a commit of --repo. Add `--repo .`, or another folder.")
+    if args.repo is None or messages.by_key(call.db, call.caller.agent, args.key or "") is not None:
+        return nullcontext()
+    [(_, folder)] = allowed_paths(call, mail, args, [args.repo], "send code from")
+    outgoing.require(call.db, mail, sending.destination(mail, draft())[1])
+    return outgoing.pin(mail.handlers.part(Stores), folder, args.ref)
 
 
 @operation("tasks.cancel", tool=tools.TASK)
@@ -145,7 +174,12 @@ async def _record_once_sent(
 
 
 async def _once_sent(
-    call: Call, progress: Progress, queue: TaskQueue, number: int, wait: float | None
+    call: Call,
+    progress: Progress,
+    queue: TaskQueue,
+    number: int,
+    wait: float | None,
+    has_code: bool = False,
 ) -> SentRecord:
     """Waits a little for it to be sent, if it can be now, and then for its attempt's verdict."""
 
@@ -154,7 +188,7 @@ async def _once_sent(
         return task is None or not queue.is_about_to_send(tx.db, task) or None
 
     seconds = VERDICT_WAIT if wait is None else wait
-    await call.wait(seconds, [tasks.CHANGED, PEER_STATUS], is_settled)
+    await call.wait(git.TIMEOUT if has_code else seconds, [tasks.CHANGED, PEER_STATUS], is_settled)
     task = tasks.get(call.db, number)
     assert task is not None
     record = given_record(call, progress, queue, task)

@@ -6,6 +6,7 @@ from sqlite3 import Connection
 
 from envelope.files import attachments
 from envelope.ports import Transaction
+from mesh.peers.peers import SELF
 
 RELEASED = "files released"  # Topic: something on disk may no longer be needed.
 
@@ -13,6 +14,12 @@ RELEASED = "files released"  # Topic: something on disk may no longer be needed.
 def add(tx: Transaction, number: int, origin: int, manifest: str) -> None:
     blobs = {each.blob for each in attachments(manifest)}
     tx.insert_rows("attachments", [(number, blob, origin) for blob in sorted(blobs)])
+
+
+def add_own(tx: Transaction, number: int, manifest: str | None) -> None:
+    """Those that the message did not come with."""
+    rows = [(number, each.blob, SELF) for each in attachments(manifest)]
+    tx.db.executemany("INSERT OR IGNORE INTO attachments VALUES (?, ?, ?)", rows)
 
 
 def forget(tx: Transaction, numbers: Sequence[int]) -> None:

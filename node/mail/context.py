@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from envelope.limits import Limits
 from node.files.blobs import Blobs
+from node.files.copying import Copier
 from node.mail.handler import Handler, Handlers
 from node.mail.policy import Policy
 from node.mail.roles.roles import Roles
@@ -14,6 +15,7 @@ from scheduler.state.projects import Plans
 
 class MailContext:
     mailer: Mailer  # For calls into the scheduler. `MailService` sets it to itself.
+    copier: Copier  # It sets this too.
 
     def __init__(
         self,

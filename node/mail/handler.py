@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from envelope.letter import Receipt
 from envelope.message import Message
@@ -22,6 +22,7 @@ from node.mail.verdicts import Facts
 if TYPE_CHECKING:
     from node.mail.context import MailContext
 
+T = TypeVar("T")
 CACHED_HEADINGS = 4096  # Peers choose the names, so the cache must not grow with them.
 
 
@@ -135,6 +136,9 @@ class Handlers:
 
     def __iter__(self) -> Iterator[Handler]:
         return iter(self._all)
+
+    def part(self, kind: type[T]) -> T:
+        return next(part for each in self._all for part in each.parts() if isinstance(part, kind))
 
     def open_work(self, db: Connection) -> Mapping[str, int]:
         return sum((Counter(each.open_work(db)) for each in self._all), Counter())

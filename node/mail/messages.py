@@ -36,6 +36,12 @@ def rewrite(tx: Transaction, number: int, message: Message) -> None:
     tx.db.execute(query, (message.kind, message.reply_to, message.body, message.data, number))
 
 
+def relist(tx: Transaction, number: int, manifest: str | None) -> None:
+    """As `rewrite`, for its files. Those that it had stay in the store for as long as it does."""
+    tx.db.execute("UPDATE messages SET files = ? WHERE number = ?", (manifest, number))
+    attachments.add_own(tx, number, manifest)
+
+
 def load(db: Connection, numbers: Sequence[int]) -> dict[int, Message]:
     rows = db.execute(
         f"""SELECT {_COLUMNS}, number FROM messages

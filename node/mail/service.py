@@ -26,7 +26,7 @@ from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
 from node.mail.tasks import result, tasks
 from scheduler.context import Context
-from scheduler.ports import Attached, ObservedStatus
+from scheduler.ports import Attached, Collected, ObservedStatus
 from scheduler.sentinels import registry
 from scheduler.state import activations
 from scheduler.waking import arrivals, finishing
@@ -45,7 +45,7 @@ class MailService:
         observe: Callable[[Peer, str], ObservedStatus | None],
         copier: Copier,
     ) -> None:
-        self.copier = copier
+        self.copier = mail.copier = copier
         self._mail, self._presence, self._observe = mail, presence, observe
         self._loads = LoadReporter(mail.handlers.open_work)
         mail.mailer, mail.roles.seen = self, presence.status
@@ -118,7 +118,7 @@ class MailService:
             if message_id in shown or (may_be_held and message_id in held.values())
         }
 
-    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Attached]:
+    def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Collected]:
         sentinel = registry.get(self.copier.store.db, run)
         return result.collect(self._mail, self.copier, sentinel, given)
 

@@ -7,7 +7,7 @@ from envelope.priority import Priority
 from meshpost.errors import BadInput
 from meshpost.protocol.data import data_to_text
 from meshpost.units import exact_duration, show_duration
-from scheduler.ports import Attached
+from scheduler.ports import Collected
 from scheduler.sentinels import registry
 from scheduler.sentinels.probe import Evidence
 from scheduler.sentinels.registry import Sentinel
@@ -26,10 +26,11 @@ def matched(evidence: Evidence) -> SentinelEnd:
     return SentinelEnd(registry.MATCHED, evidence)
 
 
-def with_files(end: SentinelEnd, attached: Attached) -> SentinelEnd:
+def with_files(end: SentinelEnd, collected: Collected) -> SentinelEnd:
     """What was left out comes before the report, which may be cut."""
-    summary, facts, report = end.evidence
+    (summary, facts, report), attached = end.evidence, collected.files
     facts = {name: value for name, value in facts.items() if name != LEFT_OUT}
+    facts |= collected.facts
     if attached.warnings:
         summary += "\n" + " ".join(attached.warnings)
         facts[LEFT_OUT] = list(attached.warnings)

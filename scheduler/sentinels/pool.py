@@ -113,8 +113,8 @@ class SentinelPool:
         await self._send_result(run, notices.matched(probe.evidence(fields)), given)
 
     async def _send_result(self, run: Sentinel, end: SentinelEnd, given: Attached) -> None:
-        async with self._mailer.result_of(run.id, given) as attached:
-            await self._record(run, notices.with_files(end, attached))
+        async with self._mailer.result_of(run.id, given) as collected:
+            await self._record(run, notices.with_files(end, collected))
 
     async def _record(self, sentinel: Sentinel, end: SentinelEnd) -> None:
         await self._store.insist(lambda tx: ending.end(tx, self._mailer, sentinel.id, end))

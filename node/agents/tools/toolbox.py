@@ -48,7 +48,7 @@ class _Client(AsyncClient):
 
     async def _request(self, request: Request, closings: int) -> Fields:
         """The node reads files as the user, and no client's sandbox or permissions bind it."""
-        if request.args.get("attach"):
+        if request.args.get("attach") or request.args.get("repo"):
             within = [request.args.get("cwd"), tempfile.gettempdir(), "/tmp"]
             folders = [each for each in within if each not in (None, "/")]
             request = request._replace(args=request.args | {"within": folders})

@@ -25,6 +25,8 @@ from node.cli.values import address, duration, priority_option
 @click.argument("to", type=address)
 @body_argument
 @attach_option
+@click.option("--repo", metavar="DIR", help="Send this repository's commit, and get a branch back.")
+@click.option("--ref", metavar="REF", help="The commit for --repo. Default: HEAD.")
 @click.option(
     "--for", "lifetime", type=duration, metavar="D", help="Give up after this long. Default: 24h."
 )

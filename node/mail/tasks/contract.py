@@ -13,6 +13,7 @@ from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
 from node.mail.tasks import ways
+from node.mail.tasks.repo import checkout
 from node.mail.tasks.ways import ASKED, EARLIER_REPORT, Way
 from scheduler.runners.workplaces import Workplace
 from scheduler.sentinels import registry
@@ -26,6 +27,11 @@ SHORTEST_HEARTBEAT = 1
 MARKER = "\n\n-- How to finish this task --\n"
 
 _FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
+
+_CODE = """\
+Its code is checked out in {worktree}, on a branch of its own.
+Make your changes there. Commit them or not: they go back to the giver, but for ignored files.
+"""
 _PASSED_ON = ("after", "resume")
 
 log = logging.getLogger(__name__)
@@ -39,6 +45,7 @@ def accept(
     workplace: Workplace,
     way: Way,
     resumed: tuple[Sentinel, Message] | None = None,
+    has_code: bool = False,
 ) -> Message:
     """Returns the task as its worker gets it. The giver chooses no path, and arms nothing else.
 
@@ -65,6 +72,9 @@ def accept(
     contract += _FILES if task.files and way.reads_files else ""
     contract = ways.resumed(way, instruction(resumed[1])) + contract if resumed else contract
     data = {"task": task_id, "run": run, "runDir": folder, "expiresAt": deadline}
+    if has_code:
+        data["worktree"] = f"{folder}/{checkout.FOLDER}"
+        contract = _CODE.format(**data) + contract
     given = data_from_text(task.data)
     data |= {name: given[name] for name in _PASSED_ON if isinstance(given, dict) and name in given}
     return task._replace(body=task.body + MARKER + contract, data=data_to_text(data))

@@ -29,6 +29,8 @@ from node.mail.context import MailContext
 from node.mail.tasks import attempts, contract, lifecycle, tasks, wording
 from node.mail.tasks.attempts import Attempt
 from node.mail.tasks.lifecycle import BLOCKED, CANCELLED, CONTROL, GIVEN_UP, OPEN, STALLED, WAITING
+from node.mail.tasks.repo import outgoing, records
+from node.mail.tasks.repo.outgoing import Cargo
 from node.mail.tasks.tasks import Task
 from node.mail.tasks.wording import Result
 
@@ -83,11 +85,14 @@ def has_control(db: Connection, mail: MailContext, node: str) -> bool:
     return node == mail.name or (peer is not None and CONTROL in peer.card.features)
 
 
-def send(tx: Transaction, mail: MailContext, task: Task, worker: str) -> Task:
+def send(tx: Transaction, mail: MailContext, task: Task, worker: str, code: Cargo | None) -> Task:
     """Make an attempt. With --queue and a role on one node, `worker` is only its first choice."""
     record, after = messages.get(tx.db, task.message), tasks.earlier(tx.db, task)
     body, manifest = contract.instruction(record), record.files
     terms: dict[str, Any] = {"queue": True} if task.queue else {}
+    if code:
+        manifest, terms["repo"] = code.files, code.terms
+        records.put(tx, code.sent._replace(attempt=messages.next_number(tx.db)))
     if after:
         results = [Result(e.id, messages.get(tx.db, e.notice)) for e in after if e.notice]
         body = wording.with_results(body, results, mail.limits.body)
@@ -161,6 +166,7 @@ def retry(tx: Transaction, mail: MailContext, task: Task, to: str | None) -> Tas
     if to is not None:
         address = checked_address(tx.db, mail, task.giver, to, task.queue, None)
         task = task._replace(address=address)
+        outgoing.check_address(tx.db, mail, task.message, address)
     _stop(tx, mail, task, "Its giver has had it started again.")
     task = _wait_again(tx, task)
     revived = [task]

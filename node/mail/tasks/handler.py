@@ -16,9 +16,10 @@ from envelope.retention import Horizon
 from envelope.status import OWN_STATUS
 from mesh.delivery import outbox
 from mesh.peers.peers import SELF
+from meshpost.protocol.features import REPO
 from meshpost.protocol.lifecycle import State
 from node.files import incoming
-from node.mail import delivery, mailbox
+from node.mail import delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
@@ -39,6 +40,7 @@ from node.mail.tasks.attempts import Attempt
 from node.mail.tasks.lifecycle import CANCEL, ENDINGS, RESULT, STALL, STARTED
 from node.mail.tasks.passes import each_change
 from node.mail.tasks.queue import TaskQueue
+from node.mail.tasks.repo import branches, checkouts, records, stores
 from node.mail.tasks.tasks import Task
 from node.mail.verdicts import Facts
 from node.store.events import LOGGED
@@ -57,14 +59,16 @@ _FOR_ITS_FILES = (State.REFUSED, State.EXPIRED)  # But what an operator denies s
 
 class TaskHandler(Handler):
     feature = "tasks"
-    more_features = (lifecycle.CONTROL,)
+    more_features = (lifecycle.CONTROL, REPO)
     kinds = (TASK, STALL, STARTED, CANCEL)
-    tables: ClassVar = {1: schema.TABLES, 2: schema.FORMAT_2}
+    tables: ClassVar = {1: schema.TABLES, 2: schema.FORMAT_2 + records.TABLES}
 
     def __init__(self, mail: MailContext) -> None:
         super().__init__(mail)
         self._arriving: dict[str, tuple[int, float]] = {}  # By task: bytes to come, and since when.
-        self._queue = TaskQueue(mail)
+        self._stores = stores.Stores(mail)
+        self._queue = TaskQueue(mail, self._stores)
+        self._checkouts = checkouts.Checkouts(self._stores, working.start_waiting, working.drop)
 
     def concerns(self, kind: str, sender: str, recipient: str) -> bool:
         """A task's heartbeat is a timer's mail, and its end is a sentinel's notice."""
@@ -74,6 +78,9 @@ class TaskHandler(Handler):
         await store.insist(working.adopt_older)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._queue.run, store)
+            nursery.start_soon(self._stores.prune, store)
+            nursery.start_soon(branches.Branches(self._stores, self._deliver_now).run, store)
+            await nursery.start(self._checkouts.run, store)
             others = [TICK, OWN_STATUS, LOGGED]
             await each_change(store, runs.CHANGED, others, runs.any_unfinished, self._tend_runs)
 
@@ -90,7 +97,10 @@ class TaskHandler(Handler):
                 started.append(run)
         stalls.look(tx, self.mail, started)
         if runs.count_queued(tx.db):
-            working.start_queued(tx, self.mail, runs.unfinished(tx.db))
+            working.start_queued(tx, self.mail, runs.unfinished(tx.db), self._checkouts)
+
+    def _deliver_now(self, tx: Transaction, number: int) -> None:
+        delivery.deliver(tx, self.mail, messages.load(tx.db, [number]))
 
     def sent(self, tx: Transaction, number: int, message: Message) -> None:
         """A task that need not wait is its own first attempt."""
@@ -117,6 +127,8 @@ class TaskHandler(Handler):
             return facts._replace(fault=why)
         if not working.can_be_finished(db, self.mail, task):
             return facts._replace(fault=ways.why_none(task.destination))
+        if fault := checkouts.why_bad(task):
+            return facts._replace(fault=fault)
         if wording.facts_of(task).get("resume") and not runs.before(
             db, working.task_id(task), task.source, task.recipient, 2**62
         ):
@@ -144,6 +156,8 @@ class TaskHandler(Handler):
             if wakes := bool(run and working.stop(tx, self.mail, run)):
                 message = delivery.readdress(tx, number, run.worker if run else "")
         elif (about := attempts.about(tx.db, message)) and not _is_own_report(tx.db, number):
+            if branches.holds_back(tx, *about, number, message):
+                return None
             message, wakes = hearing.hear(tx, self.mail, *about, number, message)
         else:
             wakes = True
@@ -157,6 +171,7 @@ class TaskHandler(Handler):
         if message.kind == TASK:
             working.take_back(tx, self.mail, number, message)
         else:
+            records.remove_arrival(tx, number)
             hearing.take_back(tx, number)
 
     def undelivered(
@@ -216,7 +231,7 @@ class TaskHandler(Handler):
         return [item.message for item in taken if item.origin == peer]
 
     def parts(self) -> Sequence[object]:
-        return [self._queue]
+        return [self._queue, self._stores]
 
     def open_work(self, db: Connection) -> dict[str, int]:
         return runs.open_counts(db)
@@ -236,6 +251,7 @@ class TaskHandler(Handler):
     def prune(self, tx: Transaction, numbers: Sequence[int]) -> None:
         tasks.forget(tx, numbers)
         runs.forget(tx, numbers)
+        records.forget(tx, numbers)
 
 
 def _is_own_report(db: Connection, number: int) -> bool:
@@ -246,7 +262,8 @@ def _is_own_report(db: Connection, number: int) -> bool:
 def _is_unwatched(db: Connection, task: Task) -> bool:
     """A task of one of this node's own agents is ended by its sentinel, after a last look."""
     watching = registry.for_tasks(db, [task.attempt or 0])
-    return all(each.state != registry.ARMED for each in watching)
+    has_ended = task.message in records.arrivals(db).values()  # Only its branch is yet to be made.
+    return not has_ended and all(each.state != registry.ARMED for each in watching)
 
 
 HANDLER = TaskHandler

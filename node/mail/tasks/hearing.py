@@ -26,6 +26,7 @@ from node.mail.tasks.lifecycle import (
     UNFINISHED,
     WAITING,
 )
+from node.mail.tasks.repo import outgoing
 from node.mail.tasks.tasks import Task
 from node.mail.verdicts import Facts
 from scheduler.state import signals
@@ -83,6 +84,10 @@ def undelivered(tx: Transaction, mail: MailContext, attempt: Attempt, end: Recei
         return False
     if end.says == State.EXPIRED or (end.says == State.FAILED and tx.now >= task.deadline - 1):
         time_up(tx, mail, task, end.reason or "")
+        return False
+    if outgoing.goes_again_whole(tx, attempt, end):
+        attempts.put(tx, attempt._replace(over=True, dropped=True))
+        tasks.move(tx, task, WAITING)
         return False
     tasks.move(tx, task._replace(notice=None), str(end.says), end.reason)
     return True

@@ -19,6 +19,9 @@ from node.mail.context import MailContext
 from node.mail.sending import NoRoom
 from node.mail.tasks import attempts, giving, lifecycle, runs, tasks, wording
 from node.mail.tasks.passes import each_change
+from node.mail.tasks.repo import outgoing, records
+from node.mail.tasks.repo.outgoing import Cargo
+from node.mail.tasks.repo.stores import Stores
 from node.mail.tasks.tasks import Task
 
 AT_ONCE = 64  # Tasks that one pass sends or cancels.
@@ -26,8 +29,8 @@ RETRY_PAUSE = 2  # Seconds, for a task whose worker has no room for it.
 
 
 class TaskQueue:
-    def __init__(self, mail: MailContext) -> None:
-        self._mail = mail
+    def __init__(self, mail: MailContext, stores: Stores) -> None:
+        self._mail, self._stores = mail, stores
         self._sending: dict[int, str] = {}  # The worker of each task that is being sent.
         self._put_off: dict[int, str] = {}  # And why it has had to be tried again.
 
@@ -99,6 +102,8 @@ class TaskQueue:
             if (key := (task.address, task.giver)) not in free:
                 free[key] = self._free_workers(db, task)
             able = [worker for worker in free[key] if worker not in taken]
+            if able and records.repo(db, task.message):
+                able = [each for each in able if outgoing.can_take(db, self._mail, each)]
             # Another is better than the one that it was taken from.
             if worker := min(
                 able, key=lambda each: bool(last and each == last.worker), default=None
@@ -130,19 +135,26 @@ class TaskQueue:
         return found
 
     async def _send(self, store: Store, task: Task, worker: str) -> None:
-        def send(tx: Transaction) -> None:
+        def send(worker: str, code: Cargo | None, tx: Transaction) -> None:
             if tasks.get(tx.db, task.message) == task:
-                giving.send(tx, self._mail, task, self._agent_for(tx.db, task, worker))
+                giving.send(tx, self._mail, task, self._agent_for(tx.db, task, worker), code)
 
         def fail(why: str, tx: Transaction) -> None:
             if tasks.get(tx.db, task.message) == task:
                 giving.give_up(tx, self._mail, task, lifecycle.KILLED, f"It cannot be sent. {why}")
 
         try:
-            await store.run(send)
+            if repo := records.repo(store.db, task.message):
+                worker = self._agent_for(store.db, task, worker)  # The bundle is for its node.
+                node = worker.rpartition("@")[2]
+                async with outgoing.cargo(self._stores, task, repo, node) as code:
+                    await store.run(partial(send, worker, code))
+            else:
+                await store.run(partial(send, worker, None))
             self._put_off.pop(task.message, None)
         except (CannotStore, NoRoom) as error:
             self._put_off[task.message] = f"room for it. {error}"
+            store.touch(tasks.CHANGED)
             await trio.sleep(RETRY_PAUSE)
         except MeshpostError as error:
             await store.insist(partial(fail, str(error)))

@@ -17,7 +17,9 @@ from node.files.copying import Copier
 from node.files.finding import listed
 from node.mail import messages, sending
 from node.mail.context import MailContext
-from scheduler.ports import Attached
+from node.mail.tasks.repo import checkouts
+from node.mail.tasks.repo.stores import Stores
+from scheduler.ports import Attached, Collected
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.paths import WatchedPath
 from scheduler.sentinels.probe import Evidence
@@ -37,14 +39,19 @@ def check_giver(mail: MailContext, db: Connection, run: Sentinel) -> None:
 @asynccontextmanager
 async def collect(
     mail: MailContext, copier: Copier, run: Sentinel, given: Attached
-) -> AsyncIterator[Attached]:
+) -> AsyncIterator[Collected]:
     """Store the notice inside the block. `given` is what `done` was told to attach."""
     db = copier.store.db
-    out = folder_of(mail, db, run).child(OUT)
+    folder, stores = folder_of(mail, db, run), mail.handlers.part(Stores)
+    out = folder.child(OUT)
     check = partial(check_giver, mail, db, run)
-    async with copier.gather(out, attachments(given.manifest), check) as gathered:
+    async with (
+        checkouts.collect(stores, run.task or 0, folder, given) as (given, facts),
+        copier.gather(out, attachments(given.manifest), check) as gathered,
+    ):
         where = [f"See {out.shown} on {mail.name}."] if gathered.warnings else []
-        yield Attached(gathered.manifest, [*given.warnings, *gathered.warnings, *where])
+        warnings = [*given.warnings, *gathered.warnings, *where]
+        yield Collected(Attached(gathered.manifest, warnings), facts)
 
 
 def send_without_files(tx: Transaction, mail: MailContext, notice: Message, end: Receipt) -> bool:

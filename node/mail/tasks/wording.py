@@ -57,9 +57,9 @@ def state_after(end: Message) -> str:
     return lifecycle.BLOCKED if is_blocked else lifecycle.DONE
 
 
-def headline(state: str, task: Message, seconds: float, worker: str, files: int = 0) -> str:
+def headline(state: str, task: Message, seconds: float, worker: str, more: str = "") -> str:
     details = [show_duration(max(round(seconds), 1)), worker]
-    details += [counted(files, "file")] if files else []
+    details += [more] if more else []
     return f"{_HEADLINES[state]}: {title(task)} ({', '.join(details)})"
 
 
@@ -72,13 +72,19 @@ def as_news(notice: Message, task: Message, seconds: float) -> str:
         details_end = at + len(notes)
     rest, gap, report = body[details_end:].partition("\n\n")
     details = _OPENING.sub("", body[:details_end] + rest, count=1).splitlines()
-    first = headline(state, task, seconds, notice.source, len(attachments(notice.files)))
+    first = headline(state, task, seconds, notice.source, _what_came_back(notice))
     advice = {
         lifecycle.BLOCKED: [f"To answer: meshpost tasks resume {task.id} ANSWER"],
         lifecycle.STALLED: [f"It stays open. To go on: meshpost tasks retry {task.id}"],
     }.get(state, [])
     lines = [first, *(line for line in details if line.strip() and line not in advice), *advice]
     return "\n".join(lines) + gap + report
+
+
+def _what_came_back(notice: Message) -> str:
+    if isinstance(changed := facts_of(notice).get("filesChanged"), int):
+        return f"{counted(changed, 'file')} changed" if changed else "no changes"
+    return counted(len(attachments(notice.files)), "file") if notice.files else ""
 
 
 def report_in(notice: Message) -> str:

@@ -1,9 +1,10 @@
 """The worker's node takes an attempt: it queues it, starts it, and stops it when told to."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from sqlite3 import Connection
 
-from envelope.address import Address, whole_address
+from envelope.address import USER, Address, whole_address
 from envelope.message import TASK, Draft, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
@@ -15,8 +16,10 @@ from meshpost.protocol.ids import is_id
 from meshpost.protocol.lifecycle import State
 from node.mail import delivery, messages, policy
 from node.mail.context import MailContext
-from node.mail.tasks import contract, giving, runs, ways, wording
+from node.mail.tasks import contract, giving, result, runs, ways, wording
 from node.mail.tasks.lifecycle import STARTED
+from node.mail.tasks.repo import checkout, checkouts, records
+from node.mail.tasks.repo.checkouts import Checkouts
 from node.mail.tasks.runs import Run
 from scheduler.attached import sessions
 from scheduler.sentinels import ending, registry
@@ -51,17 +54,25 @@ def take(tx: Transaction, mail: MailContext, number: int, task: Message) -> Mess
     role = terms.get("role") if terms.get("queue") else None
     heading = (number, task_id(task), task.source, task.recipient, task.priority, task.expires_at)
     run = runs.put(tx, Run(*heading, role if isinstance(role, str) else None))
-    if not terms.get("queue"):
+    checkouts.note(tx, number, task)
+    if not (terms.get("queue") or records.checkout(tx.db, number)):
         return _start(tx, mail, run, task)
     tx.log("task.queued", number)
     return None
 
 
-def start_queued(tx: Transaction, mail: MailContext, unfinished: Sequence[Run]) -> None:
+def start_queued(
+    tx: Transaction, mail: MailContext, unfinished: Sequence[Run], making: Checkouts
+) -> None:
     busy = {each.worker for each in unfinished if each.state in (runs.WORKING, runs.STOPPING)}
+    busy |= set(making.preparing.values())
     holders: dict[str, dict[str, bool]] = {}
     for run in unfinished:
-        if run.state != runs.QUEUED:
+        if run.state != runs.QUEUED or run.message in making.preparing:
+            continue
+        if (code := records.checkout(tx.db, run.message)) and not code.is_queued:
+            busy.add(run.worker)
+            making.prepare(tx, run, code, run.worker)
             continue
         if run.role and run.role not in holders:
             holders[run.role] = _holders(tx.db, mail, run.role)
@@ -73,11 +84,27 @@ def start_queued(tx: Transaction, mail: MailContext, unfinished: Sequence[Run]) 
             task = messages.get(tx.db, run.message)
             if worker := next((each for each in free if _may_have(tx.db, mail, task, each)), None):
                 busy.add(worker)
-                task = delivery.readdress(tx, run.message, worker)
-                task = _start(tx, mail, run._replace(worker=worker), task)
-                arrivals.signal(tx, mail.name, {run.message: task}, None, {})
-                if run.role:
-                    tell_started(tx, mail, task)
+                if code:
+                    making.prepare(tx, run, code, worker)
+                else:
+                    start_waiting(tx, mail, run, worker)
+
+
+def start_waiting(
+    tx: Transaction, mail: MailContext, run: Run, worker: str, code: Path | None = None
+) -> None:
+    """`code` is a checkout that has been made for it."""
+    if worker != USER and agents.get(tx.db, worker) is None:
+        return drop(tx, mail, run, f"{worker} is no longer on {mail.name}.")
+    task = delivery.readdress(tx, run.message, worker)
+    task = _start(tx, mail, run._replace(worker=worker), task)
+    if code:
+        sentinel = registry.get(tx.db, wording.facts_of(task)["run"])
+        checkout.hand_over(code, result.folder_of(mail, tx.db, sentinel))
+    arrivals.signal(tx, mail.name, {run.message: task}, None, {})
+    if run.role:
+        tell_started(tx, mail, task)
+    return None
 
 
 def drop(tx: Transaction, mail: MailContext, run: Run, why: str) -> None:
@@ -173,9 +200,12 @@ def _start(tx: Transaction, mail: MailContext, run: Run, task: Message) -> Messa
             stop(tx, mail, last, "Its giver has resumed it.")
         if last and (found := registry.for_tasks(tx.db, [last.message])):
             earlier = found[-1], messages.get(tx.db, last.message)
+            if code := records.checkout(tx.db, last.message):
+                records.put(tx, code._replace(run=run.message, bundle=None))
     workplace = mail.workplaces.for_tasks(tx.db, task.recipient)
     way = way_of(tx.db, mail, task.recipient) or ways.BY_FILE  # Its tools may have changed since.
-    task = contract.accept(tx, run.message, task, run.task, workplace, way, earlier)
+    has_code = records.checkout(tx.db, run.message) is not None
+    task = contract.accept(tx, run.message, task, run.task, workplace, way, earlier, has_code)
     messages.rewrite(tx, run.message, task)
     runs.move(tx, run._replace(sentinel=wording.facts_of(task)["run"]), runs.WORKING)
     return task

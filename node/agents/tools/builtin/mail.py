@@ -27,7 +27,7 @@ class Send(BuiltinTool):
     priority: Priority = Field(
         "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
     )
-    attach: Attach = Field(None, description="Files or folders")
+    attach: Attach = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if self.to is not None:

@@ -17,17 +17,25 @@ from scheduler.config import tools
 
 @builtin("task", tools.TASK)
 class Task(BuiltinTool):
-    """Give an agent work. You get mail when it is done, blocked or out of time."""
+    """Give an agent work. Its end comes as mail."""
 
     to: str
     body: str
     priority: Priority = "P3"
     lifetime: str | None = Field(None, alias="for", description="Time allowed. Default 24h")
     attach: Attach = None
+    repo: str | None = Field(None, description="Git folder; returns a branch")
+    ref: str | None = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         sent = await caller.client.task(
-            self.to, self.body, self.priority, lifetime=self.lifetime, attach=self.attach
+            self.to,
+            self.body,
+            self.priority,
+            lifetime=self.lifetime,
+            attach=self.attach,
+            repo=self.repo,
+            ref=self.ref,
         )
         return f"{verdict('Task', sent)} Its end comes as mail."
 
@@ -40,7 +48,7 @@ class Done(BuiltinTool):
     blocked: bool = False
     notes: str | None = None
     commit: str | None = None
-    report: str | None = Field(None, description="Saved as report.md")
+    report: str | None = None
     attach: Attach = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:

@@ -65,7 +65,7 @@ async def collect(
     parents = [head]
     if await git.is_ancestor(head, base):  # If it went back, a merge must undo what it dropped.
         parents = [head := base]
-    if earlier and not await git.is_ancestor(earlier, head):
+    if earlier and await store.has(earlier) and not await git.is_ancestor(earlier, head):
         parents = [earlier] if await git.is_ancestor(head, earlier) else [head, earlier]
     commit = parents[0]
     if parents[1:] or files != await git.ask("rev-parse", f"{commit}^{{tree}}"):

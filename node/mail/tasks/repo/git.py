@@ -150,7 +150,9 @@ class Git(NamedTuple):
         if ended.status is None:
             raise GitFailed(f"git {words[0]} took more than {exact_duration(self.seconds)}")
         if ended.status == -signal.SIGXFSZ or f"died of signal {signal.SIGXFSZ:d}" in ended.errors:
-            raise GitFailed(f"it is larger than {show_size(most)} (limits.filesSize)")
+            raise GitFailed(
+                f"it is larger than {show_size(most)} (limits.filesSize, or the free disk)"
+            )
         if len(answer) > MAX_ANSWER:
             raise GitFailed(f"git {words[0]} answered with more than {show_size(MAX_ANSWER)}")
         if ended.status not in fine:

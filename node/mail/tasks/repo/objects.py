@@ -63,7 +63,6 @@ class ObjectStore(NamedTuple):
             await git.create(draft := git.new_path(), is_sha256)
             make_folder(path.parent)
             draft.rename(path)
-        os.utime(path)
         return cls(path, git.at(path), is_sha256)
 
     async def has(self, commit: str) -> bool:
@@ -102,9 +101,12 @@ class ObjectStore(NamedTuple):
             needed = _read_header(file)
             if missing := set(needed).difference(await self.git.present(needed)):
                 raise Lacking(min(missing))
-            await self.take_pack(file)
+            try:
+                await self.take_pack(file)
+            except GitFailed as error:
+                raise GitFailed(f"its bundle is damaged, or was not taken ({error})") from None
         if not await self.has(commit):
-            raise GitFailed(f"the commit {commit[:12]} is not in it")
+            raise GitFailed(f"its bundle is damaged (the commit {commit[:12]} is not in it)")
 
     async def copy_from(self, other: Git, commit: str, shared: Iterable[str]) -> None:
         """`shared` are commits of this store that the other may have too."""
@@ -125,6 +127,8 @@ class ObjectStore(NamedTuple):
         return path
 
     async def merge(self, commits: Sequence[str], author: str, message: str) -> str:
+        if len(set(commits)) == 1:
+            return commits[0]
         distinct = set((await self.git.ask("merge-base", "--independent", *commits)).split())
         merged, *others = [each for each in dict.fromkeys(commits) if each in distinct]
         for other in others:
@@ -178,6 +182,6 @@ def _read_header(bundle: IO[bytes]) -> list[str]:
     needed = [line[1:].partition(" ")[0] for line in lines if line.startswith("-")]
     is_bundle = end and re.fullmatch(r"# v[23] git bundle", first)
     if not (is_bundle and all(map(COMMIT.fullmatch, needed))):
-        raise GitFailed("it is not a git bundle")
+        raise GitFailed("its bundle is damaged (it does not start as one does)")
     bundle.seek(len(header + end))
     return needed
