@@ -27,6 +27,7 @@ class Sent(_Record):
         self.state: str = fields["state"]
         self.reason: str | None = fields.get("reason")
         self.waiting_for: str | None = fields.get("waitingFor")
+        self.waits_on: str | None = fields.get("waitsOn")  # A waiting task's node.
         self.warnings: list[str] = fields.get("warnings", [])
         self.progress: dict[str, int] | None = fields.get("progress")
 

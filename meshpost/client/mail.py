@@ -125,7 +125,7 @@ def ask(
         wait.tell(sent.waiting_for)
     reply = Message(result["reply"])
     if then_ack:
-        yield from ack_if_possible(reply.id, on_wait, wait.left)
+        yield from ack_if_possible([reply.id], on_wait, wait.left)
     return reply
 
 
@@ -138,21 +138,23 @@ def no_reply(sent: Sent, waited: float) -> TimedOut:
     )
 
 
-def ack_if_possible(message_id: str, on_wait: OnWait | None, left: float = 0) -> Steps[None]:
+def ack_if_possible(ids: list[str], on_wait: OnWait | None, left: float = 0) -> Steps[None]:
     grace = Wait(max(left, ACK_GRACE), on_wait, reached=True)
     with suppress(MeshpostError):  # The caller has its answer. At worst the node offers it again.
-        yield from grace.persist(lambda: Request("ack", {"ids": [message_id]}, shielded=True))
+        yield from grace.persist(lambda: Request("ack", {"ids": ids}, shielded=True))
 
 
-def send_many(args: Json, bodies: Iterable[str]) -> Steps[list[str]]:
+def send_many(
+    args: Json, bodies: Iterable[str], op: str = "send.many", what: str = "Messages"
+) -> Steps[list[str]]:
     ids: list[str] = []
     try:
         for batch in _batches(bodies):
             try:
-                ids += (yield Request("send.many", args | {"bodies": batch}))["ids"]
+                ids += (yield Request(op, args | {"bodies": batch}))["ids"]
             except ConnectionLost as error:
                 raise ConnectionLost(
-                    f"Messages {len(ids) + 1:,} to {len(ids) + len(batch):,} may or may not have "
+                    f"{what} {len(ids) + 1:,} to {len(ids) + len(batch):,} may or may not have "
                     f"been stored. {error}"
                 ) from None
     except Exception as error:
@@ -196,7 +198,7 @@ def _in_doubt(error: ConnectionLost, key: str | None, sent: Sent | None) -> Conn
 
 def _batches(bodies: Iterable[str]) -> Iterator[list[str]]:
     if isinstance(bodies, str):
-        raise BadInput("send_many takes a list of bodies, and this is one text. Use send.")
+        raise BadInput("This takes a list of bodies, and got one text. Use send or task.")
     batch: list[str] = []
     total = 0
     for body in bodies:

@@ -71,10 +71,11 @@ def what_the_giver_hears(ended: Json) -> str:
     return f"{giver} is told."
 
 
-def outstanding(ended_too: bool) -> Steps[list[Json]]:
+def outstanding(ended_too: bool, since: float | None) -> Steps[list[Json]]:
     """A task between two agents of one node is both given and taken, and is listed once."""
-    given = {task["id"]: task for task in (yield from items("tasks", all=ended_too))}
-    taken = {task["id"]: task for task in (yield from items("tasks", taken=True))}
+    which: Json = {"all": ended_too} if since is None else {"all": True, "since": since}
+    given = {task["id"]: task for task in (yield from items("tasks", **which))}
+    taken = {task["id"]: task for task in (yield from items("tasks", taken=True, **which))}
     tasks = (
         {"run": None, "runDir": None, "given": each in given, "taken": each in taken}
         | taken.get(each, {})

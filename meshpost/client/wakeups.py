@@ -1,10 +1,12 @@
 """The methods for sentinels, tasks and timers, and those for an agent's turn."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
-from meshpost.client import files, mail, tasks, watching
+from meshpost.client import files, giving, mail, tasks, watching
 from meshpost.client.files import Paths
+from meshpost.client.giving import Ids
 from meshpost.client.methods import ClientBase, operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
 from meshpost.client.watching import zone_for
@@ -63,6 +65,9 @@ class Wakeups(ClientBase):
         *,
         lifetime: Duration | None = None,
         heartbeat: Duration | None = None,
+        queue: bool = False,
+        after: Ids | None = None,
+        quiet: bool = False,
         key: str | None = None,
         attach: Paths | None = None,
         repo: str | os.PathLike[str] | None = None,
@@ -73,8 +78,65 @@ class Wakeups(ClientBase):
         """Like `send`, under the DONE contract. Its end comes as a reply to it."""
         args = mail.heading(priority, None, to=to, key=key) | {"body": body}
         times = {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
+        args |= yield from giving.new_terms(queue, after, quiet)
         args |= yield from files.code(repo, ref)
         return (yield from mail.send(args | times, attach, wait, on_wait, "task"))
+
+    @operation
+    def task_many(
+        self,
+        to: str,
+        bodies: Iterable[str],
+        priority: str = "P3",
+        *,
+        lifetime: Duration | None = None,
+        heartbeat: Duration | None = None,
+        queue: bool = False,
+        after: Ids | None = None,
+        quiet: bool = False,
+        attach: Paths | None = None,
+        repo: str | os.PathLike[str] | None = None,
+        ref: str | None = None,
+    ) -> Steps[list[str]]:
+        """A task for each body, in order. Awaits no verdict. An error's `ids` were given."""
+        args = mail.heading(priority, None, to=to)
+        args |= {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
+        args |= yield from giving.new_terms(queue, after, quiet)
+        args |= yield from files.code(repo, ref)
+        return (yield from giving.give_many(args, bodies, attach))
+
+    @operation
+    def wait_for_tasks(
+        self,
+        ids: Ids,
+        wait: Duration | None = None,
+        *,
+        on_wait: OnWait | None = None,
+        ack: bool = True,
+    ) -> Steps[list[Json]]:
+        """Each as `show_task` gives it, once all have ended or are stalled. Else TimedOut."""
+        return giving.wait_for(ids, wait, on_wait, ack)
+
+    @operation
+    def show_task(self, id: str) -> Steps[Json]:  # noqa: A002
+        """A task that was given or taken here: its `state`, `worker`, `report` and history."""
+        return giving.control("tasks.show", id=id)
+
+    @operation
+    def cancel_task(self, id: str) -> Steps[Json]:  # noqa: A002
+        """Ends a task, and has its worker stop."""
+        return giving.control("tasks.cancel", id=id)
+
+    @operation
+    def retry_task(self, id: str, to: str | None = None) -> Steps[Json]:  # noqa: A002
+        """Starts a task anew under the same id, perhaps with another worker."""
+        return giving.control("tasks.retry", id=id, to=to)
+
+    @operation
+    def resume_task(self, id: str, body: str, *, attach: Paths | None = None) -> Steps[Json]:  # noqa: A002
+        """Gives the worker of a blocked or stalled task an answer."""
+        attached = yield from files.attaching(attach)
+        return (yield from giving.control("tasks.resume", id=id, body=body, **attached))
 
     @operation
     def done(
@@ -91,9 +153,9 @@ class Wakeups(ClientBase):
         return tasks.finish(run, blocked, {"commit": commit, "notes": notes}, report, attach)
 
     @operation
-    def tasks(self, *, all: bool = False) -> Steps[list[Json]]:  # noqa: A002
-        """The open tasks, given and taken; with `all`, the given ones that have ended too."""
-        return tasks.outstanding(all)
+    def tasks(self, *, all: bool = False, since: Duration | None = None) -> Steps[list[Json]]:  # noqa: A002
+        """The unfinished tasks, given and taken; and `all` that ended, or those within `since`."""
+        return tasks.outstanding(all, _seconds(since))
 
     @operation
     def every(

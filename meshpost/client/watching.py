@@ -63,7 +63,7 @@ def notice_of(
         notice = yield from _end(sentinel_id, wait)
         is_last = not (follow and notice.rearmed_as)
         if notice.leased and (then_ack or not is_last):
-            yield from mail.ack_if_possible(notice.id, on_wait)
+            yield from mail.ack_if_possible([notice.id], on_wait)
         if is_last:
             return notice
         sentinel_id = str(notice.rearmed_as)

@@ -10,6 +10,7 @@ FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
 FEATURES = "features"
 FILES = "files"
 REPO = "task-repo"  # A task can take a commit to it, and bring a branch back.
+TASK_CONTROL = "task-control"  # It queues, resumes and cancels tasks.
 
 
 def why_too_old(node: str, needed: Iterable[str], supported: Iterable[str]) -> str | None:

@@ -14,6 +14,7 @@ from envelope.card import Card
 from envelope.endpoint import Endpoint
 from mesh.carriers.nats.connector import NatsConnector
 from mesh.delivery import outbox
+from mesh.peers.peers import SELF
 from mesh.router import Router
 from meshpost.errors import BadInput
 from meshpost.text import printable
@@ -25,6 +26,7 @@ from node.config.settings import NodeConfig, NodeSettings
 from node.files import incoming
 from node.mail import mailbox
 from node.mail.context import MailContext
+from node.mail.tasks import tasks
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.context import Context
 from scheduler.toolpacks.pool import ToolpackPool
@@ -96,7 +98,9 @@ class StallRecord(TypedDict):
 
 
 class Status(TypedDict):
-    """`stuck` has the 100 longest, and is nil for all but the operator."""
+    """`stuck` has the 100 longest, and is nil for all but the operator. `waitingTasks` counts those
+    that only this node can send on; they are not among the `queued`.
+    """
 
     node: str
     key: str
@@ -107,6 +111,7 @@ class Status(TypedDict):
     version: str
     features: list[str]
     counts: Counts
+    waitingTasks: int
     files: FileCounts
     stuck: list[StallRecord] | None
 
@@ -131,10 +136,11 @@ async def status(
         "version": _VERSION,
         "features": sorted(card.features),
         "counts": {
-            "queued": outbox.backlog(call.db)[0],
+            "queued": outbox.backlog(call.db)[0] - outbox.backlog(call.db, SELF)[0],
             "held": mailbox.total(call.db, mailbox.HELD),
             "unread": mailbox.total(call.db, mailbox.UNREAD),
         },
+        "waitingTasks": tasks.count_waiting_here(call.db),
         "files": {
             "bytes": mail.blobs.size,
             "sending": len(outbox.unacked_with_files(call.db)),

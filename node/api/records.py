@@ -56,6 +56,7 @@ class FileProgress(TypedDict):
 class SentRecord(TypedDict):
     """`waitingFor` is a sentence, or nil once the message has ended badly. `warnings` say
     what was left out of its files. It has `progress` while it is queued or relayed with files.
+    A task that is `waiting` has `waitsOn`: the node that must be up for it to start.
     """
 
     id: str
@@ -63,6 +64,7 @@ class SentRecord(TypedDict):
     state: str
     reason: str | None
     waitingFor: str | None
+    waitsOn: NotRequired[str]
     warnings: NotRequired[list[str]]
     progress: NotRequired[FileProgress]
 

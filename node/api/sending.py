@@ -98,15 +98,10 @@ async def send_many(call: Call, args: SendMany, mail: MailContext) -> SentMany:
 
     def store(tx: Transaction) -> SentMany:
         draft = draft_of(call, args, "", args.ttl, args.data)
-        recipient, node = sending.destination(mail, draft)
-        if is_role(recipient):
+        if is_role(sending.destination(mail, draft)[0]):
             sent = sending.submit(tx, mail, draft, bodies).values()
             return {"ids": [each.id for each in sent], "to": [each.destination for each in sent]}
-        # One error, rather than a thousand bounces.
-        if node == mail.name and (
-            fault := arrivals.why_undeliverable(tx.db, call.plans, recipient, node)
-        ):
-            raise NotFound(fault)
+        check_recipient(tx, call, mail, draft)
         return {"ids": [each.id for each in sending.submit(tx, mail, draft, bodies).values()]}
 
     return await call.run(store)
@@ -147,6 +142,14 @@ async def ask(
     )
     told = told or {**progress.report(call.db, message, entry_of(call.db, number)), "reply": None}
     return {**told, "warnings": list(warnings)} if warnings else told
+
+
+def check_recipient(tx: Transaction, call: Call, mail: MailContext, draft: Draft) -> None:
+    """One error, rather than a thousand bounces."""
+    recipient, node = sending.destination(mail, draft)
+    is_here = node == mail.name and not is_role(recipient)
+    if is_here and (fault := arrivals.why_undeliverable(tx.db, call.plans, recipient, node)):
+        raise NotFound(fault)
 
 
 async def send_draft(

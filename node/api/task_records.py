@@ -10,13 +10,14 @@ from mesh.delivery import outbox
 from mesh.peers.peers import SELF
 from meshpost.errors import NotFound
 from meshpost.protocol.ids import only_match
+from meshpost.protocol.lifecycle import State
 from meshpost.units import show_time
 from node.api import paging
-from node.api.arguments import ById, Json
+from node.api.arguments import ById, Duration, Json
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.progress import Progress
-from node.api.records import MessageRecord, readable_record
+from node.api.records import MessageRecord, SentRecord, readable_record
 from node.mail import messages
 from node.mail.tasks import attempts, contract, lifecycle, runs, tasks, wording
 from node.mail.tasks.queue import TaskQueue
@@ -28,13 +29,14 @@ from scheduler.state import agents
 
 PREVIEW = 2_000
 MAX_EVENTS = 1_000  # The latest, in one task's story.
+_HANDED_OVER = (State.DELIVERED, State.READ)
 _RUN_STATES = {runs.QUEUED: lifecycle.WAITING, runs.STALLED: lifecycle.STALLED}
 
 
 class TaskRecord(TypedDict):
     """`body` is the first 2,000 characters. `worker` is a role until an agent has it. `reason` says
-    why it stalled or was given up. `run` and `runDir` are on a task that was taken, once it has
-    started.
+    why it stalled or was given up. `waitsOn` is the node that must be up for a waiting task to
+    start. `run` and `runDir` are on a task that was taken, once it has started.
     """
 
     id: str
@@ -49,6 +51,7 @@ class TaskRecord(TypedDict):
     state: str
     delivery: str
     waitingFor: str | None
+    waitsOn: str | None
     reason: str | None
     after: list[str]
     run: NotRequired[str]
@@ -72,28 +75,32 @@ class TaskStory(TaskRecord):
 class Tasks(Paged):
     taken: bool = False
     all: bool = False
+    since: Duration | None = None
 
 
 @operation("tasks")
 async def list_tasks(
     call: Call, args: Tasks, progress: Progress, queue: TaskQueue
 ) -> Page[TaskRecord]:
-    """The unfinished tasks that were given from this node, or with `all` the ended ones too. With
-    `taken`, those that its agents were given.
+    """The unfinished tasks that were given from this node, or with `all` the ended ones too, but
+    none that ended more than `since` ago. With `taken`, those that its agents were given.
     """
     terms = (call.db, args.after, call.caller.own_only)
+    oldest = call.clock.now() - args.since if args.since else 0
     if args.taken:
         ended_too = args.given.raw.get("all") is True  # The first release took any value here.
         armed = registry.open_task_numbers(call.db)
         taken = (
             run
             for run in runs.listed(*terms, ended_too)
-            if ended_too or run.state == runs.QUEUED or run.message in armed
+            if (ended_too and _ended_at(call.db, run) >= oldest)
+            or run.state == runs.QUEUED
+            or run.message in armed
         )
         return paging.page(
             taken, lambda run: taken_record(call, progress, run), lambda r: r.message
         )
-    given = tasks.listed(*terms, args.all)
+    given = (t for t in tasks.listed(*terms, args.all) if (t.ended_at or oldest) >= oldest)
     return paging.page(given, lambda t: given_record(call, progress, queue, t), lambda t: t.message)
 
 
@@ -142,7 +149,7 @@ def given_record(call: Call, progress: Progress, queue: TaskQueue, task: Task) -
         waiting_for = f"{attempt.worker} to stop" + ("" if is_online else ", once its node is back")
     elif attempt and entry and not attempt.dropped and task.state in lifecycle.UNFINISHED:
         sent = progress.report(db, messages.get(db, attempt.message), entry)
-        if entry.state not in ("delivered", "read"):
+        if entry.state not in _HANDED_OVER:
             waiting_for = sent["waitingFor"]
     return {
         **_heading(call, progress, messages.get(db, task.message), worker),
@@ -152,9 +159,48 @@ def given_record(call: Call, progress: Progress, queue: TaskQueue, task: Task) -
         "state": task.state,
         "delivery": entry.state if entry else "read",
         "waitingFor": waiting_for,
+        "waitsOn": _waits_on(call, task),
         "reason": task.reason,
         "after": [each.id for each in tasks.earlier(db, task)],
     }
+
+
+def sent_record(call: Call, progress: Progress, queue: TaskQueue, task: Task) -> SentRecord:
+    """As `send` would answer, for a task whose own message is only a record."""
+    record, attempt = given_record(call, progress, queue, task), attempts.get(call.db, task.attempt)
+    entry = outbox.entry(call.db, attempt.message) if attempt and not attempt.dropped else None
+    if entry and not (task.state == lifecycle.WAITING and entry.state in _HANDED_OVER):
+        sent = progress.report(call.db, messages.get(call.db, entry.message), entry)
+        return {**sent, "id": task.id, "to": record["worker"]}
+    told: SentRecord = {
+        "id": task.id,
+        "to": record["worker"],
+        "state": task.state,
+        "reason": task.reason,
+        "waitingFor": record["waitingFor"],
+    }
+    return {**told, "waitsOn": record["waitsOn"]} if record["waitsOn"] else told
+
+
+def recorded_task(db: Connection, number: int) -> Task | None:
+    """The task whose own message this is, unless that message itself went to a worker."""
+    task = tasks.get(db, number)
+    return task if task and attempts.get(db, number) is None else None
+
+
+def _waits_on(call: Call, task: Task) -> str | None:
+    if task.state != lifecycle.WAITING:
+        return None
+    attempt = attempts.get(call.db, task.attempt)
+    if attempt is None or attempt.dropped or attempt.over:
+        return call.node_name
+    entry = outbox.entry(call.db, attempt.message)
+    return call.node_name if entry and entry.state == State.QUEUED else attempt.node
+
+
+def _ended_at(db: Connection, run: Run) -> float:
+    notice = _notice_of(db, run)
+    return notice.created_at if notice else run.expires_at
 
 
 def taken_record(call: Call, progress: Progress, run: Run) -> TaskRecord:
@@ -164,6 +210,7 @@ def taken_record(call: Call, progress: Progress, run: Run) -> TaskRecord:
     record = _heading(call, progress, message, worker)
     record |= {"id": run.task, "state": _RUN_STATES.get(run.state, lifecycle.OPEN)}
     record["waitingFor"] = f"{worker} to be free" if is_queued else None
+    record["waitsOn"] = call.node_name if is_queued else None
     if run.state == runs.ENDED:
         record["state"] = lifecycle.KILLED
     for sentinel in registry.for_tasks(db, [run.message])[-1:]:
@@ -200,6 +247,7 @@ def _heading(call: Call, progress: Progress, message: Message, worker: str) -> T
         "state": lifecycle.OPEN,
         "delivery": "delivered",
         "waitingFor": None,
+        "waitsOn": None,
         "reason": None,
         "after": [],
     }

@@ -2,23 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cache
 from typing import Annotated
 
-from envelope.address import is_role
 from envelope.message import TASK, Draft, Message
 from envelope.ports import Transaction
 from envelope.status import PEER_STATUS
 from meshpost.errors import BadInput
 from meshpost.protocol.data import data_to_text
-from meshpost.protocol.lifecycle import State
 from meshpost.units import DAY, MAX_DURATION, exact_duration
 from node.api.arguments import AtMost, ById, Duration
 from node.api.attaching import Attaching, allowed_paths, attach
 from node.api.call import Call, operation
 from node.api.progress import VERDICT_WAIT, Progress
 from node.api.records import SentRecord
-from node.api.sending import Extras, OneMessage, draft_of, files_of, send_stored, submit
-from node.api.task_records import TaskRecord, given_record, given_task
+from node.api.sending import (
+    MAX_BODIES,
+    Addressed,
+    Extras,
+    OneMessage,
+    SentMany,
+    check_recipient,
+    draft_of,
+    files_of,
+    send_stored,
+    submit,
+)
+from node.api.task_records import TaskRecord, given_record, given_task, sent_record
 from node.mail import messages, sending
 from node.mail.context import MailContext
 from node.mail.tasks import attempts, contract, giving, tasks
@@ -34,7 +44,7 @@ from scheduler.ports import Attached
 DEFAULT_LIFETIME = DAY
 
 
-class Give(OneMessage):
+class Giving(Addressed, Attaching):
     for_: Duration | None = None
     heartbeat: Duration | None = None
     queue: bool = False
@@ -42,6 +52,18 @@ class Give(OneMessage):
     quiet: bool = False
     repo: str | None = None
     ref: str | None = None
+
+    @property
+    def must_wait(self) -> bool:
+        return bool(self.queue or self.after or self.repo is not None)
+
+
+class Give(OneMessage, Giving):
+    pass
+
+
+class GiveMany(Giving):
+    bodies: Annotated[list[str], AtMost(MAX_BODIES)]
 
 
 @operation("task", tool=tools.TASK)
@@ -52,19 +74,85 @@ async def task(call: Call, args: Give, progress: Progress, queue: TaskQueue) -> 
     nobody. `repo` is a folder, named as for `attach`: its commit `ref`, by default HEAD, goes to
     the worker, and the work comes back to it as a branch.
     """
-    lifetime, heartbeat, mail = args.for_, args.heartbeat, progress.mail
-    if lifetime == 0:
+    mail, terms, of_code = progress.mail, _terms(args), set[str]()
+
+    def draft() -> Draft:
+        return _draft(call, args, terms, args.body)
+
+    def put(tx: Transaction) -> tuple[int, Message]:
+        store = _storer(call, mail, args, terms, pinned, of_code)
+        return submit(tx, mail, draft()._replace(files=files), args.key, store)
+
+    async with (
+        files_of(call, progress, args, draft) as (files, warnings),
+        _pinned(call, mail, args, draft, args.key) as pinned,
+    ):
+        if args.must_wait:
+            number, _ = await call.run(put)
+        else:
+            told = await send_stored(call, progress, args.wait, put)
+    if args.must_wait:
+        # Its giver may close the lid once it has the answer, so the bundle is made first.
+        told = await _once_sent(call, progress, queue, number, args.wait, pinned is not None)
+    warnings = [*warnings, *sorted(of_code)]
+    return {**told, "warnings": warnings} if warnings else told
+
+
+@operation("task.many", tool=tools.TASK)
+async def task_many(call: Call, args: GiveMany, progress: Progress) -> SentMany:
+    """Gives a task for each of up to 1,000 bodies, all or none, and awaits no verdict. Each has
+    the same terms, files and commit.
+    """
+    mail, terms, bodies = progress.mail, _terms(args), args.bodies
+    draft, of_code = _draft(call, args, terms, ""), set[str]()
+
+    def put(tx: Transaction) -> SentMany:
+        check_recipient(tx, call, mail, draft)
+        store = _storer(call, mail, args, terms, pinned, of_code)
+        drafts = (draft._replace(body=body, files=files) for body in bodies)
+        return {"ids": [submit(tx, mail, each, None, store)[1].id for each in drafts]}
+
+    if args.attach:
+        sending.check_takes_files(call.db, mail, draft)
+    async with (
+        _files(call, progress, args) as (files, warnings),
+        _pinned(call, mail, args, lambda: draft, None) as pinned,
+    ):
+        given = await call.run(put)
+    call.warnings.extend([*warnings, *sorted(of_code)])
+    return given
+
+
+def _terms(args: Giving) -> Terms:
+    heartbeat = args.heartbeat
+    if args.for_ == 0:
         raise BadInput("A task needs some time. Give a longer --for, or leave it out.")
     if heartbeat is not None and heartbeat < contract.SHORTEST_HEARTBEAT:
         raise BadInput(f"A heartbeat is at least {exact_duration(contract.SHORTEST_HEARTBEAT)}.")
     # The first release cannot be asked for no heartbeat, but takes any time between two.
-    terms = Terms(args.queue, args.quiet, heartbeat or (MAX_DURATION if args.quiet else None))
-    data = data_to_text({"heartbeat": terms.heartbeat} if terms.heartbeat else None)
-    unused = Extras(args.given)  # Named as ignored. A bad value is an error, as it is for `send`.
+    return Terms(args.queue, args.quiet, heartbeat or (MAX_DURATION if args.quiet else None))
 
-    def draft() -> Draft:
-        plain = draft_of(call, args, args.body, unused.ttl, unused.data)
-        return plain._replace(kind=TASK, ttl=lifetime or DEFAULT_LIFETIME, data=data)
+
+def _draft(call: Call, args: Giving, terms: Terms, body: str) -> Draft:
+    unused = Extras(args.given)  # Named as ignored. A bad value is an error, as it is for `send`.
+    data = data_to_text({"heartbeat": terms.heartbeat} if terms.heartbeat else None)
+    plain = draft_of(call, args, body, unused.ttl, unused.data)
+    return plain._replace(kind=TASK, ttl=args.for_ or DEFAULT_LIFETIME, data=data)
+
+
+def _storer(
+    call: Call,
+    mail: MailContext,
+    args: Giving,
+    terms: Terms,
+    pinned: Pinned | None,
+    warnings: set[str],
+) -> Callable[[Transaction, Draft], tuple[int, Message]]:
+    """For use within one transaction. It adds to `warnings`."""
+
+    @cache
+    def earlier() -> list[Task]:
+        return list({given_task(call, typed): None for typed in args.after})
 
     def send_now(tx: Transaction, draft: Draft) -> tuple[int, Message]:
         [(number, message)] = sending.submit(tx, mail, draft, [draft.body]).items()
@@ -73,45 +161,32 @@ async def task(call: Call, args: Give, progress: Progress, queue: TaskQueue) -> 
         return number, message
 
     def keep(tx: Transaction, draft: Draft) -> tuple[int, Message]:
-        after = {given_task(call, typed): None for typed in args.after}
-        number, record = giving.add_waiting(tx, mail, draft, terms, list(after))
-        of_code[:] = outgoing.add(tx, mail, number, record, pinned, list(after))
+        number, record = giving.add_waiting(tx, mail, draft, terms, earlier())
+        warnings.update(outgoing.add(tx, mail, number, record, pinned, earlier()))
         return number, record
 
-    must_wait = args.queue or args.after or args.repo is not None
-    of_code: list[str] = []
-
-    def put(tx: Transaction) -> tuple[int, Message]:
-        return submit(
-            tx, mail, draft()._replace(files=files), args.key, keep if must_wait else send_now
-        )
-
-    async with (
-        files_of(call, progress, args, draft) as (files, warnings),
-        _pinned(call, mail, args, draft) as pinned,
-    ):
-        if must_wait:
-            number, _ = await call.run(put)
-        else:
-            told = await send_stored(call, progress, args.wait, put)
-    if must_wait:
-        # Its giver may close the lid once it has the answer, so the bundle is made first.
-        told = await _once_sent(call, progress, queue, number, args.wait, pinned is not None)
-    warnings = [*warnings, *of_code]
-    return {**told, "warnings": warnings} if warnings else told
+    return keep if args.must_wait else send_now
 
 
 def _pinned(
-    call: Call, mail: MailContext, args: Give, draft: Callable[[], Draft]
+    call: Call, mail: MailContext, args: Giving, draft: Callable[[], Draft], key: str | None
 ) -> AbstractAsyncContextManager[Pinned | None]:
     """A large repository takes a while, so first comes all that would make it needless."""
     if args.repo is None and args.ref is not None:
         raise BadInput("--ref names a commit of --repo. Add `--repo .`, or another folder.")
-    if args.repo is None or messages.by_key(call.db, call.caller.agent, args.key or "") is not None:
+    if args.repo is None or messages.by_key(call.db, call.caller.agent, key or "") is not None:
         return nullcontext()
     [(_, folder)] = allowed_paths(call, mail, args, [args.repo], "send code from")
     outgoing.require(call.db, mail, sending.destination(mail, draft())[1])
     return outgoing.pin(mail.handlers.part(Stores), folder, args.ref)
+
+
+def _files(
+    call: Call, progress: Progress, args: Attaching
+) -> AbstractAsyncContextManager[Attached]:
+    if not args.attach:
+        return nullcontext(Attached())
+    return attach(call, progress.mail, progress.mailer, args)
 
 
 @operation("tasks.cancel", tool=tools.TASK)
@@ -157,8 +232,7 @@ async def resume(call: Call, args: Resume, progress: Progress, queue: TaskQueue)
     """Gives the worker of a blocked or stalled task an answer, in the same folder and thread."""
     mail, body = progress.mail, args.body
     given_task(call, args.id)
-    copying = attach(call, mail, progress.mailer, args) if args.attach else nullcontext(Attached())
-    async with copying as (files, warnings):
+    async with _files(call, progress, args) as (files, warnings):
         call.warnings.extend(warnings)
         resumed = await call.run(
             lambda tx: giving.resume(tx, mail, given_task(call, args.id), body, files)
@@ -187,23 +261,12 @@ async def _once_sent(
         task = tasks.get(tx.db, number)
         return task is None or not queue.is_about_to_send(tx.db, task) or None
 
-    seconds = VERDICT_WAIT if wait is None else wait
-    await call.wait(git.TIMEOUT if has_code else seconds, [tasks.CHANGED, PEER_STATUS], is_settled)
+    seconds = git.TIMEOUT if has_code else VERDICT_WAIT
+    await call.wait(seconds, [tasks.CHANGED, PEER_STATUS], is_settled)
     task = tasks.get(call.db, number)
     assert task is not None
-    record = given_record(call, progress, queue, task)
-    told: SentRecord = {
-        "id": task.id,
-        "to": record["worker"],
-        "state": task.state,
-        "reason": task.reason,
-        "waitingFor": record["waitingFor"],
-    }
     attempt = attempts.get(call.db, task.attempt)
-    if attempt is None or attempt.dropped:
-        return told
-    sent = attempt.message, messages.get(call.db, attempt.message)
-    verdict = await send_stored(call, progress, wait, lambda tx: sent)
-    if is_role(attempt.worker) and verdict["state"] in (State.DELIVERED, State.READ):
-        return {**told, "waitingFor": f"{attempt.worker} to be free"}
-    return {**verdict, "id": task.id, "to": attempt.worker}
+    if attempt and not attempt.dropped:
+        sent = attempt.message, messages.get(call.db, attempt.message)
+        await send_stored(call, progress, wait, lambda tx: sent)
+    return sent_record(call, progress, queue, tasks.get(call.db, number) or task)

@@ -1,5 +1,6 @@
 """Operations that follow mail: the outbox, a message's trace, and withdrawing it."""
 
+from functools import partial
 from typing import NotRequired, TypedDict
 
 from envelope.address import is_channel, split_local_part
@@ -19,9 +20,13 @@ from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.progress import LOOK_AHEAD, VERDICT_WAIT, Progress, entry_of, file_progress
 from node.api.records import FileProgress, Heading, MessageRecord, SentRecord, message_record
+from node.api.task_records import recorded_task, sent_record
 from node.mail import ending, mailbox, messages
 from node.mail.channels import members
 from node.mail.context import MailContext
+from node.mail.tasks import giving, tasks
+from node.mail.tasks.lifecycle import UNFINISHED, WAITING
+from node.mail.tasks.queue import TaskQueue
 from node.store import events
 from scheduler.config import tools
 
@@ -39,8 +44,12 @@ class Undelivered(MessageRecord):
 
 
 @operation("outbox")
-async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undelivered]:
-    """Undelivered messages. The operator sees every agent's."""
+async def list_outbox(
+    call: Call, args: Paged, router: Router, queue: TaskQueue
+) -> Page[Undelivered]:
+    """Undelivered messages. The operator sees every agent's. A task that has yet to be sent is
+    `waiting`, and its `lastError` says for what.
+    """
 
     def show(entry: Entry) -> Undelivered:
         message, peer = messages.get(call.db, entry.message), peers.by_number(call.db, entry.peer)
@@ -49,10 +58,13 @@ async def list_outbox(call: Call, args: Paged, router: Router) -> Page[Undeliver
             attempts += peer.failed_dials - entry.dials_before
             if not router.route(peer):
                 error = peer.error or f"{peer.name} is offline"
+        task = recorded_task(call.db, entry.message)
+        if task and task.state == WAITING:
+            error = f"a task that waits for {queue.waiting_for(call.db, task)}"
         return {
             **message_record(message),
             "progress": file_progress(call.db, entry, message),
-            "state": entry.state,
+            "state": task.state if task else entry.state,
             "attempts": attempts,
             "lastError": error,
             "expiresAt": show_time(message.expires_at),
@@ -71,13 +83,15 @@ class Followed(SentRecord):
 
 
 @operation("progress")
-async def follow(call: Call, args: Following, progress: Progress) -> Followed:
+async def follow(call: Call, args: Following, progress: Progress, queue: TaskQueue) -> Followed:
     """How far a sent message has got. It waits up to `wait` for it to leave the queue. `moving` is
     whether it, or its files, are going to the peer or a carrier now.
     """
     number, message = find(call, args.id)
     if outbox.entry(call.db, number) is None:
         raise NotFound(f"Message {message.id} was not sent from here. See `meshpost trace`.")
+    if recorded_task(call.db, number):
+        return await _follow_task(call, progress, queue, number, args.wait)
 
     def verdict(tx: Transaction) -> SentRecord | None:
         if (entry := entry_of(tx.db, number)).state in UNACKED:
@@ -93,6 +107,29 @@ async def follow(call: Call, args: Following, progress: Progress) -> Followed:
         **progress.report(call.db, message, entry),
         "moving": progress.is_moving(call.db, entry),
     }
+
+
+async def _follow_task(
+    call: Call, progress: Progress, queue: TaskQueue, number: int, wait: float
+) -> Followed:
+    """Its own message goes nowhere, so this follows its attempt."""
+
+    def look(is_last: bool, tx: Transaction) -> Followed | None:
+        if (task := tasks.get(tx.db, number)) is None:
+            raise NotFound("The task has been pruned. See limits.retention.")
+        told, entry = (
+            sent_record(call, progress, queue, task),
+            outbox.entry(tx.db, task.attempt or 0),
+        )
+        is_going = entry is not None and told["state"] in UNACKED
+        if not is_last and (is_going or queue.is_about_to_send(tx.db, task)):
+            return None
+        return {**told, "moving": bool(entry and is_going and progress.is_moving(tx.db, entry))}
+
+    told = await call.wait(wait, [tasks.CHANGED, events.LOGGED], partial(look, False))
+    told = told or await call.run(partial(look, True))
+    assert told is not None
+    return told
 
 
 class TransferRecord(Heading):
@@ -139,7 +176,7 @@ class Trace(Heading):
 
 
 @operation("trace")
-async def trace(call: Call, args: ById) -> Trace:
+async def trace(call: Call, args: ById, queue: TaskQueue) -> Trace:
     """A message's state and history. An agent sees only what it sent or was given."""
     number, message = find(call, args.id)
     side = outbox.entry(call.db, number) or mailbox.item(call.db, number)
@@ -155,7 +192,10 @@ async def trace(call: Call, args: ById) -> Trace:
             for each in events.about_message(call.db, number)
         ],
     }
-    if message.files and isinstance(side, Entry) and side.state in UNACKED:
+    if (task := recorded_task(call.db, number)) and task.state == WAITING:
+        why = f"It is a task that waits for {queue.waiting_for(call.db, task)}."
+        traced |= {"state": WAITING, "reason": f"{why} See `meshpost tasks show`."}
+    elif message.files and isinstance(side, Entry) and side.state in UNACKED:
         traced["progress"] = file_progress(call.db, side, message)
     return traced
 
@@ -168,20 +208,34 @@ class Cancelled(TypedDict):
 
 @operation("cancel", tool=tools.SEND)
 async def cancel(call: Call, args: ById, mail: MailContext, progress: Progress) -> Cancelled:
-    """Withdraws a message. `withdrawing` is true while the other node has yet to confirm."""
+    """Withdraws a message. `withdrawing` is true while the other node has yet to confirm. For a
+    task that is waiting, it is `tasks.cancel`.
+    """
 
-    def work(tx: Transaction) -> tuple[int, str, bool]:
+    def work(tx: Transaction) -> tuple[int | None, str, bool]:
         number, message = find(call, args.id)
         entry = outbox.entry(tx.db, number)
         by_sender = message.sender == call.caller.agent
         if entry is None or not (by_sender or call.caller.is_operator):
             raise Refused("Only a message's sender can withdraw it. For held mail, use `deny`.")
+        if task := tasks.get(tx.db, number):
+            if task.state == WAITING:
+                giving.cancel(tx, mail, task, None if by_sender else f"{mail.name}'s operator")
+                return None, message.id, False
+            if task.state in UNFINISHED and entry.state in _HANDED_OVER:
+                raise Refused(
+                    f"That task is already {entry.state}, so it cannot be withdrawn. "
+                    f"To have its worker stop: meshpost tasks cancel {task.id}"
+                )
         return number, message.id, ending.cancel(tx, mail, entry, message.id, by_sender)
+
+    number, message_id, withdrawing = await call.run(work)
+    if number is None:
+        return {"id": message_id, "state": State.CANCELLED, "withdrawing": False}
 
     def settled(tx: Transaction) -> bool | None:
         return entry_of(tx.db, number).state not in (*UNACKED, State.HELD) or None
 
-    number, message_id, withdrawing = await call.run(work)
     if withdrawing and progress.is_online(call.db, entry_of(call.db, number)):
         confirmed = await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], settled)
         withdrawing = not confirmed

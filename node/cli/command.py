@@ -143,6 +143,7 @@ class TextCommand(Command):
             if -1 not in room and len(arguments) > sum(room):
                 advice = f"Put {self.spaced} in quotes."
                 advice += " Put --attach before each path." if "--attach" in options else ""
+                advice += " Put several ids after --after in quotes." * ("--after" in options)
                 raise click.UsageError(f"Too many arguments. {advice}", ctx) from None
             raise
 
@@ -191,18 +192,19 @@ def command(
     return decorate
 
 
-def listing(*examples: str) -> Callable[[Callable[[Invocation], None]], Group]:
+def listing(*examples: str) -> Callable[[Callable[..., None]], Group]:
     """Make a command that has subcommands, and that runs the function when given none."""
 
-    def decorate(function: Callable[[Invocation], None]) -> Group:
+    def decorate(function: Callable[..., None]) -> Group:
         @click.pass_context
-        def run(ctx: click.Context) -> None:
+        def run(ctx: click.Context, /, **options: Any) -> None:
             if ctx.invoked_subcommand is None:
-                function(ctx.obj)
+                function(ctx.obj, **options)
 
         return Group(
             function.__name__,
             callback=run,
+            params=vars(function).get("__click_params__", [])[::-1],
             help=function.__doc__,
             epilog="\n".join(examples),
             subcommand_metavar="[COMMAND]",

@@ -68,12 +68,19 @@ def send_and_report(
     cli: Invocation, client: Client, send: Callable[..., Sent], how: dict[str, Any]
 ) -> None:
     """`send` is a method of the client, with its recipient and body."""
+    report_sent(cli, sent_by(client, send, how), how)
+
+
+def sent_by(client: Client, send: Callable[..., Sent], how: dict[str, Any]) -> Json:
     if how["attach"] and transfer.is_watched():
-        sent = transfer.follow(client, store(send, how), how["wait"])
-    else:
-        with waiting(how["wait"], "the message to arrive") as on_wait:
-            sent = send(**given(how), on_wait=on_wait).to_json()
-        warn_of_files(sent)
+        return transfer.follow(client, store(send, how), how["wait"])
+    with waiting(how["wait"], "the message to arrive") as on_wait:
+        sent = send(**given(how), on_wait=on_wait).to_json()
+    warn_of_files(sent)
+    return sent
+
+
+def report_sent(cli: Invocation, sent: Json, how: dict[str, Any]) -> None:
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
     went_well = state in _ON_ITS_WAY + _ARRIVED
     if cli.json:

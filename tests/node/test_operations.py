@@ -172,7 +172,12 @@ async def use_wakeups(alpha, beta):
     task = await alpha.call("task", to="me", body="Work.")
     await alpha.call("tasks")
     await alpha.call("tasks", taken=True)
-    await alpha.call("done", run=task["id"])
+    await alpha.call("done", run=task["id"], blocked=True)
+    await alpha.call("tasks.resume", id=task["id"], body="Go on.")
+    for op in ("tasks.show", "tasks.retry", "tasks.cancel"):
+        await alpha.call(op, id=task["id"])
+    await alpha.call("tasks.wait", ids=[task["id"]])
+    await alpha.call("task.many", to="me", bodies=["More work."])
     await alpha.call("hook.wait", caller="me")
     session = await alpha.connect("me")
     handed = await session.call("hook", moment="prompt", room=9_000)

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from meshpost import AsyncClient, BadInput, IgnoredArgument, NotFound, Refused
-from meshpost.client import features
+from meshpost.client import features, giving
 from meshpost.protocol.features import FEATURES, FIRST_RELEASE
 from node.agents.tools import Toolbox
 from node.agents.tools.declaring import BUILTIN, BuiltinTool, Declared
@@ -99,6 +99,15 @@ def of_the_first_release(steps):
             answer = answers[steps.send(answer).op]
     except StopIteration as end:
         return end.value
+
+
+@pytest.mark.parametrize(
+    "terms", [(True, None, False), (False, "7Q3Z", False), (False, None, True)]
+)
+def test_a_node_of_the_first_release_is_not_given_a_task_without_its_terms(terms):
+    assert of_the_first_release(giving.new_terms(False, [], False)) == {}
+    with pytest.raises(Refused, match="alpha is too old for this: it lacks task-control"):
+        of_the_first_release(giving.new_terms(*terms))
 
 
 @pytest.mark.parametrize("node", [None, "beta"])

@@ -1,8 +1,10 @@
 """`meshpost down`: stop the node."""
 
 from meshpost.errors import NodeDown
+from meshpost.text import counted
 from node.admin import launch
 from node.cli.command import Invocation, command
+from node.cli.terminal.output import warn
 from node.cli.terminal.waiting import slow
 
 
@@ -15,10 +17,15 @@ def down(cli: Invocation) -> None:
     launch.await_socket(cli.home)
     with cli.client() as client:
         try:
-            name = client.status()["node"]
+            status = client.status()
         except NodeDown as error:
             raise NodeDown(str(error).partition(" Start it")[0]) from None
         result = client.call("down")
     with slow("Waiting for the node to stop."):
         launch.await_end(result["pid"])
-    cli.report(result, f"{name} is down.")
+    cli.report(result, f"{status['node']} is down.")
+    if waiting := status.get("waitingTasks"):
+        warn(
+            f"{counted(waiting, 'waiting task')} cannot start until it is up again, and a task's "
+            "time runs on meanwhile."
+        )

@@ -25,12 +25,14 @@ def status(cli: Invocation) -> None:
         peers = client.peers()
     online, counts = sum(peer["online"] for peer in peers), node["counts"]
     stuck = node.get("stuck")  # Neither an agent nor an older node's operator is told.
+    waiting = node.get("waitingTasks") or ""
     rows = {
         "Listens": node["listen"] or "no, it only dials out",
         "Dial it": ", ".join(node["addresses"]) if node["addresses"] != [node["listen"]] else "",
         "NATS": _broker(node["nats"]) if node.get("nats") else "",
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
+        "Tasks": waiting and f"{waiting:,} waiting, which this node must be up to send",
         "Files": _files(node.get("files")),
         "Stuck": _tally(stuck),
         "Home": str(cli.home.path),

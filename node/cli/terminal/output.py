@@ -17,7 +17,9 @@ _meshpost = "meshpost"
 _COLOURS = {
     "green": ("accept", "delivered", "read", "idle", "online", "completed", "matched", "done"),
     "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "armed", "P1"),
+    "cyan": ("waiting",),
     "red": ("refuse", "refused", "expired", "failed", "killed", "blocked", "exhausted", "P0"),
+    "magenta": ("stalled",),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from meshpost.text import flattened
+from meshpost.text import counted, flattened
 from meshpost.units import show_progress
 from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
@@ -32,6 +32,8 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
     heading = [Span(f" {status['node']} ", "reverse")]
     for name in ("held", "queued", "unread"):
         heading.append(Span(f"  {counts[name]:,} {name}", "yellow" if counts[name] else "dim"))
+    if waiting := status.get("waitingTasks"):
+        heading.append(Span(f"  {counted(waiting, 'task')} waiting", "yellow"))
     if nats := status.get("nats"):
         heading.append(
             Span("  NATS up", "green") if nats["connected"] else Span("  NATS down", "red")

@@ -1,5 +1,7 @@
 """The states of a task, and the only moves between them."""
 
+from meshpost.protocol.features import TASK_CONTROL
+
 WAITING = "waiting"  # For a worker, or for other tasks.
 OPEN = "open"  # On its way to its worker, or with it.
 STALLED = "stalled"  # With its worker, and nothing is left that would move it on.
@@ -31,4 +33,4 @@ MOVES: dict[str, frozenset[str]] = {
 RESULT = "sentinel.matched"
 ENDINGS = (RESULT, "sentinel.exhausted", "sentinel.killed")
 STALL, STARTED, CANCEL = "task.stalled", "task.started", "task.cancel"
-CONTROL = "task-control"  # The feature: it queues, resumes and cancels tasks.
+CONTROL = TASK_CONTROL

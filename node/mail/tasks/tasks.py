@@ -70,6 +70,12 @@ def get(db: Connection, number: int) -> Task | None:
     return next(_select(db, "WHERE message = ?", number), None)
 
 
+def among(db: Connection, numbers: Sequence[int]) -> list[Task]:
+    """In that order, but for any that has been pruned."""
+    found = {t.message: t for t in _select(db, f"WHERE message IN {_GIVEN}", json.dumps(numbers))}
+    return [found[number] for number in numbers if number in found]
+
+
 def by_notice(db: Connection, number: int) -> Task | None:
     return next(_select(db, "WHERE notice = ?", number), None)
 
@@ -93,6 +99,13 @@ def listed(db: Connection, after: int, giver: str | None, ended_too: bool) -> It
 
 def count_waiting(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM tasks WHERE state = 'waiting'").fetchone()[0])
+
+
+def count_waiting_here(db: Connection) -> int:
+    """Not those that are in another node's queue."""
+    query = """SELECT count(*) FROM tasks WHERE state = 'waiting' AND NOT EXISTS (
+                   SELECT 1 FROM task_attempts WHERE message = attempt AND NOT (dropped OR over))"""
+    return int(db.execute(query).fetchone()[0])
 
 
 def any_moving(db: Connection, giver: str) -> bool:

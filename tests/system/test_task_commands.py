@@ -1,0 +1,178 @@
+"""Giving, waiting for and mending tasks from the command line and Python, on real nodes."""
+
+import json
+import signal
+import sys
+
+import pytest
+
+from meshpost import AsyncClient, BadInput, TimedOut
+from meshpost.client.giving import ids_in
+from tests.system.harness import TIMEOUT, eventually, pair
+
+WORKER = """
+import json, os, re, sys
+asked = sys.stdin.read()
+first = asked.partition("\\n")[0]
+os.chdir(re.findall("its folder is (.*)", asked)[-1])
+if first == "leave":
+    sys.exit(print("I have lost the thread"))
+open("report.md", "w").write(f"did {first}" + f", after {asked.count('did ')}" * (first == "sum"))
+said = {"status": "blocked", "notes": "Which port?"} if first == "ask" else {"status": "done"}
+json.dump(said, open("DONE.tmp", "w"))
+os.rename("DONE.tmp", "DONE")
+"""
+DEV = {"command": [sys.executable, "-S", "-c", WORKER], "input": "body", "role": "dev"}
+A, B = "01ARZ3NDEKTSV4RRFFQ69G5FAV", "01ARZ3NDEKTSV4RRFFQ69G5FAW"
+
+
+@pytest.fixture(scope="module")
+def alpha(make_shared_node):
+    return make_shared_node("alpha")
+
+
+@pytest.fixture(scope="module")
+def beta(make_shared_node, alpha):
+    scheduler = {"noEffectNudge": {"enabled": False}}
+    node = make_shared_node("beta", {"agents": {"dev": DEV}, "scheduler": scheduler})
+    pair(alpha, node)
+    eventually(lambda: any(each["role"] == "dev" for each in alpha.client().agents()))
+    return node
+
+
+@pytest.fixture
+def me(alpha, beta, new_agent):
+    return ("--as", new_agent(alpha))
+
+
+def test_block_prints_the_report_alone_and_leaves_no_mail(alpha, beta, me):
+    ran = alpha.run("task", "dev@beta", "the port", "--block", *me)
+    assert ran.stdout == "did the port\n"
+    assert "Done: the port (" in ran.stderr
+    assert alpha.json("inbox", *me) == alpha.json("tasks", *me) == []
+    for shown in (alpha.run("tasks", *me), beta.run("tasks", "--taken")):
+        assert ["done", "dev@beta"] in [
+            row.split()[1:3] for row in shown.stdout.splitlines() if "the port" in row
+        ]
+
+
+def test_a_blocked_task_says_how_to_answer_and_goes_on(alpha, me):
+    ran = alpha.run("--json", "task", "dev@beta", "ask", "--block", *me, code=1)
+    name = json.loads(ran.stdout)["id"][-8:]
+    assert f"blocked: Which port? Answer with `meshpost tasks resume {name} ANSWER`" in ran.stderr
+    alpha.run("tasks", "resume", name, "8080", *me)
+    assert alpha.run("tasks", "wait", name.lower(), *me).stdout == "did 8080\n"
+    story = alpha.run("tasks", "show", name, *me).stdout
+    assert all(part in story for part in ("│ ask", "│ did 8080", "Blocked", "Sent to dev@beta"))
+
+
+def test_a_stall_ends_the_wait_for_what_comes_after_it_too(alpha, me, new_agent):
+    first = alpha.run("task", "dev@beta", "leave", *me).stdout
+    second = alpha.run("task", "dev@beta", "next", "--after", first, *me)
+    assert "alpha must be up" in second.stderr
+    ran = alpha.run("tasks", "wait", "-", *me, stdin=first + second.stdout, code=1)
+    assert "I have lost the thread" in ran.stdout
+    assert f"`meshpost tasks retry {first[18:26]}`" in ran.stderr
+    assert alpha.json("inbox", *me) == []
+    other = new_agent(alpha)
+    assert alpha.json("tasks", "retry", first[:26], "--to", other, *me)["state"] == "open"
+    assert alpha.json("tasks", "cancel", first[:26], *me)["state"] == "cancelled"
+    assert "was cancelled" in alpha.run("tasks", "wait", second.stdout, *me, code=1).stderr
+
+
+def test_time_that_runs_out_exits_4(alpha, me, new_agent):
+    idle = new_agent(alpha)
+    ran = alpha.run("task", idle, "never", "--block", "--wait", "100ms", *me, code=4)
+    assert "It goes on" in ran.stderr
+    ran = alpha.run("task", idle, "never", "--block", "--for", "100ms", *me, code=4)
+    assert "ran out of time" in ran.stderr
+
+
+def test_a_refusal_exits_1_and_leaves_no_bounce(alpha, me):
+    assert "nobody" in alpha.run("task", "nobody@beta", "x", "--block", *me, code=1).stderr
+    assert alpha.json("inbox", *me) == []
+
+
+def test_lines_fan_out_and_their_ids_gather(alpha, me, tmp_path):
+    (brief := tmp_path / "brief.txt").write_text("For all.")
+    how = ("any:dev@beta", "--queue", "--attach", brief, *me)
+    ids = alpha.run("task", "--lines", *how, stdin="\ufeffone\r\n \r\ntwo\r\nthree").stdout
+    gather = alpha.run("task", "dev@beta", "sum", "--after", ids, "--block", *me)
+    assert gather.stdout == "did sum, after 3\n"
+    ended = alpha.json("tasks", "wait", ids, *me)
+    assert [each["report"] for each in ended] == ["did one", "did two", "did three"]
+    ran = alpha.run("task", "--lines", "--block", *how, stdin="four\nfive\n")
+    assert [row for row in ran.stdout.splitlines() if "did" in row] == ["│ did four", "│ did five"]
+
+
+def test_lines_that_fail_half_way_say_which_were_given(alpha, me, new_agent):
+    ran = alpha.run("task", new_agent(alpha), "--lines", *me, stdin=b"a\nb\n\xff\nc\n", code=2)
+    assert "the first 2 tasks" in ran.stderr
+    assert "line 3" in ran.stderr
+    assert [each["id"] for each in alpha.json("tasks", *me)] == ran.stdout.split()
+
+
+def test_a_wait_outlasts_a_kill_and_ctrl_c_leaves_the_task(make_node):
+    node = make_node()
+    node.call("agents.add", name="dev")
+    first = node.start("task", "dev", "Work.", "--block")
+    assert "Waiting for the task" in first.stderr.readline()
+    [task] = node.json("tasks")
+    second = node.start("tasks", "wait", task["id"])
+    assert "Waiting for the task" in second.stderr.readline()
+    second.send_signal(signal.SIGINT)
+    assert "The task goes on" in second.communicate(timeout=TIMEOUT)[1]
+    node.restart()
+    node.run("done", task["id"], "--report", "It works.", "--as", "dev")
+    assert (first.communicate(timeout=TIMEOUT)[0], first.returncode) == ("It works.\n", 0)
+
+
+def test_the_commands_for_mail_say_that_a_task_waits(make_node):
+    node = make_node()
+    node.call("agents.add", name="dev")
+    first = node.json("task", "dev", "First.")["id"]
+    second, _ = node.json("task", "dev", "--lines", "--after", first, stdin="Second.\nThird.")
+    [row, _], status = node.json("outbox"), node.json("status")
+    assert (row["id"], row["state"], first in row["lastError"]) == (second, "waiting", True)
+    assert (status["waitingTasks"], status["counts"]["queued"]) == (2, 0)
+    assert (
+        f"waiting: It is a task that waits for the task {first}" in node.run("trace", second).stdout
+    )
+    assert "2 tasks waiting" in node.run("top").stdout
+    assert f"meshpost tasks cancel {first}" in node.run("cancel", first, code=1).stderr
+    node.run("cancel", second)
+    assert node.json("tasks", "show", second)["state"] == "cancelled"
+    assert "1 waiting task cannot start" in node.run("down").stderr
+
+
+async def test_python_gives_waits_and_resumes(alpha, me, new_agent):
+    async with AsyncClient(me[1], alpha.home) as client:
+        ids = await client.task_many("dev@beta", ["one", "ask"], queue=True)
+        last = await client.task(new_agent(alpha), "Never.", after=ids)
+        assert (last.state, last.waits_on) == ("waiting", "alpha")
+        assert [each["state"] for each in await client.wait_for_tasks(ids)] == ["done", "blocked"]
+        assert await client.inbox() == []
+        await client.resume_task(ids[1], "two")
+        await client.wait_for_tasks(ids[1])
+        with pytest.raises(TimedOut) as late:
+            await client.wait_for_tasks([*ids, last], wait=0.05)
+        assert [each["report"] for each in late.value.tasks] == ["did one", "did two", None]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        f"{A}\r\n{B}\r\n",
+        f"{A}, {B}",
+        json.dumps([A, B]),
+        f"{A}  delivered  dev@beta\n{B}  waiting  any:dev\n",
+        [A, f" {B} {A}"],
+    ],
+)
+def test_ids_are_taken_as_they_are_pasted(pasted):
+    assert ids_in(pasted) == [A, B]
+
+
+def test_an_unset_variable_is_no_id():
+    with pytest.raises(BadInput, match="empty"):
+        ids_in([A, ""])
