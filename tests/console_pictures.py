@@ -1,4 +1,4 @@
-"""`python -m tests.console_pictures` remakes the manual's picture, from real nodes.
+"""`python -m tests.console_pictures` remakes the manual's pictures, from real nodes.
 
 Given a folder, it puts every page there instead: light, dark, on a phone, and empty.
 """
@@ -35,6 +35,8 @@ NODES = {
     "gpu-box": {"agents": {"trainer": {"role": "ml"}, "evals": {"role": "ml"}}},
     "laptop": {"agents": {"codex": {"role": "code"}, "docs": {}}},
     "fresh": {},
+    "desk": {},
+    "farm": {"agents": {"dev": {"role": "dev", "count": 3}, "ci": script("exit 3", "ci")}},
 }
 REQUEST = """Run 48 finished: 91.4% on the held-out set, up from 89.9%. No suite got worse.
 
@@ -126,6 +128,53 @@ def fill(studio, gpu, laptop):
     pm.send_many("codex@laptop", ["Rebase on main when you are back.", "Then update the docs."])
 
 
+def hand_out(desk, farm, modules=("lexer", "parser", "checker", "emitter", "linker", "runtime")):
+    """A night's work, half done. Returns the ids of tasks that are in each state."""
+    pair(desk, farm)
+    eventually(lambda: len([e for e in desk.call("agents")["items"] if e["role"] == "dev"]) == 3)
+
+    def give(body, to="any:dev", **terms):
+        return desk.call("task", to=to, body=body, queue=to == "any:dev", **terms)["id"]
+
+    def reaches(task, state):
+        eventually(lambda: desk.call("tasks.show", id=task)["state"] == state)
+
+    def finish(task, **how):
+        eventually(lambda: "run" in farm.call("tasks.show", id=task) or None)
+        farm.call("done", run=task, **how)
+        reaches(task, "blocked" if how.get("blocked") else "done")
+
+    ports = [give(f"Port the {each} to the new syntax tree.") for each in modules]
+    stalled = give("Make the nightly build green.", "ci@farm")
+    gather = give("Merge the ports, and run the whole suite.", after=[*ports, stalled])
+    (patch := desk.home.parent / "retry.patch").write_text(PATCH)
+    eventually(lambda: len(farm.call("tasks", taken=True)["items"]) == 4)
+    finish(ports[0], report=REPORT.partition("\n\n1.")[0], attach=[str(patch)])
+    finish(ports[1], report="Must it still read **version 1** files?", blocked=True)
+    reaches(stalled, "stalled")
+    return {"done": ports[0], "blocked": ports[1], "stalled": stalled, "waiting": gather}
+
+
+def open_work(browser, desk, look):
+    page = open_page(browser, desk, look)
+    page.get_by_role("link", name="Work").first.click()
+    page.wait_for_selector("#liveness.is-live")
+    return page
+
+
+def every_task(browser, desk, farm, folder):
+    hand_out(desk, farm, [f"module {number}" for number in range(19)])
+    for look, node in [*((look, desk) for look in LOOKS), ("light", farm)]:
+        page = open_work(browser, node, look)
+        for state in ("all", "done", "blocked", "stalled", "waiting")[: 5 if node is desk else 2]:
+            if state != "all":
+                page.locator(f"tr:has(.is-{state}) a").first.click()
+                page.wait_for_selector("#asked")
+            page.screenshot(path=folder / f"{look}-{node.name}-{state}.png", full_page=True)
+            page.goto(f"{address_of(link_to(node))}/work")
+        page.close()
+
+
 def open_page(browser, node, look):
     width, height, scheme = LOOKS[look]
     page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
@@ -166,8 +215,13 @@ def main(folder=None):
         browser = stack.enter_context(chromium())
         if folder:
             every_page(browser, nodes[0], nodes[1], nodes[3], Path(folder))
+            every_task(browser, *nodes[4:], Path(folder))
         else:
             open_page(browser, nodes[0], "light").screenshot(path=PICTURE)
+            hand_out(*nodes[4:])
+            page = open_work(browser, nodes[4], "light")
+            page.set_viewport_size({"width": 1240, "height": 800})
+            page.screenshot(path=PICTURE.with_stem("console-work"))
         assert "Traceback" not in nodes[0].log, nodes[0].log
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 import trio
 from pydantic.alias_generators import to_camel
@@ -26,7 +26,7 @@ from node.config.settings import NodeConfig, NodeSettings
 from node.files import incoming
 from node.mail import mailbox
 from node.mail.context import MailContext
-from node.mail.tasks import tasks
+from node.mail.tasks import browsing, tasks
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.context import Context
 from scheduler.toolpacks.pool import ToolpackPool
@@ -79,6 +79,15 @@ class FileCounts(TypedDict):
     receiving: int
 
 
+class TaskCounts(TypedDict):
+    """Of the tasks that were given from this node; for an agent, of its own."""
+
+    waiting: int
+    open: int
+    stalled: int
+    blocked: int
+
+
 class NatsStatus(TypedDict):
     connected: bool
     server: str | None
@@ -113,6 +122,7 @@ class Status(TypedDict):
     counts: Counts
     waitingTasks: int
     files: FileCounts
+    tasks: TaskCounts
     stuck: list[StallRecord] | None
 
 
@@ -146,6 +156,7 @@ async def status(
             "sending": len(outbox.unacked_with_files(call.db)),
             "receiving": incoming.count_all(call.db),
         },
+        "tasks": cast(TaskCounts, browsing.counts(call.db, call.caller.own_only)),
         "stuck": _stuck(watch) if call.caller.is_operator else None,
     }
 

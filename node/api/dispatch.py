@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from envelope.ports import Clock
 from meshpost.errors import BadInput
@@ -16,6 +16,8 @@ from node.api.call import OPERATIONS, Call, Caller, Operation
 from node.store.writer import Writer
 from scheduler.attached.leases import Lessee
 from scheduler.state.projects import Plans
+
+Part = TypeVar("Part")
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +34,16 @@ class Dispatcher:
         self, node_name: str, store: Writer, clock: Clock, plans: Plans, parts: Mapping[Any, object]
     ) -> None:
         self.node_name, self.store, self.clock, self._plans = node_name, store, clock, plans
-        known = {**parts, Dispatcher: self}
+        self._known = known = {**parts, Dispatcher: self}
         # Now, so that a part which nobody supplies stops the start, and not a later call.
         self._parts = {
             name: {parameter: known[kind] for parameter, kind in each.parts.items()}
             for name, each in OPERATIONS.items()
         }
         self._logged: set[str] = set()
+
+    def part(self, kind: type[Part]) -> Part:
+        return cast(Part, self._known[kind])
 
     def call(self, caller: Caller, lessee: Lessee, warnings: list[str] | None = None) -> Call:
         told = [] if warnings is None else warnings

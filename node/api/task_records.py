@@ -113,7 +113,7 @@ async def show(call: Call, args: ById, progress: Progress, queue: TaskQueue) -> 
     except NotFound:
         run = _taken(call, args.id)
         record, numbers = taken_record(call, progress, run), [run.message]
-        notice = _notice_of(db, run)
+        notice = notice_of(db, run)
     else:
         record = given_record(call, progress, queue, task)
         numbers = list(dict.fromkeys([task.message, *(a.message for a in attempts.of(db, task))]))
@@ -199,7 +199,7 @@ def _waits_on(call: Call, task: Task) -> str | None:
 
 
 def _ended_at(db: Connection, run: Run) -> float:
-    notice = _notice_of(db, run)
+    notice = notice_of(db, run)
     return notice.created_at if notice else run.expires_at
 
 
@@ -215,7 +215,7 @@ def taken_record(call: Call, progress: Progress, run: Run) -> TaskRecord:
         record["state"] = lifecycle.KILLED
     for sentinel in registry.for_tasks(db, [run.message])[-1:]:
         record |= {"run": sentinel.id, "runDir": sentinel.spec.params["dir"]}
-        if notice := _notice_of(db, run):
+        if notice := notice_of(db, run):
             record |= {
                 "state": wording.state_after(notice),
                 "endedAt": show_time(notice.created_at),
@@ -261,6 +261,6 @@ def _taken(call: Call, typed: str) -> Run:
     return only_match(typed, "task", "tasks --all", latest_runs)
 
 
-def _notice_of(db: Connection, run: Run) -> Message | None:
+def notice_of(db: Connection, run: Run) -> Message | None:
     ids = [each.notice for each in registry.for_tasks(db, [run.message])[-1:] if each.notice]
     return next((messages.get(db, n) for n in messages.numbers_of(db, ids, SELF).values()), None)

@@ -62,6 +62,25 @@ async def withdraw(visit: Visit) -> Done:
     return Done("It will be withdrawn once the other node confirms." if waits else "Withdrawn.")
 
 
+async def cancel_task(visit: Visit) -> Done:
+    waits = (await visit.perform("tasks.cancel", id=visit.need("id")))["waitingFor"]
+    return Done(f"Cancelled. It waits for {waits}." if waits else "Cancelled the task.")
+
+
+async def retry_task(visit: Visit) -> Done:
+    page = f"/tasks/{visit.number('task')}"
+    task = await visit.perform("tasks.retry", id=visit.need("id"), to=visit.text("to"))
+    return Done(f"Retried, for {task['worker']}. It is {task['state']}.", page)
+
+
+async def resume_task(visit: Visit) -> Done:
+    page, body = f"/tasks/{visit.number('task')}", visit.values.get("body", "")
+    if not body.strip():
+        raise BadInput("Resuming a task needs an answer for its worker. Write one.")
+    task = await visit.perform("tasks.resume", id=visit.need("id"), body=body.replace("\r\n", "\n"))
+    return Done(f"Resumed, with {task['worker']}. It is {task['state']}.", page)
+
+
 def _simple_action(operation: str, said: str, *fields: str) -> Action:
     async def act(visit: Visit) -> Done:
         given = {name: visit.need(name) for name in fields}
@@ -103,6 +122,9 @@ ACTIONS: dict[str, Action] = {
     "send": send,
     "mark-read": mark_read,
     "withdraw": withdraw,
+    "cancel-task": cancel_task,
+    "retry-task": retry_task,
+    "resume-task": resume_task,
     "set-standing": _simple_action(
         "peers.set", "{name}'s standing is {standing}.", "name", "standing"
     ),

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from meshpost.text import counted
 from meshpost.units import DAY, HOUR, MINUTE, show_duration, show_size, show_time
-from node.console import visible
+from node.console import plan_picture, visible
 from node.console.admission import Refusal
 
 
@@ -74,5 +74,6 @@ _ENVIRONMENT.filters |= {
     "size": show_size,
     "when": _when,
 }
+_ENVIRONMENT.globals["plan_sizes"] = plan_picture
 # Compiled on import, which is not on the node's thread.
 _TEMPLATES = {name: _ENVIRONMENT.get_template(name) for name in _ENVIRONMENT.list_templates()}

@@ -38,14 +38,15 @@ class FileList(NamedTuple):
     size: int
 
 
-async def beside(visit: Visit, number: int) -> FileList | None:
+async def beside(
+    visit: Visit, number: int, shown_apart: ShownFile | None = None
+) -> FileList | None:
     if not (files := attachments(listings.manifest(visit.db, number))):
         return None
     listed, blobs = some(visit, number, files, 0, BESIDE_A_MESSAGE), visit.parts.mail.blobs
     rows, unshown = listed.rows, (file_kinds.OTHER, file_kinds.MISSING)
-    for at in [at for at, row in enumerate(rows) if row.size and row.kind not in unshown][
-        :PREVIEWS
-    ]:
+    others = (pair for pair in enumerate(rows) if not shown_apart or pair[1].url != shown_apart.url)
+    for at in [at for at, row in others if row.size and row.kind not in unshown][:PREVIEWS]:
         lines = (read(blobs, files[at], 0, PREVIEW) or b"").splitlines(keepends=True)
         rows[at] = await opened(blobs, files[at], rows[at], sum(map(len, lines[:PREVIEW_LINES])))
     return listed

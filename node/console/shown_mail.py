@@ -7,11 +7,13 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
+from envelope.message import TASK
 from mesh.delivery import outbox
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import UNACKED, State
 from node.api.progress import entry_of, progress_of
 from node.api.records import FileProgress
+from node.api.task_records import recorded_task
 from node.console import excerpts, markup
 from node.console.excerpts import Excerpt
 from node.mail import listings
@@ -38,6 +40,7 @@ class ShownMessage(NamedTuple):
     reason: str | None
     body: Excerpt
     progress: FileProgress | None
+    is_record: bool = False  # Of a task that had to wait. It has that task's address and state.
     markdown: Markup | None = None
 
     @property
@@ -48,7 +51,9 @@ class ShownMessage(NamedTuple):
 def load(db: Connection, numbers: Sequence[int], most: int = excerpts.LINE) -> list[ShownMessage]:
     """In the order given, each with the first `most` bytes of its body."""
     return [
-        ShownMessage(*each, excerpt(db, each.number, "body", most), _progress(db, each))
+        _as_task(
+            db, ShownMessage(*each, excerpt(db, each.number, "body", most), _progress(db, each))
+        )
         for each in listings.summaries(db, numbers)
     ]
 
@@ -73,6 +78,19 @@ def excerpt(
     db: Connection, number: int, part: Literal["body", "data"], most: int, start: int = 0
 ) -> Excerpt:
     return excerpts.read(partial(listings.read_part, db, number, part), most, start)
+
+
+def _as_task(db: Connection, message: ShownMessage) -> ShownMessage:
+    task = recorded_task(db, message.number) if message.kind == TASK else None
+    if task is None:
+        return message
+    return message._replace(
+        destination=task.address,
+        state=task.state,
+        reason=task.reason,
+        progress=None,
+        is_record=True,
+    )
 
 
 def _progress(db: Connection, message: listings.Summary) -> FileProgress | None:

@@ -1,7 +1,7 @@
 """One request of the signed-in operator: its values, its calls of the API, and its page."""
 
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.datastructures import ImmutableMultiDict
 from starlette.responses import Response
@@ -15,10 +15,13 @@ from node.api.dispatch import Dispatcher
 from node.console import rendering
 from node.console.operations import ConsoleParts
 from node.mail import mailbox
+from node.mail.tasks import browsing
 from scheduler.state import projects
 
 PAGE = 50  # Rows.
 LAST = 2**63 - 1  # Past every row's number.
+
+Part = TypeVar("Part")
 
 
 class Visit:
@@ -40,6 +43,9 @@ class Visit:
         assert not operation.arguments.ignored(given), f"{name} does not take all of {list(args)}"
         return await self._dispatcher.perform(operation, self.call, given)
 
+    def part(self, kind: type[Part]) -> Part:
+        return self._dispatcher.part(kind)
+
     def text(self, name: str) -> str | None:
         return self.values.get(name, "").strip() or None
 
@@ -57,6 +63,7 @@ class Visit:
         counts = {
             "held": mailbox.total(db, mailbox.HELD),
             "unread": mailbox.usage(db, (mailbox.UNREAD, USER))[0],
+            "tasks": browsing.count_in_trouble(db),
             "submitted": sum(each.state == projects.SUBMITTED for each in projects.everyone(db)),
         }
         now = self.call.clock.now()

@@ -12,6 +12,8 @@ from envelope.files import attachments
 from envelope.ports import Transaction
 from meshpost.protocol.lifecycle import State
 from node.mail import listings, mailbox
+from node.mail.tasks import tasks
+from node.mail.tasks.lifecycle import BLOCKED, STALLED
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED
 from node.store import database, events
 from scheduler.state import agents, projects
@@ -36,6 +38,7 @@ class Details(NamedTuple):
     body: str | None = None  # The one field that somebody else wrote freely.
     files: int = 0  # Their names are written freely too, and so are left out.
     files_size: int = 0
+    task: str | None = None  # The state, if it says that a task is stalled or blocked.
 
 
 _EVENTS = {
@@ -73,7 +76,9 @@ def details(db: Connection, event: NoticeEvent) -> Details:
             body = start.decode(errors="ignore")[:MAX_BODY]
             sizes = [file.size for file in attachments(listings.manifest(db, each.number))]
             heading = (each.source, each.destination, f"P{each.priority}", each.reason)
-            return Details(*heading, body, len(sizes), sum(sizes))
+            task = tasks.by_notice(db, each.number)
+            trouble = task.state if task and task.state in (STALLED, BLOCKED) else None
+            return Details(*heading, body, len(sizes), sum(sizes), trouble)
         return Details()
     if event.topic == FAILED:
         text = agent.error if (agent := agents.get(db, event.subject)) else None

@@ -15,6 +15,7 @@ from mesh.router import Router
 from node.files import incoming
 from node.mail import mailbox
 from node.mail.search import index
+from node.mail.tasks import browsing
 from node.store import events
 from node.store.database import reusable_bytes
 from node.upkeep.stuck.rules import Stall
@@ -90,6 +91,7 @@ class Figures(Collector):
         unread = {name: mailbox.usage(db, (mailbox.UNREAD, name))[0] for name in names}
         yield _gauges("agent_unread_messages", "Unread by the agent.", "agent", unread)
         yield _gauge("activations_running", "Running now.", len(activations.running(db)))
+        yield _gauges("tasks", "Given from here, and may yet move.", "state", browsing.counts(db))
         yield _gauge("sentinels_armed", "Armed now, tasks included.", registry.count_armed(db))
 
     def _store(self) -> Iterator[Metric]:

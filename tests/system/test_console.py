@@ -148,7 +148,7 @@ def test_markup_is_text_on_every_page_that_a_link_reaches(node, web, tmp_path):
         if "&lt;script&gt;" in answer.text:
             shown.add(re.sub(r"[0-9][0-9A-Z]*|\?.*", "", path))
         paths += re.findall(r'(?:href|src)="(/[^"]*)"', answer.text.replace("&amp;", "&"))
-    assert shown >= {"/", "/mail", "/mail/", "/activity/", "/work"}
+    assert shown >= {"/", "/mail", "/mail/", "/activity/", "/work", "/tasks/"}
 
 
 def test_a_long_body_says_what_it_leaves_out_and_can_be_read_to_its_end(node, web):
@@ -168,6 +168,8 @@ def test_a_long_body_says_what_it_leaves_out_and_can_be_read_to_its_end(node, we
         ("/mail/" + "0" * 26, 404),
         ("/activity/%00", 404),
         ("/work/none", 404),
+        ("/tasks/999999", 404),
+        ("/tasks/x", 400),
         ("/static/..%2fserver.py", 404),
         ('/mail?q=" OR * NEAR( %00 %ff', 200),
         ("/activity?agent=%00'", 200),

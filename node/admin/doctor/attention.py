@@ -1,4 +1,4 @@
-"""Checks of what waits for the operator: held mail, and the clients' settings."""
+"""Checks of what waits for the operator: held mail, tasks, and the clients' settings."""
 
 import time
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from node.admin.doctor.inspection import Inspection
 from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, still_works, survey
 from node.agents.hooks.dialects import DIALECTS
 from node.mail import mailbox
+from node.upkeep.stuck.wording import tasks_in_trouble
 
 SOON = DAY
 
@@ -31,6 +32,12 @@ def judge_held(total: int, soon: int, left: float) -> Finding:
         f"{soon:,} of {total:,} held will expire and bounce within a day, the first {when}.",
         "Decide with `meshpost review`.",
     )
+
+
+def tasks(inspection: Inspection) -> Iterator[Finding]:
+    if trouble := tasks_in_trouble((inspection.status or {}).get("tasks", {})):
+        fix = "See `meshpost tasks --all`, and resume, retry or cancel each."
+        yield Finding(WARNING, f"{trouble}.", fix)
 
 
 def clients(inspection: Inspection) -> Iterator[Finding]:

@@ -35,6 +35,7 @@ CHECKS: dict[str, Check] = {
     "docker": workers.docker,
     "toolpacks": workers.toolpacks,
     "held": attention.held,
+    "tasks": attention.tasks,
     "clients": attention.clients,
 }
 

@@ -15,7 +15,7 @@ from node.admin.doctor.inspection import Inspection
 from node.daemon.identity import read_seed
 from node.daemon.logfile import why_it_stopped
 from node.store.database import setting
-from node.upkeep.stuck.wording import sentence
+from node.upkeep.stuck.wording import sentence, tasks_in_trouble
 
 
 def daemon(inspection: Inspection) -> Iterator[Finding]:
@@ -72,7 +72,10 @@ def stalls(inspection: Inspection) -> Iterator[Finding]:
         yield Finding(SKIPPED, "Only a running node of this release knows what is not moving.")
         return
     found = (Finding(BROKEN, sentence(each), each["fix"]) for each in stuck)
-    yield from or_ok(found, "Nothing that should be moving has stalled.")
+    if tasks_in_trouble((inspection.status or {}).get("tasks", {})):
+        yield from or_ok(found, "The node's own work moves, but some tasks do not: see below.")
+    else:
+        yield from or_ok(found, "Nothing that should be moving has stalled.")
 
 
 def configuration(inspection: Inspection) -> Iterator[Finding]:

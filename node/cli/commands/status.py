@@ -7,7 +7,7 @@ from meshpost.text import counted
 from meshpost.units import show_size
 from node.cli.command import Invocation, command
 from node.cli.terminal.output import emit, escape, note, paint, write
-from node.upkeep.stuck.wording import MAX_SHOWN, sentence
+from node.upkeep.stuck.wording import MAX_SHOWN, sentence, tasks_in_trouble
 
 
 @command("meshpost status", "meshpost status --json")
@@ -25,16 +25,16 @@ def status(cli: Invocation) -> None:
         peers = client.peers()
     online, counts = sum(peer["online"] for peer in peers), node["counts"]
     stuck = node.get("stuck")  # Neither an agent nor an older node's operator is told.
-    waiting = node.get("waitingTasks") or ""
+    trouble = tasks_in_trouble(tasks := node.get("tasks", {}))
     rows = {
         "Listens": node["listen"] or "no, it only dials out",
         "Dial it": ", ".join(node["addresses"]) if node["addresses"] != [node["listen"]] else "",
         "NATS": _broker(node["nats"]) if node.get("nats") else "",
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
-        "Tasks": waiting and f"{waiting:,} waiting, which this node must be up to send",
         "Files": _files(node.get("files")),
-        "Stuck": _tally(stuck),
+        "Tasks": _tasks(tasks, node.get("waitingTasks", 0)),
+        "Stuck": trouble if trouble and stuck == [] else _tally(stuck),
         "Home": str(cli.home.path),
         "Key": node["key"],
         "Process": f"{node['pid']}, meshpost {node['version']}",
@@ -47,6 +47,8 @@ def status(cli: Invocation) -> None:
         write(f"\n{paint(sentence(stall), fg='red')}\n  {escape('Fix: ' + stall['fix'])}\n")
     if counts["held"]:
         note("Mail is waiting for your approval: see `meshpost held`.")
+    if trouble:
+        note(f"{trouble}: see `meshpost tasks --all`, and resume, retry or cancel.")
 
 
 def _files(files: Mapping[str, int] | None) -> str:
@@ -55,6 +57,13 @@ def _files(files: Mapping[str, int] | None) -> str:
     ways = ((files["sending"], "going out"), (files["receiving"], "coming in"))
     moving = [f"{counted(count, 'transfer')} {way}" for count, way in ways if count]
     return ", ".join([f"{show_size(files['bytes'])} stored", *moving])
+
+
+def _tasks(counts: Mapping[str, int], here: int) -> str:
+    others = {**counts, "waiting": max(counts.get("waiting", 0) - here, 0)}
+    told = [f"{count:,} {state}" for state, count in others.items() if count]
+    ours = f"{here:,} waiting, which this node must be up to send" if here else ""
+    return "; ".join(filter(None, [", ".join(told), ours]))
 
 
 def _tally(stuck: Sequence[object] | None) -> str:

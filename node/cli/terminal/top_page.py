@@ -9,7 +9,7 @@ from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
 from node.cli.terminal.tables import Item, event_details, preview
-from node.upkeep.stuck.wording import sentence
+from node.upkeep.stuck.wording import sentence, tasks_in_trouble
 
 ROOMY = 20  # Rows. A lower window has no blank lines.
 _URGENCY = ("failed", "busy", "stopped", "idle", "offline")
@@ -45,6 +45,8 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
     if stuck := status.get("stuck"):
         more = f" And {len(stuck) - 1:,} more." if stuck[1:] else ""
         shown.append([Span(f"Stuck (see `meshpost doctor`). {sentence(stuck[0])}{more}", "red")])
+    if trouble := tasks_in_trouble(status.get("tasks", {})):
+        shown.append([Span(f"{trouble} (see `meshpost tasks --all`).", "yellow")])
     panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
     if snapshot.get("transfers"):
         panels.insert(1, _transfers(snapshot))

@@ -14,6 +14,7 @@ from node.console import excerpts, shown_files, shown_mail
 from node.console.visit import LAST, PAGE, Visit
 from node.files import incoming
 from node.mail import listings, messages
+from node.mail.tasks import browsing
 from scheduler.state import agents, signals
 
 NEIGHBOURS = 10  # Of a thread, on each side of the open message.
@@ -80,6 +81,7 @@ async def thread(visit: Visit) -> Response:
         later=after[-1] if len(after) > NEIGHBOURS else None,
         is_unread=is_for_user and message.state == State.DELIVERED,
         can_withdraw=not message.is_incoming and message.state in (*UNACKED, State.HELD),
+        task=browsing.task_of(db, message.number),
         key=new_id(),
     )
 

@@ -1,24 +1,37 @@
 """Projects, tasks, sentinels and timers."""
 
+from itertools import islice
+
 from starlette.responses import Response
 
 from node.api.projects import REPORT_IN_LIST
-from node.console import excerpts, markup
-from node.console.visit import PAGE, Visit
+from node.console import excerpts, markup, shown_tasks
+from node.console.visit import LAST, PAGE, Visit
+from node.mail.tasks import browsing
 from scheduler.state import projects
+
+PLANS = 3  # Of the tasks that are listed, the newest plans are drawn.
+IN_TROUBLE = 20
 
 
 async def overview(visit: Visit) -> Response:
     listed = await visit.perform("project.list")
     submitted = [each for each in listed if each["state"] == projects.SUBMITTED][:PAGE]
+    db, show = visit.db, "unfinished" if visit.text("show") == "unfinished" else "all"
+    given = browsing.given(db, visit.number("given", LAST), PAGE + 1, show == "all")
+    taken = browsing.taken(db, visit.number("taken", LAST), PAGE + 1, show == "all")
     return visit.page(
         "work",
+        show=show,
+        step=PAGE,
+        in_trouble=[shown_tasks.given(visit, each) for each in browsing.in_trouble(db, IN_TROUBLE)],
+        plans=list(islice(shown_tasks.plans(visit, (each.message for each in given)), PLANS)),
+        given=[shown_tasks.given(visit, each) for each in given],
+        taken=[shown_tasks.taken(visit, each) for each in taken],
         submitted=submitted,
         markdown=await markup.of_each(markup.markdown, (p["report"] or "" for p in submitted)),
         preview=REPORT_IN_LIST,
         projects=listed,
-        given=await visit.perform("tasks", after=visit.number("given")),
-        taken=await visit.perform("tasks", taken=True, after=visit.number("taken")),
         sentinels=await visit.perform("watch.list", after=visit.number("sentinels")),
         timers=await visit.perform("timers", after=visit.number("timers")),
     )

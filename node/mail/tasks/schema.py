@@ -36,6 +36,7 @@ CREATE TABLE tasks (
 );
 CREATE INDEX tasks_unfinished ON tasks (deadline) WHERE state IN ('waiting', 'open', 'stalled');
 CREATE INDEX tasks_waiting ON tasks (priority, message) WHERE state = 'waiting';
+CREATE INDEX tasks_in_trouble ON tasks (message) WHERE state IN ('stalled', 'blocked');
 CREATE INDEX tasks_by_notice ON tasks (notice) WHERE notice IS NOT NULL;
 
 -- Each message that has taken a task to a worker.

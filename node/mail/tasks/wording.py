@@ -31,6 +31,7 @@ _HEADLINES = {
 _OPENING = re.compile(
     rf"^(The work in .* is (done|blocked)\.|({'|'.join(_HEADLINES.values())}): .* \(.*\))$\n?", re.M
 )
+_ADVICE = re.compile(r"\n(To answer|It stays open\. To go on): meshpost tasks .*$")
 
 
 class Result(NamedTuple):
@@ -85,6 +86,11 @@ def _what_came_back(notice: Message) -> str:
     if isinstance(changed := facts_of(notice).get("filesChanged"), int):
         return f"{counted(changed, 'file')} changed" if changed else "no changes"
     return counted(len(attachments(notice.files)), "file") if notice.files else ""
+
+
+def without_advice(details: str) -> str:
+    """For a place that has buttons instead of commands."""
+    return _ADVICE.sub("", details)
 
 
 def report_in(notice: Message) -> str:
