@@ -34,6 +34,33 @@ class Collected(NamedTuple):
     facts: Mapping[str, Any]  # For its data.
 
 
+class TaskResult(NamedTuple):
+    id: str
+    state: str
+    worker: str
+    text: str  # Its notice, with the report; or why it has none.
+
+
+class TaskResults(NamedTuple):
+    each: Sequence[TaskResult]
+    files: str | None  # One manifest for all.
+    of_files: str  # A sentence that says where they are, if there are any.
+
+
+class GivenTasks(Protocol):
+    """Those that one agent gave, by their ids."""
+
+    def find(self, db: Connection, typed: str) -> str:
+        """The whole id. Raises NotFound."""
+
+    def topics(self, db: Connection, ids: Sequence[str]) -> list[str]: ...
+
+    def moving(self, db: Connection, ids: Sequence[str]) -> list[str]:
+        """Those that may yet end without their giver."""
+
+    def results(self, db: Connection, ids: Sequence[str]) -> TaskResults: ...
+
+
 class Mailer(Protocol):
     """Messages are named by their numbers on this node."""
 
@@ -68,6 +95,9 @@ class Mailer(Protocol):
 
     def instructions(self, db: Connection) -> list[str]:
         """The texts of the open tasks that this node has given or taken."""
+
+    def tasks_of(self, giver: str, listener: str) -> GivenTasks:
+        """`listener` is the address that is to get their results."""
 
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from meshpost.client import mail
+from meshpost.client.giving import ids_in
 from meshpost.client.steps import Duration, OnWait, Request, Steps, Wait, seconds
 from meshpost.errors import BadInput, TimedOut
 from meshpost.records import Json, Notice, Sentinel
@@ -24,6 +25,7 @@ ARGUMENTS = {
     "http": ("url",),
     "cmd": ("command",),
     "idle": ("address",),
+    "tasks": ("ids",),
 }
 # Of the caller's environment, so that a sentinel finds its programs and panes. The node stores
 # these and no others, since the rest may be secret.
@@ -33,6 +35,9 @@ MAX_ZONE_FILE = 1 << 20  # Bytes.
 
 def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[Sentinel]:
     names = ARGUMENTS.get(kind.strip().lower())
+    if names == ARGUMENTS["tasks"] and (arguments or "ids" in named):
+        listed = [ids_in(each) for each in (*arguments, named.get("ids", ()))]
+        arguments, named = (), named | {"ids": [each for some in listed for each in some]}
     if names is not None and (
         len(arguments) > len(names) or set(names[: len(arguments)]) & {*named}
     ):

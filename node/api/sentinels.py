@@ -27,7 +27,7 @@ from scheduler import effects
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.runners.client_folders import check_watched
-from scheduler.sentinels import ending, registry
+from scheduler.sentinels import ending, kinds, registry
 from scheduler.sentinels.paths import PathScope
 from scheduler.sentinels.pool import SentinelPool
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
@@ -76,7 +76,7 @@ async def watch(
     passed = {name: env[name] for name in PASSED_ON if isinstance(env.get(name), str)}
     if any("\0" in value for value in passed.values()):
         raise BadInput("A value in `env` has a NUL character. Remove it.")
-    lifetime = _long_enough("for", args.for_) or registry.DEFAULT_LIFETIME
+    lifetime = _long_enough("for", args.for_) or kinds.named(kind).lifetime
     params = args.params or {}
     if kind == "pid" and args.pid_namespace not in (None, own_pid_namespace()):
         params = params | {"namespace": args.pid_namespace}

@@ -55,7 +55,9 @@ class KindCommand(TextCommand):
         return spare and super().is_option(word, words, ctx)
 
 
-def kind(watch: Group, *examples: str) -> Callable[[Callable[..., None]], Command]:
+def kind(
+    watch: Group, *examples: str, lifetime: str = DEFAULT_LIFETIME
+) -> Callable[[Callable[..., None]], Command]:
     """Make a subcommand of `watch`, with the options that every sentinel takes."""
 
     def decorate(function: Callable[..., None]) -> Command:
@@ -69,7 +71,8 @@ def kind(watch: Group, *examples: str) -> Callable[[Callable[..., None]], Comman
                 default=default,
                 help=f"{text} Default: {default}." if default else text,
             )
-            for names, convert, metavar, default, text in _OPTIONS
+            for names, convert, metavar, usual, text in _OPTIONS
+            for default in [lifetime if usual == DEFAULT_LIFETIME else usual]
         ]
         params = [*own, *shared, click.Option(["--block"], is_flag=True, help=_BLOCK)]
         made = click.command(cls=KindCommand, params=params, epilog="\n".join(examples))(function)

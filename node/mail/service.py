@@ -25,8 +25,9 @@ from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
 from node.mail.tasks import result, tasks
+from node.mail.tasks.outcomes import OwnTasks
 from scheduler.context import Context
-from scheduler.ports import Attached, Collected, ObservedStatus
+from scheduler.ports import Attached, Collected, GivenTasks, ObservedStatus
 from scheduler.sentinels import registry
 from scheduler.state import activations
 from scheduler.waking import arrivals, finishing
@@ -151,6 +152,10 @@ class MailService:
         taken = [run.task for run in registry.open_tasks(db) if run.task]
         latest = sorted({*given, *taken})[-ECHOES:]
         return [task.body[:ECHO_LENGTH] for task in messages.load(db, latest).values()]
+
+    def tasks_of(self, giver: str, listener: str) -> GivenTasks:
+        """Another node might refuse the files, and the reports with them."""
+        return OwnTasks(self._mail, giver, listener.endswith(f"@{self.name}"))
 
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None:
         delivery.settle(tx, self._mail, numbers, State.READ)

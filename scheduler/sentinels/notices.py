@@ -1,8 +1,10 @@
 """What a sentinel's notice says. No I/O."""
 
 import shlex
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from envelope.message import utf8_size
 from envelope.priority import Priority
 from meshpost.errors import BadInput
 from meshpost.protocol.data import data_to_text
@@ -62,6 +64,17 @@ def body(evidence: Evidence, limit: int) -> str:
     if len(encoded) <= limit:
         return encoded.decode()
     return (encoded[: max(limit - len(_CUT), 0)].decode(errors="ignore") + _CUT)[:limit]
+
+
+def together(sections: Sequence[tuple[str, str]], room: int) -> str:
+    """Each text under its heading. Short ones stay whole, and the long ones share what is left."""
+    headings, texts = [f"\n\n{heading}\n" for heading, _ in sections], {}
+    room -= sum(map(utf8_size, headings))
+    by_size = sorted(range(len(sections)), key=lambda at: utf8_size(sections[at][1]))
+    for done, at in enumerate(by_size):
+        texts[at] = body(Evidence(sections[at][1], {}), max(room // (len(sections) - done), 0))
+        room -= utf8_size(texts[at])
+    return "".join(heading + texts[at] for at, heading in enumerate(headings))
 
 
 def data(sentinel: Sentinel, evidence: Evidence, **more: Any) -> str | None:

@@ -190,6 +190,7 @@ class SentinelPool:
             self._mailer.limits.body,
             partial(self._status_of, split_local_part(owner)[0]),
             lambda: self._mailer.instructions(self._store.db),
+            self._mailer.tasks_of(owner, spec.notify),
         )
         return kind(params, context, memory)
 

@@ -10,8 +10,10 @@ from envelope.ports import NEVER, Store
 from envelope.status import AgentStatus
 from meshpost.errors import MeshpostError
 from scheduler.config.section import Section
+from scheduler.ports import GivenTasks
 from scheduler.sentinels import slips
 from scheduler.sentinels.paths import PathScope, WatchedPath
+from scheduler.sentinels.registry import DEFAULT_LIFETIME
 
 Params = TypeVar("Params", bound=Section)
 Trigger = Callable[[], None]
@@ -45,6 +47,7 @@ class ProbeContext(NamedTuple):
     body_limit: int
     status_of: Callable[[str], AgentStatus | None]  # Raises NotFound; None when it is offline.
     instructions: Callable[[], Sequence[str]]  # The open tasks' texts, whose echo is no match.
+    tasks: GivenTasks | None = None  # Its owner's.
 
 
 class Probe(ABC, Generic[Params]):
@@ -52,6 +55,7 @@ class Probe(ABC, Generic[Params]):
 
     params_type: ClassVar[type[Section]]
     every: ClassVar[float]  # Seconds between looks, when nothing triggers one.
+    lifetime: ClassVar[float] = DEFAULT_LIFETIME  # Seconds, where none is given.
     # Whether a match is an event, such as a line, that stays true while `--and-file` is awaited.
     # If not it is a state, which must still hold when the file is there.
     is_event: ClassVar[bool] = False
@@ -64,6 +68,7 @@ class Probe(ABC, Generic[Params]):
         self.params, self.context, self.memory = params, context, memory
         self.seen: str | None = None  # The last thing that it saw, for when time runs out.
         self.look_within = NEVER  # Seconds. A look may ask for the next to come early.
+        self.files: str | None = None  # A manifest for the notice, set by the look that matches.
 
     @abstractmethod
     def words(self) -> list[str]:

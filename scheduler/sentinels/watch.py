@@ -54,7 +54,7 @@ class Watch:
             evidence = await self._wait()
             listeners.cancel_scope.cancel()
         if evidence:
-            return notices.matched(evidence)
+            return notices.matched(evidence)._replace(files=self._probe.files)
         await self._save()
         missed = list(self._probe.memory.get(MISSED, {}).values())
         return notices.exhausted(self._sentinel, self._probe.seen, self._probe.words(), missed)

@@ -1,6 +1,7 @@
 """Giving, waiting for and mending tasks from the command line and Python, on real nodes."""
 
 import json
+import re
 import signal
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from meshpost import AsyncClient, BadInput, TimedOut
 from meshpost.client.giving import ids_in
+from node.agents.tools import Toolbox
 from tests.system.harness import TIMEOUT, eventually, pair
 
 WORKER = """
@@ -157,6 +159,53 @@ async def test_python_gives_waits_and_resumes(alpha, me, new_agent):
         with pytest.raises(TimedOut) as late:
             await client.wait_for_tasks([*ids, last], wait=0.05)
         assert [each["report"] for each in late.value.tasks] == ["did one", "did two", None]
+
+
+def test_watch_tasks_brings_quiet_results_in_one_notice(alpha, me):
+    ids = alpha.run("task", "dev@beta", "--lines", "--queue", "--quiet", *me, stdin="a\nb").stdout
+    notice = alpha.json("watch", "tasks", ids, "--block", *me)
+    assert [each["id"] for each in notice["data"]["tasks"]] == ids.split()
+    assert all(report in notice["body"] for report in ("did a", "did b"))
+    assert alpha.json("inbox", *me) == []
+
+
+async def use(toolbox, name, error=False, **arguments):
+    answer = await toolbox.call(name, arguments)
+    await answer.handed_over()
+    assert answer.is_error == error, answer.text
+    return answer.text
+
+
+async def test_a_model_gives_waits_for_and_mends_tasks(alpha, me):
+    async with Toolbox(me[1], alpha.home) as tools:
+        given = await use(tools, "task", to="dev@beta", bodies=["one", "ask"], queue=True)
+        one, blocked = ids = re.findall(r"\w{26}", given)
+        ended = await use(tools, "task", do="wait", ids=ids)
+        assert all(part in ended for part in ("1 done, 1 blocked", "did one", "Which port?"))
+        assert await use(tools, "receive") == "No mail."
+        assert "`body`" in await use(tools, "task", True, do="resume", ids=blocked)
+        await use(tools, "task", do="resume", ids=blocked, body="leave")
+        assert "stalled" in await use(tools, "task", do="wait", ids=blocked)
+        assert "cancelled" in await use(tools, "task", do="cancel", ids=blocked)
+        assert "open" in await use(tools, "task", do="retry", ids=blocked, to="user")
+        assert "did one" in await use(tools, "task", do="show", ids=one)
+        await use(tools, "watch", kind="tasks", args=[one])
+        assert "Results of 1 task" in await use(tools, "receive", wait=TIMEOUT)
+    async with Toolbox(None, alpha.home) as tools:  # As `user`, a model has no operator's rights.
+        for how in ({"do": "wait", "ids": one}, {"to": "user", "body": "x", "after": one}):
+            assert "You gave no task" in await use(tools, "task", True, **how)
+
+
+async def test_long_reports_come_to_a_model_in_pages_and_each_once(alpha, me):
+    bodies = [f"{number}-{'x' * 3_000}-end{number}" for number in range(6)]
+    async with Toolbox(me[1], alpha.home, page=6_000) as tools:
+        given = await use(tools, "task", to="dev@beta", bodies=bodies, queue=True)
+        texts = [await use(tools, "task", do="wait", ids=re.findall(r"\w{26}", given))]
+        while texts[-1] != "No mail.":
+            texts.append(await use(tools, "receive"))
+    assert "Call `receive`" in texts[0]
+    assert ["".join(texts).count(f"did {number}-") for number in range(6)] == [1] * 6
+    assert alpha.json("inbox", *me) == []
 
 
 @pytest.mark.parametrize(

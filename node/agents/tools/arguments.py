@@ -14,7 +14,7 @@ LONGEST_WAIT = 50
 
 Priority = Annotated[str, Field(json_schema_extra={"enum": ["P0", "P1", "P2", "P3"]})]
 
-Attach = Annotated[
+Texts = Annotated[
     list[str] | None,
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
 ]

@@ -1,7 +1,7 @@
 """Handing mail to a model, so that it counts as read only once the model has had all of it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -101,6 +101,12 @@ class Answer:
             if self.has_room and fits_in and not (only_copies and taken.lease):
                 self.reader.owed.remove(taken)
                 self._add(taken)
+
+    def add_fetched(self, messages: Sequence[Json], lease: AsyncClient) -> None:
+        """Mail that one connection has leased. That stays open until the last is handed over."""
+        leases = [*(self.reader.new_lease() for _ in messages[1:]), lease]
+        self.reader.owed.extend(map(Taken, map(pages.whole, messages), leases))
+        self.add_owed(only_copies=False)
 
     async def add_urgent(self) -> None:
         """An activation's tool boundary, as its hooks pass it. What does not fit is announced.

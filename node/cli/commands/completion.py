@@ -115,7 +115,7 @@ _SOURCES: dict[str, Source] = {
     **dict.fromkeys(("approve ids", "deny ids", "held fragment"), partial(_ids, "held")),
     "peers name": _peers,
     "cancel message_id": partial(_ids, "outbox"),
-    **dict.fromkeys(("task_id", "tasks ids", "task after"), partial(_ids, "tasks")),
+    **dict.fromkeys(("task_id", "tasks ids", "watch ids", "task after"), partial(_ids, "tasks")),
     "timer_id": partial(_ids, "timers"),
     "sentinel_id": partial(_ids, "watch.list"),
 }

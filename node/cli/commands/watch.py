@@ -9,7 +9,7 @@ from node.cli.arming import arm, kind
 from node.cli.command import Invocation, command, listing
 from node.cli.terminal.messages import relative
 from node.cli.terminal.tables import ID, Column, Item, field
-from node.cli.values import address
+from node.cli.values import address, read_body
 
 _repo = click.option("--repo", metavar="DIR", help="A captured commit hash must exist there.")
 _ignore = click.option(
@@ -116,6 +116,17 @@ def cmd(cli: Invocation, **given: Any) -> None:
 def idle(cli: Invocation, **given: Any) -> None:
     """Wait for an agent, on any node, to be idle."""
     arm(cli, "idle", **given)
+
+
+@kind(watch, "meshpost watch tasks 7Q3ZK9XW 4HV0M2TC", lifetime="24h")
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+def tasks(cli: Invocation, ids: tuple[str, ...], **given: Any) -> None:
+    """Wait for tasks that you gave, and get all their results in one notice.
+
+    It matches when each has ended or is stalled. Give them with --quiet, so that they do not also
+    wake you one by one. An ID of - reads ids from stdin.
+    """
+    arm(cli, "tasks", ids=[read_body(each) if each == "-" else each for each in ids], **given)
 
 
 @command("meshpost watch list", "meshpost watch list --all --json", name="list", under=watch)

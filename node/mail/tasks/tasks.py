@@ -76,6 +76,10 @@ def among(db: Connection, numbers: Sequence[int]) -> list[Task]:
     return [found[number] for number in numbers if number in found]
 
 
+def with_ids(db: Connection, ids: Sequence[str], giver: str) -> list[Task]:
+    return list(_select(db, f"WHERE id IN {_GIVEN} AND giver = ?2", json.dumps(ids), giver))
+
+
 def by_notice(db: Connection, number: int) -> Task | None:
     return next(_select(db, "WHERE notice = ?", number), None)
 

@@ -14,7 +14,6 @@ from meshpost.units import show_duration
 from node.mail import reports
 from node.mail.tasks import contract, lifecycle
 from scheduler.sentinels import notices
-from scheduler.sentinels.probe import Evidence
 
 MAX_TITLE = 72
 EARLIER = "\n\n-- Results of the tasks that this one comes after --"
@@ -113,13 +112,9 @@ def own_notice(task: Message, worker: str, state: str, reason: str, now: float) 
 
 
 def with_results(instruction: str, results: Sequence[Result], limit: int) -> str:
-    """Short reports stay whole, and the long ones share the room that is left."""
-    room, texts = limit - utf8_size(instruction + EARLIER), {}
-    by_size = sorted(results, key=lambda each: each.notice.body_size)
-    for done, (task_id, notice) in enumerate(by_size):
-        files = f", with its files under {task_id}/" if notice.files else ""
-        heading = f"\n\n[{task_id}{files}]\n"
-        share = room // (len(results) - done) - len(heading)
-        texts[task_id] = heading + notices.body(Evidence(notice.body, {}), max(share, 0))
-        room -= utf8_size(texts[task_id])
-    return instruction + EARLIER + "".join(texts[each.id] for each in results)
+    sections = [
+        (f"[{name}, with its files under {name}/]" if notice.files else f"[{name}]", notice.body)
+        for name, notice in results
+    ]
+    start = instruction + EARLIER
+    return start + notices.together(sections, limit - utf8_size(start))

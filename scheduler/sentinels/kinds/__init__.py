@@ -7,7 +7,7 @@ from meshpost.errors import BadInput
 from meshpost.text import did_you_mean, quoted
 from scheduler.sentinels.probe import Probe
 
-NAMES = ("file", "done", "pid", "log", "tmux", "git", "http", "cmd", "idle")
+NAMES = ("file", "done", "pid", "log", "tmux", "git", "http", "cmd", "idle", "tasks")
 
 
 def named(name: str) -> type[Probe[Any]]:

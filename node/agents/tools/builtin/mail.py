@@ -6,7 +6,7 @@ from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.lifecycle import State
 from meshpost.text import quoted
 from node.agents.tools import pages
-from node.agents.tools.arguments import LONGEST_WAIT, Attach, Priority
+from node.agents.tools.arguments import LONGEST_WAIT, Priority, Texts
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import listing, verdict
@@ -17,17 +17,17 @@ _GIVEN = (State.DELIVERED, State.READ, State.FAILED)  # Not what is held, or was
 
 @builtin("send", tools.SEND)
 class Send(BuiltinTool):
-    """Mail an agent, or answer a message. An answer comes later, as mail."""
+    """Mail an agent, or reply. An answer comes later, as mail."""
 
     to: str | None = Field(
         None, description="name, name@node, #channel, any:role, or user (your operator)"
     )
     body: str
-    reply_to: str | None = Field(None, description="A message's id. Makes `to` optional")
+    reply_to: str | None = Field(None, description="A message's id")
     priority: Priority = Field(
         "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
     )
-    attach: Attach = None
+    attach: Texts = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if self.to is not None:
@@ -45,9 +45,9 @@ class Send(BuiltinTool):
 
 @builtin("receive", tools.RECEIVE)
 class Receive(BuiltinTool):
-    """Read your mail, most urgent first. A long message comes in parts: call again."""
+    """Read your mail, most urgent first."""
 
-    wait: float = Field(0, description=f"Seconds to wait for mail, up to {LONGEST_WAIT}")
+    wait: float = Field(0, description=f"Seconds, up to {LONGEST_WAIT}")
     skip: bool = Field(False, description="Put a long message aside, unread")
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
@@ -69,7 +69,7 @@ class Receive(BuiltinTool):
 
 @builtin("thread", tools.RECEIVE)
 class Thread(BuiltinTool):
-    """Reread a message's conversation."""
+    """Reread a conversation."""
 
     id: str
 
@@ -87,9 +87,9 @@ class Thread(BuiltinTool):
 
 @builtin("agents", tools.AGENTS)
 class Agents(BuiltinTool):
-    """List all machines' agents, with role and status."""
+    """List all machines' agents."""
 
-    match: str = Field("", description="Only lines with this text")
+    match: str = Field("", description="A filter")
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         match = self.match.strip().lower()

@@ -9,7 +9,6 @@ from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
-from node.agents.tools.arguments import Priority
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import in_quotes, listing, one_of
@@ -24,26 +23,27 @@ SENTINELS = {
     "tmux": "PANE REGEX",
     "git": "REPO [REF]",
     "http": "URL",
-    "cmd": "WORD... (until it exits 0)",
+    "cmd": "WORD... (until exit 0)",
     "idle": "AGENT",
+    "tasks": "ID...",
 }
 TIMERS = {"at": "30m|14:00", "every": "1h|CRON"}
-_UPKEEP = {"list": "(with open tasks)", "cancel": "ID"}
+_UPKEEP = {"list": "(and tasks)", "cancel": "ID"}
 
 
 @builtin("watch", tools.TIMERS, *(f"{tools.SENTINELS}.{kind}" for kind in SENTINELS))
 class Watch(BuiltinTool):
-    """Get mail when something happens, instead of polling. Returns at once."""
+    """Get mail when something happens, instead of polling."""
 
     kind: str
     args: list[str] = Field(default_factory=list)
-    body: str | None = Field(None, description="at, every: the text to send")
-    changed: bool | None = Field(None, description="file: wait for a change")
-    match: str | None = Field(None, description="http: a regex for the reply")
-    encoding: str | None = Field(None, description="log: such as utf-16")
-    to: str | None = Field(None, description="Who gets the mail. Default: you")
-    priority: Priority | None = None
-    lifetime: str | None = Field(None, alias="for", description="Give up after. Default 30m")
+    body: str | None = Field(None, description="For at, every")
+    changed: bool | None = Field(None, description="For file")
+    match: str | None = Field(None, description="http: a regex")
+    encoding: str | None = None
+    to: str | None = Field(None, description="Default: you")
+    priority: str | None = None
+    lifetime: str | None = Field(None, alias="for", description="Default 30m")
 
     @classmethod
     def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
@@ -72,7 +72,7 @@ class Watch(BuiltinTool):
 
 
 async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
-    words: list[Any] = [args.args] if kind == "cmd" else list(args.args)
+    words: list[Any] = [args.args] if kind in ("cmd", "tasks") else list(args.args)
     needed = 1 if kind == "git" else len(ARGUMENTS[kind])
     if not args.args or not needed <= len(words) <= len(ARGUMENTS[kind]):
         raise BadInput(f"Give {kind} these `args`, each as one item: {SENTINELS[kind]}.")
@@ -126,7 +126,8 @@ async def _list(caller: ToolUser) -> str:
         for each in await _owned(caller, "timers")
     ]
     lines += [
-        f"Task {each['id']} from {each['giver']} for {each['worker']} until {each['expiresAt']}: "
+        f"Task {each['id']} from {each['giver']} for {each['worker']} until {each['expiresAt']}"
+        + (": " if each["state"] == "open" else f", {each['state']}: ")
         + in_quotes(each["body"], PREVIEW)
         for each in await caller.client.tasks()
         if caller.is_own(each["giver"]) or caller.is_own(each["worker"])

@@ -1,4 +1,4 @@
-"""The tools that give and finish work: `task`, `done` and `end_turn`."""
+"""The tools that finish work: `done` and `end_turn`."""
 
 from collections.abc import Sequence
 
@@ -8,36 +8,11 @@ from envelope.address import USER
 from meshpost.client.tasks import what_the_giver_hears
 from meshpost.errors import Refused
 from meshpost.records import Json
-from node.agents.tools.arguments import Attach, Priority
+from node.agents.tools.arguments import Texts
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
-from node.agents.tools.wording import left_out, one_of, verdict
+from node.agents.tools.wording import left_out, one_of
 from scheduler.config import tools
-
-
-@builtin("task", tools.TASK)
-class Task(BuiltinTool):
-    """Give an agent work. Its end comes as mail."""
-
-    to: str
-    body: str
-    priority: Priority = "P3"
-    lifetime: str | None = Field(None, alias="for", description="Time allowed. Default 24h")
-    attach: Attach = None
-    repo: str | None = Field(None, description="Git folder; returns a branch")
-    ref: str | None = None
-
-    async def perform(self, caller: ToolUser, answer: Answer) -> str:
-        sent = await caller.client.task(
-            self.to,
-            self.body,
-            self.priority,
-            lifetime=self.lifetime,
-            attach=self.attach,
-            repo=self.repo,
-            ref=self.ref,
-        )
-        return f"{verdict('Task', sent)} Its end comes as mail."
 
 
 @builtin("done", tools.DONE)
@@ -49,13 +24,17 @@ class Done(BuiltinTool):
     notes: str | None = None
     commit: str | None = None
     report: str | None = None
-    attach: Attach = None
+    attach: Texts = None
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         if caller.agent == USER:
             tasks = [each async for each in caller.client.pages("tasks", taken=True)]
             own = [
-                each[n] for each in tasks if caller.is_own(each["worker"]) for n in ("id", "run")
+                each[n]
+                for each in tasks
+                if caller.is_own(each["worker"])
+                for n in ("id", "run")
+                if n in each
             ]
             self.run = one_of(own, self.run, "open task")
         if self.attach:
@@ -70,9 +49,7 @@ class Done(BuiltinTool):
 class EndTurn(BuiltinTool):
     """End your turn. New mail wakes you."""
 
-    report: str = Field(
-        "", description="Only when the whole project is finished: submits it for approval"
-    )
+    report: str = Field("", description="Only if the whole project is done: submits it")
 
     @classmethod
     def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
