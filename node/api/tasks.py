@@ -267,6 +267,6 @@ async def _once_sent(
     assert task is not None
     attempt = attempts.get(call.db, task.attempt)
     if attempt and not attempt.dropped:
-        sent = attempt.message, messages.get(call.db, attempt.message)
+        sent = attempt.message, messages.get(call.db, attempt.message)._replace(id=task.id)
         await send_stored(call, progress, wait, lambda tx: sent)
     return sent_record(call, progress, queue, tasks.get(call.db, number) or task)

@@ -18,9 +18,11 @@ class Bounce(NamedTuple):
 
     what: str = "message to"
     advice: str = ""
+    id: str | None = None  # The one that its sender knows, if the message is a copy.
 
 
 def bounce(original: Message, end: Receipt, words: Bounce) -> Message:
+    original = original._replace(id=words.id or original.id)
     how = f"has {end.says}" if end.says in (State.EXPIRED, State.FAILED) else f"was {end.says}"
     text = f"Your {words.what} {original.destination} {how}: {end.reason or 'no reason was given'}"
     if words.advice:

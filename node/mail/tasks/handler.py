@@ -184,7 +184,8 @@ class TaskHandler(Handler):
         if message.kind == CANCEL and (stopped := attempts.by_id(tx.db, message.reply_to)):
             attempts.put(tx, stopped._replace(over=True))  # No word of its end will come.
         if attempt := attempts.get(tx.db, number):
-            return bounce if hearing.undelivered(tx, self.mail, attempt, end) else None
+            task = hearing.undelivered(tx, self.mail, attempt, end)
+            return bounce._replace(id=task.id) if bounce and task else None
         if (task := tasks.get(tx.db, number)) and task.state == lifecycle.WAITING:
             if end.says == State.CANCELLED:  # It was withdrawn as any message is.
                 tasks.move(tx, task, lifecycle.CANCELLED)

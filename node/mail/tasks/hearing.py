@@ -75,22 +75,21 @@ def hear(
     return notice, wakes
 
 
-def undelivered(tx: Transaction, mail: MailContext, attempt: Attempt, end: Receipt) -> bool:
-    """Whether its giver is to get a bounce."""
+def undelivered(tx: Transaction, mail: MailContext, attempt: Attempt, end: Receipt) -> Task | None:
+    """Its task, if the giver is to get a bounce."""
     task = tasks.get(tx.db, attempt.task)
     is_current = task is not None and _is_current(task, attempt)
     attempts.put(tx, attempt._replace(over=True))
     if task is None or not is_current:  # Its giver has had its one word.
-        return False
+        return None
     if end.says == State.EXPIRED or (end.says == State.FAILED and tx.now >= task.deadline - 1):
         time_up(tx, mail, task, end.reason or "")
-        return False
+        return None
     if outgoing.goes_again_whole(tx, attempt, end):
         attempts.put(tx, attempt._replace(over=True, dropped=True))
         tasks.move(tx, task, WAITING)
-        return False
-    tasks.move(tx, task._replace(notice=None), str(end.says), end.reason)
-    return True
+        return None
+    return tasks.move(tx, task._replace(notice=None), str(end.says), end.reason)
 
 
 def time_up(tx: Transaction, mail: MailContext, task: Task, why: str) -> None:

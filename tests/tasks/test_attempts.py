@@ -1,0 +1,20 @@
+"""A task has one id and one worker at a time, whatever becomes of its attempts."""
+
+from tests.simulation.world import elapse
+from tests.tasks.teams import DEV, NO_NUDGES, asked, finish, give, shown, state, team
+
+
+def with_policy(*rules):
+    return {"agents": {"dev-1": DEV}, "scheduler": NO_NUDGES, "policy": list(rules)}
+
+
+async def test_the_bounce_of_an_attempt_names_its_task(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    first = await give(alpha, "dev-1@beta", quiet=True)
+    second = await give(alpha, "nobody@beta", after=[first["id"]])
+    await finish(*beta.running())
+    [bounce] = await alpha.recv()
+    assert (bounce["kind"], bounce["replyTo"]) == ("bounce", second["id"])
+    assert bounce["data"]["id"] == second["id"]
+    assert (await give(alpha, "nobody@beta", queue=True))["state"] == "refused"
+    assert await alpha.recv() == []  # The call has told of that one.
