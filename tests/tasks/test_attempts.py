@@ -18,3 +18,15 @@ async def test_the_bounce_of_an_attempt_names_its_task(world, autojump_clock):
     assert bounce["data"]["id"] == second["id"]
     assert (await give(alpha, "nobody@beta", queue=True))["state"] == "refused"
     assert await alpha.recv() == []  # The call has told of that one.
+
+
+async def test_a_stalled_run_stops_though_the_answer_for_it_is_held(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    sent = await give(alpha, "dev-1@beta")
+    await beta.running()[0].complete()
+    await beta.reload(with_policy({"kind": "task", "action": "hold"}))
+    await elapse(1)
+    await alpha.call("tasks.resume", id=sent["id"], body="Go on.")
+    await alpha.call("tasks.cancel", id=sent["id"])
+    await elapse(1)
+    assert await beta.items("tasks", taken=True) == []

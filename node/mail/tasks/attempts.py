@@ -57,6 +57,12 @@ def in_progress(db: Connection) -> list[Attempt]:
     return list(_select(db, clause))
 
 
+def not_over(db: Connection, task: int | None = None) -> list[Attempt]:
+    """Of this task, or else of all that are waiting."""
+    whose = "= ?" if task else "IN (SELECT message FROM tasks WHERE state = 'waiting')"
+    return list(_select(db, f"WHERE task {whose} AND NOT over", *filter(None, [task])))
+
+
 def about(db: Connection, notice: Message) -> tuple[Task, Attempt] | None:
     """What this is news of, if it is from the worker of an attempt to the giver of its task."""
     data = data_from_text(notice.data)

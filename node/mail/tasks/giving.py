@@ -189,7 +189,7 @@ def resume(
         raise Refused(f"That task is {task.state}, and not blocked or stalled. {advice}.")
     sending.check_body(mail, answer)
     require_control(tx.db, mail, attempt.node)
-    attempts.put(tx, attempt._replace(dropped=True))
+    _stop(tx, mail, task, "Its giver's answer follows, with a new run.")
     message = messages.get(tx.db, task.message)._replace(body=answer, files=manifest)
     terms = {"resume": True} | ({"queue": True} if task.queue else {})
     task = task._replace(deadline=tx.now + _lifetime(message))

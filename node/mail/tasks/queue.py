@@ -18,6 +18,7 @@ from node.mail import messages
 from node.mail.context import MailContext
 from node.mail.sending import NoRoom
 from node.mail.tasks import attempts, giving, lifecycle, runs, tasks, wording
+from node.mail.tasks.attempts import Attempt
 from node.mail.tasks.passes import each_change
 from node.mail.tasks.repo import outgoing, records
 from node.mail.tasks.repo.outgoing import Cargo
@@ -57,14 +58,11 @@ class TaskQueue:
 
     def waiting_for(self, db: Connection, task: Task) -> str:
         """For a task that is waiting."""
-        attempt = attempts.get(db, task.attempt)
         if first := [each for each in tasks.earlier(db, task) if each.state != lifecycle.DONE]:
             more = f", and {len(first) - 1} more" if first[1:] else ""
             return f"the task {first[0].id}, which is {first[0].state}{more}"
-        if attempt and attempt.dropped and not attempt.over and self.is_online(db, attempt.node):
-            return f"{attempt.worker} to stop its last attempt"
-        if attempt and not (attempt.dropped or attempt.over):
-            return f"{attempt.worker} to be free"
+        for each in reversed(self._in_the_way(db, task.message)):
+            return f"{each.worker} to " + ("stop its last attempt" if each.dropped else "be free")
         if why := self._put_off.get(task.message):
             return why
         if not self._waits_here(task) or task.message in self._sending:
@@ -91,10 +89,9 @@ class TaskQueue:
     def _choose(self, db: Connection) -> Iterator[tuple[Task, str]]:
         free: dict[tuple[str, str], list[str]] = {}
         taken = {*(each.worker for each in attempts.in_progress(db)), *self._sending.values()}
+        out = {*(each.task for each in self._in_the_way(db)), *self._sending}
         for task in tasks.ready(db):
-            last = attempts.get(db, task.attempt)
-            is_out = last and not last.over and (not last.dropped or self.is_online(db, last.node))
-            if is_out or task.message in self._sending:
+            if task.message in out:
                 continue
             if not self._waits_here(task):
                 yield task, task.address
@@ -105,11 +102,17 @@ class TaskQueue:
             if able and records.repo(db, task.message):
                 able = [each for each in able if outgoing.can_take(db, self._mail, each)]
             # Another is better than the one that it was taken from.
+            last = attempts.get(db, task.attempt) if able else None
             if worker := min(
                 able, key=lambda each: bool(last and each == last.worker), default=None
             ):
                 taken.add(worker)
                 yield task, worker
+
+    def _in_the_way(self, db: Connection, task: int | None = None) -> list[Attempt]:
+        """Attempts that may be running. A dropped one does not count while it is out of reach."""
+        found = attempts.not_over(db, task)
+        return [each for each in found if not each.dropped or self.is_online(db, each.node)]
 
     def _waits_here(self, task: Task) -> bool:
         """Otherwise a queued task waits on the node that its address names."""
