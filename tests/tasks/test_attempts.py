@@ -30,3 +30,15 @@ async def test_a_stalled_run_stops_though_the_answer_for_it_is_held(world, autoj
     await alpha.call("tasks.cancel", id=sent["id"])
     await elapse(1)
     assert await beta.items("tasks", taken=True) == []
+
+
+async def test_a_retry_first_stops_a_worker_that_has_overrun_its_time(world, autojump_clock):
+    alpha, beta, gamma = await team(world, beta=1, gamma=1)
+    sent = await give(alpha, "dev-1@beta", **{"for": 30})
+    await elapse(40)
+    assert [each["kind"] for each in await alpha.recv()] == ["sentinel.exhausted"]
+    beta.slow_to_die = 5
+    await alpha.call("tasks.retry", id=sent["id"], to="dev-1@gamma")
+    assert (asked(beta), asked(gamma)) == (["Port the parser."], [])
+    await elapse(6)
+    assert (asked(beta), asked(gamma), await alpha.recv()) == ([], ["Port the parser."], [])

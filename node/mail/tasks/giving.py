@@ -238,16 +238,21 @@ def _stop(tx: Transaction, mail: MailContext, task: Task, why: str) -> None:
     if attempt is None or attempt.dropped:
         return
     entry, can_stop = outbox.entry(tx.db, attempt.message), has_control(tx.db, mail, attempt.node)
-    is_running = entry is not None and not attempt.over and tx.now < task.deadline
+    is_running = (
+        entry is not None and not (attempt.over or attempt.heard) and tx.now < task.deadline
+    )
     is_known = attempt.node == mail.name or peers.by_name(tx.db, attempt.node) is not None
     if is_running and is_known and entry and entry.state in (State.DELIVERED, State.READ):
         require_control(tx.db, mail, attempt.node)
-    attempts.put(tx, attempt._replace(dropped=True, over=attempt.over or not (entry and can_stop)))
+    has_left = entry is not None and bool(entry.transmissions or entry.peer == SELF)
+    attempts.put(
+        tx, attempt._replace(dropped=True, over=attempt.over or not (has_left and can_stop))
+    )
     if entry is None or attempt.over:
         return
     if entry.state in (*UNACKED, State.HELD) and not ending.cancel(tx, mail, entry, attempt.id):
         return
-    if can_stop:
+    if has_left and can_stop:
         sent = messages.get(tx.db, attempt.message)
         to, text = (
             whole_address(sent.recipient, attempt.node),

@@ -87,12 +87,12 @@ class TaskHandler(Handler):
     def _tend_runs(self, tx: Transaction) -> None:
         armed, started = registry.open_task_numbers(tx.db), []
         for run in runs.unfinished(tx.db):
-            if run.state != runs.QUEUED and run.message not in armed:
-                runs.move(tx, run, runs.ENDED)
-            elif run.state == runs.STOPPING:
+            if run.state == runs.STOPPING:
                 running = activations.running_for(tx.db, run.worker)
                 if running is None or running.id != run.activation:
                     working.finish_stopping(tx, self.mail, run)
+            elif run.state != runs.QUEUED and run.message not in armed:
+                runs.move(tx, run, runs.ENDED)
             elif run.state != runs.QUEUED:
                 started.append(run)
         stalls.look(tx, self.mail, started)

@@ -19,6 +19,7 @@ from node.mail.tasks.lifecycle import (
     DONE,
     ENDINGS,
     EXHAUSTED,
+    KILLED,
     OPEN,
     STALL,
     STALLED,
@@ -39,9 +40,8 @@ def examine(db: Connection, task: Task, attempt: Attempt, notice: Message, facts
     """Its worker's node owes us one end. Until then, one unread notice at a time gets in."""
     if notice.kind in ENDINGS:
         # It is cut at the limit of the worker's node, and cannot be sent again shorter.
-        return facts._replace(
-            awaited=not attempt.heard, any_size=facts.any_size or not attempt.heard
-        )
+        is_owed = not attempt.heard or (attempt.dropped and not attempt.over)
+        return facts._replace(awaited=is_owed, any_size=facts.any_size or not attempt.heard)
     is_void = facts.void or not _is_current(task, attempt)  # The end may have overtaken it.
     is_owed = notice.kind == STARTED or not _unread(db, task, notice.source, notice.kind)
     return facts._replace(awaited=is_owed, void=is_void)
@@ -79,7 +79,8 @@ def undelivered(tx: Transaction, mail: MailContext, attempt: Attempt, end: Recei
     """Its task, if the giver is to get a bounce."""
     task = tasks.get(tx.db, attempt.task)
     is_current = task is not None and _is_current(task, attempt)
-    attempts.put(tx, attempt._replace(over=True))
+    if end.says != State.EXPIRED:  # That one may have arrived all the same.
+        attempts.put(tx, attempt._replace(over=True))
     if task is None or not is_current:  # Its giver has had its one word.
         return None
     if end.says == State.EXPIRED or (end.says == State.FAILED and tx.now >= task.deadline - 1):
@@ -115,10 +116,12 @@ def _hear_end(
     notice: Message,
     reason: str | None,
 ) -> tuple[Message, bool]:
+    state, is_latest = wording.state_after(notice), task.attempt == attempt.message
+    # When only the wait for it has ended, its worker may still be at work.
+    has_stopped = state in (DONE, BLOCKED) or (attempt.dropped and state == KILLED)
+    attempts.put(tx, attempt._replace(heard=True, over=attempt.over or has_stopped))
     if attempt.heard:
         return notice, False
-    attempts.put(tx, attempt._replace(heard=True, over=True))
-    state, is_latest = wording.state_after(notice), task.attempt == attempt.message
     # A retry that still waited for this attempt to stop has become needless.
     if _is_current(task, attempt) or (is_latest and task.state == WAITING and state == DONE):
         tasks.move(tx, task._replace(notice=number), state, reason)

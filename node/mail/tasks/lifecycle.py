@@ -30,7 +30,7 @@ MOVES: dict[str, frozenset[str]] = {
 }
 
 # The kinds of message about a task. Each is a reply to one of its attempts.
-RESULT = "sentinel.matched"
-ENDINGS = (RESULT, "sentinel.exhausted", "sentinel.killed")
+RESULT, STOPPED = "sentinel.matched", "sentinel.killed"
+ENDINGS = (RESULT, "sentinel.exhausted", STOPPED)
 STALL, STARTED, CANCEL = "task.stalled", "task.started", "task.cancel"
 CONTROL = TASK_CONTROL

@@ -17,7 +17,7 @@ MOVES = {
     WORKING: {STALLED, STOPPING, ENDED},
     STALLED: {WORKING, STOPPING, ENDED},
     STOPPING: {ENDED},
-    ENDED: set[str](),
+    ENDED: {STOPPING},  # Its time was up, and its worker was still at work.
 }
 
 

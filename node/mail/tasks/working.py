@@ -17,7 +17,7 @@ from meshpost.protocol.lifecycle import State
 from node.mail import delivery, messages, policy
 from node.mail.context import MailContext
 from node.mail.tasks import contract, giving, result, runs, ways, wording
-from node.mail.tasks.lifecycle import STARTED
+from node.mail.tasks.lifecycle import STARTED, STOPPED
 from node.mail.tasks.repo import checkout, checkouts, records
 from node.mail.tasks.repo.checkouts import Checkouts
 from node.mail.tasks.runs import Run
@@ -117,10 +117,10 @@ def named_in(db: Connection, origin: int, cancel: Message) -> Run | None:
     """The run that this is to stop, if it is from that run's giver."""
     number = messages.numbers_of(db, [cancel.reply_to or ""], origin).get(cancel.reply_to or "")
     run = runs.get(db, number)
-    is_stoppable = (
-        run and run.giver == cancel.source and run.state not in (runs.STOPPING, runs.ENDED)
-    )
-    return run if is_stoppable else None
+    if run is None or run.giver != cancel.source or run.state == runs.STOPPING:
+        return None
+    # One whose time is up may still be in an activation, or be about to start one.
+    return run if run.state != runs.ENDED or signals.unfinished(db, [run.message]) else None
 
 
 def stop(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> bool:
@@ -147,8 +147,13 @@ def stop(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> 
 
 
 def finish_stopping(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> None:
-    runs.move(tx, run, runs.ENDED)
-    ending.kill(tx, mail.mailer, registry.for_tasks(tx.db, [run.message]), why)
+    if run.state != runs.ENDED:
+        runs.move(tx, run, runs.ENDED)
+    watching = registry.for_tasks(tx.db, [run.message])
+    if any(each.state in (registry.ARMED, registry.MATCHED) for each in watching):
+        ending.kill(tx, mail.mailer, watching, why)
+    else:  # Its sentinel has had its one notice, which did not say that the work had stopped.
+        tell(tx, mail, messages.get(tx.db, run.message), STOPPED, why, {"reason": why})
 
 
 def take_back(tx: Transaction, mail: MailContext, number: int, task: Message) -> None:
