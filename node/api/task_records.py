@@ -151,6 +151,8 @@ def given_record(call: Call, progress: Progress, queue: TaskQueue, task: Task) -
         sent = progress.report(db, messages.get(db, attempt.message), entry)
         if entry.state not in _HANDED_OVER:
             waiting_for = sent["waitingFor"]
+        elif task.queue and attempt.started_at is None and task.state == lifecycle.OPEN:
+            waiting_for = f"{attempt.worker} to be free"  # Another giver was quicker.
     return {
         **_heading(call, progress, messages.get(db, task.message), worker),
         "id": task.id,

@@ -42,3 +42,14 @@ async def test_a_retry_first_stops_a_worker_that_has_overrun_its_time(world, aut
     assert (asked(beta), asked(gamma)) == (["Port the parser."], [])
     await elapse(6)
     assert (asked(beta), asked(gamma), await alpha.recv()) == ([], ["Port the parser."], [])
+
+
+async def test_a_task_in_one_agents_queue_waits_until_it_starts(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    await alpha.reload({"policy": [{"to": "user", "action": "hold"}]})
+    first, second = [await give(alpha, "dev-1@beta", queue=True) for _ in range(2)]
+    story = await shown(alpha, second)
+    assert (story["state"], story["waitingFor"]) == ("waiting", "dev-1@beta to be free")
+    assert (await state(alpha, first), await alpha.items("held")) == ("open", [])
+    await finish(*beta.running())
+    assert await state(alpha, second) == "open"

@@ -225,9 +225,13 @@ def _attempt(
     )
     # Recorded first, since local mail is delivered, or bounces, before `pass_on` returns.
     number = messages.next_number(tx.db)
-    attempts.put(tx, Attempt(number, message.id, task.message, shown, tx.now))
+    may_wait = "queue" in terms and has_control(
+        tx.db, mail, node
+    )  # Then it will say when it starts.
+    attempts.put(tx, Attempt(number, message.id, task.message, shown, None if may_wait else tx.now))
     tx.log("task.sent", task.message, to=shown, attempt=message.id)
-    tasks.move(tx, task._replace(attempt=number, notice=None), WAITING if is_role(shown) else OPEN)
+    waits_there = may_wait and shown == task.address and "resume" not in terms
+    tasks.move(tx, task._replace(attempt=number, notice=None), WAITING if waits_there else OPEN)
     sending.pass_on(tx, mail, message)
     return tasks.get(tx.db, task.message) or task
 

@@ -43,7 +43,12 @@ def examine(db: Connection, task: Task, attempt: Attempt, notice: Message, facts
         is_owed = not attempt.heard or (attempt.dropped and not attempt.over)
         return facts._replace(awaited=is_owed, any_size=facts.any_size or not attempt.heard)
     is_void = facts.void or not _is_current(task, attempt)  # The end may have overtaken it.
-    is_owed = notice.kind == STARTED or not _unread(db, task, notice.source, notice.kind)
+    if (
+        notice.kind == STARTED
+    ):  # It wakes nobody, and a policy that held it would put it out of order.
+        is_news = not is_void and (task.state != OPEN or attempt.started_at is None)
+        return facts._replace(unconditional=is_news, void=not is_news)
+    is_owed = not _unread(db, task, notice.source, notice.kind)
     return facts._replace(awaited=is_owed, void=is_void)
 
 
@@ -52,7 +57,8 @@ def hear(
 ) -> tuple[Message, bool]:
     """Returns the notice as its giver gets it, and whether it is to wake them."""
     is_current, facts = _is_current(task, attempt), wording.facts_of(notice)
-    if attempt.worker != notice.source:  # A queue has given it to this one.
+    if attempt.worker != notice.source or (notice.kind == STARTED and not attempt.started_at):
+        # A queue has given it to this one.
         attempt = attempts.put(tx, attempt._replace(worker=notice.source, started_at=tx.now))
     notice = _about_the_task(notice, task, attempt)
     if notice.kind in (STALL, *ENDINGS):

@@ -97,12 +97,13 @@ def start_waiting(
     if worker != USER and agents.get(tx.db, worker) is None:
         return drop(tx, mail, run, f"{worker} is no longer on {mail.name}.")
     task = delivery.readdress(tx, run.message, worker)
+    is_queued = wording.facts_of(task).get("queue")
     task = _start(tx, mail, run._replace(worker=worker), task)
     if code:
         sentinel = registry.get(tx.db, wording.facts_of(task)["run"])
         checkout.hand_over(code, result.folder_of(mail, tx.db, sentinel))
     arrivals.signal(tx, mail.name, {run.message: task}, None, {})
-    if run.role:
+    if is_queued:
         tell_started(tx, mail, task)
     return None
 
