@@ -48,7 +48,7 @@ class Giving(Addressed, Attaching):
     for_: Duration | None = None
     heartbeat: Duration | None = None
     queue: bool = False
-    after: Annotated[Sequence[str], AtMost(giving.MAX_AFTER)] = ()
+    after: Annotated[Sequence[str], AtMost(contract.MAX_AFTER)] = ()
     quiet: bool = False
     repo: str | None = None
     ref: str | None = None

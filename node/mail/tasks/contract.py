@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import suppress
+from typing import Any
 
 from envelope.address import whole_address
 from envelope.message import Draft, Message
@@ -10,7 +11,7 @@ from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.done_file import DONE, OUT, REPORT
 from meshpost.protocol.data import data_from_text, data_to_text
-from meshpost.protocol.ids import new_id
+from meshpost.protocol.ids import is_id, new_id
 from meshpost.units import MAX_DURATION, MINUTE, show_time
 from node.mail.tasks import ways
 from node.mail.tasks.repo import checkout
@@ -24,6 +25,7 @@ from scheduler.timers.schedule import Schedule
 
 DEFAULT_HEARTBEAT = 30 * MINUTE
 SHORTEST_HEARTBEAT = 1
+MAX_AFTER = 1_000  # Tasks that one comes after.
 MARKER = "\n\n-- How to finish this task --\n"
 
 _FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
@@ -32,7 +34,6 @@ _CODE = """\
 Its code is checked out in {worktree}, on a branch of its own.
 Make your changes there. Commit them or not: they go back to the giver, but for ignored files.
 """
-_PASSED_ON = ("after", "resume")
 
 log = logging.getLogger(__name__)
 
@@ -71,17 +72,25 @@ def accept(
     contract = ways.instructions(way, run, folder, task.source, deadline)
     contract += _FILES if task.files and way.reads_files else ""
     contract = ways.resumed(way, instruction(resumed[1])) + contract if resumed else contract
-    data = {"task": task_id, "run": run, "runDir": folder, "expiresAt": deadline}
+    data: dict[str, Any] = {"task": task_id, "run": run, "runDir": folder, "expiresAt": deadline}
     if has_code:
         data["worktree"] = f"{folder}/{checkout.FOLDER}"
         contract = _CODE.format(**data) + contract
     given = data_from_text(task.data)
-    data |= {name: given[name] for name in _PASSED_ON if isinstance(given, dict) and name in given}
+    data |= _passed_on(given if isinstance(given, dict) else {})
     return task._replace(body=task.body + MARKER + contract, data=data_to_text(data))
 
 
 def instruction(task: Message) -> str:
     return task.body.rpartition(MARKER)[0] or task.body
+
+
+def _passed_on(given: dict[str, Any]) -> dict[str, Any]:
+    """Only in the form that a node gives them, so that there is sure to be room."""
+    after = given.get("after")
+    ids = [e for e in after if isinstance(e, str) and is_id(e)] if isinstance(after, list) else []
+    terms = {"after": ids[:MAX_AFTER], "resume": bool(given.get("resume"))}
+    return {name: value for name, value in terms.items() if value}
 
 
 def _heartbeat(task: Message) -> float:

@@ -34,7 +34,6 @@ from node.mail.tasks.repo.outgoing import Cargo
 from node.mail.tasks.tasks import Task
 from node.mail.tasks.wording import Result
 
-MAX_AFTER = 1_000  # Tasks that one comes after.
 _FOR_ANOTHER = "It came after "  # How the reason starts when another task's end has cancelled it.
 
 

@@ -28,7 +28,9 @@ _HEADLINES = {
 }
 # How a worker's node opens its notice, or how the giver's has opened it since.
 _OPENING = re.compile(
-    rf"^(The work in .* is (done|blocked)\.|({'|'.join(_HEADLINES.values())}): .* \(.*\))$\n?", re.M
+    rf"^(The work in .* is (done|blocked)\."
+    rf"|({'|'.join(_HEADLINES.values())}): .{{,200}} \(.{{,400}}\))$\n?",
+    re.M,
 )
 _ADVICE = re.compile(r"\n(To answer|It stays open\. To go on): meshpost tasks .*$")
 
