@@ -7,7 +7,7 @@ from typing import Annotated
 
 from envelope.message import TASK, Draft, Message
 from envelope.ports import Transaction
-from envelope.status import PEER_STATUS
+from envelope.status import OWN_STATUS, PEER_STATUS
 from meshpost.errors import BadInput
 from meshpost.protocol.data import data_to_text
 from meshpost.units import DAY, MAX_DURATION, exact_duration
@@ -262,7 +262,7 @@ async def _once_sent(
         return task is None or not queue.is_about_to_send(tx.db, task) or None
 
     seconds = git.TIMEOUT if has_code else VERDICT_WAIT
-    await call.wait(seconds, [tasks.CHANGED, PEER_STATUS], is_settled)
+    await call.wait(seconds, [tasks.CHANGED, PEER_STATUS, OWN_STATUS], is_settled)
     task = tasks.get(call.db, number)
     assert task is not None
     attempt = attempts.get(call.db, task.attempt)

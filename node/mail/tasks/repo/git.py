@@ -25,7 +25,6 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
     "protocol.allow=never",
-    "pack.threads=1",  # The same commits then make the same bundle, which travels only once.
 )
 _ENV = {
     "LC_ALL": "C",
@@ -133,7 +132,8 @@ class Git(NamedTuple):
         if (program := shutil.which("git")) is None:
             raise NoGit
         most = self.max_size if into or stdin else max(self.max_size, MAX_ANSWER)
-        settings = [word for each in _SETTINGS for word in ("-c", each)]
+        synced = ["core.fsync=reference"] if self.as_user else []  # The notice says it is there.
+        settings = [word for each in (*_SETTINGS, *synced) for word in ("-c", each)]
         with ExitStack() as stack:
             if stdin is None:
                 stdin = stack.enter_context(tempfile.TemporaryFile(dir=self.scratch))

@@ -123,6 +123,8 @@ class ObjectStore(NamedTuple):
             return None
         named, path = await self._borrower(), self.git.new_path()
         await named.ask("update-ref", _BUNDLED, commit)
+        # The same commits then make the same bundle, which travels only once.
+        await named.ask("config", "pack.threads", "1")
         await named.run("bundle", "create", "-", _BUNDLED, *others, into=path)
         return path
 
