@@ -163,6 +163,23 @@ def test_only_what_is_lacking_travels_and_all_of_it_again_if_that_was_wrong(own_
     assert team.do({"d": "1"}).data["branch"] == f"meshpost/{task_id}"
 
 
+def test_an_urgent_task_builds_on_the_bundle_of_one_that_it_passes(team, repo):
+    team.give()
+    plain = next_mail(team.beta, team.dev_name)
+    commit(repo, {"large": os.urandom(100 * KIB)})
+    routine = team.give(repo, queue=True)
+    eventually(lambda: team.as_lead("tasks.show", id=routine)["delivery"] == "delivered")
+    commit(repo, {"small": "1"})
+    earlier = bundles_on(team.beta)
+    urgent = team.give(repo, queue=True, priority="P2")
+    eventually(lambda: team.as_lead("tasks.show", id=urgent)["delivery"] == "delivered")
+    team.finish(plain)
+    task, tree = team.take()
+    assert task.data["task"] == urgent and (tree / "large").exists()
+    [bundle] = bundles_on(team.beta) - earlier
+    assert bundle.stat().st_size < KIB
+
+
 def test_a_resumed_task_keeps_its_checkout_and_a_retried_one_starts_again(team, repo):
     task_id = team.give(repo)
     task, tree = team.take()
@@ -346,8 +363,8 @@ def test_the_giver_can_leave_a_queue_of_tasks_with_a_relay(make_node, repo):
         node.call("join", ticket=ticket, accept=True, introduced="accept")
     eventually(lambda: "one" in alpha.run("agents").stdout)
     beta.down()
-    terms = {"to": "any:coder@beta", "body": "Add a file", "queue": True, "repo": str(repo)}
-    ids = [alpha.call("task", **terms)["id"] for _ in range(3)]
+    words = "task", "any:coder@beta", "--lines", "--queue", "--repo", repo
+    ids = alpha.json(*words, stdin="One\nTwo\nThree\n")
     eventually(lambda: {each["delivery"] for each in alpha.json("tasks")} == {"relayed"})
     alpha.down()
     git(repo, "commit", "--amend", "-m", "Rewritten")
