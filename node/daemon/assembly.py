@@ -52,6 +52,7 @@ from scheduler.runners.supervisor import Supervisor
 from scheduler.runners.workplaces import Workplaces
 from scheduler.sentinels.file_events import FileWatcher
 from scheduler.sentinels.pool import SentinelPool
+from scheduler.state import signals
 from scheduler.state.projects import Plans
 from scheduler.timers.firing import TimerLoop
 from scheduler.timers.steady_clock import tend_steadily
@@ -188,6 +189,10 @@ class Node:
         await self.store.run(apply)
 
     def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
+        if outcome is None or outcome.error:
+            had = signals.messages_of(signals.held_by(tx.db, activation))
+            for handler in self.mail.handlers:
+                handler.cut_short(tx, had)
         finishing.finish(tx, self.scheduler, activation, outcome)
 
     def _expire_leases(self, tx: Transaction) -> float:

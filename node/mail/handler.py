@@ -87,6 +87,9 @@ class Handler:
     ) -> None:
         """These, of any kind, were held or delivered here, and will now never be read."""
 
+    def cut_short(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        """An activation that had these has failed or was ended. What is left unread comes again."""
+
     def expire(self, tx: Transaction) -> float:
         """End what is overdue, and return when to look again. Touch `outbox.EXPIRY` for sooner."""
         return NEVER

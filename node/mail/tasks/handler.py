@@ -199,6 +199,11 @@ class TaskHandler(Handler):
         if state == State.FAILED:
             ending.kill(tx, self.mail.mailer, registry.for_tasks(tx.db, numbers), reason or "")
 
+    def cut_short(self, tx: Transaction, numbers: Sequence[int]) -> None:
+        found = (runs.get(tx.db, number) for number in numbers)
+        done = [run.message for run in found if run and stalls.is_finished(tx.db, self.mail, run)]
+        delivery.read_without_waking(tx, self.mail, done)
+
     def expire(self, tx: Transaction) -> float:
         for run in runs.queued_until(tx.db, tx.now, SWEEP):
             working.drop(tx, self.mail, run, f"No worker on {self.mail.name} was free in time.")

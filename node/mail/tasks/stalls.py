@@ -80,6 +80,14 @@ def look(tx: Transaction, mail: MailContext, started: Sequence[Run]) -> None:
                 _tell(tx, mail, run, prospects.agent, why + _denials(db, run))
 
 
+def is_finished(db: Connection, mail: MailContext, run: Run) -> bool:
+    """Whether its worker has said that it is done or blocked."""
+    states = [each.state for each in registry.for_tasks(db, [run.message])[-1:]]
+    return registry.MATCHED in states or (
+        registry.ARMED in states and _has_done_file(db, mail, run)
+    )
+
+
 def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | None:
     """None for an attached agent: the node cannot know what it is about to do."""
     agent = agents.get(db, worker)
