@@ -1,5 +1,6 @@
 """`model` agents on a real node, on the host and in a container, against the scripted model."""
 
+import re
 import threading
 
 import pytest
@@ -47,6 +48,7 @@ def node(make_shared_node, model, tmp_path_factory):
         "cut": {"model": on(model, "openai", keyEnv="MY_KEY")},
         "locked": {"model": on(model, "openai", keyEnv="MY_KEY", retryDelayMs=1)},
         "terse": {"model": on(model, "openai"), "reply": "stdout"},
+        "hand": {"model": on(model, "openai")},
         "bare": {"model": on(model, "openai"), "env": {"PYTHONPATH": str(folder)}},
     }
     config = {"agents": agents, "scheduler": QUIET, "toolpacks": [str(folder / "sums.py")]}
@@ -209,3 +211,21 @@ def test_in_a_container_it_has_files_and_a_shell_that_cannot_find_the_key(make_n
     assert "already begun" in seen
     assert_key_is_nowhere_in(node)
     node.down()
+
+
+def test_a_stall_names_the_tool_that_it_lacked_and_it_then_finishes_as_it_is_told(node, model):
+    def finish(request):
+        tool, run = re.findall(r"call your tool `(\w+)` with `run` set to (\w+)", request.text)[-1]
+        return Call(tool, run=run, report="A heron.")
+
+    def story(state):
+        found = node.call("tasks.show", id=task.id)
+        return found["state"] == state and found
+
+    model.will(Call("shell_run", command="ls"), "I could not.", finish, "Done.")
+    task = node.client("lead").task("hand", "Name the bird.")
+    assert "It has no such tool: shell_run" in eventually(lambda: story("stalled"), 90)["reason"]
+    node.call("tasks.resume", id=task.id, body="Just guess.")
+    ended(node, "hand", "completed", "completed")
+    assert eventually(lambda: story("done"))["report"] == "A heron."
+    assert not re.search(r"out/|task\.md|meshpost done", model.requests[-1].text)
