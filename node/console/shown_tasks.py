@@ -16,10 +16,11 @@ from node.console.visit import Visit
 from node.mail import listings
 from node.mail.tasks import browsing, lifecycle, tasks, wording
 from node.mail.tasks.queue import TaskQueue
+from node.mail.tasks.repo.stores import PATCH
 from node.mail.tasks.runs import Run
 from node.mail.tasks.tasks import Task
 
-_PATCHES = ("meshpost.patch", ".patch", ".diff")  # The ends of their names, the best first.
+_PATCHES = (PATCH, ".patch", ".diff")  # The ends of their names, the best first.
 
 
 class ShownTask(NamedTuple):
