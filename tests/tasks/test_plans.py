@@ -185,3 +185,13 @@ async def test_finished_plans_are_pruned_on_both_sides(world, autojump_clock):
     await alpha.recv()
     await elapse(3_600)
     assert list((beta.home.path / "tasks/default/dev-1").iterdir()) == []
+
+
+async def test_tasks_that_are_given_together_start_in_their_order(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    bodies = [f"Chore {number}." for number in range(12)]
+    await alpha.call("task.many", to="any:dev@beta", bodies=bodies, queue=True)
+    await elapse(2)
+    for body in bodies:
+        assert asked(beta) == [body]
+        await finish(*beta.running())

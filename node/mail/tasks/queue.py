@@ -34,6 +34,7 @@ class TaskQueue:
         self._mail, self._stores = mail, stores
         self._sending: dict[int, str] = {}  # The worker of each task that is being sent.
         self._put_off: dict[int, str] = {}  # And why it has had to be tried again.
+        self._last_to: dict[str, trio.Event] = {}  # Set once that worker's latest is submitted.
 
     async def run(self, store: Store) -> None:
         def has_work(db: Connection) -> bool:
@@ -50,7 +51,8 @@ class TaskQueue:
 
         def start(task: Task, worker: str) -> None:
             self._sending[task.message] = worker
-            nursery.start_soon(self._send, store, task, worker)
+            before, self._last_to[worker] = self._last_to.get(worker), trio.Event()
+            nursery.start_soon(self._send, store, task, worker, before, self._last_to[worker])
 
         async with trio.open_nursery() as nursery:
             others = [OWN_STATUS, PEER_STATUS, runs.CHANGED]
@@ -137,7 +139,11 @@ class TaskQueue:
                 found[worker] = "on a task" if has_task else state
         return found
 
-    async def _send(self, store: Store, task: Task, worker: str) -> None:
+    async def _send(
+        self, store: Store, task: Task, address: str, before: trio.Event | None, own: trio.Event
+    ) -> None:
+        """trio starts tasks in any order, so each waits until the one before is with the store."""
+
         def send(worker: str, code: Cargo | None, tx: Transaction) -> None:
             if tasks.get(tx.db, task.message) == task:
                 giving.send(tx, self._mail, task, self._agent_for(tx.db, task, worker), code)
@@ -147,21 +153,28 @@ class TaskQueue:
                 giving.give_up(tx, self._mail, task, lifecycle.KILLED, f"It cannot be sent. {why}")
 
         try:
+            if before is not None:
+                await before.wait()
             if repo := records.repo(store.db, task.message):
-                worker = self._agent_for(store.db, task, worker)  # The bundle is for its node.
+                worker = self._agent_for(store.db, task, address)  # The bundle is for its node.
                 node = worker.rpartition("@")[2]
                 async with outgoing.cargo(self._stores, task, repo, node) as code:
                     await store.run(partial(send, worker, code))
             else:
-                await store.run(partial(send, worker, None))
+                own.set()
+                await store.run(partial(send, address, None))
             self._put_off.pop(task.message, None)
         except (CannotStore, NoRoom) as error:
             self._put_off[task.message] = f"room for it. {error}"
             store.touch(tasks.CHANGED)
+            own.set()
             await trio.sleep(RETRY_PAUSE)
         except MeshpostError as error:
             await store.insist(partial(fail, str(error)))
         finally:
+            own.set()
+            if self._last_to.get(address) is own:
+                del self._last_to[address]
             del self._sending[task.message]
             store.touch(tasks.CHANGED)
 
