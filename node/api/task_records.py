@@ -213,6 +213,9 @@ def taken_record(call: Call, progress: Progress, run: Run) -> TaskRecord:
     record |= {"id": run.task, "state": _RUN_STATES.get(run.state, lifecycle.OPEN)}
     record["waitingFor"] = f"{worker} to be free" if is_queued else None
     record["waitsOn"] = call.node_name if is_queued else None
+    if run.state == runs.STALLED:
+        stalls = [e for e in events.about_message(db, run.message) if e.event == "task.run_stalled"]
+        record["reason"] = stalls[-1].detail.get("reason") if stalls else None
     if run.state == runs.ENDED:
         record["state"] = lifecycle.KILLED
     for sentinel in registry.for_tasks(db, [run.message])[-1:]:

@@ -64,6 +64,7 @@ async def list_outbox(
         return {
             **message_record(message),
             "progress": file_progress(call.db, entry, message),
+            "to": task.address if task else message.destination,
             "state": task.state if task else entry.state,
             "attempts": attempts,
             "lastError": error,
@@ -122,9 +123,11 @@ async def _follow_task(
             outbox.entry(tx.db, task.attempt or 0),
         )
         is_going = entry is not None and told["state"] in UNACKED
-        if not is_last and (is_going or queue.is_about_to_send(tx.db, task)):
+        is_next = queue.is_about_to_send(tx.db, task)
+        if not is_last and (is_going or is_next):
             return None
-        return {**told, "moving": bool(entry and is_going and progress.is_moving(tx.db, entry))}
+        is_moving = bool(entry and is_going and progress.is_moving(tx.db, entry))
+        return {**told, "moving": is_moving or is_next}
 
     told = await call.wait(wait, [tasks.CHANGED, events.LOGGED], partial(look, False))
     told = told or await call.run(partial(look, True))
@@ -194,6 +197,7 @@ async def trace(call: Call, args: ById, queue: TaskQueue) -> Trace:
     }
     if (task := recorded_task(call.db, number)) and task.state == WAITING:
         why = f"It is a task that waits for {queue.waiting_for(call.db, task)}."
+        traced["to"] = task.address
         traced |= {"state": WAITING, "reason": f"{why} See `meshpost tasks show`."}
     elif message.files and isinstance(side, Entry) and side.state in UNACKED:
         traced["progress"] = file_progress(call.db, side, message)

@@ -71,8 +71,12 @@ def send_and_report(
     report_sent(cli, sent_by(client, send, how), how)
 
 
+def has_files(how: dict[str, Any]) -> bool:
+    return bool(how["attach"] or how.get("repo"))
+
+
 def sent_by(client: Client, send: Callable[..., Sent], how: dict[str, Any]) -> Json:
-    if how["attach"] and transfer.is_watched():
+    if has_files(how) and transfer.is_watched():
         return transfer.follow(client, store(send, how), how["wait"])
     with waiting(how["wait"], "the message to arrive") as on_wait:
         sent = send(**given(how), on_wait=on_wait).to_json()

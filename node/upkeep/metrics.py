@@ -54,7 +54,8 @@ class Figures(Collector):
 
     def _mail(self) -> Iterator[Metric]:
         db = self._db
-        count, size = outbox.backlog(db)
+        (count, size), waiting_tasks = outbox.backlog(db), outbox.backlog(db, peers.SELF)
+        count, size = count - waiting_tasks[0], size - waiting_tasks[1]
         yield _gauge("queued_messages", "Sent, and not yet acked.", count)
         yield _gauge("queued_bytes", "The size of queued mail.", size)
         yield _gauge("held_messages", "Waiting for approval.", mailbox.total(db, mailbox.HELD))

@@ -10,6 +10,7 @@ import pytest
 from meshpost import AsyncClient, BadInput, TimedOut
 from meshpost.client.giving import ids_in
 from node.agents.tools import Toolbox
+from tests.repo.repositories import git, repository
 from tests.system.harness import TIMEOUT, eventually, pair
 
 WORKER = """
@@ -68,7 +69,7 @@ def test_a_blocked_task_says_how_to_answer_and_goes_on(alpha, me):
     assert all(part in story for part in ("│ ask", "│ did 8080", "Blocked", "Sent to dev@beta"))
 
 
-def test_a_stall_ends_the_wait_for_what_comes_after_it_too(alpha, me, new_agent):
+def test_a_stall_ends_the_wait_for_what_comes_after_it_too(alpha, beta, me, new_agent):
     first = alpha.run("task", "dev@beta", "leave", *me).stdout
     second = alpha.run("task", "dev@beta", "next", "--after", first, *me)
     assert "alpha must be up" in second.stderr
@@ -76,6 +77,7 @@ def test_a_stall_ends_the_wait_for_what_comes_after_it_too(alpha, me, new_agent)
     assert "I have lost the thread" in ran.stdout
     assert f"`meshpost tasks retry {first[18:26]}`" in ran.stderr
     assert alpha.json("inbox", *me) == []
+    assert "without finishing" in beta.json("tasks", "show", first[:26])["reason"]
     other = new_agent(alpha)
     assert alpha.json("tasks", "retry", first[:26], "--to", other, *me)["state"] == "open"
     assert alpha.json("tasks", "cancel", first[:26], *me)["state"] == "cancelled"
@@ -105,6 +107,15 @@ def test_lines_fan_out_and_their_ids_gather(alpha, me, tmp_path):
     assert [each["report"] for each in ended] == ["did one", "did two", "did three"]
     ran = alpha.run("task", "--lines", "--block", *how, stdin="four\nfive\n")
     assert [row for row in ran.stdout.splitlines() if "did" in row] == ["│ did four", "│ did five"]
+
+
+def test_lines_with_a_repository_each_get_a_branch(alpha, me, tmp_path):
+    repo = repository(tmp_path / "repo")
+    ran = alpha.run("task", "dev@beta", "--lines", "--queue", "--repo", repo, *me, stdin="a\nb")
+    assert "must be up" not in ran.stderr
+    alpha.run("tasks", "wait", ran.stdout, *me)
+    branches = git(repo, "branch", "--list", "--format=%(refname:short)", "meshpost/*")
+    assert sorted(branches.split()) == sorted(f"meshpost/{each}" for each in ran.stdout.split())
 
 
 def test_lines_that_fail_half_way_say_which_were_given(alpha, me, new_agent):
@@ -140,6 +151,7 @@ def test_the_commands_for_mail_say_that_a_task_waits(make_node):
     assert (
         f"waiting: It is a task that waits for the task {first}" in node.run("trace", second).stdout
     )
+    assert "meshpost_queued_messages 0" in node.run("metrics").stdout
     assert "2 tasks waiting" in node.run("top").stdout
     assert f"meshpost tasks cancel {first}" in node.run("cancel", first, code=1).stderr
     node.run("cancel", second)

@@ -25,3 +25,4 @@ def test_the_tutorial_from_start_to_end(tmp_path):
             subprocess.run([*MESHPOST, "--home", home, "down"], capture_output=True, **how)
     for text in ("│ hello", "IS ANYONE THERE", "│ while you were away", "About 5,000 can be seen."):
         assert text in printed
+    assert (tmp_path / "stars/count.txt").read_text() == "5,000.\n"

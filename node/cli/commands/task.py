@@ -1,5 +1,6 @@
 """`meshpost task`: hand work to an agent."""
 
+import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -9,7 +10,7 @@ import click
 
 from meshpost import Client
 from meshpost.client.giving import ids_in
-from meshpost.errors import MeshpostError
+from meshpost.errors import MeshpostError, NodeDown
 from meshpost.records import Json
 from meshpost.text import counted
 from node.cli import transfer
@@ -18,6 +19,7 @@ from node.cli.mail import (
     attach_option,
     body_argument,
     body_of,
+    has_files,
     key_option,
     report_sent,
     sent_by,
@@ -26,11 +28,15 @@ from node.cli.mail import (
 from node.cli.task_ends import wait_and_report
 from node.cli.terminal.output import emit, emit_array, note, paint, short, warn, write
 from node.cli.terminal.task_story import where_it_waits
+from node.cli.terminal.waiting import slow
 from node.cli.values import address, duration, given, priority_option, stdin
+
+SENDING, LOOK = 10, 0.25  # Seconds for which --lines stays while its tasks leave; and each look.
 
 
 @command(
     'meshpost task worker@beta "Port the parser, and get its tests green."',
+    'meshpost task coder@beta "Port the parser." --repo .',
     "meshpost task worker@beta - --for 4h --block < brief.md",
     "ids=$(meshpost task any:dev@beta --queue --quiet --lines < chores.txt)",
     'meshpost task lead@beta "Sum up these results." --after "$ids"',
@@ -80,7 +86,7 @@ def task(cli: Invocation, to: str, body: str | None, lines: bool, block: bool, *
             return
         give = partial(client.task, to, body_of(body, how))
         if block:
-            with transfer.copying() if how["attach"] and transfer.is_watched() else nullcontext():
+            with transfer.copying() if has_files(how) and transfer.is_watched() else nullcontext():
                 sent = give(**given(how), wait=0).to_json()
             warn_of_files(sent)
             wait_and_report(cli, client, [sent["id"]], wait, is_list=False)
@@ -139,17 +145,24 @@ def _give_lines(
         warn("stdin had no lines, so no task was given.")
         if block:
             show(iter(ids))
-    elif not (block or cli.json):
+    elif not block:
         _note_stay_up(client, ids[-1], here)
     return ids
 
 
 def _note_stay_up(client: Client, last: str, here: str) -> None:
     """They leave in order, so the last one speaks for all."""
-    sent = client.call("progress", id=last, wait=2)
+    deadline = time.monotonic() + SENDING
+    try:
+        with slow("They are stored, and are being sent."):
+            while (sent := client.call("progress", id=last, wait=LOOK))["moving"]:
+                if time.monotonic() > deadline:
+                    break
+    except NodeDown:
+        sent = {"waitsOn": here}
     if sent.get("waitsOn") == here:
         note(f"They wait on this node, so {here} must be up to send them. See `meshpost tasks`.")
     elif sent["state"] in ("queued", "held"):
-        note(f"Not delivered yet: {sent['waitingFor']}. See `meshpost tasks`.")
+        note(f"Not all are delivered yet: {sent['waitingFor']}. See `meshpost tasks`.")
     elif sent["state"] in ("refused", "failed"):
-        warn(f"The last of them was {sent['state']}: {sent['reason']} See `meshpost tasks`.")
+        warn(f"The last of them ended as {sent['state']}: {sent['reason']} See `meshpost tasks`.")

@@ -1,5 +1,6 @@
 """`meshpost tasks`: list tasks, and show, wait for, cancel, retry or resume them."""
 
+import re
 from typing import Any
 
 import click
@@ -145,10 +146,11 @@ def _progress(each: Item) -> object:
 
 
 def _detail(each: Item) -> str:
-    why = each.get("waitingFor") or each.get("reason")
+    why = each.get("waitingFor") or each.get("reason") or ""
+    why = re.sub(r"\b[0-9A-Z]{26}\b", lambda whole: short(whole[0]), why)
     if each["state"] == "waiting":
         return f"for {why}"
     if each["state"] == "open" and not why:
         return ", ".join(filter(None, (each["workerStatus"], f"due {relative(each['expiresAt'])}")))
     said = shortened(flattened(why), PREVIEW)
-    return ", ".join(filter(None, (relative(each.get("endedAt")), said)))
+    return ": ".join(filter(None, (relative(each.get("endedAt")), said)))

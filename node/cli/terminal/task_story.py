@@ -22,13 +22,15 @@ _BECAME = {
 }
 _EVENTS = {
     "task.sent": "Sent to {to}",
-    "task.open": "Open",
+    "task.open": "With its worker",
+    "task.queued": "In the queue",
+    "task.run_stalled": "Its run has stalled",
     "task.waiting": "Waiting again",
     "task.exhausted": "Out of time",
     "message.created": "Arrived",
     "message.queued": "Stored",
     "message.read": "Read by its worker",
-    "message.attempt_failed": "Its worker failed on it",
+    "message.attempt_failed": "Trouble",
 }
 
 
@@ -110,7 +112,9 @@ def _facts(task: Story, here: str, is_given: bool) -> dict[str, str | None]:
 
 
 def _history(task: Story) -> Iterator[str]:
-    for each in task["events"]:
+    for at, each in enumerate(task["events"]):
+        if at and each["event"] == "message.queued":  # An attempt's, which "Sent to" has told of.
+            continue
         detail = {name: value for name, value in each["detail"].items() if name != "attempt"}
         words = _EVENTS.get(each["event"]) or each["event"].rpartition(".")[2].capitalize()
         if "{to}" in words:
