@@ -151,6 +151,8 @@ def given_record(call: Call, progress: Progress, queue: TaskQueue, task: Task) -
         sent = progress.report(db, messages.get(db, attempt.message), entry)
         if entry.state not in _HANDED_OVER:
             waiting_for = sent["waitingFor"]
+            if waiting_for and task.state == lifecycle.WAITING:  # It must follow "waiting for".
+                waiting_for = f"delivery to {attempt.node} ({waiting_for})"
         elif task.queue and attempt.started_at is None and task.state == lifecycle.OPEN:
             waiting_for = f"{attempt.worker} to be free"  # Another giver was quicker.
     return {

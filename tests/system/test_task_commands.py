@@ -159,6 +159,18 @@ def test_the_commands_for_mail_say_that_a_task_waits(make_node):
     assert "1 waiting task cannot start" in node.run("down").stderr
 
 
+def test_a_task_for_a_node_that_is_away_says_that_this_one_must_stay_up(make_node):
+    node, away = make_node(), make_node("away", {"agents": {"dev": DEV}})
+    pair(node, away)
+    away.down()
+    eventually(lambda: not node.sees(away))
+    ran = node.run("task", "dev@away", "Work.", "--queue")
+    assert "This node must be up" in ran.stderr
+    story = node.run("tasks", "show", ran.stdout[:26]).stdout
+    assert "Waiting for delivery to away (away is offline). It waits on this node" in story
+    assert "1 message, tasks included, cannot leave" in node.run("down").stderr
+
+
 async def test_python_gives_waits_and_resumes(alpha, me, new_agent):
     async with AsyncClient(me[1], alpha.home) as client:
         ids = await client.task_many("dev@beta", ["one", "ask"], queue=True)
@@ -199,7 +211,8 @@ async def test_a_model_gives_waits_for_and_mends_tasks(alpha, me):
         await use(tools, "task", do="resume", ids=blocked, body="leave")
         assert "stalled" in await use(tools, "task", do="wait", ids=blocked)
         assert "cancelled" in await use(tools, "task", do="cancel", ids=blocked)
-        assert "open" in await use(tools, "task", do="retry", ids=blocked, to="user")
+        await use(tools, "task", do="retry", ids=blocked, to="user")
+        eventually(lambda: alpha.call("tasks.show", id=blocked)["state"] == "open")
         assert "did one" in await use(tools, "task", do="show", ids=one)
         await use(tools, "watch", kind="tasks", args=[one])
         assert "Results of 1 task" in await use(tools, "receive", wait=TIMEOUT)

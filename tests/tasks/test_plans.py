@@ -195,3 +195,9 @@ async def test_tasks_that_are_given_together_start_in_their_order(world, autojum
     for body in bodies:
         assert asked(beta) == [body]
         await finish(*beta.running())
+
+
+async def test_an_operator_can_have_a_queue_too(world, autojump_clock):
+    alpha, _ = await team(world, beta=0)
+    sent = [await give(alpha, "user@beta", body, queue=True) for body in ("first", "second")]
+    assert [await state(alpha, each) for each in sent] == ["open", "waiting"]

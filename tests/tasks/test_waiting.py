@@ -103,3 +103,17 @@ async def test_a_wait_keeps_done_notices_from_others_but_not_trouble(world, auto
         await finish(working_on("3", beta))
     assert list(ended["states"].values()) == ["done", "blocked", "done"]
     assert set(ended["notices"]) == {sent[0]["id"], sent[2]["id"]}
+
+
+async def test_a_lead_that_has_waited_is_not_woken_by_what_it_saw(world, autojump_clock):
+    alpha = await world.add("alpha", LEAD | {"agents": LEAD["agents"] | {"dev": DEV}})
+    await alpha.send("lead", "Plan it.")
+    await elapse(2)
+    [lead] = alpha.running()
+    sent = await give(lead, "dev")
+    await finish(next(run for run in alpha.running() if run is not lead))
+    ended = await lead.call("tasks.wait", ids=[sent["id"]])
+    await lead.call("ack", ids=ended["notices"][sent["id"]])
+    await lead.complete()
+    await elapse(600)
+    assert not alpha.running()

@@ -24,6 +24,8 @@ def down(cli: Invocation) -> None:
     with slow("Waiting for the node to stop."):
         launch.await_end(result["pid"])
     cli.report(result, f"{status['node']} is down.")
+    if (queued := status["counts"]["queued"]) and any(status.get("tasks", {}).values()):
+        warn(f"{counted(queued, 'message')}, tasks included, cannot leave until it is up again.")
     if waiting := status.get("waitingTasks"):
         warn(
             f"{counted(waiting, 'waiting task')} cannot start until it is up again, and a task's "

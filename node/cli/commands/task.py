@@ -94,6 +94,8 @@ def task(cli: Invocation, to: str, body: str | None, lines: bool, block: bool, *
             _report_waiting(cli, client, sent)
         else:
             report_sent(cli, sent, how)
+            if sent["state"] == "queued" and "progress" not in sent and not cli.json:
+                note("This node must be up to deliver it.")
 
 
 def _report_waiting(cli: Invocation, client: Client, sent: Json) -> None:
@@ -164,5 +166,7 @@ def _note_stay_up(client: Client, last: str, here: str) -> None:
         note(f"They wait on this node, so {here} must be up to send them. See `meshpost tasks`.")
     elif sent["state"] in ("queued", "held"):
         note(f"Not all are delivered yet: {sent['waitingFor']}. See `meshpost tasks`.")
+        if sent["state"] == "queued":
+            note("This node must be up to deliver them.")
     elif sent["state"] in ("refused", "failed"):
         warn(f"The last of them ended as {sent['state']}: {sent['reason']} See `meshpost tasks`.")

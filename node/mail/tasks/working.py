@@ -78,7 +78,7 @@ def start_queued(
             holders[run.role] = _holders(tx.db, mail, run.role)
         # An agent that it was meant for has it in any state. If that is a bad one, it stalls.
         able = holders[run.role] if run.role else {run.worker: True}
-        if not (able and (run.role or agents.get(tx.db, run.worker))):
+        if not (able and (run.role or run.worker == USER or agents.get(tx.db, run.worker))):
             drop(tx, mail, run, f"{run.role or run.worker} is no longer on {mail.name}.")
         elif free := [agent for agent, is_idle in able.items() if is_idle and agent not in busy]:
             task = messages.get(tx.db, run.message)
