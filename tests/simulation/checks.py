@@ -194,8 +194,10 @@ def _actions(mesh, history, handover, letter):
     """All that the node may rightly have done with a message when it arrived."""
     message, node = handover.message, handover.node
     origin, recipient = message["from"].partition("@")[2], message["to"].partition("@")[0]
-    is_owed = message["replyTo"] is not None  # An answer, or the end of a task.
+    is_owed = message["replyTo"] is not None and message["kind"] != "task"  # An answer, or news.
     if message["kind"] == "bounce" or (message["data"] or {}).get("by") == node:  # Its own report.
+        return {"accept"}
+    if message["kind"] == "task.cancel":  # Whoever may start work may stop it.
         return {"accept"}
     standing = "hold" if (origin, node) in mesh.holds and not is_owed else "accept"
     possible = history.in_force(node, letter.step if letter else 0, handover.step)
@@ -210,7 +212,7 @@ def _may_leave_the_held(history, node, message):
     if message["id"] in history.approved or message["id"] in history.denied:
         return True
     letter, recipient = history.letters.get(body_of(message)), message["to"].partition("@")[0]
-    if letter and (letter.ttl or letter.cancelled_by):
+    if (letter and (letter.ttl or letter.cancelled_by)) or history.task_in(message):
         return True
     if recipient == CHANNEL and message["kind"] == "channel.join":
         return channel_checks.may_be_withdrawn(history, message["from"], node)

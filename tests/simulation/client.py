@@ -11,15 +11,16 @@ RETRY = 1.5  # Seconds.
 class Client:
     """One connection, which is made again when its node is back."""
 
-    def __init__(self, node, agent=None):
+    def __init__(self, node, agent=None, token=None):
         self._node, self._agent, self._session = node, agent, None
+        self._token = token
 
     async def call(self, op, /, **args):
         """None if it cannot be known whether it was done, or it was not for want of space."""
         try:
             if self._session is None:
                 await self._node.until_up()
-                self._session = await self._node.connect(self._agent)
+                self._session = await self._node.connect(self._agent, self._token)
             return await self._session.call(op, **args)
         except GONE:
             self._session = None

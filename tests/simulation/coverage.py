@@ -32,6 +32,11 @@ OUTCOMES = (
     *("got files", "got held files", "got files of a post", "offer refused"),
     *("chunk on a link", "chunk by a carrier"),
     *(f"files ended {state}" for state in ("read", "refused", "expired", "cancelled")),
+    *(f"queued for {whom}" for whom in ("a role", "a role on a node", "an agent")),
+    *(f"task is {state}" for state in ("stalled", "done", "blocked", "cancelled", "exhausted")),
+    *(f"task left {state}" for state in ("waiting", "open", "stalled", "cancelled")),
+    *("task cancel", "task retry", "task resume", "task after others", "quiet task done"),
+    *("got a result", "got files of earlier tasks", "activation stopped for a cancel"),
 )
 
 

@@ -20,17 +20,33 @@ def check_handed(node, reader, message):
     history = node.history
     letter = history.letters.get(body_of(message))
     found = {each["name"]: _read(each["path"]) for each in message["attachments"]}
-    if found != (letter.files if letter else {}):
+    if found != (letter.files if letter else _results_in(history, message)):
         history.breach("G9", node.name, f"{reader} got {message['id']} with other files than sent")
     elif any(
         _synced(node, each["path"]) != found[each["name"]][0] for each in message["attachments"]
     ):
         history.breach("G2", node.name, f"the files of {message['id']} were never synced")
+    elif found and not letter:
+        history.seen[
+            "got files of earlier tasks" if message["kind"] == "task" else "got a result"
+        ] += 1
     elif found:
         what = (
             "held files" if reader == "user" else "files of a post" if letter.is_post else "files"
         )
         history.seen[f"got {what}"] += 1
+
+
+def _results_in(history, message):
+    """A task's report has its worker's files unless it says not, and passes them on."""
+    facts = message["data"] or {}
+    if task := history.task_in(message):
+        passed_on = [e for e in task.after if f"its files under {e.id}/" in message["body"]]
+        return {f"{e.id}/{name}": file for e in passed_on for name, file in e.result.items()}
+    # While it is held, it is still a reply to an attempt.
+    task_id, _ = history.attempts.get(message["replyTo"], (message["replyTo"], None))
+    task = task_id and history.task_with(task_id)
+    return task.result if task and "status" in facts and "leftOut" not in facts else {}
 
 
 def check_held(node, messages):

@@ -13,6 +13,7 @@ from node.schema import open_database
 from tests.simulation import file_faults
 from tests.simulation.history import Reload
 from tests.simulation.runners import Runners
+from tests.simulation.task_moves import TaskMoves
 from tests.simulation.world import VirtualNode
 
 MAX_COMMITS = 50_000  # A node that spins lets no virtual time pass, so no deadline would end it.
@@ -25,6 +26,7 @@ FUSES = (BEFORE, AFTER, SOON_AFTER, CUT, BAD_SYNC)
 WRITES = ("", "INTO mailbox", "INTO mailbox", "UPDATE mailbox", "INTO outbox", "UPDATE outbox")
 WRITES += ("activations", "signals", "sentinels", "receipts", "parcels", "channel_", "projects")
 WRITES += ("UPDATE incoming", "UPDATE incoming", "INTO incoming", "transfers", "attachments")
+WRITES += ("UPDATE tasks", "task_attempts", "task_runs", "UPDATE incoming")
 
 
 class PowerCut(BaseException):
@@ -54,7 +56,7 @@ class Disk:
         self._lit = None
         self.has_failed = False
         self._commits = self._changes = 0
-        self._fails_early = False
+        self._fails_early = self._moves_tasks = False
         self.written = trio.Event()  # Set by a commit that had something to write.
         self.full_at = -math.inf  # When a write last found no room.
 
@@ -65,7 +67,7 @@ class Disk:
         real, chance = self.real, self._node.chance
         if sql == "BEGIN":
             self._changes, self._commits = real.total_changes, self._commits + 1
-            self._lit = None
+            self._lit, self._moves_tasks = None, False
             self._fails_early = self.fullness and chance.random() < self.fullness / 2
             assert self._commits < MAX_COMMITS, f"{self._node.name} spins"
             assert not self.has_failed, f"{self._node.name} carried on after a failed sync"
@@ -75,6 +77,7 @@ class Disk:
             raise self._no_room("full disk within a commit")
         changes = real.total_changes
         cursor = real.execute(sql, values)
+        self._moves_tasks |= real.total_changes > changes and "task" in sql
         if self.fuses and real.total_changes > changes:
             self._lit = next((write for write in self.fuses if write in sql), self._lit)
         return cursor
@@ -95,6 +98,8 @@ class Disk:
         fuse = self.fuses.pop(self._lit, None)
         is_lost = fuse == BEFORE or (fuse == BAD_SYNC and node.chance.random() < 0.5)
         self.real.execute("ROLLBACK" if is_lost else "COMMIT")
+        if self._moves_tasks and not is_lost:
+            node.task_moves.look()
         if fuse:
             node.note(fuse)
         if fuse == BAD_SYNC:
@@ -114,7 +119,7 @@ class FragileNode(VirtualNode):
         super().__init__(world, name, Disk(self))
         self.history, self.chance = world.history, world.chance(name)
         self.write_settings(settings, 0).done = 0
-        self._runners = Runners(self)
+        self.runners, self.task_moves = Runners(self), TaskMoves(self)
         self.is_dead, self._up = True, trio.Event()
 
     def note(self, what, *detail):
@@ -132,6 +137,10 @@ class FragileNode(VirtualNode):
         if self.world.is_stormy and self.chance.random() < 0.3:
             await trio.sleep(self.chance.choice([0.02, 0.4]))
         return await super().offload(work)
+
+    def reaches(self, name):
+        """As far as it knows."""
+        return bool(self.node and self.node.mailer.lists_agents(self.db.real, name))
 
     async def until_up(self):
         while not self.node:
@@ -182,4 +191,4 @@ class FragileNode(VirtualNode):
 
     def _equip(self):
         self._config = self._config or load_node(self.home.config)
-        return self._config, self._runners
+        return self._config, self.runners

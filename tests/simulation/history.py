@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import trio
@@ -37,6 +37,27 @@ class Letter:
     @property
     def is_post(self):
         return self.agent == CHANNEL
+
+
+@dataclass
+class Given:
+    """A task of a plan. Unlike a letter, it may go to several workers in turn."""
+
+    body: str
+    origin: str
+    queue: bool
+    after: list
+    quiet: bool
+    result: dict  # The files that its workers leave.
+    is_easy: bool  # Its workers finish it and its giver lets them, so that plans get to their end.
+    id: str | None = None
+    asked: list = field(default_factory=list)  # Each cancel, retry and resume, done or not.
+    told_by_call: int = 0  # Answers, perhaps lost, that may have stood in for a bounce.
+    was_done: bool = False  # Some worker has said so.
+
+    @property
+    def may_be_retried(self):
+        return "retry" in self.asked or any(each.may_be_retried for each in self.after)
 
 
 @dataclass
@@ -88,6 +109,10 @@ class History:
     def __init__(self):
         self.trace, self.seen = [], Counter()
         self.letters = {}  # By body, in the order sent.
+        self.tasks = {}  # Those of plans, by body.
+        self.attempts = {}  # By id, its task's id and its worker's node.
+        self.left_running, self.cancelled, self.reported = set(), set(), set()  # Ids of attempts.
+        self.ends = defaultdict(list)  # By task's id, those that are news to its giver.
         self.handovers = defaultdict(list)  # By id and address, since a post has several readers.
         self.acked, self.approved, self.denied = {}, {}, {}  # By id, the step.
         self.failures = Counter()  # By id and address, the activations that failed on it.
@@ -123,6 +148,12 @@ class History:
         step = self.note(node, what, agent, message["id"], message["replyTo"] or "")
         handover = Handover(step, node, agent, message, as_interrupted)
         self.handovers[message["id"], handover.address].append(handover)
+
+    def task_in(self, message):
+        return self.tasks.get(body_of(message)) if message["kind"] == "task" else None
+
+    def task_with(self, task_id):
+        return next((each for each in self.tasks.values() if each.id == task_id), None)
 
     def sent(self):
         return [letter for letter in self.letters.values() if letter.id]

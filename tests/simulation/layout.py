@@ -19,11 +19,13 @@ class Shape(NamedTuple):
 
     size: int
     prunes: bool
+    is_a_team: bool = False  # Its users give many tasks.
 
     @classmethod
     def of(cls, seed):
         chance = random.Random(f"{seed} shape")
-        return cls(chance.choice([3, 3, 3, 3, 4, 4, 5, 6, 7]), chance.random() < 0.3)
+        size = chance.choice([3, 3, 3, 3, 4, 4, 5, 6, 7])
+        return cls(size, chance.random() < 0.3, seed % 4 == 3)
 
 
 class Mesh(World):

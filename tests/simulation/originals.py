@@ -39,13 +39,19 @@ def drawn(chance, body):
     )
 
 
-@contextmanager
-def written(folder, files):
-    """Yields the arguments that attach them. They are gone as soon as the sender has its id."""
+def write(folder, files):
     for name, (data, executable) in files.items():
+        if (folder / name).exists():  # From an earlier turn, and it may be being copied.
+            continue
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
         path.chmod(0o755 if executable else 0o644)
+
+
+@contextmanager
+def written(folder, files):
+    """Yields the arguments that attach them. They are gone as soon as the sender has its id."""
+    write(folder, files)
     named = sorted({name.partition("/")[0] for name in files})
     try:
         yield {"attach": named, "cwd": str(folder)} if files else {}

@@ -2,6 +2,7 @@
 
 from tests.simulation.channel_checks import memberships_agree
 from tests.simulation.settings import RUNNERS
+from tests.simulation.task_checks import each_end_is_heard_once
 
 
 def questions_are_answered_or_bounced(mesh, history):
@@ -56,5 +57,6 @@ RULES = {
     "answers": questions_are_answered_or_bounced,
     "channels": memberships_agree,
     "roles": roles_choose_a_holder,
+    "ends": each_end_is_heard_once,
     "reloads": signals_outlast_reloads,
 }

@@ -5,7 +5,8 @@ import json
 import trio
 
 from scheduler.runners.runner import INPUT, Outcome
-from tests.simulation import file_checks
+from tests.simulation import file_checks, givers, task_moves
+from tests.simulation.client import Client
 from tests.simulation.settings import TIMEOUT
 
 
@@ -13,6 +14,7 @@ class Runners:
     def __init__(self, node):
         self._node, self._chance = node, node.world.chance(f"{node.name} runners")
         self._alive = {}  # By activation, its agent.
+        self._tasks = {}  # By activation, the attempts that it was handed.
         self._failure_rate = self._chance.choice([0.1, 0.3, 0.8])
 
     async def run(self, launch, remember):
@@ -25,14 +27,18 @@ class Runners:
         self._check_against_settings(launch, address)
         given = json.loads((launch.folder / INPUT).read_text())
         had = {(each["id"], address) for each in _messages(given["signals"])}
-        outcome = None
+        tasks = list(filter(history.task_in, _messages(given["signals"])))
+        for task in tasks:
+            if task["id"] in history.cancelled:
+                history.breach("cancel", node.name, f"{address} was started on {task['id']}")
+        self._tasks[launch.activation], outcome = [each["id"] for each in tasks], None
         try:
             with trio.move_on_after(TIMEOUT - 0.001) as overdue:
                 await trio.sleep(self._chance.choice([0, 0, 1]))  # As to fetch an image.
                 self._hand_over(launch.agent, given)
                 history.silent -= had
                 await remember("simulated")
-                outcome = await self._work(launch.spec.reply)
+                outcome = await self._work(launch, tasks)
             if overdue.cancelled_caught or outcome.error:
                 history.failures.update(had)
                 node.note("runner failed" if outcome else "runner hung")
@@ -45,6 +51,9 @@ class Runners:
                 del self._alive[launch.activation]
             if not outcome.stdout if outcome else self._may_not_reply(launch.agent, began):
                 history.silent |= had
+
+    def at_work(self):
+        return [attempt for activation in self._alive for attempt in self._tasks[activation]]
 
     async def end_leftovers(self, handles):
         await trio.sleep(self._chance.choice([0, 2]))
@@ -77,16 +86,22 @@ class Runners:
                 history.hand_over(node.name, agent, message, part == "interrupted")
                 if message["body"]:  # Otherwise it was pruned, which G1 judges.
                     file_checks.check_handed(node, agent, message)
+                if history.task_in(message):
+                    task_moves.check_handed(node, message)
         for signal in given["signals"]:
             if signal["kind"] != "message.created":
                 node.note("got signal", agent, signal["id"])
                 history.signals_got[node.name, signal["id"]].append(signal)
 
-    async def _work(self, reply):
+    async def _work(self, launch, tasks):
         chance = self._chance
         await trio.sleep(chance.choice([0.01, 1, 4]))
         if not self._node.world.is_stormy or chance.random() > self._failure_rate:
-            says_something = chance.random() < 0.8 and reply == "stdout"
+            for task in tasks:
+                await givers.work_on(
+                    self._node, chance, Client(self._node, token=launch.token), task
+                )
+            says_something = chance.random() < 0.8 and launch.spec.reply == "stdout"
             return Outcome(None, "an answer" if says_something else "")
         if chance.random() < 0.25:
             await trio.sleep_forever()

@@ -12,7 +12,7 @@ import trio
 import trio.testing
 
 from meshpost.errors import BadInput, NotFound
-from tests.simulation import ageing, file_checks, file_faults, idleness, settling
+from tests.simulation import ageing, file_checks, file_faults, idleness, settling, task_checks
 from tests.simulation.chance import seeded
 from tests.simulation.checks import GUARANTEES
 from tests.simulation.client import Client
@@ -71,6 +71,7 @@ async def _run(mesh, breaches, seconds):
         users = {name: Users(mesh, node) for name, node in mesh.nodes.items()}
         for name, node in mesh.nodes.items():
             mesh.nursery.start_soon(idleness.watch, node)
+            mesh.nursery.start_soon(task_checks.watch, node)
             mesh.nursery.start_soon(users[name].read)
             mesh.nursery.start_soon(users[name].operator.judge)
             await users[name].members.join_some()
@@ -97,6 +98,9 @@ async def _weather(mesh, users, name, seconds):
 
 
 async def _rest(mesh, breaches, seconds):
+    if await settling.come_to_a_stand(mesh, seconds):
+        breaches += await task_checks.judge_what_is_left(mesh)
+    await task_checks.cancel_what_is_left(mesh)
     breaches += [("settling", how) for how in await settling.come_to_rest(mesh, seconds)]
     breaches += [("totals", how) for how in settling.wrong_totals(mesh)]
     await _look_back(mesh)

@@ -18,11 +18,21 @@ _OWED = {
     "waiting signals": "signals WHERE stage IN ('pending', 'riding', 'out')",
     "running activations": "activations WHERE state = 'running'",
     "armed sentinels": "sentinels WHERE state = 'armed'",
-    "open tasks": "tasks WHERE state = 'open'",
+    "open tasks": "tasks WHERE state IN ('waiting', 'open', 'stalled')",
+    "unfinished runs": "task_runs WHERE state != 'ended'",
     "timers": "timers",
     "parcels": "parcels",
 }
-_COUNTS = "SELECT " + ", ".join(f"(SELECT count(*) FROM {rows})" for rows in _OWED.values())
+# All that moves by itself. A task may stand until its giver acts.
+_MOVING = {
+    "mail": "outbox WHERE state IN ('queued', 'relayed', 'held') AND message NOT IN "
+    "(SELECT message FROM tasks WHERE state = 'waiting' AND attempt IS NULL)",
+    "receipts": "receipts",
+    "held mail": "mailbox WHERE state = 'held'",
+    "signals": "signals WHERE stage IN ('pending', 'riding', 'out')",
+    "activations": "activations WHERE state = 'running'",
+}
+STILL_FOR = 3  # Looks: longer than it takes to see a DONE.
 
 _TOTALS = """
 SELECT account, owner, count, bytes FROM usage WHERE count OR bytes
@@ -41,13 +51,29 @@ SELECT account, owner, count(*), sum(size) FROM (
 async def come_to_rest(mesh, seconds):
     """Returns what is still not at rest after that long."""
     with trio.move_on_after(seconds):
-        while list(_unrest(mesh)):
-            for node in mesh.nodes.values():
-                for agent in RUNNERS:
-                    await _wake_if_failed(node, agent)
-                await _read_for_removed_agents(node)
-            await trio.sleep(LOOK_EVERY)
-    return list(_unrest(mesh))
+        while list(_unrest(mesh, _OWED)):
+            await _help_along(mesh)
+    return list(_unrest(mesh, _OWED))
+
+
+async def come_to_a_stand(mesh, seconds):
+    """Whether, within that time, nothing has moved for a while."""
+    looks = 0
+    with trio.move_on_after(seconds):
+        while looks < STILL_FOR:
+            step = mesh.history.step
+            await _help_along(mesh)
+            is_still = step == mesh.history.step and not any(_unrest(mesh, _MOVING))
+            looks = looks + 1 if is_still else 0
+    return looks == STILL_FOR
+
+
+async def _help_along(mesh):
+    for node in mesh.nodes.values():
+        for agent in RUNNERS:
+            await _wake_if_failed(node, agent)
+        await _read_for_removed_agents(node)
+    await trio.sleep(LOOK_EVERY)
 
 
 def wrong_totals(mesh):
@@ -57,11 +83,12 @@ def wrong_totals(mesh):
             yield f"{node.name}'s totals are {totals}, and its rows add up to {rows}"
 
 
-def _unrest(mesh):
+def _unrest(mesh, owed):
+    counts = "SELECT " + ", ".join(f"(SELECT count(*) FROM {rows})" for rows in owed.values())
     for node in mesh.nodes.values():
         if not node.node:
             yield f"{node.name} is down"
-        for what, count in zip(_OWED, node.db.execute(_COUNTS).fetchone(), strict=True):
+        for what, count in zip(owed, node.db.execute(counts).fetchone(), strict=True):
             if count:
                 yield f"{node.name} has {what}: {count}"
 

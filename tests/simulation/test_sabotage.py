@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation import sabotage
+from tests.simulation import sabotage, task_sabotage
 from tests.simulation.layout import Shape
 from tests.simulation.scenario import simulate
 
@@ -11,9 +11,9 @@ pytestmark = pytest.mark.slow
 RESTLESS = (sabotage.ack_before_commit, sabotage.turn_lost_to_a_signal)  # Mail may stay for good.
 
 
-def caught_by(check, fault, prunes):
+def caught_by(check, fault, prunes, is_a_team=False):
     """A search, so that it outlives changes to what each seed does. It mostly ends at once."""
-    smallest = (seed for seed in range(400) if Shape.of(seed) == Shape(3, prunes))
+    smallest = (seed for seed in range(400) if Shape.of(seed) == Shape(3, prunes, is_a_team))
     with fault():
         for result in (simulate(seed, seconds=60) for seed in smallest):
             # What is still on its way looks lost, so a run that was cut short shows nothing.
@@ -69,3 +69,22 @@ def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
 )
 def test_a_fault_in_pruning_is_caught(fault, check):
     assert caught_by(check, fault, prunes=True), f"no seed shows {fault.__name__}"
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        (task_sabotage.stalls_never_told, "G10"),
+        (task_sabotage.stall_told_too_soon, "G10"),
+        (task_sabotage.waits_for_nothing_named, "G10"),
+        (task_sabotage.retry_does_not_wait, "once"),
+        (task_sabotage.queue_ignores_work_in_hand, "queue"),
+        (task_sabotage.workers_queue_never_moves, "idle"),
+        (task_sabotage.givers_queue_never_moves, "idle"),
+        (task_sabotage.order_ignored, "after"),
+        (task_sabotage.cancel_leaves_the_activation, "cancel"),
+        (task_sabotage.end_told_twice, "ends"),
+    ],
+)
+def test_a_fault_in_tasks_is_caught(fault, check):
+    assert caught_by(check, fault, prunes=False, is_a_team=True), f"no seed shows {fault.__name__}"

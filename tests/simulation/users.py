@@ -6,9 +6,10 @@ import trio
 
 from meshpost.errors import NotFound, Refused
 from meshpost.units import DAY
-from tests.simulation import file_checks, originals
+from tests.simulation import file_checks, givers, originals, task_moves
 from tests.simulation.client import Client
 from tests.simulation.history import SECRET, Letter
+from tests.simulation.layout import Shape
 from tests.simulation.members import Members
 from tests.simulation.operators import Operator
 from tests.simulation.settings import CHANNEL, RUNNERS
@@ -21,6 +22,7 @@ class Users:
         self._pm = Client(node, "pm")
         self._peers = mesh.reachable(node.name)
         self.operator, self.members = Operator(mesh, node), Members(mesh, node)
+        self._giver = givers.Giver(mesh, node)
         # What has ended is refused, until it is pruned.
         self._too_late = (Refused, NotFound) if node.name in mesh.pruners else (Refused,)
 
@@ -28,7 +30,9 @@ class Users:
         """One thing after another, so that the order of sending is beyond doubt."""
         acts = [self._send] * 12 + [self._give_task, self._watch] * 2 + [self._send_to_role] * 2
         acts += [self._service, self._reload, self._reload] * 2
-        acts += [self.operator.signal]
+        acts += [self.operator.signal] + [self._give_plan] * (
+            20 if Shape.of(self._mesh.seed).is_a_team else 1
+        )
         if self.members.hosts:
             acts += [self._post_to_channel] * 5 + [self.members.come_or_go] * 3
         if self._node.name in self._mesh.hosts:
@@ -49,6 +53,8 @@ class Users:
             for message in messages:
                 history.hand_over(node.name, "pm", message)
                 file_checks.check_handed(node, "pm", message)
+                if history.task_in(message):
+                    task_moves.check_handed(node, message)
             fate = chance.random() if self._mesh.is_stormy else 1
             if fate < 0.1:
                 node.note("reader died")
@@ -122,6 +128,9 @@ class Users:
         lifetime = self._chance.choice([3, 20])
         await self._send_or_think_again(to or f"any:lead@{node}", "P3", "task", lifetime)
 
+    async def _give_plan(self):
+        await self._giver.give_plan(self._later)
+
     async def _send_or_think_again(self, *args, **terms):
         letter = await self.send(*args, **terms)
         if letter.told in ("queued", "relayed", "held") and self._chance.random() < 0.15:
@@ -178,7 +187,9 @@ class Users:
 
     async def _work_on(self, worker, tasks):
         for task in tasks:
-            if self._chance.random() < 0.7:
+            if self._history.task_in(task):
+                await givers.work_on(self._node, self._chance, worker, task)
+            elif self._chance.random() < 0.7:
                 with suppress(*self._too_late):
                     await worker.call("done", run=task["data"]["run"])
 
