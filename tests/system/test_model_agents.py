@@ -49,6 +49,7 @@ def node(make_shared_node, model, tmp_path_factory):
         "locked": {"model": on(model, "openai", keyEnv="MY_KEY", retryDelayMs=1)},
         "terse": {"model": on(model, "openai"), "reply": "stdout"},
         "hand": {"model": on(model, "openai")},
+        "boss": {"model": on(model, "openai")},
         "bare": {"model": on(model, "openai"), "env": {"PYTHONPATH": str(folder)}},
     }
     config = {"agents": agents, "scheduler": QUIET, "toolpacks": [str(folder / "sums.py")]}
@@ -103,6 +104,22 @@ def test_the_asker_hears_that_the_answer_was_cut_and_gets_no_part_of_it(node, mo
     ended(node, "terse", "failed")
     assert "was cut off" in node.run("trace", sent["id"]).stdout
     assert "The first step is" not in node.run("inbox").stdout
+
+
+def test_a_model_gives_tasks_and_reads_their_results_in_one_turn(node, model, new_agent):
+    worker = node.client(name := new_agent(node))
+
+    def wait(request):
+        ids = [task.id for task in worker.receive()]
+        for number, each in enumerate(ids):
+            worker.done(each, report=f"Report {number}.")
+        return Call("task", do="wait", ids=ids)
+
+    model.will(Call("task", to=name, bodies=["One.", "Two."]), wait, Call("end_turn"))
+    node.call("send", to="boss", body="Go.")
+    ended(node, "boss", "completed")
+    assert all(part in model.requests[2].text for part in ("2 done", "Report 0.", "Report 1."))
+    assert node.client("boss").inbox() == []
 
 
 def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
