@@ -1,5 +1,7 @@
 """A task has one id and one worker at a time, whatever becomes of its attempts."""
 
+from envelope.message import Draft
+from node.mail import messages
 from tests.simulation.world import elapse
 from tests.tasks.teams import DEV, NO_NUDGES, asked, finish, give, shown, state, team
 
@@ -53,3 +55,29 @@ async def test_a_task_in_one_agents_queue_waits_until_it_starts(world, autojump_
     assert (await state(alpha, first), await alpha.items("held")) == ("open", [])
     await finish(*beta.running())
     assert await state(alpha, second) == "open"
+
+
+async def test_a_cancel_that_passes_its_withdrawal_ends_a_held_attempt(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    await beta.reload(with_policy({"kind": "task", "action": "hold"}))
+    sent = await give(alpha, "dev-1@beta")
+    [(_, number)] = messages.with_ids(alpha.db, [sent["id"]])
+    answers = messages.get(alpha.db, number)
+    cancel = Draft("user", "dev-1@beta", "Stop.", kind="task.cancel", answers=answers)
+    await alpha.node.store.run(lambda tx: alpha.node.mailer.notify(tx, cancel))
+    await elapse(1)
+    assert await beta.items("held") == []
+
+
+async def test_a_queued_attempt_whose_ack_was_lost_is_known_to_have_stopped(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    await give(alpha, "dev-1@beta", "First.")
+    [wire] = world.wires_between(alpha, beta)
+    wire.stall(beta)
+    beta.clock_offset = -60
+    sent = await give(alpha, "dev-1@beta", queue=True, wait=0, **{"for": 4})
+    await alpha.call("tasks.cancel", id=sent["id"])
+    await elapse(3)
+    wire.resume()
+    await elapse(10)
+    assert (await shown(alpha, sent))["waitingFor"] is None

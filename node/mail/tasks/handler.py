@@ -145,6 +145,12 @@ class TaskHandler(Handler):
             return facts._replace(no_room=f"{self.mail.name} has too many tasks in its queue")
         return facts
 
+    def stored(
+        self, tx: Transaction, origin: int, number: int, message: Message, state: str
+    ) -> None:
+        if message.kind == CANCEL:
+            working.withdraw_if_held(tx, self.mail, origin, message)
+
     def deliver(
         self, tx: Transaction, number: int, message: Message, activation: str | None
     ) -> Message | None:

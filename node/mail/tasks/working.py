@@ -14,7 +14,7 @@ from meshpost.errors import MeshpostError
 from meshpost.protocol.data import data_to_text
 from meshpost.protocol.ids import is_id
 from meshpost.protocol.lifecycle import State
-from node.mail import delivery, messages, policy
+from node.mail import delivery, mailbox, messages, policy
 from node.mail.context import MailContext
 from node.mail.tasks import contract, giving, result, runs, ways, wording
 from node.mail.tasks.lifecycle import STARTED, STOPPED
@@ -124,9 +124,21 @@ def named_in(db: Connection, origin: int, cancel: Message) -> Run | None:
     return run if run.state != runs.ENDED or signals.unfinished(db, [run.message]) else None
 
 
+def withdraw_if_held(tx: Transaction, mail: MailContext, origin: int, cancel: Message) -> None:
+    """The cancel may pass the attempt's withdrawal, and an approval may come between the two."""
+    found = messages.numbers_of(tx.db, [cancel.reply_to or ""], origin).values()
+    own = [
+        n for n, each in messages.load(tx.db, list(found)).items() if each.source == cancel.source
+    ]
+    held = [item.message for item in mailbox.items(tx.db, own) if item.state == State.HELD]
+    delivery.settle(tx, mail, held, State.CANCELLED)
+
+
 def stop(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> bool:
     """Its one notice goes once its activation is gone. True if its worker must be told instead."""
     if run.state == runs.QUEUED:
+        # Its giver's node ignores the receipt if the attempt has expired there.
+        tell(tx, mail, messages.get(tx.db, run.message), STOPPED, why, {"reason": why})
         drop(tx, mail, run, why)
         return False
     own, agent = signals.unfinished(tx.db, [run.message]), agents.get(tx.db, run.worker)
