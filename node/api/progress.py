@@ -80,7 +80,8 @@ class Progress(NamedTuple):
             replies = messages.load(tx.db, messages.replies_to(tx.db, message.id))
             name = self.mail.name
             ours = [n for n, m in replies.items() if m.kind == BOUNCE and m.sender_node == name]
-            delivery.read_without_waking(tx, self.mail, ours)
+            # An older one is for an earlier attempt at the same task.
+            delivery.read_without_waking(tx, self.mail, [n for n in ours if n > entry.message])
         elif entry.state == State.READ and entry.reason is None:
             # It was read so soon that the receipt replaced the verdict, which may have had a note.
             verdicts = (

@@ -81,3 +81,10 @@ async def test_a_queued_attempt_whose_ack_was_lost_is_known_to_have_stopped(worl
     wire.resume()
     await elapse(10)
     assert (await shown(alpha, sent))["waitingFor"] is None
+
+
+async def test_a_refused_retry_leaves_the_last_bounce_unread(world, autojump_clock):
+    alpha, _ = await team(world, beta=1)
+    sent = await give(alpha, "nobody@beta", wait=0)
+    assert (await alpha.call("tasks.retry", id=sent["id"]))["state"] == "refused"
+    assert [each["kind"] for each in await alpha.recv()] == ["bounce"]
