@@ -27,7 +27,11 @@ _RUNS = """
 SELECT m.id, r.task, r.worker, r.state, r.role, m.recipient, m.number,
        json_extract(m.data, '$.runDir'), r.activation
 FROM task_runs AS r JOIN messages AS m ON m.number = r.message"""
-_TASKS = "SELECT id, state, attempt, ended_at, reason FROM tasks"
+# One commit may move a task twice.
+_LOG_OF_MOVES = """
+CREATE TEMP TABLE moves (id, was, state, reason);
+CREATE TEMP TRIGGER moved AFTER UPDATE ON tasks WHEN old.state != new.state
+BEGIN INSERT INTO moves VALUES (new.id, old.state, new.state, new.reason); END"""
 _ATTEMPTS = """
 SELECT a.id, t.id, a.worker, json_extract(m.data, '$.resume') FROM task_attempts AS a
 JOIN tasks AS t ON t.message = a.task JOIN messages AS m ON m.number = a.message ORDER BY 1"""
@@ -36,7 +40,8 @@ JOIN tasks AS t ON t.message = a.task JOIN messages AS m ON m.number = a.message
 class TaskMoves:
     def __init__(self, node):
         self._node, self._history = node, node.history
-        self.runs, self._tasks = {}, {}
+        self.runs, self._moves_seen = {}, 0
+        node.db.real.executescript(_LOG_OF_MOVES)
 
     def look(self):
         db, before = self._node.db.real, self.runs
@@ -72,16 +77,12 @@ class TaskMoves:
 
     def _look_at_tasks(self, db):
         """Counts the ends that its giver is to hear of."""
-        before = self._tasks
-        self._tasks = {task_id: rest for task_id, *rest in db.execute(_TASKS)}
-        for task_id, (state, attempt, ended_at, reason) in self._tasks.items():
-            was, last, then, _ = before.get(task_id, ("waiting", None, None, None))
-            if state != was:
-                self._node.note(f"task is {state}", task_id, reason)
-            if state in UNFINISHED or (state, attempt, ended_at) == (was, last, then):
-                continue
-            is_late = was not in UNFINISHED and attempt == last and state in ("done", "blocked")
-            if not is_late and reason != "pm cancelled it.":
+        query = "SELECT rowid, * FROM moves WHERE rowid > ?"
+        for number, task_id, was, state, reason in db.execute(query, (self._moves_seen,)):
+            self._moves_seen = number
+            self._node.note(f"task is {state}", task_id, reason)
+            is_late = was not in UNFINISHED and state in ("done", "blocked")
+            if not (state in UNFINISHED or is_late or reason == "pm cancelled it."):
                 self._history.ends[task_id].append(state)
 
     def _check_start(self, run, before):
