@@ -88,3 +88,15 @@ async def test_a_refused_retry_leaves_the_last_bounce_unread(world, autojump_clo
     sent = await give(alpha, "nobody@beta", wait=0)
     assert (await alpha.call("tasks.retry", id=sent["id"]))["state"] == "refused"
     assert [each["kind"] for each in await alpha.recv()] == ["bounce"]
+
+
+async def test_a_retry_waits_for_the_runner_of_a_worker_that_is_removed(world, autojump_clock):
+    alpha, beta, gamma = await team(world, beta=1, gamma=1)
+    sent = await give(alpha, "dev-1@beta")
+    beta.slow_to_die = 10
+    await alpha.call("tasks.retry", id=sent["id"], to="dev-1@gamma")
+    await beta.reload({})
+    await elapse(1)
+    assert (asked(beta), asked(gamma)) == (["Port the parser."], [])
+    await elapse(10)
+    assert (asked(beta), asked(gamma)) == ([], ["Port the parser."])

@@ -19,6 +19,7 @@ from node.mail.tasks.lifecycle import (
     DONE,
     ENDINGS,
     EXHAUSTED,
+    HAS_STOPPED,
     KILLED,
     OPEN,
     STALL,
@@ -124,7 +125,7 @@ def _hear_end(
 ) -> tuple[Message, bool]:
     state, is_latest = wording.state_after(notice), task.attempt == attempt.message
     # When only the wait for it has ended, its worker may still be at work.
-    has_stopped = state in (DONE, BLOCKED) or (attempt.dropped and state == KILLED)
+    has_stopped = state in (DONE, BLOCKED) or (state, reason) == (KILLED, HAS_STOPPED)
     attempts.put(tx, attempt._replace(heard=True, over=attempt.over or has_stopped))
     if attempt.heard:
         return notice, False

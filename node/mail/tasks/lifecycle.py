@@ -33,4 +33,5 @@ MOVES: dict[str, frozenset[str]] = {
 RESULT, STOPPED = "sentinel.matched", "sentinel.killed"
 ENDINGS = (RESULT, "sentinel.exhausted", STOPPED)
 STALL, STARTED, CANCEL = "task.stalled", "task.started", "task.cancel"
+HAS_STOPPED = "Its giver cancelled it."  # As a notice's reason, it says that the work has stopped.
 CONTROL = TASK_CONTROL

@@ -17,7 +17,7 @@ from meshpost.protocol.lifecycle import State
 from node.mail import delivery, mailbox, messages, policy
 from node.mail.context import MailContext
 from node.mail.tasks import contract, giving, result, runs, ways, wording
-from node.mail.tasks.lifecycle import STARTED, STOPPED
+from node.mail.tasks.lifecycle import HAS_STOPPED, STARTED, STOPPED
 from node.mail.tasks.repo import checkout, checkouts, records
 from node.mail.tasks.repo.checkouts import Checkouts
 from node.mail.tasks.runs import Run
@@ -25,8 +25,6 @@ from scheduler.attached import sessions
 from scheduler.sentinels import ending, registry
 from scheduler.state import activations, agents, signals
 from scheduler.waking import arrivals
-
-CANCELLED = "Its giver cancelled it."
 
 
 def task_id(task: Message) -> str:
@@ -134,7 +132,7 @@ def withdraw_if_held(tx: Transaction, mail: MailContext, origin: int, cancel: Me
     delivery.settle(tx, mail, held, State.CANCELLED)
 
 
-def stop(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> bool:
+def stop(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -> bool:
     """Its one notice goes once its activation is gone. True if its worker must be told instead."""
     if run.state == runs.QUEUED:
         # Its giver's node ignores the receipt if the attempt has expired there.
@@ -159,7 +157,7 @@ def stop(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> 
     return was_seen and agent is not None and (agent.runner == agents.ATTACHED or bool(activation))
 
 
-def finish_stopping(tx: Transaction, mail: MailContext, run: Run, why: str = CANCELLED) -> None:
+def finish_stopping(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -> None:
     if run.state != runs.ENDED:
         runs.move(tx, run, runs.ENDED)
     watching = registry.for_tasks(tx.db, [run.message])
