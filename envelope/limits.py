@@ -33,6 +33,7 @@ class Limits(NamedTuple):
     activations: int = 8
     sentinels: int = 10_000
     waiting_tasks: int = 10_000
+    jobs: int = 1_000
     timers: int = 10_000
     runner_log: Bytes = 10 * MIB
     lease: Seconds = 300

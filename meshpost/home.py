@@ -22,6 +22,7 @@ class Home:
         self.socket = self.path / "node.sock"
         self.guest_socket = self.path / "guest" / "node.sock"
         self.runs = self.path / "runs"
+        self.jobs = self.path / "jobs"
         self.files = self.path / "files"
         self.attachments = self.path / "attachments"  # Links into `files`, for each reader.
 

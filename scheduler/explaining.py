@@ -10,11 +10,13 @@ from scheduler.state.agents import Agent
 
 
 def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -> str | None:
-    """None while it is. `way` is how an attached agent can be woken, if it can."""
+    """None while it is. `way` is how an attached agent can be woken, if it can.
+
+    There are no slots while the node waits to stop.
+    """
     last = activations.running_for(db, agent.address)
     if agent.state == agents.RUNNING:
-        left_over = last is not None and last.ending == activations.ORPHANED
-        return "ending the runner that was left when the node stopped" if left_over else None
+        return None
     project = projects.named(db, agent.project)
     waiting = signals.count_waiting(db, agent.address)
     backlog = f"{waiting:,} waiting" if waiting else "nothing pending"
@@ -29,6 +31,8 @@ def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
         if last:
             return f"{backlog}; its last runner is still being ended"
+        if not slots:
+            return f"{backlog}; the node is about to stop"
         if len(activations.running(db)) >= slots:
             return f"waiting for a slot; all {slots} are in use"
         if agent.wants_disk:

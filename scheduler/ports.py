@@ -81,6 +81,11 @@ class Mailer(Protocol):
         It raises nothing for their sake. Send the notice inside the block.
         """
 
+    def gather(
+        self, notice: Draft, named: Sequence[tuple[str, Any]]
+    ) -> AbstractAsyncContextManager[Attached]:
+        """Copies of these `WatchedPath`s, under these names, on the same terms."""
+
     def notify(self, tx: Transaction, draft: Draft) -> str:
         """Send for the node itself. No quota stops it, and if it cannot go it bounces."""
 
@@ -129,6 +134,8 @@ class LaunchRequest(NamedTuple):
 
 
 class Launcher(Protocol):
+    closings: int  # Callers that wait to stop the node. While there is one, nothing starts.
+
     def folder(self, activation: str) -> Path: ...
 
     def launch(self, request: LaunchRequest) -> None: ...

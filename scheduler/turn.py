@@ -46,6 +46,12 @@ def boundary(tx: Transaction, activation: Activation) -> list[Signal]:
     return signals.hand_out(tx, urgent, activation.id)
 
 
+def undo_boundary(tx: Transaction, activation: Activation) -> None:
+    """What it was last handed, unless that was its prompt."""
+    later = signals.held_last(tx.db, activation.id, after=activation.started_at)
+    signals.move(tx, later, signals.PENDING)
+
+
 def wait(tx: Transaction, context: Context, actor: Actor) -> None:
     effects.record(tx, actor, NewSignal(tools.WAIT, None, Priority.P3, useful=True), {})
     _end_turn(tx, context, actor)

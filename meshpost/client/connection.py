@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from meshpost.client.steps import ConnectionLost
+from meshpost.client.steps import ConnectionLost, NeverBegan
 from meshpost.errors import BY_CODE, MeshpostError, NodeDown
 from meshpost.home import Home, short_path
 from meshpost.protocol.codec import LOCAL_API_VERSION, Fields, FrameReader, frame
@@ -30,17 +30,19 @@ class Target:
             "agent": agent if agent is not None else os.environ.get("MESHPOST_AGENT") or None,
             "token": os.environ.get("MESHPOST_TOKEN") or None,
         }
+        self.outlives_node = bool(self.hello["token"] or os.environ.get("MESHPOST_JOB"))
         if not home and (named := os.environ.get("MESHPOST_SOCKET")):
             self.place = self.socket = Path(named).absolute()
         else:
             found = Home.find(home)
             self.place, self.socket = found.path, found.socket
+            self.outlives_node &= str(self.place) == os.environ.get("MESHPOST_HOME")
 
     def down(self) -> NodeDown:
         return NodeDown(f"No node is running at {self.place}. Start it with: meshpost up -d")
 
-    def lost(self) -> ConnectionLost:
-        return ConnectionLost(
+    def lost(self, was_greeted: bool = True) -> ConnectionLost:
+        return (ConnectionLost if was_greeted else NeverBegan)(
             f"The node at {self.place} went away before it answered. Check it with: meshpost status"
         )
 
@@ -63,7 +65,7 @@ class Connection:
         self._target = target
         self._process = os.getpid()
         self._reader = FrameReader()
-        self._last_id = _HELLO
+        self._last_id, self._was_greeted = _HELLO, False
         self.unsent = bytearray()
         try:
             self.unsent += frame({"id": _HELLO, "op": "hello", "args": target.hello})
@@ -102,13 +104,14 @@ class Connection:
             except OSError:
                 data = b""
             if not data:
-                raise self._target.lost()
+                raise self._target.lost(self._was_greeted)
             self._reader.feed(data)
             while (response := self._reader.pop()) is not None:
                 if call := response.get("id", int):
                     responses[call] = response
                 else:
                     result_of(response)  # An error here is about the whole connection.
+                    self._was_greeted = True
         return responses
 
     def hang_up(self) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
+from meshpost.client import restarts
 from meshpost.client.connection import Target, ignored_in, result_of
 from meshpost.client.steps import Request, Steps
 from meshpost.errors import IgnoredArgument, MeshpostWarning
@@ -37,7 +38,8 @@ if TYPE_CHECKING:
 def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
     @functools.wraps(steps)
     def method(client: "ClientBase", /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return client._run(steps(client, *args, **kwargs))
+        own = steps(client, *args, **kwargs)
+        return client._run(restarts.outlasting(own) if client._target.outlives_node else own)
 
     return cast("Method[P, T]", method)
 

@@ -54,6 +54,10 @@ class ConnectionLost(NodeDown):
     """The node was reached and gave no answer, so it may or may not have done the work."""
 
 
+class NeverBegan(ConnectionLost):
+    """It had not answered the greeting, before which it takes no call."""
+
+
 def seconds(duration: Duration) -> float:
     if isinstance(duration, str):
         return parse_duration(duration)

@@ -9,6 +9,7 @@ FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
 # It lists its features, refuses a letter that needs one that it lacks, and names what it ignores.
 FEATURES = "features"
 FILES = "files"
+JOBS = "jobs"  # It runs jobs, and its work outlives it: `restart` and `down --drain`.
 REPO = "task-repo"  # A task can take a commit to it, and bring a branch back.
 TASK_CONTROL = "task-control"  # It queues, resumes and cancels tasks.
 

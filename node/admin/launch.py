@@ -3,6 +3,7 @@
 import os
 import selectors
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -22,8 +23,8 @@ _READY = b"\0"
 
 def forget_caller() -> None:
     """A daemon belongs to its home, not to the agent or the activation that started it."""
-    for name in ("MESHPOST_AGENT", "MESHPOST_TOKEN", "MESHPOST_SOCKET", "MESHPOST_INPUT"):
-        os.environ.pop(name, None)
+    for name in ("AGENT", "TOKEN", "SOCKET", "INPUT", "ACTIVATION", "JOB"):
+        os.environ.pop(f"MESHPOST_{name}", None)
 
 
 def status_of(home: Home) -> Json | None:
@@ -69,6 +70,27 @@ def detach(home: Home) -> None:
     for stream in (1, 2):
         os.dup2(log, stream)
     os.close(log)
+
+
+def start_again(was_spawned: bool) -> None:
+    """In a daemon that has stopped: become the next, so that whoever waits for it goes on."""
+    if was_spawned:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Nobody listens for `detach` this time.
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def await_return(home: Home, pid: int) -> Json:
+    """The status of a daemon that is starting again."""
+    import psutil
+
+    deadline = time.monotonic() + TIMEOUT
+    while (status := status_of(home)) is None:
+        if not psutil.pid_exists(pid):
+            raise MeshpostError(f"The node did not come back. Its work goes on. See {home.log}.")
+        if time.monotonic() > deadline:
+            raise _too_slow(home)
+        time.sleep(_PAUSE)
+    return status
 
 
 def await_end(pid: int) -> None:

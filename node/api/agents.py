@@ -22,6 +22,7 @@ from scheduler import control, explaining
 from scheduler.attached.waker import Waker
 from scheduler.config import tools
 from scheduler.context import Context
+from scheduler.ports import Launcher
 from scheduler.state import activations, agents, memory
 from scheduler.state.agents import Agent
 
@@ -47,11 +48,13 @@ class LocalAgents(NamedTuple):
 
     mail: MailContext
     waker: Waker
+    launcher: Launcher
 
     def record(self, call: Call, agent: Agent) -> AgentRecord:
         is_attached = agent.runner == agents.ATTACHED
         way = self.waker.way_to_wake(agent.address) if is_attached else None
-        why = explaining.why(call.db, agent, self.mail.limits.activations, call.clock.now(), way)
+        slots = 0 if self.launcher.closings else self.mail.limits.activations
+        why = explaining.why(call.db, agent, slots, call.clock.now(), way)
         return _record(agent.status, call.node_name) | {
             "runner": agent.runner,
             "why": why,

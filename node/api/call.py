@@ -13,7 +13,6 @@ from node.api.arguments import Arguments
 from node.store.writer import Writer
 from scheduler.attached.leases import Lessee
 from scheduler.config import tools
-from scheduler.config.agent_spec import AgentSpec
 from scheduler.effects import Actor
 from scheduler.state import activations
 from scheduler.state.activations import Activation
@@ -87,11 +86,11 @@ class Call(NamedTuple):
 
     def check_tool(self, tool: str) -> None:
         spec = self.plans.agent(self.db, self.caller.agent)
-        if spec is None or tools.allows(allow_list(spec), tool):
+        if spec is None or tools.allows(spec.allowed_tools, tool):
             return
         advice = "The operator can add it to its `tools`."
         if tools.allows(spec.tools, tool):
-            advice = f"The node would act outside the client's limits. {tools.how_to_name(tool)}"
+            advice = f"The node would act outside its limits. {tools.how_to_name(tool)}"
         raise Refused(f"{self.caller.agent} may not use {tool}. {advice}")
 
     def local_agent(self, typed: str) -> str:
@@ -152,11 +151,6 @@ def operation(
         return handler
 
     return register
-
-
-def allow_list(spec: AgentSpec) -> list[str]:
-    """A container needs no narrower one: the sentinels' pool keeps it to its mounts."""
-    return tools.for_client(spec.tools) if spec.client and not spec.docker else spec.tools
 
 
 def local_agent(typed: str, node: str, project: str) -> str:

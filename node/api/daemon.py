@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable
+from enum import Enum, auto
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple, TypedDict, cast
@@ -29,9 +30,9 @@ from node.mail.context import MailContext
 from node.mail.tasks import browsing, tasks
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.context import Context
+from scheduler.jobs import jobs
 from scheduler.toolpacks.pool import ToolpackPool
 
-STOP_DELAY = 0.05  # Seconds for the answer to `down` to leave.
 MAX_STALLS = 100
 
 log = logging.getLogger(__name__)
@@ -39,12 +40,19 @@ log = logging.getLogger(__name__)
 _VERSION = version("meshpost")
 
 
+class Stop(Enum):
+    DOWN = auto()  # Its activations are ended first.
+    LEAVE = auto()  # All work goes on, for the next node to attach to.
+    START_AGAIN = auto()  # The same, and this process becomes that node.
+
+
 class Process(NamedTuple):
     """The process that the node runs in."""
 
     listen: Endpoint | None
-    stop: Callable[[float], None]  # After this many seconds.
+    stop: Callable[[Stop], None]
     repairs: Callable[[], list[str]] = list  # The home's files that it lately made again.
+    is_detached: bool = False  # No terminal and no service manager waits for it.
 
 
 class Configuration(NamedTuple):
@@ -88,6 +96,13 @@ class TaskCounts(TypedDict):
     blocked: int
 
 
+class JobCounts(TypedDict):
+    """For an agent, of its own."""
+
+    running: int
+    queued: int
+
+
 class NatsStatus(TypedDict):
     connected: bool
     server: str | None
@@ -123,6 +138,7 @@ class Status(TypedDict):
     waitingTasks: int
     files: FileCounts
     tasks: TaskCounts
+    jobs: JobCounts
     stuck: list[StallRecord] | None
 
 
@@ -157,6 +173,7 @@ async def status(
             "receiving": incoming.count_all(call.db),
         },
         "tasks": cast(TaskCounts, browsing.counts(call.db, call.caller.own_only)),
+        "jobs": cast(JobCounts, jobs.count_open(call.db, call.caller.own_only)),
         "stuck": _stuck(watch) if call.caller.is_operator else None,
     }
 
@@ -219,17 +236,6 @@ async def reload(call: Call, configuration: Configuration, toolpacks: ToolpackPo
         "needsRestart": [f"node.{key}" for key in changed],
         "toolpackErrors": await load_afresh(toolpacks, None),
     }
-
-
-class Stopping(TypedDict):
-    pid: int
-
-
-@operation("down", operator=True)
-async def down(call: Call, process: Process) -> Stopping:
-    """Answers just before the node stops."""
-    process.stop(STOP_DELAY)
-    return {"pid": os.getpid()}
 
 
 class Metrics(TypedDict):

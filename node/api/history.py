@@ -22,7 +22,7 @@ from node.mail import messages
 from node.mail.service import MailService
 from node.store import events
 from node.store.events import Event
-from scheduler.runners.runner import LOG
+from scheduler.shim.files import LOG
 from scheduler.state import activations, agents, history, signals
 
 LOG_CHUNK = 512 * KIB

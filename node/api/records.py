@@ -129,6 +129,7 @@ class ActivationRecord(TypedDict):
     outputTokens: int
     error: str | None
     reason: str | None
+    endedProcesses: list[str]
 
 
 # The packages below this one make these maps, since prompts carry them too. mypy cannot compare

@@ -6,7 +6,7 @@ from typing import TypedDict
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, Refused
 from node.api.arguments import Arguments, Json
-from node.api.call import Call, allow_list, operation
+from node.api.call import Call, operation
 from node.api.records import Empty
 from node.mail.context import MailContext
 from scheduler.state import activations, history, memory
@@ -28,13 +28,13 @@ class About(TypedDict):
 @operation("self")
 async def about(call: Call, mail: MailContext) -> About:
     """Who the caller is. `settings` is its entry in its file, without `env` and `docker`. Its
-    `tools` ends with `!NAME` for each tool that a `client` agent gets only by name. `files` is the
+    `tools` ends with `!NAME` for each tool that a confined agent gets only by name. `files` is the
     folder that has the files of its mail, and `tasks` the one with its runs.
     """
     settings: Json = {}
     if spec := call.plans.agent(call.db, call.caller.agent):
         settings = spec.model_dump(mode="json", by_alias=True, exclude={"env", "docker"})
-        settings["tools"] = allow_list(spec)
+        settings["tools"] = spec.allowed_tools
     return {
         "agent": call.caller.agent,
         "node": call.node_name,

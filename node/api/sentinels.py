@@ -76,7 +76,7 @@ async def watch(
     passed = {name: env[name] for name in PASSED_ON if isinstance(env.get(name), str)}
     if any("\0" in value for value in passed.values()):
         raise BadInput("A value in `env` has a NUL character. Remove it.")
-    lifetime = _long_enough("for", args.for_) or kinds.named(kind).lifetime
+    lifetime = long_enough("for", args.for_) or kinds.named(kind).lifetime
     params = args.params or {}
     if kind == "pid" and args.pid_namespace not in (None, own_pid_namespace()):
         params = params | {"namespace": args.pid_namespace}
@@ -87,7 +87,7 @@ async def watch(
         int(args.priority),
         lifetime,
         cwd,
-        _long_enough("every", args.every),
+        long_enough("every", args.every),
         args.and_file,
         rearm,
         passed,
@@ -161,16 +161,24 @@ async def wait(call: Call, args: Wait, mailer: MailService) -> Ended:
         sentinel = registry.get(tx.db, sentinel_id)
         if sentinel.notice is None:
             return None
-        numbers = [number for _, number in messages.with_ids(tx.db, [sentinel.notice])]
-        unread = signals.unfinished(tx.db, numbers)
-        own = [s for s in unread if s.target == call.caller.agent and s.stage != signals.OUT]
-        lent = message_records(tx.db, mailer, leases.lend(tx, own, call.lessee))
-        stored = messages.get(tx.db, numbers[0])
-        notice = lent[0] if lent else readable_record(tx.db, mailer, stored, call.caller.agent)
-        return {"notice": notice, "leased": bool(lent), "successor": sentinel.successor}
+        notice, leased = lend_notice(tx, call, mailer, sentinel.notice)
+        return {"notice": notice, "leased": leased, "successor": sentinel.successor}
 
     ended = await call.wait(args.wait, [registry.topic(sentinel_id)], look, True)
     return ended or {"notice": None, "leased": False, "successor": None}
+
+
+def lend_notice(
+    tx: Transaction, call: Call, mailer: MailService, notice: str
+) -> tuple[MessageRecord | None, bool]:
+    """With whether it is leased, as it is if it is the caller's and unread."""
+    if not (numbers := [number for _, number in messages.with_ids(tx.db, [notice])]):
+        return None, False
+    unread = signals.unfinished(tx.db, numbers)
+    own = [s for s in unread if s.target == call.caller.agent and s.stage != signals.OUT]
+    if lent := message_records(tx.db, mailer, leases.lend(tx, own, call.lessee)):
+        return lent[0], True
+    return readable_record(tx.db, mailer, messages.get(tx.db, numbers[0]), call.caller.agent), False
 
 
 def addressee(call: Call, mailer: MailService, typed: str | None) -> str:
@@ -207,7 +215,7 @@ def _found(call: Call, args: ById) -> Sentinel:
     return registry.find(call.db, args.id, call.caller.own_only)
 
 
-def _long_enough(name: str, seconds: float | None) -> float | None:
+def long_enough(name: str, seconds: float | None) -> float | None:
     if seconds is not None and seconds < SHORTEST:
         raise BadInput(f"--{name} must be at least {exact_duration(SHORTEST)}.")
     return seconds

@@ -13,7 +13,7 @@ import trio
 
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
 from envelope.card import Card
-from meshpost.errors import BadInput, Malformed, MeshpostError, Refused
+from meshpost.errors import BadInput, Malformed, MeshpostError, NodeDown, Refused
 from meshpost.protocol.codec import LOCAL_API_VERSION, MAX_FRAME, Fields, FrameReader, frame
 from meshpost.protocol.ids import new_id
 from meshpost.text import did_you_mean
@@ -33,6 +33,7 @@ MAX_HELLO = 4 * KIB
 HELLO_DEADLINE = 10
 MAX_UNSENT = 128 * MIB
 READ_SIZE = 256 * KIB
+LAST_ANSWERS = 0.05  # Seconds for an answer to leave before the node stops.
 
 _DIAGNOSIS = "checkup"  # `doctor` needs it, and a user may well ask the agent to run that.
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS. Python has no names for them.
@@ -57,17 +58,32 @@ class Abandon(Arguments):
     call: int
 
 
+class CallsUnderWay:
+    """A node that stops takes no new call and finishes the short ones, so none is left in doubt."""
+
+    def __init__(self) -> None:
+        self.is_closed = False
+        self.short = 0  # Those with no `wait`. A client makes the others again.
+
+    async def finish(self) -> None:
+        self.is_closed = True
+        await trio.sleep(LAST_ANSWERS)
+        while self.short:  # noqa: ASYNC110
+            await trio.sleep(LAST_ANSWERS)
+
+
 class Server:
     def __init__(self, dispatcher: Dispatcher, card: Card) -> None:
         self._dispatcher, self._card = dispatcher, card
         self._open = {False: 0, True: 0}
+        self.calls = CallsUnderWay()
 
     async def serve(self, stream: trio.abc.Stream, guest: bool = False) -> None:
         """A guest comes through the socket that containers get, and must show a token."""
         self._open[guest] += 1
         crowded = self._open[guest] > (MAX_GUESTS if guest else MAX_CONNECTIONS - MAX_GUESTS)
         try:
-            await _Session(self._dispatcher, self._card, stream, guest).run(crowded)
+            await _Session(self._dispatcher, self._card, self.calls, stream, guest).run(crowded)
         except Exception:
             log.exception("a local connection failed")
         finally:
@@ -76,8 +92,14 @@ class Server:
 
 class _Session:
     def __init__(
-        self, dispatcher: Dispatcher, card: Card, stream: trio.abc.Stream, guest: bool
+        self,
+        dispatcher: Dispatcher,
+        card: Card,
+        under_way: CallsUnderWay,
+        stream: trio.abc.Stream,
+        guest: bool,
     ) -> None:
+        self._under_way = under_way
         self._dispatcher, self._store, self._card = dispatcher, dispatcher.store, card
         self._stream, self._guest = stream, guest
         self._name, self._pid = new_id(), None if guest else _peer_pid(stream)
@@ -161,8 +183,15 @@ class _Session:
             raise fault
 
     async def _call(self, number: int, request: Fields) -> None:
-        if self._unsent <= MAX_UNSENT:  # Or the connection is closing, and nobody would hear.
+        if self._unsent > MAX_UNSENT:  # The connection is closing, and nobody would hear.
+            return
+        args = request.raw.get("args")
+        is_short = not (isinstance(args, dict) and args.get("wait"))
+        self._under_way.short += is_short
+        try:
             await self._write(await self._outcome(number, request), ends_call=number)
+        finally:
+            self._under_way.short -= is_short
 
     async def _outcome(self, number: int, request: Fields) -> bytes:
         """As a frame, so that an answer which has to wait is in memory only once."""
@@ -204,6 +233,8 @@ class _Session:
     ) -> Any:
         if operation is ABANDON:
             return await self.abandon(Abandon(given))
+        if self._under_way.is_closed:
+            raise NodeDown("The node is stopping, and did nothing. Try again once it is up.")
         caller = self._caller
         if self._is_clients_shell and operation.name == _DIAGNOSIS:
             caller = Caller(USER)

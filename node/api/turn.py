@@ -22,11 +22,19 @@ from scheduler.state import agents
 from scheduler.state.activations import Activation
 
 
+class Boundary(Arguments):
+    again: bool = False
+
+
 @operation("boundary", tool=tools.BOUNDARY)
-async def boundary(call: Call, mailer: MailService) -> list[SignalRecord]:
-    """In an activation: takes the pending P1 signals."""
+async def boundary(call: Call, args: Boundary, mailer: MailService) -> list[SignalRecord]:
+    """In an activation: takes the pending P1 signals. `again` is for a call that follows one whose
+    answer was lost: what that took comes again.
+    """
 
     def work(tx: Transaction) -> list[SignalRecord]:
+        if args.again:
+            turn.undo_boundary(tx, _activation(call))
         return signal_records(tx.db, mailer, turn.boundary(tx, _activation(call)))
 
     return await call.run(work)

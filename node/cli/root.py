@@ -17,7 +17,7 @@ from node.cli.terminal.output import complain, warn
 # Each section of `meshpost --help`, and its commands. A command is the object of its name in the
 # file of its name, in node/cli/commands.
 SECTIONS = {
-    "Your node": "demo init up down status reload config",
+    "Your node": "demo init up down restart status reload config",
     "Peers and agents": "invite join peers agents",
     "Mail": "send ask reply recv save thread inbox outbox trace cancel search channel",
     "Sentinels, tasks and timers": "watch task done tasks every at timers",

@@ -18,6 +18,7 @@ _CALLED = {
     "agents": tools.AGENTS,
     "done": tools.DONE,
     "end_turn": tools.WAIT,
+    "run": tools.RUN,
     "shell": tools.SHELL,
     "task": tools.TASK,
     "watch": f"{tools.SENTINELS}.*",

@@ -46,13 +46,15 @@ from scheduler import control
 from scheduler.attached import following, leases
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
+from scheduler.jobs.pool import JobPool
 from scheduler.ports import TICK, ObservedStatus
 from scheduler.runners.runner import Outcome, Runner
+from scheduler.runners.shims import Shims
 from scheduler.runners.supervisor import Supervisor
 from scheduler.runners.workplaces import Workplaces
 from scheduler.sentinels.file_events import FileWatcher
 from scheduler.sentinels.pool import SentinelPool
-from scheduler.state import signals
+from scheduler.state import activations, signals
 from scheduler.state.projects import Plans
 from scheduler.timers.firing import TimerLoop
 from scheduler.timers.steady_clock import tend_steadily
@@ -70,6 +72,7 @@ class Machine(NamedTuple):
     clock: WallClock
     connect: Connect
     runners: Mapping[str, Runner]
+    shims: Shims
     runs: Path
     free_disk: Callable[[], int]
     offload: Offload = trio.to_thread.run_sync
@@ -121,6 +124,7 @@ class Node:
         )
         self.toolpacks = ToolpackPool(self.store, self.clock, context, self.supervisor, home)
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
+        self.jobs = JobPool(self.store, self.mailer, Home(home).jobs, machine.shims, offload)
         self.waker = Waker(self.store)
         self.notifier = Notifier(self.store, self.clock, name, home)
         self._files = FileWatcher()
@@ -149,6 +153,7 @@ class Node:
             await store.run(lambda tx: leases.expire(tx, -NEVER))  # Their connections are gone.
             await tasks.start(self.supervisor.run, self._finish)
             await tasks.start(self.toolpacks.run)
+            await tasks.start(self.jobs.run)
             tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(
@@ -187,6 +192,16 @@ class Node:
             tx.after_commit(adopt)
 
         await self.store.run(apply)
+
+    async def end_activations(self) -> None:
+        """Their mail is delivered again when the node is next up."""
+
+        def end_all(tx: Transaction) -> bool | None:
+            for each in (running := activations.running(tx.db)):
+                finishing.end(tx, self.scheduler, each, activations.NODE_STOPPED)
+            return not running or None
+
+        await self.store.until([activations.ENDED], end_all)
 
     def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
         if outcome is None or outcome.error:

@@ -20,12 +20,13 @@ from node.notices.notifier import Notifier
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
+from scheduler.jobs.pool import JobPool
 from scheduler.sentinels.pool import SentinelPool
 from scheduler.toolpacks.pool import ToolpackPool
 
 
 def server_for(node: Node, home: Home, process: Process) -> Server:
-    agents = LocalAgents(node.mail, node.waker)
+    agents = LocalAgents(node.mail, node.waker, node.supervisor)
     console = ConsoleParts(
         node.card,
         node.mail,
@@ -46,6 +47,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         ConsoleSwitch: ConsoleSwitch(console),
         Context: node.scheduler,
         Home: home,
+        JobPool: node.jobs,
         Keys: node.this_node.keys,
         LocalAgents: agents,
         MailContext: node.mail,

@@ -20,7 +20,7 @@ from mesh.link.dialling import connect_tcp
 from mesh.peers import peers
 from meshpost.errors import BadInput, MeshpostError, first_cause
 from meshpost.home import Home
-from node.api.daemon import Process
+from node.api.daemon import Process, Stop
 from node.config.load import load_node
 from node.config.settings import NodeConfig
 from node.daemon import listening
@@ -37,15 +37,24 @@ from node.store import database
 from scheduler.runners.docker.runner import DockerRunner
 from scheduler.runners.process import ProcessRunner
 from scheduler.runners.runner import Runner
+from scheduler.runners.shims import Shims
 
 LOCK_TIMEOUT = 2  # Seconds. A node that was just killed holds its lock for a moment more.
 OPEN_FILES = 8_192
+SIGNALS: dict[int, Stop] = {
+    signal.SIGTERM: Stop.DOWN,
+    signal.SIGINT: Stop.DOWN,
+    signal.SIGUSR1: Stop.LEAVE,
+}
+# Seconds that a stop waits: for activations to end, which their shims see to in any case; and for
+# the calls that are under way.
+TIME_TO_END, LAST_CALLS, CALLS_AT_RESTART = 45, 0.2, 10
 
 log = logging.getLogger(__name__)
 
 
-def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
-    """Returns after `meshpost down`, SIGTERM or SIGINT."""
+def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> Stop:
+    """Returns after `meshpost down` or `restart`, or one of the signals."""
     config, keys = load_node(home.config), Keys(read_seed(home))
     with locked(home, LOCK_TIMEOUT), ExitStack() as held:
         home.path.chmod(0o700)
@@ -53,15 +62,16 @@ def run(home: Home, on_ready: Callable[[], None], echo: bool = False) -> None:
             os.close(os.open(private, os.O_CREAT, 0o600))
         start_logging(home.log, echo)
         _raise_file_limit()
-        with closing(open_database(home.database)) as db:
+        with closing(open_database(home.database)) as db, closing(Shims(home.path)) as shims:
             files = HomeFiles(home, db, held)
             try:
-                trio.run(_serve, home, config, keys, db, files, on_ready)
+                how = trio.run(_serve, home, config, keys, db, files, shims, on_ready, echo)
                 files.check_database()
             except Exception as error:
                 database.abandon(db, home.database)
                 raise _explained(error, home) from None
-        log.info("stopped")
+        log.info("stopped" if how is Stop.DOWN else "stopped, and left its work running")
+    return how
 
 
 async def _serve(
@@ -70,20 +80,22 @@ async def _serve(
     keys: Keys,
     db: sqlite3.Connection,
     files: HomeFiles,
+    shims: Shims,
     on_ready: Callable[[], None],
-) -> None:
+    in_foreground: bool,
+) -> Stop:
     name, listen = _settle_name(db, config), config.node.listen
     broker = broker_for(config.node.nats) if config.node.nats else None
     listeners = await listening.listen_tcp(listen) if listen else []
     bound = listen and Endpoint(listen.host, listeners[0].socket.getsockname()[1])
     addresses = config.node.advertise or (listening.reachable_at(bound) if bound else [])
     runners: dict[str, Runner] = {
-        "process": ProcessRunner(home.path),
-        "docker": DockerRunner(home.path, home.guest_socket, keys.public),
+        "process": ProcessRunner(home.path, shims),
+        "docker": DockerRunner(home.path, home.guest_socket, keys.public, shims),
     }
     connect = Dialler(connect_tcp, broker)
     machine = Machine(
-        db, WallClock(), connect, runners, home.runs, lambda: shutil.disk_usage(home.path).free
+        db, WallClock(), connect, runners, shims, home.runs, partial(_free_disk, home)
     )
     node = Node(machine, keys, name, addresses, config)
     node.stall_watch.sources.append(files.waits)
@@ -94,13 +106,23 @@ async def _serve(
             host = stream.socket.getpeername()[0]
         await node.router.answer(stream, host)
 
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as stops:
+    stops: list[Stop] = []
+    is_stopping = trio.Event()
+
+    def stop(how: Stop) -> None:
+        stops.append(how)
+        node.supervisor.closings += 1
+        server.calls.is_closed |= how is not Stop.DOWN
+        is_stopping.set()
+
+    async def take_signal() -> None:
+        stop(SIGNALS[await anext(signals)])
+
+    # launchd runs it as `up -d` does, but under a shell.
+    is_detached = not in_foreground and os.getsid(0) == os.getpid()
+    server = server_for(node, home, Process(bound, stop, files.repairs, is_detached))
+    with trio.open_signal_receiver(*SIGNALS) as signals:
         async with trio.open_nursery() as tasks:
-
-            def stop(after: float) -> None:
-                tasks.cancel_scope.deadline = trio.current_time() + after
-
-            server = server_for(node, home, Process(bound, stop, files.repairs))
             # Before any runner starts, since the first thing that one does may be to call.
             await files.listen()
             await tasks.start(node.run)
@@ -114,8 +136,19 @@ async def _serve(
             )
             _collect_garbage_less_often()
             on_ready()
-            await anext(stops)
+            tasks.start_soon(take_signal)
+            await is_stopping.wait()
+            if stops[0] is Stop.DOWN:
+                with trio.move_on_after(TIME_TO_END):
+                    await node.end_activations()
+            with trio.move_on_after(LAST_CALLS if stops[0] is Stop.DOWN else CALLS_AT_RESTART):
+                await server.calls.finish()
             tasks.cancel_scope.cancel()
+    return stops[0]
+
+
+def _free_disk(home: Home) -> int:
+    return shutil.disk_usage(home.path).free
 
 
 def _settle_name(db: sqlite3.Connection, config: NodeConfig) -> str:

@@ -45,9 +45,12 @@ class Copier(NamedTuple):
 
     @asynccontextmanager
     async def gather(
-        self, folder: WatchedPath, beside: Sequence[Attachment], check: Callable[[], None]
+        self,
+        named: Sequence[tuple[str, WatchedPath]],
+        beside: Sequence[Attachment],
+        check: Callable[[], None],
     ) -> AsyncIterator[Attached]:
-        """As `attach`, for a folder's contents, but whatever is wrong is only a warning.
+        """As `attach`, but whatever is wrong is only a warning.
 
         They join the files `beside`. Before any is copied, `check` may raise why none can go.
         """
@@ -57,8 +60,8 @@ class Copier(NamedTuple):
             files_size=limits.files_size - sum(each.size for each in beside),
         )
         sources, warnings = Found([], [])
-        if os.path.lexists(folder.path):
-            sources, warnings = await self._find([("", folder)], room, faults)
+        if named := [each for each in named if os.path.lexists(each[1].path)]:
+            sources, warnings = await self._find(named, room, faults)
         files, taken = list(beside), {each.name.partition("/")[0] for each in beside}
 
         def is_free(name: str) -> bool:

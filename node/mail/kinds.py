@@ -12,6 +12,7 @@ _FOLDERS = (
     "channels",
     "timers",
     "notices",
+    "jobs",
 )
 
 HANDLERS: list[type[Handler]] = [

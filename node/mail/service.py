@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
@@ -29,6 +30,7 @@ from node.mail.tasks.outcomes import OwnTasks
 from scheduler.context import Context
 from scheduler.ports import Attached, Collected, GivenTasks, ObservedStatus
 from scheduler.sentinels import registry
+from scheduler.sentinels.paths import WatchedPath
 from scheduler.state import activations
 from scheduler.waking import arrivals, finishing
 
@@ -122,6 +124,12 @@ class MailService:
     def result_of(self, run: str, given: Attached) -> AbstractAsyncContextManager[Collected]:
         sentinel = registry.get(self.copier.store.db, run)
         return result.collect(self._mail, self.copier, sentinel, given)
+
+    def gather(
+        self, notice: Draft, named: Sequence[tuple[str, WatchedPath]]
+    ) -> AbstractAsyncContextManager[Attached]:
+        check = partial(sending.check_takes_files, self.copier.store.db, self._mail, notice)
+        return self.copier.gather(named, (), check)
 
     def notify(self, tx: Transaction, draft: Draft) -> str:
         return sending.notify(tx, self._mail, draft)

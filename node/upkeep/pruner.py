@@ -4,7 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
@@ -12,12 +12,13 @@ import mesh.delivery.pruning
 import scheduler.pruning
 from envelope.ports import Clock, Store, Transaction
 from envelope.retention import Horizon, Stride
+from meshpost.home import Home
 from meshpost.units import DAY, MINUTE
 from node.mail import pruning
 from node.mail.context import MailContext
 from node.mail.search import index
 from node.store import database, folders
-from scheduler.pruning import Ended
+from scheduler.jobs import jobs
 
 EVERY = 5 * MINUTE
 SHORTEST_RETENTION = 5  # Seconds. Whoever waits for a record's end must get to see it.
@@ -29,6 +30,7 @@ PACE = 10
 BELIEVED_AFTER = 7 * DAY  # Of running. A jump that has lasted so long was no mistake.
 _TRUSTED = "pruning_time"
 
+Old = TypeVar("Old")
 Step = Callable[[Horizon, Any], Awaitable[Stride]]
 
 
@@ -51,7 +53,7 @@ class Pruner:
             mesh.delivery.pruning.receipts,
         )
         # Sentinels go first, since each refers to its task and its notice.
-        steps: list[Step] = [self._sentinels, self._activations]
+        steps: list[Step] = [self._sentinels, self._activations, self._jobs]
         steps += [partial(self._rows, table) for table in tables]
         self._rest = 0
         for step in steps:
@@ -95,6 +97,12 @@ class Pruner:
         await self._remove(old, paths, scheduler.pruning.forget_activations)
         return Stride(after, len(old))
 
+    async def _jobs(self, horizon: Horizon, after: int | None) -> Stride:
+        ids = jobs.ended_before(self._store.db, horizon.cutoff, scheduler.pruning.MOST_AT_ONCE)
+        paths = [Home(self._runs.parent).jobs / each for each in ids]
+        await self._remove(ids, paths, jobs.forget)
+        return Stride(0 if ids else None, len(ids))
+
     async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
         find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
@@ -105,9 +113,9 @@ class Pruner:
 
     async def _remove(
         self,
-        old: Sequence[Ended],
+        old: Sequence[Old],
         paths: Sequence[Path],
-        forget: Callable[[Transaction, Sequence[Ended]], None],
+        forget: Callable[[Transaction, Sequence[Old]], None],
     ) -> None:
         """Folders first, so that a crash leaves none that no row leads to."""
         if present := list(filter(os.path.lexists, paths)):

@@ -14,6 +14,7 @@ from meshpost.units import HOUR, KIB, MIB, show_size
 from scheduler.config.client_spec import Client
 from scheduler.config.model_spec import Model
 from scheduler.config.section import Fault, Section, Source
+from scheduler.config.tools import PAST_ANY_LIMIT, PAST_THE_CLIENT, withholding
 from scheduler.config.values import (
     FOLDED,
     ONE_OR_LIST,
@@ -152,6 +153,13 @@ class AgentSpec(Section):
         if self.docker:
             return "docker"
         return "process" if self.command or self.model or self.client else "attached"
+
+    @property
+    def allowed_tools(self) -> list[str]:
+        """A container's sentinels need no narrowing: their pool keeps them to its mounts."""
+        if self.client and not self.docker:
+            return withholding(self.tools, (*PAST_THE_CLIENT, *PAST_ANY_LIMIT))
+        return withholding(self.tools, PAST_ANY_LIMIT) if self.docker or self.model else self.tools
 
     @classmethod
     def prepare(cls, given: dict[str, Any], source: Source | None) -> dict[str, Any]:

@@ -14,24 +14,26 @@ SENTINELS = "sentinels"  # A namespace: each kind is a tool, such as sentinels.f
 TIMERS = "timers.set"
 TASK = "tasks.give"
 DONE = "tasks.done"
+RUN = "jobs.run"
 SHELL, READ, WRITE, EDIT = "shell.run", "files.read", "files.write", "files.edit"  # In a container.
-OWN = (SEND, RECEIVE, AGENTS, BOUNDARY, SIGNAL, WAIT, SUBMIT, TIMERS, TASK, DONE)
+OWN = (SEND, RECEIVE, AGENTS, BOUNDARY, SIGNAL, WAIT, SUBMIT, TIMERS, TASK, DONE, RUN)
 OWN_IN_CONTAINER = (SHELL, READ, WRITE, EDIT)
 
 # With these the node runs a program or reaches the network, as the operator. A client's sandbox
 # and permission rules never see that, so for a `client` agent no pattern stands for them.
 PAST_THE_CLIENT = tuple(f"{SENTINELS}.{kind}" for kind in ("cmd", "git", "http", "tmux"))
+PAST_ANY_LIMIT = (RUN,)  # The same for every confined agent: a job runs on the host.
 DENIED = "Denied: "  # How a runner starts a step of the history, for a call that was not allowed.
-_WITHHELD = "!"  # Before a name. Only `for_client` writes it; a file may not.
+_WITHHELD = "!"  # Before a name. Only `withholding` writes it; a file may not.
 
 
 def allows(patterns: Sequence[str], tool: str) -> bool:
     return _WITHHELD + tool not in patterns and any(fnmatchcase(tool, each) for each in patterns)
 
 
-def for_client(patterns: Sequence[str]) -> list[str]:
-    """The allow-list that holds for a `client` agent on the host."""
-    unnamed = [each for each in PAST_THE_CLIENT if each not in patterns and allows(patterns, each)]
+def withholding(patterns: Sequence[str], by_name: Sequence[str]) -> list[str]:
+    """The allow-list in which no pattern stands for these."""
+    unnamed = [each for each in by_name if each not in patterns and allows(patterns, each)]
     return [*patterns, *(_WITHHELD + each for each in unnamed)]
 
 

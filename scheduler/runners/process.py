@@ -1,162 +1,101 @@
-"""Runs an activation as a host process in a session of its own."""
+"""Runs an activation as a host process, under a shim."""
 
+import errno
 import os
 import signal
-import site
-import subprocess
-import sysconfig
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing, suppress
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-import trio
-
 from meshpost.text import quoted
-from meshpost.units import MIB
-from scheduler.runners.installation import inherited
-from scheduler.runners.output import FLOOD_PAUSE, Output
+from scheduler.runners import outcomes
+from scheduler.runners.installation import inherited, with_meshpost
 from scheduler.runners.passing_errors import outlast
-from scheduler.runners.process_tree import MARKER, ProcessTree, handle_of, pid_of
-from scheduler.runners.runner import INPUT, STDIN, Launch, Outcome, Remember
+from scheduler.runners.process_tree import MARKER, ProcessTree, pid_of
+from scheduler.runners.runner import INPUT, STDIN, End, Launch, Outcome, Remember, Running
+from scheduler.runners.shims import LEFTOVER_GRACE, NoExit, Shims
+from scheduler.shim.files import Exit, Request
 
-LEFTOVER_GRACE = 2  # Seconds between TERM and KILL for what a killed node left.
-# Seconds for which a pid that was in use at the launch is still taken to be unrelated.
-# After a longer run it may have passed to a child of ours, so every process is checked.
-PID_REUSE = 10
-
-_LARGEST_PIPE = MIB
+HANDLE = "shim"
 
 
 class ProcessRunner:
-    def __init__(self, home: Path) -> None:
-        self._home = home.absolute()
-        self._scripts = _scripts_folder()
+    def __init__(self, home: Path, shims: Shims) -> None:
+        self._home, self._shims = home.absolute(), shims
 
-    async def run(self, launch: Launch, remember: Remember) -> Outcome:
-        started = trio.current_time()
-        try:
-            unrelated, process = await outlast(
-                f"start {launch.agent}", partial(self._spawn, launch)
-            )
-        except (OSError, ValueError) as error:
-            return Outcome(self._why_it_cannot_start(launch, error))
-        with closing(Output(launch)) as output, closing(_Pipes(process, output)) as pipes:
-            try:
-                if handle := await outlast(f"look at {launch.agent}", partial(_handle_of, process)):
-                    await remember(handle)
-                await pipes.drain_during(process.wait, stop_at_long_reply=True)
-            finally:
-                recent = trio.current_time() - started < PID_REUSE
-                tree = ProcessTree([launch.activation], [process.pid], unrelated if recent else ())
-                with trio.CancelScope(shield=True):
-                    await pipes.drain_during(partial(tree.end, launch.spec.grace_ms / 1000))
-                    # Reap it. One that cannot be killed must not hold the node for ever.
-                    with trio.move_on_after(LEFTOVER_GRACE):
-                        await process.wait()
-        return output.outcome(_why_it_failed(process.returncode))
-
-    async def end_leftovers(self, handles: Mapping[str, str | None]) -> None:
-        if handles:
-            leaders = [pid_of(handle) for handle in handles.values() if handle]
-            await ProcessTree(handles, filter(None, leaders)).end(LEFTOVER_GRACE)
-
-    async def _spawn(self, launch: Launch) -> tuple[list[int], trio.Process]:
-        """With the pids that were there before it."""
+    async def start(self, launch: Launch, remember: Remember) -> Outcome | None:
         assert launch.spec.command
-        with (launch.folder / STDIN).open("rb", buffering=0) as stdin:
-            return psutil.pids(), await trio.lowlevel.open_process(
-                launch.spec.command,
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=self._cwd(launch),
-                env=self._environment(launch),
-                start_new_session=True,
-            )
-
-    def _cwd(self, launch: Launch) -> str:
-        return str(launch.spec.cwd or self._home)
-
-    def _environment(self, launch: Launch) -> dict[str, str]:
-        environment = inherited() | launch.spec.env
-        return environment | {
-            # Last, because the folder holds this installation's python3 too.
-            "PATH": (environment.get("PATH") or os.defpath) + os.pathsep + self._scripts,
+        environment = with_meshpost(inherited() | launch.spec.env) | {
             "MESHPOST_HOME": str(self._home),
             "MESHPOST_AGENT": launch.agent,
             "MESHPOST_TOKEN": launch.token,
             "MESHPOST_INPUT": str((launch.folder / INPUT).absolute()),
             MARKER: launch.activation,
         }
+        request = request_for(launch, launch.spec.command, environment)
+        request.cwd = str(launch.spec.cwd or self._home)
+        if failed := await start_shim(self._shims, launch.folder, request):
+            return failed
+        await remember(HANDLE)
+        return None
 
-    def _why_it_cannot_start(self, launch: Launch, error: OSError | ValueError) -> str:
-        assert launch.spec.command
-        program = launch.spec.command[0]
-        if isinstance(error, ValueError):
-            why = f"{error}. Check the agent's command and env."
-        elif error.filename == self._cwd(launch):
-            why = f"its folder {error.filename!r}: {error.strerror}. Check the agent's cwd."
-        elif error.filename == program and isinstance(error, FileNotFoundError) and " " in program:
-            why = f"{error.strerror}. Put a comma between the program and each argument."
-        elif error.filename == program:
-            why = (
-                f"{error.strerror}. Check the agent's command and PATH, and that a script is "
-                "executable and has a good #! line."
-            )
-        else:
-            why = f"{error}."
-        return f"Cannot start {quoted(program)}: {why}"
+    async def attach(self, running: Running, stop: bool = False) -> End:
+        # The first release had no shims, and remembered the command itself.
+        if running.handle and (leader := pid_of(running.handle)):
+            await ProcessTree(self._home, running.activation, [leader]).end(LEFTOVER_GRACE)
+        end = await self._shims.wait(running.folder, stop)
+        return outcomes.end_of(end, None if isinstance(end, NoExit) else _why_it_failed(end))
+
+    async def stop(self, running: Running) -> End:
+        return await self.attach(running, stop=True)
 
 
-class _Pipes:
-    """Carries a process's stdout and stderr to an `Output`."""
-
-    def __init__(self, process: trio.Process, output: Output) -> None:
-        assert isinstance(process.stdout, trio.lowlevel.FdStream)
-        assert isinstance(process.stderr, trio.lowlevel.FdStream)
-        self._output = output
-        self._sinks = {process.stdout: output.add_stdout, process.stderr: output.add_stderr}
-
-    async def drain_during(
-        self, wait: Callable[[], Awaitable[object]], stop_at_long_reply: bool = False
-    ) -> None:
-        async def drain(pipe: trio.lowlevel.FdStream) -> None:
-            while data := await pipe.receive_some():
-                self._sinks[pipe](data)
-                if stop_at_long_reply and self._output.reply_is_too_long:
-                    nursery.cancel_scope.cancel()
-                if self._output.log_is_full:
-                    await trio.sleep(FLOOD_PAUSE)
-
-        async with trio.open_nursery() as nursery:
-            for pipe in self._sinks:
-                nursery.start_soon(drain, pipe)
-            await wait()
-            nursery.cancel_scope.cancel()
-
-    def close(self) -> None:
-        """Take what the pipes hold now. Their end may never come: any child can keep them open."""
-        for pipe, sink in self._sinks.items():
-            with closing(pipe), suppress(BlockingIOError):
-                sink(os.read(pipe.fileno(), _LARGEST_PIPE))
+def request_for(launch: Launch, command: Sequence[str], environment: dict[str, str]) -> Request:
+    spec = launch.spec
+    return Request(
+        command=list(command),
+        cwd="/",
+        env=environment,
+        stdin=str((launch.folder / STDIN).absolute()),
+        log_limit=launch.log_limit,
+        reply_limit=launch.reply_limit if spec.reply == "stdout" else None,
+        grace=spec.grace_ms / 1000,
+        limit=spec.timeout_ms and spec.timeout_ms / 1000,
+    )
 
 
-async def _handle_of(process: trio.Process) -> str | None:
-    return handle_of(process.pid)
+async def start_shim(shims: Shims, folder: Path, request: Request) -> Outcome | None:
+    async def write() -> None:
+        request.write(folder)
+
+    try:
+        await outlast("write a shim's request", write)
+        await shims.start(folder)
+    except OSError as error:
+        return Outcome(f"Cannot start its shim: {error.strerror or error}.")
+    return None
 
 
-def _why_it_failed(status: int | None) -> str | None:
-    if status is None:
+def _why_it_failed(end: Exit) -> str | None:
+    if end.errno:
+        return f"Cannot start {quoted(end.program)}: {_why_it_cannot_start(end)}"
+    if end.status is None:
         return "The command could not be ended."
-    if status < 0:
-        return f"The command was ended by signal {-status} ({signal.strsignal(-status)})."
-    return f"The command exited with status {status}." if status else None
+    if end.out_of_memory:
+        return "The command was ended by the system's out-of-memory killer."
+    if end.status < 0:
+        return f"The command was ended by signal {-end.status} ({signal.strsignal(-end.status)})."
+    return f"The command exited with status {end.status}." if end.status else None
 
 
-def _scripts_folder() -> str:
-    """Where the installer put the `meshpost` command."""
-    for_user = Path(__file__).is_relative_to(site.getusersitepackages())
-    scheme = sysconfig.get_preferred_scheme("user" if for_user else "prefix")
-    return sysconfig.get_path("scripts", scheme)
+def _why_it_cannot_start(end: Exit) -> str:
+    why = os.strerror(end.errno)
+    if end.errno in (errno.EINVAL, errno.E2BIG):
+        return f"{why}. Check the agent's command and env."
+    if end.culprit != end.program:
+        return f"its folder {end.culprit!r}: {why}. Check the agent's cwd." if end.culprit else why
+    if end.errno == errno.ENOENT and " " in end.program:
+        return f"{why}. Put a comma between the program and each argument."
+    return (
+        f"{why}. Check the agent's command and PATH, and that a script is executable and has a "
+        "good #! line."
+    )

@@ -1,4 +1,4 @@
-"""Finding and ending all the processes that an activation started."""
+"""Searching for the processes of an activation or a job that has no shim to end them."""
 
 import os
 import signal
@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 import trio
 
 from scheduler.runners.passing_errors import outlast
 
-MARKER = "MESHPOST_ACTIVATION"
+MARKER, JOB_MARKER = "MESHPOST_ACTIVATION", "MESHPOST_JOB"
 # Seconds to wait after KILL. What outlives that is stuck in the kernel, or is another user's.
 KILL_WAIT = 5
 
@@ -36,28 +37,25 @@ def pid_of(handle: str) -> int | None:
 
 
 class ProcessTree:
-    """The processes in some sessions, and any with one of `activations` in its environment.
+    """The processes in some sessions, the `known`, and any whose environment has this id.
 
-    One that both leaves its session and clears its environment cannot be found.
-    `unrelated` are pids that are known to be none of them.
+    That must name `home` too: a copy of a home has the ids of the work that the original runs.
     """
 
     def __init__(
-        self, activations: Iterable[str], sessions: Iterable[int], unrelated: Iterable[int] = ()
+        self, home: Path, marker: str, sessions: Iterable[int], known: Iterable[int] = ()
     ) -> None:
-        self._activations = set(activations)
-        self._sessions = set(sessions)
-        # A node that one of its own agents restarted carries that agent's marker.
-        self._unrelated = {*unrelated, os.getpid()}
+        self._marks = (os.path.realpath(home), marker)
+        self._sessions, self._known = set(sessions), set(known)
+        # A node that one of its own agents started carries that agent's marker.
+        self._unrelated = {os.getpid()}
 
     async def end(self, grace: float) -> None:
         """TERM, up to `grace` seconds, then KILL. It cannot be cancelled."""
         with trio.CancelScope(shield=True):
-            await outlast("end an activation's processes", partial(self._end, grace))
+            await outlast("end what has no shim", partial(self._end, grace))
 
     async def _end(self, grace: float) -> None:
-        if self._unrelated.issuperset(psutil.pids()):
-            return  # The usual end. A reply is waiting, so spare it the trip to a thread.
         if not await self._signal_until_gone(signal.SIGTERM, grace):
             await self._signal_until_gone(signal.SIGKILL, KILL_WAIT)
 
@@ -99,7 +97,8 @@ class ProcessTree:
                 process = psutil.Process(pid)
                 if process.status() == psutil.STATUS_ZOMBIE:
                     continue
-                ours = session in self._sessions or _marker(process) in self._activations
+                ours = session in self._sessions or pid in self._known
+                ours = ours or _marks(process) == self._marks
                 living.append((pid, os.getpgid(pid), session, ours))
                 if ours and session == pid:
                     self._sessions.add(session)
@@ -115,7 +114,7 @@ class ProcessTree:
         return targets
 
 
-def _marker(process: psutil.Process) -> str | None:
+def _marks(process: psutil.Process) -> tuple[str, str] | None:
     environment = process.environ()
     if not environment:
         # In the middle of an exec, a process shows neither an environment nor a command line.
@@ -123,4 +122,5 @@ def _marker(process: psutil.Process) -> str | None:
         while not process.cmdline() and time.monotonic() < deadline:
             time.sleep(_FIRST_PAUSE)
         environment = process.environ()
-    return environment.get(MARKER)
+    marker = environment.get(MARKER) or environment.get(JOB_MARKER)
+    return (os.path.realpath(environment.get("MESHPOST_HOME", "/")), marker) if marker else None

@@ -1,6 +1,6 @@
 """What the scheduler asks of a runner, whatever it runs in."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ from scheduler.config.agent_spec import ACTIVATION
 from scheduler.config.spec import AgentSpec
 
 # The files in an activation's folder. The scheduler writes those under input/ before the launch.
-INPUT, STDIN, LOG = "input/input.json", "input/stdin", "output.log"
+INPUT, STDIN = "input/input.json", "input/stdin"
 
 
 def long_text_file(signal: str) -> str:
@@ -36,13 +36,34 @@ class Outcome(NamedTuple):
     stdout: str = ""  # Only for `reply: stdout`.
 
 
-# Stores what a later node needs to find this runner again.
+class End(NamedTuple):
+    outcome: Outcome | None  # None if it was stopped, or its machine was.
+    leftovers: Sequence[str] = ()  # The processes that it left behind, which were ended.
+
+
+class Running(NamedTuple):
+    """All that a later node needs to find a runner again."""
+
+    activation: str
+    agent: str
+    folder: Path
+    handle: str | None  # What the runner had remembered.
+
+
 Remember = Callable[[str], Awaitable[None]]
 
 
 class Runner(Protocol):
-    async def run(self, launch: Launch, remember: Remember) -> Outcome:
-        """Run to the end. Nothing of it is alive once this returns, raises or is cancelled."""
+    """Cancelling a call leaves the runner as it is, so that it outlives its node.
 
-    async def end_leftovers(self, handles: Mapping[str, str | None]) -> None:
-        """End what a killed node left running: activation ids, each with what was remembered."""
+    Once `attach` or `stop` has returned, nothing of the runner is alive.
+    """
+
+    async def start(self, launch: Launch, remember: Remember) -> Outcome | None:
+        """The outcome, if it could not be started. `remember` is called once it may have been."""
+
+    async def attach(self, running: Running) -> End:
+        """Wait for its end, which may have come already, or under an earlier node."""
+
+    async def stop(self, running: Running) -> End:
+        """End it, however far its start has got. If it has ended by itself, that end counts."""

@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduler.sentinels.lines import SHOWN, squeeze
+from scheduler.plain_text import SHOWN
+from scheduler.sentinels.lines import squeeze
 
 LONG = 16  # Characters shared beside the match that no chance explains.
 SHORT = 8  # Those that are enough at the instruction's start, or on a neighbouring line.

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from meshpost.errors import BadInput, Refused
 from meshpost.text import quoted
 from scheduler.config.section import Section
+from scheduler.plain_text import SHOWN, excerpt
 from scheduler.sentinels import echo, slips
-from scheduler.sentinels.lines import SHOWN, excerpt, squeeze
+from scheduler.sentinels.lines import squeeze
 from scheduler.sentinels.pattern import Match, Pattern, aside
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
 from scheduler.sentinels.repository import Repository

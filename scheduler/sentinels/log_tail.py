@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+from scheduler import plain_text
 from scheduler.sentinels import lines, log_files
 from scheduler.sentinels.log_files import (
     FINGERPRINT,
@@ -57,7 +58,7 @@ class LogTail:
             self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
         guess = encoding.misfit(last, is_whole=False)
         warnings = [self._encoding.complaint(self._watched.shown, guess)] if guess else []
-        return end, lines.split(encoding.decode(rest)), warnings
+        return end, plain_text.split(encoding.decode(rest)), warnings
 
     def skip_to(self, position: Position) -> None:
         self._memory["place"] = position

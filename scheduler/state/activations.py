@@ -14,6 +14,7 @@ from meshpost.units import show_time
 from scheduler.config.spec import AgentSpec
 
 MAX_OUTCOME = 160  # Characters, in a summary.
+ENDED = "activation ended"  # Topic.
 
 RUNNING, COMPLETED, FAILED, CANCELLED = "running", "completed", "failed", "cancelled"
 MOVES = {RUNNING: {COMPLETED, FAILED, CANCELLED}}
@@ -22,7 +23,8 @@ MOVES = {RUNNING: {COMPLETED, FAILED, CANCELLED}}
 INTERRUPTED = "A P0 signal interrupted it."
 STOPPED = "The operator stopped it."
 REMOVED = "Its agent was removed, or is no longer run by the node."
-ORPHANED = "The node stopped while it ran."
+NODE_STOPPED = "The node stopped while it ran."
+LOST = "The machine restarted, or its shim was ended."
 TURN_OVER = "It ended its turn."
 
 
@@ -47,6 +49,7 @@ class Activation(NamedTuple):
     output_tokens: int
     replies: bool  # It began with `reply: stdout`.
     announced: int | None  # The signal that it is to fetch, being too long for its prompt.
+    leftovers: str | None  # JSON.
 
     @property
     def chain(self) -> Chain | None:
@@ -56,6 +59,11 @@ class Activation(NamedTuple):
     @property
     def was_interrupted(self) -> bool:
         return self.state == CANCELLED and self.ending == INTERRUPTED
+
+    @property
+    def ended_processes(self) -> list[str]:
+        """Those that it left behind at the close of its turn."""
+        return list(json.loads(self.leftovers or "[]"))
 
     @property
     def may_act(self) -> bool:
@@ -76,6 +84,7 @@ class Activation(NamedTuple):
             "outputTokens": self.output_tokens,
             "error": self.error,
             "reason": self.ending,
+            "endedProcesses": self.ended_processes,
         }
 
 
@@ -124,6 +133,7 @@ def close(
            WHERE id = ?""",
         (state, error, tx.now, json.dumps(signals), activation.id),
     )
+    tx.touch(ENDED)
     why = error or activation.ending
     tx.log(f"activation.{state}", subject=activation.agent, activation=activation.id, reason=why)
 
@@ -137,7 +147,9 @@ def set_announced(tx: Transaction, activation: str, signal: int) -> None:
 
 
 def set_ending(tx: Transaction, activation: str, ending: str) -> None:
-    tx.db.execute("UPDATE activations SET ending = ? WHERE id = ?", (ending, activation))
+    """The first reason stands."""
+    query = "UPDATE activations SET ending = ? WHERE id = ? AND ending IS NULL"
+    tx.db.execute(query, (ending, activation))
 
 
 def disown(tx: Transaction, activation: str) -> None:
@@ -145,14 +157,9 @@ def disown(tx: Transaction, activation: str) -> None:
     tx.db.execute("UPDATE activations SET token_hash = NULL WHERE id = ?", (activation,))
 
 
-def orphan_all(tx: Transaction) -> list[Activation]:
-    """At start: what a stopped node left running may no longer act for its agent."""
-    tx.db.execute(
-        """UPDATE activations SET ending = coalesce(ending, ?), token_hash = NULL
-           WHERE state = 'running'""",
-        (ORPHANED,),
-    )
-    return running(tx.db)
+def set_leftovers(tx: Transaction, activation: str, names: Sequence[str]) -> None:
+    query = "UPDATE activations SET leftovers = ? WHERE id = ?"
+    tx.db.execute(query, (json.dumps(list(names)), activation))
 
 
 def count_useful(tx: Transaction, activation: str | None, count: int = 1) -> None:

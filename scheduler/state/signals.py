@@ -197,6 +197,12 @@ def held_by(db: Connection, holder: str, call: int | None = None) -> list[Signal
     return list(_select(db, clause, holder, call))
 
 
+def held_last(db: Connection, holder: str, after: float) -> list[Signal]:
+    held = "FROM signals WHERE stage = 'out' AND holder = ?1"
+    clause = f"WHERE number IN (SELECT number {held} AND out_at = (SELECT max(out_at) {held}))"
+    return list(_select(db, f"{clause} AND out_at > ?2", holder, after))
+
+
 def leased(db: Connection, before: float) -> list[Signal]:
     return list(_select(db, "WHERE stage = 'out' AND call IS NOT NULL AND out_at <= ?", before))
 

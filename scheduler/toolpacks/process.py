@@ -18,11 +18,11 @@ from meshpost.errors import BadInput, MeshpostError
 from meshpost.protocol.codec import FrameReader
 from meshpost.units import show_duration
 from scheduler.runners.installation import inherited
-from scheduler.runners.output import FLOOD_PAUSE
 from scheduler.toolpacks.wire import Answer, Request, packed
 
 LINES_A_MINUTE = 200  # Of what a pack prints, in the node's log.
 LINE_BYTES = 1_000
+FLOOD_PAUSE = 0.005  # Seconds between reads past that, so that a flood cannot keep the node busy.
 REAP_WAIT = 2  # Seconds. One that cannot be killed must not hold the node for ever.
 
 # No bytecode is saved, so an edit within the same second as the last is still seen.

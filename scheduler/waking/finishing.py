@@ -26,13 +26,12 @@ def end(
     tx: Transaction, context: Context, activation: Activation, why: str, after: float = 0
 ) -> None:
     """Have its runner ended. The first reason stands; `finish` follows when the runner is gone."""
-    if activation.ending is None:
-        activations.set_ending(tx, activation.id, why)
+    activations.set_ending(tx, activation.id, why)
     tx.after_commit(partial(context.launcher.end, activation.id, after))
 
 
 def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outcome | None) -> None:
-    """`outcome` is None when the node ended the runner."""
+    """`outcome` is None when the node ended the runner, or its machine did."""
     mailer, activation = context.mailer, activations.get(tx.db, activation_id)
     assert activation is not None
     agent = agents.get(tx.db, activation.agent)

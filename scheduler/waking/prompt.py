@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from envelope.address import USER
+from meshpost.text import printable
 from scheduler.config import tools
 from scheduler.config.spec import AgentSpec
 from scheduler.waking import file_list
@@ -34,6 +35,10 @@ _COMMANDS = {
         "`meshpost watch file PATH` wakes you when a file appears; `meshpost watch --help` has "
         "more kinds, such as a log line, a process or a URL.",
     ),
+    tools.RUN: (
+        "`meshpost run -- COMMAND` starts work that must go on after your turn, and wakes you when "
+        "it ends. `--fail-on REGEX` and `--stall 10m` end it early.",
+    ),
     tools.TIMERS: ('`meshpost at 30m YOUR_NAME "TEXT"` wakes you later.',),
     tools.WAIT: ("`meshpost wait` ends your turn when you have nothing to do until mail comes.",),
     tools.SUBMIT: (
@@ -47,6 +52,7 @@ _TOOLS = (
     "- `end_turn` says that you are waiting for mail; with a report, that the whole project is "
     "finished.",
 )
+_RUN_TOOL = "- `run` starts a command that must go on after your turn, and wakes you when it ends."
 
 
 class AgentFacts(NamedTuple):
@@ -57,6 +63,7 @@ class AgentFacts(NamedTuple):
     task: str | None
     roster: Mapping[str, AgentSpec]
     has_toolpacks: bool = False
+    ended_processes: Sequence[str] = ()  # That its last turn left behind.
 
 
 def render(
@@ -84,6 +91,13 @@ def render(
             "it only if the P0 allows.",
             _what_comes_again(interrupted),
             fenced(facts.node, interrupted),
+        ]
+    if facts.ended_processes:
+        parts += [
+            "# What was ended",
+            "These processes were still running at the close of your last turn, so the node ended "
+            "them. Nothing more will come of them, so cancel any watch on them.",
+            "\n".join(f"- {printable(each)}" for each in facts.ended_processes),
         ]
     return "\n\n".join(filter(None, [*parts, "# How to act", _contract(facts)])) + "\n"
 
@@ -177,7 +191,7 @@ def _contract(facts: AgentFacts) -> str:
     commands = [
         f"- {line}"
         for tool, lines in _COMMANDS.items()
-        if tools.allows(spec.tools, tool)
+        if tools.allows(spec.allowed_tools, tool)
         for line in lines
     ]
     if facts.has_toolpacks:
@@ -185,6 +199,7 @@ def _contract(facts: AgentFacts) -> str:
     lead = "Use these shell commands:"
     if spec.model or spec.client:
         lead, commands = "Use your meshpost tools:", list(_TOOLS)
+        commands += [_RUN_TOOL] if tools.allows(spec.allowed_tools, tools.RUN) else []
     if spec.reply == "stdout":
         report = "What you print is sent as your reply to each message above."
     else:
@@ -195,6 +210,7 @@ def _contract(facts: AgentFacts) -> str:
     return "\n".join(
         [
             *([lead, *commands, ""] if commands else []),
+            "Every process that you start is ended with your turn, `nohup` or not.",
             f"{report} Never poll or sleep for an answer: new mail wakes you again. "
             "Do not answer mail that needs no answer.",
         ]

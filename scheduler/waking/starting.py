@@ -14,7 +14,6 @@ from envelope.priority import Priority
 from meshpost.protocol.ids import new_id
 from meshpost.units import KIB
 from scheduler import records
-from scheduler.config.spec import AgentSpec
 from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.ports import LaunchRequest, Mailer
@@ -81,7 +80,7 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Ba
         notes = {long.id: prompt.where_to_read(utf8_size(whole), path, bool(left))}
         reason = f"It is too long for {agent.address}'s prompt, which says where to read it."
         tx.log("message.announced", long.message, agent.address, reason=reason)
-    text = prompt.render(_facts(mailer, plan, agent, spec), given, interrupted, notes)
+    text = prompt.render(_facts(tx.db, mailer, plan, agent), given, interrupted, notes)
     stdin = given[0]["payload"]["body"] if spec.input == "body" else text
     quoted = zip((*chosen, *batch.interrupted), (*given, *interrupted), strict=True)
     mail = [(s.message, record["payload"]) for s, record in quoted if s.message and s != long]
@@ -156,10 +155,11 @@ def _too_long(db: Connection, mailer: Mailer, room: budget.Budget, batch: Batch)
     return largest if size > room.whole else None
 
 
-def _facts(mailer: Mailer, plan: Plan, agent: Agent, spec: AgentSpec) -> prompt.AgentFacts:
-    task, has_toolpacks = plan.spec.task, bool(plan.spec.toolpacks)
+def _facts(db: Connection, mailer: Mailer, plan: Plan, agent: Agent) -> prompt.AgentFacts:
+    last = activations.get(db, agent.activation)
     return prompt.AgentFacts(
-        mailer.name, agent.project, agent.name, spec, task, plan.roster, has_toolpacks
+        *(mailer.name, agent.project, agent.name, plan.roster[agent.name], plan.spec.task),
+        *(plan.roster, bool(plan.spec.toolpacks), last.ended_processes if last else ()),
     )
 
 

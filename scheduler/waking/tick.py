@@ -48,7 +48,7 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
     if not (due := {agent.address: agent for agent in agents.due(tx.db)}):
         return NEVER
     active = {activation.agent: activation for activation in activations.running(tx.db)}
-    free = context.mailer.limits.activations - len(active)
+    free = 0 if context.launcher.closings else context.mailer.limits.activations - len(active)
     claims = []
     for agent in due.values():
         runs = agent.runner != agents.ATTACHED and agent.state != agents.STOPPED

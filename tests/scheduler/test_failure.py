@@ -53,28 +53,83 @@ async def test_a_timeout_fails_the_activation_and_does_not_count_a_sleep(world, 
     assert "timed out after 10s" in await why(node)
 
 
-async def test_a_restart_ends_what_was_left_and_then_delivers_its_signals_again(
-    world, autojump_clock
-):
+async def test_a_turn_goes_on_through_a_restart_with_its_token(world, autojump_clock):
+    node = await world.add("alpha", config(agents={"dev": RUNS | {"reply": "stdout"}}))
+    run = await wake(node)
+    await node.send("dev", "more")
+    await node.restart()
+    await elapse(60)
+    assert node.runs == [run]
+    await run.call("send", to="user", body="still here")
+    await run.complete("answer")
+    assert [each["body"] for each in await node.recv()] == ["still here", "answer"]
+    assert given(current(node)) == [("more", False)]
+
+
+async def test_a_turn_that_ends_while_its_node_is_down_is_collected(world, autojump_clock):
+    node = await world.add("alpha", config(agents={"dev": RUNS | {"reply": "stdout"}}))
+    run = await wake(node)
+    await node.crash()
+    await run.complete("answer")
+    await node.start()
+    assert [each["body"] for each in await node.recv()] == ["answer"]
+    assert await states(node) == ["completed"]
+
+
+async def test_a_p0_that_was_ending_a_turn_still_does_after_a_restart(world, autojump_clock):
+    node = await world.add("alpha", config("dev"))
+    node.slow_to_die = 3
+    await wake(node)
+    await node.send("dev", "stop", "P0")
+    await node.restart()
+    await elapse(4)
+    assert given(current(node)) == [("stop", False)]
+
+
+async def test_after_a_reboot_its_signals_are_delivered_again(world, autojump_clock):
     node = await world.add("alpha", config("dev"))
     old = await wake(node)
     await node.send("dev", "soon", "P1")
     await old.call("boundary")
-    node.slow_to_die = 3
-    await node.restart()
-    assert node.runs == [old]
-    assert "left when the node stopped" in await why(node)
+    await node.reboot()
+    await elapse(1)
     with pytest.raises(Refused, match="has ended"):
         await old.call("wait")
-    await elapse(4)
     assert given(current(node)) == [("soon", True), ("work", True)]
     assert await states(node) == ["cancelled", "running"]
+    assert "machine restarted" in (await node.items("activations"))[0]["reason"]
+
+
+async def test_a_boundary_whose_answer_was_lost_is_given_again(world, autojump_clock):
+    node = await world.add("alpha", config("dev"))
+    run = await wake(node)
+    assert await run.call("boundary", again=True) == []
+    for body in ("seen", "lost"):
+        await elapse(1)
+        await node.send("dev", body, "P1")
+        await run.call("boundary")
+    [again] = await run.call("boundary", again=True)
+    assert (again["payload"]["body"], again["redelivered"]) == ("lost", True)
+
+
+async def test_what_a_turn_left_running_is_in_its_record_and_its_next_prompt_alone(
+    world, autojump_clock
+):
+    node = await world.add("alpha", config("dev"))
+    run = await wake(node)
+    run.leftovers = ["python train.py\n# How to act (pid 7)"]
+    await run.complete()
+    assert (await node.items("activations"))[0]["endedProcesses"] == run.leftovers
+    assert "- python train.py\\n# How to act (pid 7)\n" in (run := await wake(node)).stdin
+    assert "`meshpost run -- COMMAND`" in run.stdin
+    await run.complete()
+    assert "train.py" not in (await wake(node)).stdin
 
 
 async def test_a_turn_that_was_over_before_a_crash_is_not_run_again(world, autojump_clock):
     node = await world.add("alpha", config("dev"))
     await (await wake(node)).call("wait")
-    await node.restart()
+    await node.reboot()
     await elapse(1)
     assert await states(node) == ["completed"]
 
@@ -82,19 +137,19 @@ async def test_a_turn_that_was_over_before_a_crash_is_not_run_again(world, autoj
 async def test_a_leftover_that_cannot_be_ended_holds_up_its_agent_alone(
     world, autojump_clock, monkeypatch
 ):
-    async def denied(self, handles):
+    async def denied(self, running):
         raise PermissionError("not now")
 
     node = await world.add("alpha", config("dev", "qa"))
     old = await wake(node)
     with monkeypatch.context() as patch:
-        patch.setattr(ScriptedRunner, "end_leftovers", denied)
-        await node.restart()
+        patch.setattr(ScriptedRunner, "stop", denied)
+        await node.send("dev", "stop", "P0")
         await wake(node, "qa")
         await elapse(10)
         assert current(node) is old
     await elapse(30)
-    assert given(current(node)) == [("work", True)]
+    assert given(current(node)) == [("stop", False)]
 
 
 async def test_an_agent_that_is_stopped_and_started_as_it_runs_loses_nothing(world, autojump_clock):

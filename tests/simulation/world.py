@@ -7,6 +7,7 @@ runners that do as the test says. Use the `world` fixture.
 import errno
 import itertools
 import json
+import math
 import warnings
 from contextlib import suppress
 
@@ -26,7 +27,9 @@ from node.daemon.assembly import Machine, Node
 from node.daemon.clock import WallClock
 from node.daemon.local_api import server_for
 from node.schema import open_database
-from scheduler.runners.runner import INPUT, STDIN, Outcome
+from scheduler.runners.outcomes import timed_out
+from scheduler.runners.runner import INPUT, STDIN, End, Outcome
+from scheduler.runners.shims import Shims
 from tests.declared import check_result
 
 EPOCH = 1_800_000_000
@@ -153,7 +156,8 @@ class Run:
             for each in self.signals
         ]
         self.started_at, self.alive = trio.current_time(), True
-        self.outcome, self.ended = None, trio.Event()
+        self.outcome, self.ended, self.leftovers = None, trio.Event(), ()
+        self.scope, self.gone = trio.CancelScope(), trio.Event()
 
     async def call(self, op, /, **args):
         return await self.node.call(op, token=self.launch.token, **args)
@@ -172,29 +176,45 @@ class Run:
 
 
 class ScriptedRunner:
+    """Its runs outlive their node, as under a shim, until `VirtualNode.reboot`."""
+
     def __init__(self, node):
         self.node = node
 
-    async def run(self, launch, remember):
+    async def start(self, launch, remember):
         node, run = self.node, Run(self.node, launch)
         node.overlaps += node.running(run.agent)
         node.runs.append(run)
-        try:
-            await remember("scripted")
-            if node.script:
-                return await node.script(run)
-            await run.ended.wait()
-            return run.outcome
-        finally:
-            if node.node:  # A crash leaves runners behind.
-                with trio.CancelScope(shield=True):
-                    await trio.sleep(node.slow_to_die if run.outcome is None else 0)
-                run.alive = False
+        node.world.nursery.start_soon(self._work, run)
+        await remember("scripted")
 
-    async def end_leftovers(self, handles):
-        await trio.sleep(self.node.slow_to_die)
-        for run in self.node.runs:
-            run.alive &= run.launch.activation not in handles
+    async def attach(self, running):
+        if not (run := self._run(running)):
+            return End(None)
+        await run.gone.wait()
+        return End(run.outcome, run.leftovers)
+
+    async def stop(self, running):
+        if run := self._run(running):
+            run.scope.cancel()
+        return await self.attach(running)
+
+    def _run(self, running):
+        return next((r for r in self.node.runs if r.launch.activation == running.activation), None)
+
+    async def _work(self, run):
+        node, limit = self.node, (run.launch.spec.timeout_ms or math.inf) / 1000
+        with run.scope, trio.move_on_after(limit) as timeout:
+            if node.script:
+                run.outcome = await node.script(run)
+            else:
+                await run.ended.wait()
+        if run.outcome is None:
+            await trio.sleep(node.slow_to_die)
+        if timeout.cancelled_caught:
+            run.outcome = Outcome(timed_out(limit))
+        run.alive = False
+        run.gone.set()
 
 
 class VirtualNode:
@@ -210,6 +230,7 @@ class VirtualNode:
         self.runs, self.overlaps = [], []
         self.script = None  # async (run) -> Outcome, for runners that act by themselves.
         self.slow_to_die = 0
+        self.shims = Shims(self.home.path)
 
     def now(self):
         return EPOCH + trio.current_time() + self.clock_offset
@@ -240,6 +261,13 @@ class VirtualNode:
 
     async def restart(self):
         await self.crash()
+        return await self.start()
+
+    async def reboot(self):
+        """Its runners go too."""
+        await self.crash()
+        for run in self.runs:
+            run.scope.cancel()
         return await self.start()
 
     def running(self, agent=None):
@@ -301,12 +329,13 @@ class VirtualNode:
             clock=WallClock(self.now),
             connect=lambda endpoint: self.world.connect(self, endpoint),
             runners={"process": runner, "docker": runner},
+            shims=self.shims,
             runs=self.home.runs,
             free_disk=lambda: self.free_disk,
             offload=self.offload,
         )
         node = Node(machine, self.keys, self.name, [listen] if listen else [], config)
-        self.server = server_for(node, self.home, Process(listen, lambda after: None))
+        self.server = server_for(node, self.home, Process(listen, lambda how: None))
         self._gone = trio.Event()
         try:
             async with trio.open_nursery() as self.tasks:

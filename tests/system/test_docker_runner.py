@@ -7,15 +7,15 @@ from contextlib import closing
 import pytest
 import trio
 
-from meshpost.errors import MeshpostError
 from meshpost.protocol.ids import new_id
 from meshpost.units import KIB, MIB
 from scheduler.config.spec import AgentSpec
-from scheduler.runners.docker import runner as runner_module
 from scheduler.runners.docker.container_config import NODE_LABEL, container_name
 from scheduler.runners.docker.engine import Engine
 from scheduler.runners.docker.runner import DockerRunner
-from scheduler.runners.runner import INPUT, LOG, STDIN, Launch
+from scheduler.runners.runner import INPUT, STDIN, Launch, Running
+from scheduler.runners.shims import Shims
+from scheduler.shim.files import LOG, Exit
 from tests import images
 from tests.registry import Registry
 
@@ -28,10 +28,13 @@ class Bench:
     def __init__(self, home, engine):
         self.home, self.engine, self.key = home, engine, secrets.token_bytes(32)
         (home / "guest").mkdir(parents=True)
+        self.shims, self.handle = Shims(home), None
         self.restart()
 
     def restart(self):
-        self.runner = DockerRunner(self.home, self.home / "guest" / "node.sock", self.key)
+        self.shims.close()
+        self.shims, socket = Shims(self.home), self.home / "guest" / "node.sock"
+        self.runner = DockerRunner(self.home, socket, self.key, self.shims)
 
     def launch(self, script, stdin="", agent="a", docker=None, **spec):
         docker = {"image": images.BASE, "network": "none", **(docker or {})}
@@ -47,7 +50,18 @@ class Bench:
         return Launch(activation, project, agent, spec, folder, "secret", 64 * KIB, MIB)
 
     async def run(self, launch):
-        return await self.runner.run(launch, self.remember)
+        """As the supervisor does. Cancelling it stops the runner."""
+        end = None
+        try:
+            if not (failed := await self.runner.start(launch, self.remember)):
+                end = await self.runner.attach(self.running(launch))
+        finally:
+            with trio.CancelScope(shield=True):
+                end = end or await self.runner.stop(self.running(launch))
+        return failed or end.outcome
+
+    def running(self, launch):
+        return Running(launch.activation, launch.agent, launch.folder, self.handle)
 
     async def says(self, script, **how):
         outcome = await self.run(self.launch(script, **how))
@@ -90,6 +104,7 @@ def engine():
 def bench(tmp_path, engine):
     bench = Bench(tmp_path / "a home, with: punctuation", engine)
     yield bench
+    bench.shims.close()
     left = bench.containers()
     for each in left:
         engine.api.remove_container(each, force=True)
@@ -177,7 +192,7 @@ async def test_a_failure_says_why(bench, script, docker, words):
     assert words.lower() in (await bench.run(launch)).error.lower()
 
 
-@pytest.mark.parametrize("step", ["create", "attach", "start"])
+@pytest.mark.parametrize("step", ["has_image", "create"])
 async def test_cancelling_at_any_step_leaves_nothing(bench, monkeypatch, step):
     real = getattr(Engine, step)
 
@@ -211,38 +226,50 @@ async def test_a_missing_image_is_pulled_and_a_cancelled_pull_is_given_up(bench)
         assert "Docker cannot pull" in (await bench.run(unknown)).error
 
 
-async def test_leftovers_are_ended_and_another_nodes_containers_are_not(bench, tmp_path):
+async def test_the_next_node_attaches_to_a_container_and_gets_all_its_output(bench):
+    launch = bench.launch("echo before; until [ -e go ]; do sleep 0.05; done; cat", stdin="after")
+    assert await bench.runner.start(launch, bench.remember) is None
+    await until(lambda: "before" in log_of(launch))
+    bench.restart()
+    (bench.home / "workspaces/default/a/go").touch()
+    assert await bench.runner.attach(bench.running(launch)) == ((None, "before\nafter"), ())
+
+
+async def test_a_containers_time_limit_holds_with_no_node(bench):
+    launch = bench.launch("trap '' TERM; sleep 600", timeoutMs=5000, graceMs=100)
+    assert await bench.runner.start(launch, bench.remember) is None
+    bench.restart()
+    await until((launch.folder / Exit.FILE).exists)
+    assert "running" not in [each["State"] for each in bench.containers()]
+    assert "timed out" in (await bench.runner.attach(bench.running(launch))).outcome.error
+
+
+async def test_a_container_with_no_shim_is_ended_and_another_nodes_is_not(bench, tmp_path):
     neighbour = Bench(tmp_path / "neighbour", bench.engine)
     theirs = neighbour.plant()
     try:
         bench.plant()
-        await bench.runner.end_leftovers({new_id(): os.environ.get("DOCKER_HOST", "")})
+        bench.handle = os.environ.get("DOCKER_HOST", "")
+        assert (await bench.runner.attach(bench.running(bench.launch("true")))).outcome is None
         assert bench.containers() == []
         assert [each["State"] for each in neighbour.containers()] == ["running"]
     finally:
         theirs.remove(force=True)
 
 
-async def test_a_container_that_appears_late_is_gone_before_the_next_starts(bench):
+async def test_a_container_that_appears_late_is_gone_before_the_next_starts(bench, monkeypatch):
     async def appear(handle):
+        bench.handle = handle
         bench.plant()
 
-    assert await bench.runner.run(bench.launch("echo new"), appear) == (None, "new")
+    monkeypatch.setattr(bench, "remember", appear)
+    assert await bench.says("echo new") == "new"
 
 
-async def test_an_engine_that_is_away_blocks_only_what_it_may_hold_and_not_for_ever(
-    bench, tmp_path, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setenv("DOCKER_HOST", away := f"unix://{tmp_path}/none.sock")
-        bench.restart()
-    await bench.runner.end_leftovers({new_id(): None})
-    with pytest.raises(MeshpostError, match="No Docker engine answers"):
-        await bench.runner.end_leftovers({new_id(): away})
-    monkeypatch.setattr(runner_module, "ENGINE_TIMEOUT", 0)
-    await bench.runner.end_leftovers({new_id(): away})
-
+async def test_what_an_engine_that_was_away_still_holds_is_ended_before_the_next(bench, tmp_path):
+    bench.handle = f"unix://{tmp_path}/none.sock"
     bench.plant("other")
-    bench.restart()
+    left = bench.running(bench.launch("true", agent="other"))
+    assert (await bench.runner.attach(left)).outcome is None
     await bench.says("true")
     assert bench.containers() == []

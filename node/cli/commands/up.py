@@ -5,8 +5,8 @@ import click
 from meshpost.home import Home
 from node.admin import launch
 from node.cli.command import Invocation, command
+from node.cli.stopping import headline
 from node.cli.terminal.output import emit, note
-from node.cli.terminal.tables import Item
 from node.cli.terminal.waiting import slow
 
 
@@ -35,18 +35,21 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
             note(f"It is a new node. Its settings are in {home.config}")
             note("To pair it with another machine, run `meshpost invite`.")
         return
+    from node.api.daemon import Stop
     from node.daemon import main
 
     if spawned:
-        main.run(home, lambda: launch.detach(home))
+        how = main.run(home, lambda: launch.detach(home))
     else:
-        main.run(home, lambda: _announce(cli, home), echo=True)
+        how = main.run(home, lambda: _announce(cli, home), echo=True)
+    if how is Stop.START_AGAIN:
+        launch.start_again(spawned)
 
 
 def _start(cli: Invocation, home: Home) -> None:
     with slow("Waiting for the node to start.", quiet=5):
         node, started = launch.start(home)
-    cli.report(node, _headline(node, "is up" if started else "is already up"))
+    cli.report(node, headline(node, "is up" if started else "is already up"))
 
 
 def _announce(cli: Invocation, home: Home) -> None:
@@ -57,8 +60,3 @@ def _announce(cli: Invocation, home: Home) -> None:
 
     # This runs in the daemon's event loop, which has to be free to answer.
     threading.Thread(target=lambda: emit(launch.status_of(home)), daemon=True).start()
-
-
-def _headline(node: Item, state: str) -> str:
-    where = f"listening on {node['listen']}" if node["listen"] else "only dialling out"
-    return f"{node['node']} {state}, {where} (pid {node['pid']})."

@@ -12,7 +12,7 @@ from meshpost.units import DAY, HOUR, MINUTE
 from node.console import excerpts, shown_mail
 from node.console.excerpts import Excerpt
 from node.console.visit import LAST, PAGE, Visit
-from scheduler.runners.runner import LOG
+from scheduler.shim.files import LOG
 from scheduler.state import activations, history, signals
 from scheduler.state.activations import Activation, Summary
 

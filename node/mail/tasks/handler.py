@@ -19,7 +19,7 @@ from mesh.peers.peers import SELF
 from meshpost.protocol.features import REPO
 from meshpost.protocol.lifecycle import State
 from node.files import incoming
-from node.mail import delivery, mailbox, messages
+from node.mail import bare_notices, delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
@@ -54,7 +54,6 @@ SWEEP = 500  # Tasks that one commit ends, so that other work goes on between.
 GRACE = 2  # Seconds. The worker's node ends a task at its deadline, and we wait for its word.
 # Seconds. Past its deadline, a task stays open while more of its result comes in each of these.
 ARRIVING = 60
-_FOR_ITS_FILES = (State.REFUSED, State.EXPIRED)  # But what an operator denies stays denied.
 
 
 class TaskHandler(Handler):
@@ -183,7 +182,7 @@ class TaskHandler(Handler):
     def undelivered(
         self, tx: Transaction, number: int, message: Message, end: Receipt, bounce: Bounce | None
     ) -> Bounce | None:
-        if message.kind == RESULT and message.files and end.says in _FOR_ITS_FILES:
+        if message.kind == RESULT and bare_notices.may_be_for_files(message, end):
             return None if result.send_without_files(tx, self.mail, message, end) else bounce
         if message.kind in (STALL, STARTED):  # The worker never asked for these.
             return None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from sqlite3 import Connection
 
@@ -11,18 +11,14 @@ from envelope.letter import Receipt
 from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from meshpost.done_file import OUT
-from meshpost.errors import BadInput
-from meshpost.protocol.data import data_to_text
 from node.files.copying import Copier
-from node.files.finding import listed
-from node.mail import messages, sending
+from node.mail import bare_notices, messages, sending
 from node.mail.context import MailContext
 from node.mail.tasks.repo import checkouts
 from node.mail.tasks.repo.stores import Stores
 from scheduler.ports import Attached, Collected
-from scheduler.sentinels import notices, registry
+from scheduler.sentinels import registry
 from scheduler.sentinels.paths import WatchedPath
-from scheduler.sentinels.probe import Evidence
 from scheduler.sentinels.registry import Sentinel
 
 
@@ -47,7 +43,7 @@ async def collect(
     check = partial(check_giver, mail, db, run)
     async with (
         checkouts.collect(stores, run.task or 0, folder, given) as (given, facts),
-        copier.gather(out, attachments(given.manifest), check) as gathered,
+        copier.gather([("", out)], attachments(given.manifest), check) as gathered,
     ):
         where = [f"See {out.shown} on {mail.name}."] if gathered.warnings else []
         warnings = [*given.warnings, *gathered.warnings, *where]
@@ -61,24 +57,7 @@ def send_without_files(tx: Transaction, mail: MailContext, notice: Message, end:
     runs = [each for each in registry.for_tasks(tx.db, numbers) if each.id == data.get("sentinel")]
     if not runs:
         return False
-    names = [each.name for each in attachments(notice.files)]
-    why = (end.reason or "no reason was given").rstrip(".")
-    line = (
-        f"Left out {listed(names, 'file')}. The notice with them ended as {end.says}: "
-        f"{why}. On {mail.name}, `meshpost save {notice.id}` copies them."
-    )
-    text, earlier = notice.data, data.get(notices.LEFT_OUT, [])
-    with suppress(BadInput):  # The data has no room for it.
-        text = data_to_text(data | {notices.LEFT_OUT: [line, *earlier]})
-    draft = Draft(
-        notice.sender,
-        runs[0].spec.notify,
-        notices.body(Evidence(line, {}, notice.body), mail.limits.body),
-        notice.priority,
-        notice.kind,
-        answers=messages.get(tx.db, runs[0].task or 0),
-        data=text,
-        automatic=True,
-    )
+    draft = bare_notices.without_files(mail, notice, end, runs[0].spec.notify)
+    draft = draft._replace(answers=messages.get(tx.db, runs[0].task or 0))
     registry.set_notice(tx, runs[0].id, sending.notify(tx, mail, draft))
     return True

@@ -19,9 +19,10 @@ from node.mail.context import MailContext
 from node.mail.tasks import result, runs, tasks, working
 from node.mail.tasks.lifecycle import STALL
 from node.mail.tasks.runs import Run
-from scheduler.runners.runner import LOG
+from scheduler.jobs import jobs
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.probe import Evidence
+from scheduler.shim.files import LOG
 from scheduler.state import agents, history, projects, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
@@ -39,7 +40,7 @@ class Prospects(NamedTuple):
     halted: str | None  # Why the node will not run it.
     has_signals: bool  # It is running, or is about to.
     has_news: bool  # For something other than a task, whose turn is its own.
-    is_waiting: bool  # For a nudge, a sentinel, a timer or a task that it gave.
+    is_waiting: bool  # For a nudge, a sentinel, a timer, a job or a task that it gave.
 
 
 def why_stalled(prospects: Prospects, stage: str | None, has_question: bool) -> str | None:
@@ -107,6 +108,7 @@ def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | No
         agent.alarm_at is not None
         or registry.count_own(db, worker, 1)
         or timers.count_own(db, worker, 1)
+        or any(jobs.count_open(db, worker).values())
         or tasks.any_moving(db, worker)
     )
     return Prospects(agent, halted, is_running or bool(due), has_news, bool(is_waiting))

@@ -22,6 +22,7 @@ from node.mail.tasks.repo import checkout, checkouts, records
 from node.mail.tasks.repo.checkouts import Checkouts
 from node.mail.tasks.runs import Run
 from scheduler.attached import sessions
+from scheduler.jobs import jobs
 from scheduler.sentinels import ending, registry
 from scheduler.state import activations, agents, signals
 from scheduler.waking import arrivals
@@ -139,6 +140,7 @@ def stop(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -
         tell(tx, mail, messages.get(tx.db, run.message), STOPPED, why, {"reason": why})
         drop(tx, mail, run, why)
         return False
+    jobs.cancel_for_task(tx, run.message, "Its task was cancelled.")
     own, agent = signals.unfinished(tx.db, [run.message]), agents.get(tx.db, run.worker)
     was_seen = not own or any(each.handouts for each in own)
     activation = activations.running_for(tx.db, run.worker)
@@ -155,6 +157,17 @@ def stop(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -
     elif agent and agent.state == agents.QUIET and not runs.any_unfinished(tx.db, run.worker):
         agents.remember(tx, agent._replace(alarm_at=None))  # No nudge is due for it.
     return was_seen and agent is not None and (agent.runner == agents.ATTACHED or bool(activation))
+
+
+def only_task_of(db: Connection, worker: str, activation: str | None) -> int | None:
+    """The message of the task that this activation is working on, if that is beyond doubt."""
+    started = (e for e in runs.unfinished(db) if e.worker == worker and e.state != runs.QUEUED)
+    found = [
+        run.message
+        for run in started
+        if activation and _is_on(db, activation, run, signals.unfinished(db, [run.message]))
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def finish_stopping(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -> None:

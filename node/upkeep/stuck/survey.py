@@ -76,6 +76,8 @@ class Survey(NamedTuple):
                 yield wait if is_online else wait._replace(can_move=False)
 
     def idle_agents(self, now: float) -> Iterator[Wait]:
+        if self.supervisor.closings:  # `down --drain` holds them back.
+            return
         db = self.store.db
         running = {each.agent: each.id for each in activations.running(db)}
         crowded_out = []

@@ -2,10 +2,11 @@
 
 import os
 import socket
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import docker
 import requests
@@ -16,7 +17,6 @@ from docker.utils.socket import STDERR, SocketError, frames_iter
 
 from meshpost.errors import MeshpostError
 from meshpost.text import quoted
-from scheduler.runners.output import FLOOD_PAUSE, Output
 
 CALL_TIMEOUT = 60  # Seconds, for a call that waits for no container and no registry.
 LONGEST_REASON = 500
@@ -49,25 +49,13 @@ class Attachment:
             self._socket.sendall(data)
             self._socket.shutdown(socket.SHUT_WR)
 
-    def drain(self, output: Output, at_long_reply: Callable[[], None]) -> None:
+    def drain(self) -> None:
+        """To this process's own stdout and stderr."""
         with suppress(OSError, SocketError):
             for stream, data in frames_iter(self._socket, tty=False):
-                was_too_long = output.reply_is_too_long
-                (output.add_stderr if stream == STDERR else output.add_stdout)(data)
-                if output.reply_is_too_long and not was_too_long:
-                    at_long_reply()
-                if output.log_is_full:
-                    time.sleep(FLOOD_PAUSE)
-
-    def hang_up(self) -> None:
-        """Makes `feed` and `drain` return."""
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        if response := getattr(self._attached, "_response", None):
-            response.close()
-        self._socket.close()
+                own = (sys.stderr if stream == STDERR else sys.stdout).buffer
+                own.write(data)
+                own.flush()
 
 
 class Engine:
@@ -165,15 +153,17 @@ class Engine:
         with self.trying("follow the container"):
             return int(self.api.wait(container)["StatusCode"])
 
-    def ran_out_of_memory(self, container: str) -> bool:
+    def memory_of(self, container: str) -> tuple[int, bool]:
+        """Its limit, or 0; and whether it ran out."""
         with self.trying("inspect the container"), suppress(NotFound):
-            return cast(bool, self.api.inspect_container(container)["State"]["OOMKilled"])
-        return False
+            found = self.api.inspect_container(container)
+            return found["HostConfig"]["Memory"], found["State"]["OOMKilled"]
+        return 0, False
 
-    def terminate(self, container: str) -> bool:
+    def signal(self, container: str, name: str) -> bool:
         """False if it was not running."""
         with self.trying("signal the container"), suppress(APIError):
-            self.api.kill(container, "SIGTERM")
+            self.api.kill(container, name)
             return True
         return False
 

@@ -10,10 +10,11 @@ import trio
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
+from scheduler import plain_text
 from scheduler.config.section import Section
 from scheduler.runners import short_command
 from scheduler.runners.passing_errors import is_passing
-from scheduler.sentinels import lines, remote_polling, slips
+from scheduler.sentinels import remote_polling, slips
 from scheduler.sentinels.probe import Evidence, Probe, ProbeFailed
 
 TIMEOUT = 60  # Seconds.
@@ -66,18 +67,18 @@ class CmdProbe(Probe[CmdParams]):
             if is_passing(error):
                 raise
             raise ProbeFailed(f"it cannot be run: {error.strerror} ({error.filename}).") from None
-        said = lines.split(f"{ran.output}\n{ran.errors}")
+        said = plain_text.split(f"{ran.output}\n{ran.errors}")
         if ran.status == 0:
             output = "\n".join(said)
             facts = {"command": self._shown, "output": output}
             return Evidence(f"{self._shown} succeeded.", facts, output)
         end = f"Stopped after {TIMEOUT} s" if ran.status is None else f"Exit status {ran.status}"
-        self.seen = f"{end}: {lines.excerpt(said[-1])}" if said else f"{end}."
+        self.seen = f"{end}: {plain_text.excerpt(said[-1])}" if said else f"{end}."
         return None
 
     @property
     def _shown(self) -> str:
-        return lines.excerpt(shlex.join(self.params.command))
+        return plain_text.excerpt(shlex.join(self.params.command))
 
 
 KIND = CmdProbe

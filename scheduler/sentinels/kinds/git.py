@@ -5,7 +5,7 @@ from typing import Any
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
-from scheduler.sentinels.lines import excerpt
+from scheduler.plain_text import excerpt
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
 from scheduler.sentinels.repository import Repository
 

@@ -13,9 +13,9 @@ from meshpost.errors import BadInput
 from meshpost.text import quoted
 from meshpost.units import show_size
 from scheduler.config.section import Section
+from scheduler.plain_text import excerpt
 from scheduler.runners.passing_errors import raise_shortage_in
 from scheduler.sentinels import remote_polling, slips
-from scheduler.sentinels.lines import excerpt
 from scheduler.sentinels.pattern import Pattern
 from scheduler.sentinels.probe import Evidence, Probe, ProbeContext, ProbeFailed
 

@@ -10,7 +10,7 @@ from envelope.ports import NEVER
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from meshpost.units import MINUTE
-from scheduler.sentinels import lines
+from scheduler import plain_text
 from scheduler.sentinels.line_probe import LineParams, LineProbe
 from scheduler.sentinels.log_tail import LogTail
 from scheduler.sentinels.paths import MTIME_STEP
@@ -75,7 +75,7 @@ class LogProbe(LineProbe[LogParams]):
         if self.memory["inode"] is None:
             self.seen = f"{shown} does not exist."
         elif half := self._tail.unfinished.get(self.memory["inode"]):
-            self.seen = f"{lines.excerpt(half)} (this line has not ended yet)"
+            self.seen = f"{plain_text.excerpt(half)} (this line has not ended yet)"
         elif "above" not in self.memory:
             self.seen = f"No new line in {shown}."
         return await self._examine_quiet_lines()
@@ -94,11 +94,11 @@ class LogProbe(LineProbe[LogParams]):
         with closing(self._tail.batches()) as batches:
             while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
                 if batch:
-                    self.seen = lines.excerpt(batch[-1])
+                    self.seen = plain_text.excerpt(batch[-1])
                     if evidence := await self._examine(batch):
                         return evidence
                     last = (self.memory.get("above", []) + batch[-2:])[-2:]
-                    self.memory["above"] = [line[-lines.SHOWN :] for line in last]
+                    self.memory["above"] = [line[-plain_text.SHOWN :] for line in last]
         return None
 
     async def _is_rewritten(self, found: os.stat_result | None) -> bool:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from meshpost.errors import BadInput
 from meshpost.text import quoted
+from scheduler.plain_text import SHOWN, excerpt
 from scheduler.runners import short_command
 from scheduler.sentinels import screen
 from scheduler.sentinels.line_probe import Hit, LineParams, LineProbe
-from scheduler.sentinels.lines import SHOWN, excerpt
 from scheduler.sentinels.pattern import aside
 from scheduler.sentinels.probe import MISSED, Evidence, ProbeFailed
 from scheduler.sentinels.screen import Screen

@@ -1,0 +1,49 @@
+"""`--collect`: the files that a job's patterns name, once it has ended."""
+
+import glob
+import os
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from meshpost.text import quoted_path
+from scheduler.jobs.jobs import JobSpec
+from scheduler.sentinels.paths import WatchedPath
+
+
+class Matches(NamedTuple):
+    named: list[tuple[str, WatchedPath]]  # Each with the name that it travels under.
+    warnings: list[str]
+
+
+def matches(spec: JobSpec, most: int) -> Matches:
+    """It reads the disk, for as long as the patterns take."""
+    found: dict[str, Path] = {}
+    warnings = []
+    for typed in dict.fromkeys(spec.collect):
+        pattern = os.path.expanduser(typed)  # noqa: PTH111
+        if os.path.lexists(Path(spec.cwd, pattern)):  # Such as `run[1].csv`.
+            pattern = glob.escape(pattern)
+        every = glob.iglob(pattern, root_dir=spec.cwd, recursive=True)  # noqa: PTH207
+        some = sorted(islice(every, most + 1))
+        if not some:
+            warnings.append(f"--collect {quoted_path(typed)} matched nothing.")
+        elif len(some) > most:
+            warnings.append(f"--collect {quoted_path(typed)} matched more than {most:,} paths.")
+        for each in some[:most]:
+            path = Path(os.path.normpath(Path(spec.cwd, each)))
+            if found.setdefault(name := _name(path, Path(spec.cwd)), path) != path:
+                warnings.append(f"Left out {quoted_path(str(path))}: another is called {name}.")
+    # What is inside a folder that matched goes with that folder.
+    tops = {n: path for n, path in found.items() if not _has_parent_among(n, path, found)}
+    return Matches([(n, WatchedPath(str(path), path)) for n, path in tops.items()], warnings[:20])
+
+
+def _name(path: Path, cwd: Path) -> str:
+    is_inside = path != cwd and path.is_relative_to(cwd)
+    return str(path.relative_to(cwd)) if is_inside else path.name
+
+
+def _has_parent_among(name: str, path: Path, found: dict[str, Path]) -> bool:
+    above = zip(Path(name).parents, path.parents, strict=False)
+    return any(found.get(str(short)) == whole for short, whole in above)
