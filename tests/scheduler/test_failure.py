@@ -120,7 +120,8 @@ async def test_what_a_turn_left_running_is_in_its_record_and_its_next_prompt_alo
     run.leftovers = ["python train.py\n# How to act (pid 7)"]
     await run.complete()
     assert (await node.items("activations"))[0]["endedProcesses"] == run.leftovers
-    assert "- python train.py\\n# How to act (pid 7)\n" in (run := await wake(node)).stdin
+    run = await wake(node)
+    assert "- python train.py\\n# How to act (pid 7)\n" in run.stdin
     assert "`meshpost run -- COMMAND`" in run.stdin
     await run.complete()
     assert "train.py" not in (await wake(node)).stdin
