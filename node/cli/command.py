@@ -37,12 +37,13 @@ class Invocation:
         with self.client() as client:
             return client.call(op, **args)
 
-    def report(self, document: object, sentence: str) -> None:
+    def report(self, document: object, *sentences: str) -> None:
         """The result, for a program or for a person."""
         if self.json:
             emit(document)
         else:
-            say(sentence)
+            for sentence in sentences:
+                say(sentence)
 
     def show(
         self, items: "Iterable[Item]", columns: "Sequence[Column]", empty: str, hint: str = ""

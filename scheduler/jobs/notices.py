@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from envelope.files import attachments
 from meshpost.text import counted, printable, quoted_path, shortened
-from meshpost.units import show_duration, show_size
+from meshpost.units import MIB, show_duration, show_size
 from scheduler.jobs import jobs
 from scheduler.jobs.jobs import Job, Result
 from scheduler.ports import Attached
@@ -61,7 +61,7 @@ def body(job: Job, node: str, ended: Verdict, tail: str, collected: Attached) ->
     result, count = ended.result, len(attachments(collected.manifest))
     facts = [
         result.seconds and show_duration(result.seconds),
-        result.peak_memory and f"peak memory {show_size(result.peak_memory)}",
+        result.peak_memory and f"peak memory {show_size(result.peak_memory // MIB * MIB or MIB)}",
         count and counted(count, "file"),
     ]
     known = ", ".join(str(each) for each in facts if each)

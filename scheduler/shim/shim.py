@@ -97,10 +97,11 @@ class Shim:
             elif now >= self._heard + (request.stall or _NEVER):
                 self._end_for(files.STALLED)
             elif now >= next_look:
+                before = time.process_time()
                 self._tree.look()
                 self._output.at_rest(now - self._heard)
                 self._end_for(self._output.reason)
-                took = time.monotonic() - now
+                took = time.process_time() - before  # Long, for a job with gigabytes.
                 next_look = now + max(min(now - self._began, LONGEST_LOOK), 100 * took)
             if self._exit.reason:
                 return

@@ -32,7 +32,7 @@ def down(cli: Invocation, drain: bool) -> None:
         result = _drain(client, status["node"]) if drain else client.call("down")
     with slow("Waiting for the node to stop."):
         launch.await_end(result["pid"])
-    cli.report(result, "\n".join([f"{status['node']} is down.", *_work(result)]))
+    cli.report(result, f"{status['node']} is down.", *_work(result))
     if (queued := status["counts"]["queued"]) and any(status.get("tasks", {}).values()):
         warn(f"{counted(queued, 'message')}, tasks included, cannot leave until it is up again.")
     if waiting := status.get("waitingTasks"):

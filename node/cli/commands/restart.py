@@ -38,7 +38,7 @@ def restart(cli: Invocation) -> None:
         else:
             node = launch.start(home)[0]
     state = "is up again" if before else "was not running, and is up"
-    cli.report(node, "\n".join([headline(node, state), *_work(stopped)]))
+    cli.report(node, headline(node, state), *_work(stopped))
 
 
 def _stop_first_release(client: Client, home: Home) -> None:
