@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         Refused,
         TimedOut,
     )
-    from meshpost.records import Attachment, Message, Notice, Sent, Sentinel, Timer
+    from meshpost.records import Attachment, Job, Message, Notice, Sent, Sentinel, Timer
 
 __all__ = [
     "AsyncClient",
@@ -29,6 +29,7 @@ __all__ = [
     "CannotStore",
     "Client",
     "IgnoredArgument",
+    "Job",
     "MeshpostError",
     "MeshpostWarning",
     "Message",
@@ -42,7 +43,7 @@ __all__ = [
     "Timer",
 ]
 
-_RECORDS = ("Attachment", "Message", "Notice", "Sent", "Sentinel", "Timer")
+_RECORDS = ("Attachment", "Job", "Message", "Notice", "Sent", "Sentinel", "Timer")
 _MODULES = dict.fromkeys(__all__, "meshpost.errors") | {
     "AsyncClient": "meshpost.client.asynchronous",
     "Client": "meshpost.client.blocking",

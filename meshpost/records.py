@@ -108,6 +108,29 @@ class Sentinel(_Record):
         return f"Sentinel(id={self.id!r}, state={self.state!r}, waiting_for={self.waiting_for!r})"
 
 
+class Job(_Record):
+    """A command that the node runs. Only `wait_for_job` gives it with its `notice`."""
+
+    def __init__(self, fields: Json, notice: Message | None = None, leased: bool = False) -> None:
+        super().__init__(fields)
+        self.id: str = fields["id"]
+        self.name: str = fields["name"]
+        self.state: str = fields["state"]
+        self.outcome: str | None = fields.get("outcome")
+        self.succeeded = self.outcome == "succeeded"
+        self.slot: str | None = fields.get("slot")
+        self.notify: str = fields["notify"]
+        self.exit_code: int | None = fields.get("exitCode")
+        self.signal: str | None = fields.get("signal")
+        self.seconds: float | None = fields.get("seconds")
+        self.reason: str | None = fields.get("reason")
+        self.notice = notice
+        self.leased = leased
+
+    def __repr__(self) -> str:
+        return f"Job(id={self.id!r}, name={self.name!r}, state={self.state!r})"
+
+
 class Timer(_Record):
     """A heartbeat or a reminder."""
 

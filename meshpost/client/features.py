@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from meshpost.client.steps import Steps, result
+from meshpost.client.steps import Request, Steps, Wait, result
 from meshpost.errors import NotFound
 from meshpost.protocol import features
 from meshpost.protocol.features import FIRST_RELEASE
@@ -16,6 +16,12 @@ def supported(node: str | None) -> Steps[frozenset[str]]:
 def require(needed: Iterable[str], node: str | None) -> Steps[None]:
     name, known = yield from _reported(node)
     features.require(name, needed, known)
+
+
+def await_support(feature: str, wait: Wait) -> Steps[None]:
+    """As `require`, of a node that may be restarting."""
+    status = yield from wait.persist(lambda: Request("status", {}))
+    features.require(status["node"], [feature], status.get("features", FIRST_RELEASE))
 
 
 def _reported(node: str | None) -> Steps[tuple[str, frozenset[str]]]:

@@ -5,13 +5,14 @@ from typing import Any
 
 from meshpost.client import features, files, mail
 from meshpost.client.files import AnyPath, Paths
+from meshpost.client.jobs import Jobs
 from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result
 from meshpost.client.wakeups import Wakeups
 from meshpost.records import Json, Message, Sent
 
 
-class Operations(Wakeups):
+class Operations(Wakeups, Jobs):
     @operation
     def call(self, op: str, /, **args: Any) -> Steps[Any]:
         """Any operation of the local API, with its arguments and result as they travel."""

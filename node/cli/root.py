@@ -21,6 +21,7 @@ SECTIONS = {
     "Peers and agents": "invite join peers agents",
     "Mail": "send ask reply recv save thread inbox outbox trace cancel search channel",
     "Sentinels, tasks and timers": "watch task done tasks every at timers",
+    "Jobs": "run jobs",
     "What gets in": "held approve deny review policy",
     "Watching and upkeep": "console doctor top notices metrics backup restore service completion",
     "Scheduler": "project activations logs signals history events image",

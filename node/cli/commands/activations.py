@@ -19,11 +19,18 @@ def activations(cli: Invocation, whose: str | None) -> None:
         Column("State", field("state"), state=True),
         Column("Started", lambda each: relative(each["startedAt"]), "dim"),
         Column("Took", _length),
-        Column("Note", lambda each: preview(each["error"] or each["reason"] or ""), prose=True),
+        Column("Note", _note, prose=True),
     )
     hint = "`meshpost logs ID` shows what one printed."
     with cli.client() as client:
         cli.show(client.pages("activations", agent=whose), columns, "No agent has run yet.", hint)
+
+
+def _note(activation: Item) -> str:
+    why = preview(activation["error"] or activation["reason"] or "")
+    if ended := activation.get("endedProcesses"):
+        return f"{why} [ended with its turn: {preview('; '.join(ended))}]".lstrip()
+    return why
 
 
 def _length(activation: Item) -> str:

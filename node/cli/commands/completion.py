@@ -6,7 +6,7 @@ The scripts hand over the line as typed. Click's own pass bash's words, which br
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import click
 from click.shell_completion import CompletionItem, ShellComplete, split_arg_string
@@ -107,6 +107,12 @@ def _ids(operation: str, node: Client) -> Iterable[str]:
     return (short(item["id"]) for item in islice(node.pages(operation), MAX_HELD))
 
 
+def _jobs(node: Client) -> Iterable[str]:
+    """The open ones are offered, however many have ended before them."""
+    ended = (short(job["id"]) for job in islice(node.pages("jobs", all=True), MAX_OFFERED))
+    return chain(_ids("jobs", node), ended)
+
+
 # By a command and its parameter, or else by the parameter alone.
 _SOURCES: dict[str, Source] = {
     **dict.fromkeys(("to", "notify", "sender", "address"), _addresses),
@@ -116,6 +122,7 @@ _SOURCES: dict[str, Source] = {
     "peers name": _peers,
     "cancel message_id": partial(_ids, "outbox"),
     **dict.fromkeys(("task_id", "tasks ids", "watch ids", "task after"), partial(_ids, "tasks")),
+    "job_id": _jobs,
     "timer_id": partial(_ids, "timers"),
     "sentinel_id": partial(_ids, "watch.list"),
 }

@@ -31,7 +31,7 @@ def held(cli: Invocation, fragment: str | None) -> None:
         emit(message)
         return
     name = short(message["id"])
-    write(f"{format_message(message)}\nHeld: {escape(message['reason'] or '')}\n")
+    write(f"{format_message(message, whole=True)}\nHeld: {escape(message['reason'] or '')}\n")
     note(
         f"It expires {relative(message['expiresAt'])}. "
         f"Run `meshpost approve {name}` or `meshpost deny {name}`."

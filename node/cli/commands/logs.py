@@ -29,6 +29,8 @@ def logs(cli: Invocation, activation: str, follow: bool) -> None:
             return
         for text in texts:
             write("\n".join(escape_lines(text)) + ("\n" if text.endswith("\n") else ""))
+    for process in found.get("endedProcesses", ()):
+        note(f"Ended with its turn: {process}")
     if found["error"]:
         note(f"It failed: {found['error'].splitlines()[0]}")
 

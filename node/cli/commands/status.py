@@ -34,6 +34,7 @@ def status(cli: Invocation) -> None:
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
         "Files": _files(node.get("files")),
         "Tasks": _tasks(tasks, node.get("waitingTasks", 0)),
+        "Jobs": ", ".join(f"{n:,} {state}" for state, n in node.get("jobs", {}).items() if n),
         "Stuck": trouble if trouble and stuck == [] else _tally(stuck),
         "Home": str(cli.home.path),
         "Key": node["key"],

@@ -33,8 +33,11 @@ def local_time(stamp: str) -> str:
     return datetime.fromisoformat(stamp).astimezone().strftime("%b %d %H:%M:%S.%f")[:-3]
 
 
-def format_message(message: Mapping[str, Any]) -> str:
-    """Every line under the heading is marked, so that no body can pass for another message."""
+def format_message(message: Mapping[str, Any], whole: bool = False) -> str:
+    """Every line under the heading is marked, so that no body can pass for another message.
+
+    The data of a job's notice repeats its body, and is shown only with `whole`.
+    """
     details = [relative(message["createdAt"]), f"id {short(message['id'])}"]
     if message["kind"] != "message":
         details.append(message["kind"])
@@ -57,7 +60,7 @@ def format_message(message: Mapping[str, Any]) -> str:
     body = escape_lines(message["body"]) if message["body"] or not files else []
     lines = [heading, *(f"{bar} {line}" for line in body)]
     lines += (f"{paint('├', dim=True)} {line}" for line in files)
-    if message["data"] is not None:
+    if message["data"] is not None and (whole or message["kind"] != "job.ended"):
         lines.append(paint(f"└ data: {json.dumps(message['data'], ensure_ascii=False)}", dim=True))
     return "\n".join(lines) + "\n"
 

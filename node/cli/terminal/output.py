@@ -15,11 +15,11 @@ SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command
 _meshpost = "meshpost"
 
 _COLOURS = {
-    "green": ("accept", "delivered", "read", "idle", "online", "completed", "matched", "done"),
-    "yellow": ("hold", "held", "queued", "relayed", "busy", "running", "submitted", "armed", "P1"),
-    "cyan": ("waiting",),
-    "red": ("refuse", "refused", "expired", "failed", "killed", "blocked", "exhausted", "P0"),
-    "magenta": ("stalled",),
+    "green": "accept delivered read idle online completed matched done succeeded",
+    "yellow": "hold held queued relayed busy running submitted armed P1",
+    "cyan": "waiting",
+    "red": "refuse refused expired failed killed blocked exhausted timeout lost P0",
+    "magenta": "stalled",
 }
 
 
@@ -39,7 +39,7 @@ def escape_lines(text: str) -> list[str]:
 
 
 def colour_of(word: str) -> str | None:
-    return next((colour for colour, words in _COLOURS.items() if word in words), None)
+    return next((colour for colour, words in _COLOURS.items() if word in words.split()), None)
 
 
 def is_terminal(stream: TextIO | None) -> bool:
