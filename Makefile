@@ -11,6 +11,7 @@ quick: .venv/.quick
 		--ignore-glob 'tests/node/test_model_*'
 
 test: .venv/.checks
+	$(BIN)/python -m compileall -q meshpost envelope mesh scheduler node
 	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.checks

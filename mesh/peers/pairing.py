@@ -15,7 +15,7 @@ from meshpost.units import HOUR
 
 TICKET_LIFETIME = HOUR
 MAX_OPEN_TICKETS = 1_000
-_RENAME = "change `node.name` in its node.yaml, and restart it with `meshpost down` and `up -d`"
+_RENAME = "change `node.name` in its node.yaml, and run `meshpost restart` there"
 
 
 class Admission(NamedTuple):

@@ -1,5 +1,6 @@
 """Operations that stop the node: for good, or to start it again with its work going on."""
 
+import logging
 import os
 from typing import TypedDict
 
@@ -14,6 +15,8 @@ from scheduler.jobs import jobs
 from scheduler.ports import TICK
 from scheduler.state import activations
 
+log = logging.getLogger(__name__)
+
 
 class Stopping(TypedDict):
     """`agents` have a running activation. `jobs` and `queuedJobs` are names."""
@@ -26,21 +29,25 @@ class Stopping(TypedDict):
 
 class Down(Arguments):
     drain: bool = False
-    wait: Duration = MAX_DURATION
+    wait: Duration = 0
 
 
 @operation("down", operator=True)
 async def down(call: Call, args: Down, process: Process, scheduler: Context) -> Stopping:
     """Answers just before the node ends its activations, and stops. Jobs go on. With `drain`, no
-    activation starts while the call lasts, and it waits for those that run, for up to `wait`.
+    activation starts while the call lasts, and it waits for those that run, for up to `wait` if
+    that is given.
     """
 
     def are_over(tx: Transaction) -> bool | None:
         return not activations.running(tx.db) or None
 
+    longest = args.wait or MAX_DURATION
+    if args.drain:
+        log.info("the node waits for its activations, and then stops")
     scheduler.launcher.closings += 1
     try:
-        if args.drain and not await call.wait(args.wait, [activations.ENDED], are_over):
+        if args.drain and not await call.wait(longest, [activations.ENDED], are_over):
             raise TimedOut(
                 "Some activations still run, so the node goes on. See `meshpost agents`."
             )

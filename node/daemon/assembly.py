@@ -42,7 +42,7 @@ from node.store.writer import Writer
 from node.upkeep import chores
 from node.upkeep.stuck.survey import Survey
 from node.upkeep.stuck.watch import StallWatch
-from scheduler import control
+from scheduler import control, leftovers
 from scheduler.attached import following, leases
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
@@ -209,6 +209,7 @@ class Node:
             for handler in self.mail.handlers:
                 handler.cut_short(tx, had)
         finishing.finish(tx, self.scheduler, activation, outcome)
+        leftovers.wake_if_waiting(tx, self.scheduler.plans, activation)
 
     def _expire_leases(self, tx: Transaction) -> float:
         return leases.expire(tx, self.mail.limits.lease)

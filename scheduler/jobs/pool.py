@@ -44,9 +44,6 @@ class JobPool:
     def folder(self, job_id: str) -> Path:
         return self._root / job_id
 
-    def is_followed(self, job_id: str) -> bool:
-        return job_id in self._followed
-
     async def prepare(self, job_id: str, spec: JobSpec, environment: Mapping[str, str]) -> None:
         """Before its row is stored. While this request is on disk, the job has not started."""
         request = Request(command=spec.command, cwd=spec.cwd, env=dict(environment), is_job=True)

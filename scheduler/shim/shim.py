@@ -47,7 +47,7 @@ class Shim:
         self._exit = Exit(
             program=request.command[0], limit=request.limit, reply_limit=request.reply_limit
         )
-        self._output = Output(request)
+        self._output, self._folder = Output(request), os.getcwd()
         self._poll = select.poll()
         self._readers: dict[int, Callable[[int], None]] = {}
         self._pipes: dict[int, Callable[[bytes], None]] = {}
@@ -139,10 +139,15 @@ class Shim:
         while True:
             try:
                 return end.write(".", synced=self._request.is_job)
+            except FileNotFoundError:  # Someone has tidied up. A home that has gone stays so.
+                for each in (os.path.dirname(self._folder), self._folder):
+                    with suppress(FileExistsError):
+                        os.mkdir(each)
+                os.chdir(self._folder)
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
-            time.sleep(_DISK_PAUSE)
+                time.sleep(_DISK_PAUSE)
 
     def _end_for(self, reason: str | None) -> None:
         """The first reason stands, and an exit of its own comes before any."""

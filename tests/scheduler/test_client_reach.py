@@ -30,7 +30,7 @@ async def test_no_pattern_lets_a_client_run_a_program_or_reach_the_network(
 ):
     node, run = await running(world, CLIENT | {"tools": allowed})
     for kind, params in PARAMS.items():
-        with pytest.raises(Refused, match=rf'client.s limits.*"\*", sentinels.{kind}'):
+        with pytest.raises(Refused, match=rf'its limits.*"\*", sentinels.{kind}'):
             await run.call("watch", kind=f" {kind.upper()}", params=params)
         with pytest.raises(Refused, match="limits"):
             await node.call("watch", caller="dev", kind=kind, params=params)

@@ -127,6 +127,19 @@ async def test_what_a_turn_left_running_is_in_its_record_and_its_next_prompt_alo
     assert "train.py" not in (await wake(node)).stdin
 
 
+async def test_an_agent_that_watches_what_was_ended_is_woken_once(world, autojump_clock):
+    node = await world.add("alpha", config("dev"))
+    await wake(node)
+    for kind in ("message.created", "scheduler.processes_ended"):
+        run = current(node)
+        assert [each["kind"] for each in run.signals] == [kind]
+        await run.call("watch", kind="file", params={"path": "/nowhere/model.pt"})
+        run.leftovers = ["python train.py (pid 7)"]
+        await run.complete()
+    assert "train.py" in run.stdin
+    assert node.running() == []
+
+
 async def test_a_turn_that_was_over_before_a_crash_is_not_run_again(world, autojump_clock):
     node = await world.add("alpha", config("dev"))
     await (await wake(node)).call("wait")

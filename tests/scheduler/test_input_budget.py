@@ -95,7 +95,7 @@ async def test_what_was_fetched_comes_again_if_its_turn_is_lost(world, autojump_
         assert current(node).input["interrupted"] == []
         await current(node).complete()
     else:
-        await node.restart()
+        await node.reboot()
         await elapse(1)
     message = await fetch(current(node))
     assert (message["body"], message["redelivered"]) == (LONG, True)

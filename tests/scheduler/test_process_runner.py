@@ -283,6 +283,10 @@ async def test_the_next_node_gets_all_the_output_and_the_true_status(bench):
     assert bench.log == b"before\nafter\n"
 
 
+async def test_a_folder_that_is_removed_meanwhile_loses_no_reply(bench):
+    assert await bench.run(f"rm -r {bench.folder}; echo done") == (None, "done")
+
+
 async def test_a_server_of_shims_that_was_killed_is_replaced(bench):
     await bench.start(STAY)
     shim_of(child := await bench.child()).parent().kill()

@@ -103,9 +103,12 @@ def test_p0_ends_the_old_container_before_the_new_one_starts(node, engine):
     assert [each["payload"]["body"] for each in input_of(node, second)["interrupted"]] == ["work"]
 
 
-def test_a_killed_node_leaves_no_orphan_no_second_runner_and_no_lost_signal(node, engine):
+def test_a_killed_shim_leaves_no_orphan_no_second_runner_and_no_lost_signal(node, engine):
     begin(node, "orphaned")
-    node.restart()
+    [shim] = [e for e in node.daemon.children(recursive=True) if e.name() == "meshpost-shim"]
+    node.kill()
+    shim.kill()
+    node.up()
     _, second = ended(node, engine, "orphaned", "cancelled", "completed")
     assert story(node, "orphaned") == ["first", "term", "again"]
     [signal] = input_of(node, second)["signals"]

@@ -197,6 +197,12 @@ def test_g7_an_agent_never_runs_twice_at_once_across_a_kill(linked):
     beta.kill()
     assert not has_ended(first)
     beta.up()
+    more = alpha.client().send("loner@beta", "more work")
+    reaches(alpha, more.id, "delivered")
+    assert not has_ended(first)
+    beta.kill()
+    first.parent().kill()  # Its shim.
+    beta.up()
     assert started(2)[1::2] == ["alone", "alone"]
     assert has_ended(first)
     (beta.home / "go").touch()

@@ -8,7 +8,7 @@ import pytest
 from node.agents.model_runner.conversation import CUT_OFF
 from tests import images
 from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, Call, Failure, ModelServer, Stopped
-from tests.system.harness import eventually
+from tests.system.harness import eventually, has_ended
 
 KEY = "sk-test-7d1e0b93c5"
 QUIET = {"noEffectNudge": {"enabled": False}}
@@ -148,7 +148,7 @@ def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
     assert not marker.exists()
 
 
-def test_the_conversation_outlasts_a_p0_and_a_crash_of_the_node(node, model):
+def test_the_conversation_outlasts_a_p0_and_a_crash_of_the_machine(node, model):
     released = threading.Event()
 
     def held(request):
@@ -161,7 +161,12 @@ def test_the_conversation_outlasts_a_p0_and_a_crash_of_the_node(node, model):
         eventually(lambda: "You are cut@alpha" in str(node.call("history", agent="cut")), 90)
         node.call("send", to="cut", body="Stop that.", priority="P0")
         eventually(lambda: "What was interrupted" in model.requests[-1].text, 90)
+        family = node.daemon.children(recursive=True)
         node.kill()
+        for each in family:
+            if not has_ended(each) and each.name() == "meshpost-shim":
+                each.kill()
+        eventually(lambda: not any("run-model" in e.cmdline() for e in family if not has_ended(e)))
         model.will()
     finally:
         released.set()

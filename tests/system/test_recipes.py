@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.programs import need
-from tests.system.harness import MESHPOST, TIMEOUT
+from tests.system.harness import MESHPOST, TIMEOUT, eventually
 
 MANUAL = (Path(__file__).parents[2] / "docs/guides/recipes.md").read_text()
 RECIPES = dict(re.findall(r"## ([^\n]*)\n\n```sh\n(.*?)```", MANUAL, re.DOTALL))
@@ -42,14 +42,28 @@ def shell(node, new_agent, tmp_path):
     return run
 
 
-def test_waiting_for_a_build(shell):
-    printed = shell(RECIPES["Wait for a build"], make="echo no rule; exit 2")
-    assert "no rule" in printed
-    assert '"status": "blocked"' in printed
+def test_a_training_run(shell):
+    printed = shell(
+        RECIPES["A training run"], python="touch metrics.json; echo Loss: NaN; sleep 60"
+    )
+    assert "Loss: NaN" in printed
+    assert "1 file" in printed
+
+
+def test_a_slurm_job_is_waited_for_and_cancelled(shell, node, tmp_path):
+    recipe = RECIPES["A Slurm job"]
+    assert "Succeeded" in shell(recipe, sbatch='[ "$1" = --wait ] && touch slurm-7.out')
+    sbatch, scancel = 'echo "$3" > name; sleep 60', 'echo "$2" > cancelled'
+    job = shell(recipe.replace("--block", ""), sbatch=sbatch, scancel=scancel).split()[0]
+    eventually(lambda: (tmp_path / "name").exists() and (tmp_path / "name").read_text())
+    node.call("jobs.cancel", id=job)
+    assert (tmp_path / "cancelled").read_text() == (tmp_path / "name").read_text()
 
 
 def test_waiting_for_ci(shell):
-    assert "sentinel.matched" in shell(RECIPES["Wait for CI"], gh='[ "$3" = 42 ] && echo completed')
+    printed = shell(RECIPES["Wait for CI"].strip() + " || echo red", gh='[ "$3" != 42 ]')
+    assert "exited with status 1" in printed
+    assert printed.endswith("red\n")
 
 
 def test_waiting_for_a_database_row(shell, tmp_path):

@@ -79,12 +79,15 @@ def test_a_p0_ends_the_old_runner_and_its_child_before_the_new_one_starts(node, 
     assert states(node) == ["cancelled", "running"]
 
 
-def test_killing_the_node_leaves_no_second_runner_no_orphan_and_no_lost_signal(node, run):
+def test_killing_the_node_and_the_shim_leaves_no_second_runner_no_orphan_and_no_lost_signal(
+    node, run
+):
     node.call("send", to="dev", body="work")
     left = [psutil.Process(pid) for pid in run(1)["pids"]]
     node.call("send", to="dev", body="more")
     node.kill()
     assert not any(map(has_ended, left))
+    left[0].parent().kill()
 
     node.up()
     second = run(2)
@@ -95,5 +98,5 @@ def test_killing_the_node_leaves_no_second_runner_no_orphan_and_no_lost_signal(n
     assert states(node) == ["cancelled", "running"]
 
     last = [psutil.Process(pid) for pid in second["pids"]]
-    node.down()
-    eventually(lambda: all(map(has_ended, last)))
+    assert "run again when it is up: 1 activation (dev)" in node.run("down").stdout
+    assert all(map(has_ended, last))

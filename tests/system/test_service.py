@@ -81,6 +81,14 @@ def test_a_bad_configuration_installs_nothing_and_a_failing_systemctl_is_quoted(
     assert "meshpost up -d" in failed.stderr
 
 
+@linux
+def test_doctor_tells_of_a_unit_that_would_kill_the_shims(node):
+    unit = Path(service(node.up(), "install")["file"])
+    assert "service install" not in node.run("doctor", code=None).stdout
+    unit.write_text(unit.read_text().replace("KillMode=process", "KillMode=mixed"))
+    assert "kills jobs" in " ".join(node.run("doctor", code=None).stdout.split())
+
+
 def test_the_launchd_jobs_command_runs_the_node_and_stops_it(node):
     initialise(home := Home(node.home))
     words = plistlib.loads(service_for(home, False, "darwin").content)["ProgramArguments"]

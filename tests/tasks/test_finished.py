@@ -16,10 +16,11 @@ async def test_a_finished_task_is_not_run_again(world, autojump_clock, how):
     if how == "DONE while it is down":
         await beta.crash()
         Path(task_in(run)["data"]["runDir"], "DONE").write_text('{"status": "done"}')
+        run.scope.cancel()
         await beta.start()
     else:
         await run.call("done", run=sent["id"])
-        await (beta.restart() if how == "the node dies" else run.fail())
+        await (beta.reboot() if how == "the node dies" else run.fail())
     await elapse(60)
     await beta.call("send", to="dev-1", body="Hello.")
     await elapse(1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.runners.runner import LOG
+from scheduler.shim.files import LOG
 from tests.simulation.world import elapse
 from tests.tasks.teams import DEV, finish, give, state, task_in, team
 

@@ -22,6 +22,7 @@ Report = dict[str, list[Finding]]
 # A check that yields nothing does not apply to this node.
 CHECKS: dict[str, Check] = {
     "node": running.daemon,
+    "service": running.unit,
     "stuck": running.stalls,
     "configuration": running.configuration,
     "permissions": storage.permissions,

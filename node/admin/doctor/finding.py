@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 OK, SKIPPED, WARNING, BROKEN = "ok", "skipped", "warning", "broken"
-RESTART = "Run `meshpost down && meshpost up -d`, or restart its service."
+RESTART = "Run `meshpost restart`."
 
 
 class Finding(NamedTuple):

@@ -12,6 +12,7 @@ from meshpost.errors import MeshpostError
 from meshpost.records import Json
 from node.admin.doctor.finding import BROKEN, OK, RESTART, SKIPPED, WARNING, Finding, advised, or_ok
 from node.admin.doctor.inspection import Inspection
+from node.admin.service import service_for
 from node.daemon.identity import read_seed
 from node.daemon.logfile import why_it_stopped
 from node.store.database import setting
@@ -64,6 +65,15 @@ def judge_version(status: Json, installed: str) -> Finding:
     if running != installed:
         return Finding(WARNING, f"{name} runs meshpost {running}; this is {installed}.", RESTART)
     return Finding(OK, f"{name} is up as process {status['pid']}, meshpost {running}.")
+
+
+def unit(inspection: Inspection) -> Iterator[Finding]:
+    """The first release's has systemd kill every process when the node ends."""
+    for system in (False, True):
+        file = service_for(inspection.home, system).file
+        if os.access(file, os.R_OK) and b"\nKillMode=mixed" in file.read_bytes():
+            message = f"With {file}, systemd kills jobs and agents whenever the node stops."
+            yield Finding(WARNING, message, "Run `meshpost service install` again.")
 
 
 def stalls(inspection: Inspection) -> Iterator[Finding]:

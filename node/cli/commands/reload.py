@@ -15,4 +15,4 @@ def reload(cli: Invocation) -> None:
     for error in result["toolpackErrors"]:
         note(error)
     if waits := result["needsRestart"]:
-        note(f"To apply {' and '.join(waits)}, run `meshpost down && meshpost up -d`.")
+        note(f"To apply {' and '.join(waits)}, run `meshpost restart`.")

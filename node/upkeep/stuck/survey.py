@@ -22,6 +22,7 @@ from node.notices.notifier import Notifier
 from node.store.writer import Writer
 from node.upkeep.stuck.rules import USUAL_LIMIT, Wait
 from scheduler.attached.waker import Waker
+from scheduler.jobs import jobs
 from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import kinds
 from scheduler.sentinels.pool import SentinelPool
@@ -114,6 +115,10 @@ class Survey(NamedTuple):
         for each in activations.running(self.store.db):
             if wait := self._run(each):
                 yield wait
+        for job in jobs.being_cancelled(self.store.db)[:MOST]:
+            what = f"the job {job.id[-8:]} of {job.owner} was cancelled, and does not end"
+            fix = f"See `meshpost jobs logs {job.id[-8:]}`, and kill its shim if that is suspended."
+            yield Wait("job", job.id, None, what, None, fix, LAST_STEP)
 
     def deadlines(self, now: float) -> Iterator[Wait]:
         """Timers and sentinels rightly wait for a while after a large step of the clock."""
