@@ -44,3 +44,13 @@ class Client:
             return await self.call(op, **args)
         finally:
             await self.hang_up()
+
+
+class Outlasting(Client):
+    """A runner's, which waits out a restart and makes its call again."""
+
+    async def once(self, op, /, **args):
+        try:
+            return await self.insist(op, **args)
+        finally:
+            await self.hang_up()

@@ -9,6 +9,7 @@ FAULTS = (
     *("full disk at a commit", "full disk within a commit"),
     *("reader died", "reader left a lease to run out"),
     *("runner failed", "runner hung", "leftover runner ended", "shown as interrupted"),
+    *("runner collected by a later node", "runner lost to a reboot"),
     *("approve", "deny", "cancel by pm", "cancel by user", "mail from an unpaired node"),
     *("full disk under a chunk", "unsynced bytes lost"),
 )

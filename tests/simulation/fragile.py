@@ -17,6 +17,7 @@ from tests.simulation.task_moves import TaskMoves
 from tests.simulation.world import VirtualNode
 
 MAX_COMMITS = 50_000  # A node that spins lets no virtual time pass, so no deadline would end it.
+REBOOTS = 0.3  # The share of crashes that take the whole machine.
 
 BEFORE, AFTER = "crash before a commit", "crash between a commit and its actions"
 SOON_AFTER, CUT = "crash just after a commit's actions", "links cut at a commit"
@@ -177,6 +178,10 @@ class FragileNode(VirtualNode):
                 self.note("no start on a full disk")
             self.kill()
             file_faults.lose_unsynced(self, self.home.files)
+            self.runners.outlive()
+            if self.chance.random() < REBOOTS:
+                self.note("reboot")
+                self.runners.reboot()
             await trio.sleep(self.chance.choice([0.1, 0.5, 2, 8]))
 
     def started(self):

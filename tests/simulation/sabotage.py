@@ -23,6 +23,7 @@ from node.schema import open_database
 from node.store.transaction import OpenTransaction
 from scheduler import pruning as scheduler_pruning
 from scheduler import records
+from scheduler.runners.runner import End
 from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import ending, registry
 from scheduler.state import agents, projects, signals
@@ -86,11 +87,10 @@ def no_check_for_repeats():
 def second_activation():
     """After a crash, the node takes the runners that it left for dead."""
 
-    async def forget(self, runner, orphans):
-        for each in orphans:
-            await self._record(each.id, None)
+    def forget(self, tasks, left):
+        tasks.start_soon(self._record, left.id, End(None))
 
-    return patch.object(Supervisor, "_reconcile", forget)
+    return patch.object(Supervisor, "_adopt", forget)
 
 
 def no_bounces():

@@ -9,11 +9,11 @@ PULL = 10  # Seconds before a runner starts, as when its image must be fetched.
 async def test_mail_is_not_read_if_a_p0_came_before_its_runner_started(
     world, autojump_clock, monkeypatch
 ):
-    async def start_slowly(self, launch, remember, run=ScriptedRunner.run):
+    async def start_slowly(self, launch, remember, start=ScriptedRunner.start):
         await trio.sleep(PULL)
-        return await run(self, launch, remember)
+        return await start(self, launch, remember)
 
-    monkeypatch.setattr(ScriptedRunner, "run", start_slowly)
+    monkeypatch.setattr(ScriptedRunner, "start", start_slowly)
     node = await world.add("alpha", config("dev"))
     work = await node.send("dev", "work")
     await node.send("dev", "stop", "P0")

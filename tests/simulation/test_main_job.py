@@ -1,3 +1,4 @@
+import pytest
 import trio
 
 from tests.simulation.world import elapse
@@ -5,7 +6,8 @@ from tests.simulation.world import elapse
 SHOUT = {"command": ["shout"], "input": "body", "reply": "stdout"}
 
 
-async def test_a_held_question_is_answered_across_a_crash(world, autojump_clock):
+@pytest.mark.parametrize(("crash", "runs"), [("restart", [False]), ("reboot", [False, True])])
+async def test_a_held_question_is_answered_across_a_crash(world, autojump_clock, crash, runs):
     alpha, beta = await world.add("alpha"), await world.add("beta", {"agents": {"shout": SHOUT}})
     await world.pair(alpha, beta, accept=False)
     sent = await alpha.send("shout@beta", "hello")
@@ -14,7 +16,7 @@ async def test_a_held_question_is_answered_across_a_crash(world, autojump_clock)
     await beta.call("approve", all=True)
     await elapse(1)
     assert (await alpha.agent("shout@beta"))["status"] == "busy"
-    await beta.restart()
+    await getattr(beta, crash)()
     await trio.sleep(1)
     [run] = beta.running()
     await run.complete(run.stdin.upper())
@@ -22,4 +24,4 @@ async def test_a_held_question_is_answered_across_a_crash(world, autojump_clock)
     [reply] = await alpha.recv()
     assert (reply["body"], reply["replyTo"]) == ("HELLO", sent["id"])
     assert await alpha.state(sent) == "read"
-    assert [each.signals[0]["redelivered"] for each in beta.runs] == [False, True]
+    assert [each.signals[0]["redelivered"] for each in beta.runs] == runs
