@@ -44,9 +44,7 @@ def test_a_restart_keeps_the_work_and_takes_the_shells_environment(node, begin, 
     assert bodies(node, 4) == ["meanwhile", "answer ", "meanwhile", "answer mint"]
 
 
-def test_a_node_in_a_terminal_starts_again_there_and_a_bad_file_stops_nothing(
-    node, begin, tmp_path
-):
+def test_a_node_in_a_terminal_starts_again_there_unless_its_file_is_bad(node, begin, tmp_path):
     daemon = node.start("up", stderr=subprocess.DEVNULL)
     eventually(lambda: "is up" in node.log)
     begin()

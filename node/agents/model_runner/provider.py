@@ -57,8 +57,8 @@ class Provider:
     ) -> None:
         if key is None and (spec.key_env or url is None):
             raise MeshpostError(
-                f"{spec.key_variable} is not set for the node. Export it, run `meshpost down` and "
-                "`meshpost up -d`, and then `meshpost agents retry` for this agent."
+                f"{spec.key_variable} is not set for the node. Export it, run "
+                "`meshpost restart`, and then `meshpost agents retry` for this agent."
             )
         if key and not all("!" <= each <= "~" for each in key):
             raise MeshpostError(
