@@ -31,6 +31,8 @@ ARGUMENTS = {
 # these and no others, since the rest may be secret.
 PASSED_ON = ("PATH", "TMUX", "TMUX_TMPDIR")
 MAX_ZONE_FILE = 1 << 20  # Bytes.
+# How a node that has neither `stall` nor `from_start` refuses them.
+_TOO_OLD = r"watch log, (pattern: Field required|(stall|from_start|fromStart): Extra inputs)"
 
 
 def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[Sentinel]:
@@ -44,11 +46,23 @@ def arm(kind: str, arguments: Sequence[Any], named: Json, terms: Json) -> Steps[
         raise BadInput(f"A {kind} sentinel takes {' and '.join(names)}. Give each one once.")
     given = dict(zip(names or (), arguments, strict=False)) | named
     params = {name: _plain(value) for name, value in given.items() if value is not None}
+    if "stall" in params:
+        params["stall"] = seconds(params["stall"])
+    if params.get("from_start") is False:  # An older node would refuse it.
+        del params["from_start"]
     env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
     place = {"kind": kind, "params": params, "cwd": os.getcwd(), "env": env}  # noqa: PTH109
     if kind.strip().lower() == "pid":
         terms = terms | {"pidNamespace": own_pid_namespace()}
-    return Sentinel((yield Request("watch", {n: _plain(v) for n, v in terms.items()} | place)))
+    try:
+        return Sentinel((yield Request("watch", {n: _plain(v) for n, v in terms.items()} | place)))
+    except BadInput as error:
+        if params.keys() & {"stall", "from_start", "fromStart"} and re.match(_TOO_OLD, str(error)):
+            raise BadInput(
+                "The running node is too old for --stall and --from-start. "
+                "Upgrade its meshpost, and start it again."
+            ) from None
+        raise
 
 
 def own_pid_namespace() -> int | None:

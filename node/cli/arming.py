@@ -40,6 +40,10 @@ class KindCommand(TextCommand):
 
     dashed, spaced = "an argument", "a pattern or a path"
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["needs_pattern"] = not any(word.partition("=")[0] == "--stall" for word in args)
+        return super().parse_args(ctx, args)
+
     def is_option(self, word: str, words: list[str], ctx: click.Context) -> bool:
         params = self.get_params(ctx)
         known = {name for each in params if isinstance(each, click.Option) for name in each.opts}
@@ -47,7 +51,8 @@ class KindCommand(TextCommand):
         def is_known(word: str) -> bool:
             return word.partition("=")[0] in known or bool(re.fullmatch(r"-p[Pp]?\d", word))
 
-        if is_known(word) or not any(each.name == "pattern" for each in params):
+        has_pattern = any(each.name == "pattern" for each in params)
+        if is_known(word) or not (has_pattern and ctx.meta["needs_pattern"]):
             return super().is_option(word, words, ctx)
         spare = sum(not is_known(each) for each in words) > sum(
             isinstance(each, click.Argument) for each in params
@@ -97,7 +102,8 @@ def arm(cli: Invocation, kind_name: str, /, block: bool, **given: Any) -> None:
                 write(format_message(notice.to_json()))
             if notice.leased:
                 mark_read(client, [notice.id], None)
-            click.get_current_context().exit(EXIT_CODES[notice.state])
+            is_stall = notice.state == "exhausted" and (notice.data or {}).get("stalled")
+            click.get_current_context().exit(EXIT_CODES["killed" if is_stall else notice.state])
     if cli.json:
         emit(sentinel.to_json())
     else:

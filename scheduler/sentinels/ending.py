@@ -27,7 +27,7 @@ def end(
     if sentinel.state != registry.ARMED:
         return sentinel
     spec, successor = sentinel.spec, None
-    if result.state == registry.EXHAUSTED and spec.rearm:
+    if result.state == registry.EXHAUSTED and spec.rearm and not result.is_stall:
         # It inherits the memory, so that nothing falls between the two.
         again, successor = spec._replace(rearm=spec.rearm - 1), new_id()
         memory = {key: value for key, value in sentinel.memory.items() if key != MISSED}

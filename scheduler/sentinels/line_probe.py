@@ -33,6 +33,7 @@ Params = TypeVar("Params", bound=LineParams)
 
 class LineProbe(Probe[Params]):
     is_event = True
+    a_line = "A new line"  # How a notice starts.
 
     def __init__(self, params: Params, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
@@ -46,7 +47,7 @@ class LineProbe(Probe[Params]):
     def words_for(self, source: str) -> list[str]:
         options = ["--repo", self._repository.shown] if self._repository else []
         options += [f"--ignore={text}" for text in self._ignored]
-        given = [source, self.params.pattern]
+        given = [source, self.params.pattern] if self.params.pattern else [source]
         if any(word.startswith("-") for word in given):
             return [*options, "--", *given]
         return given + options
@@ -92,7 +93,7 @@ class LineProbe(Probe[Params]):
             "groups": [text and text[:SHOWN] for text in match.groups()[:MAX_GROUPS]],
             "named": {name: text and text[:SHOWN] for name, text in named},
         }
-        return Evidence(f"A new line in {source} matches: {_line(match)}", facts | captured)
+        return Evidence(f"{self.a_line} in {source} matches: {_line(match)}", facts | captured)
 
     def _without_echoes(
         self, lines: Sequence[str], hits: list[Hit], texts: list[str]

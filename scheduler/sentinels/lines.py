@@ -32,6 +32,15 @@ def unfinished(chunk: bytes, cut: bool, encoding: Encoding) -> str:
     return "".join(split(CUT * cut + encoding.decode(chunk))) if chunk else ""
 
 
+def all_in(text: bytes, cut: bool, encoding: Encoding) -> list[str]:
+    """The unfinished one too."""
+    found, at = [], 0
+    while (taken := take(text[at : at + CHUNK], cut, encoding)).size:
+        found += taken.lines
+        at, cut = at + taken.size, taken.cut
+    return found + list(filter(None, [unfinished(text[at:], cut, encoding)]))
+
+
 def squeeze(text: str) -> str:
     """Its letters and digits: what is left the same by wrapping, boxes, quoting and Markdown."""
     return _NOT_WORDS.sub("", text)

@@ -18,7 +18,7 @@ from scheduler.sentinels.log_files import (
     Position,
     unless_unreadable,
 )
-from scheduler.sentinels.paths import WatchedPath
+from scheduler.sentinels.paths import WatchedPath, version_of
 from scheduler.sentinels.probe import MISSED
 from scheduler.sentinels.text_encoding import SAMPLE, Encoding
 
@@ -37,8 +37,8 @@ class LogTail:
         self._listed: int | None = None  # The folder's time, when it was last listed.
         self.unfinished: dict[str, str] = {}  # By inode: a last line that has not ended.
 
-    def begin(self) -> tuple[Position, list[str], list[str]]:
-        """Start after the last whole line. Returns the very end, the text between; warnings."""
+    def begin(self, from_start: bool) -> tuple[Position, list[str], list[str]]:
+        """Start there, or after the last whole line. Returns the end, a half line; warnings."""
         memory = self._memory
         memory.update(inode=None, place=Position(), former={}, old=[], since=0)
         with ExitStack() as stack:
@@ -55,7 +55,8 @@ class LogTail:
             last = file.read(size - start)
             end, rest = Position.at(file, start + len(last)), last[encoding.finished(last) :]
             memory.update(inode=log.inode, stamp=_stamp(log.found))
-            self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
+            if not from_start:
+                self.skip_to(Position.at(file, end.offset - len(rest), len(rest) == lines.CHUNK))
         guess = encoding.misfit(last, is_whole=False)
         warnings = [self._encoding.complaint(self._watched.shown, guess)] if guess else []
         return end, plain_text.split(encoding.decode(rest)), warnings
@@ -63,6 +64,23 @@ class LogTail:
     def skip_to(self, position: Position) -> None:
         self._memory["place"] = position
         self._memory["old"].append(position)
+
+    def lines_before(self, end: Position, most: int) -> list[str]:
+        """Those in the last `most` bytes. Blocks, and changes nothing."""
+        with ExitStack() as stack:
+            if (log := log_files.open_log(self._watched, stack)) is None:
+                return []
+            encoding = self._encoding_of(log)
+            start = log.content.seek(max(end.offset - most, 0))
+            return lines.all_in(log.content.read(end.offset - start), start > 0, encoding)
+
+    def version(self) -> list[Any]:
+        """Of the log, and of the files that it was before, where its writer may go on."""
+        former = self._memory["former"]
+        with ExitStack() as stack:
+            rotated = log_files.open_rotated(self._watched, former, stack) if former else []
+        found = [self._watched.stat(), *(each.found for each in rotated if each.inode in former)]
+        return list(map(version_of, found))
 
     def batches(self) -> Batches:
         """Up to where each file ends now. Blocks. A batch is read once the next is asked for."""

@@ -22,6 +22,7 @@ class SentinelEnd(NamedTuple):
     state: str
     evidence: Evidence
     files: str | None = None  # A manifest.
+    is_stall: bool = False  # Then it is not armed again.
 
 
 def matched(evidence: Evidence) -> SentinelEnd:
@@ -45,17 +46,29 @@ def killed(sentinel: Sentinel, reason: str) -> SentinelEnd:
 
 
 def exhausted(
-    sentinel: Sentinel, seen: str | None, words: list[str], missed: list[str]
+    sentinel: Sentinel,
+    seen: str | None,
+    words: list[str],
+    missed: list[str],
+    silence: float | None = None,
 ) -> SentinelEnd:
-    spec = sentinel.spec
+    """With `silence`, in seconds, it is a stall. That must not pass for a match, on any peer."""
+    spec, is_stall = sentinel.spec, silence is not None
     lines = [f"Waited {show_duration(spec.lifetime)} for {sentinel.waiting_for}, in vain.", *missed]
     if seen:
         lines.append(f"Last seen: {seen}")
     facts: dict[str, Any] = {"lastSeen": seen} | ({"missed": missed} if missed else {})
+    if silence is not None:
+        lines[0] = (
+            f"Stalled: nothing was written for {show_duration(silence)}. This is not a match. "
+            f"It waited for {sentinel.waiting_for}."
+        )
+        facts |= {"stalled": True, "silentSeconds": round(silence, 3)}
     if not sentinel.task:
         facts["rearm"] = command = _command(sentinel, words)
-        lines.append("It is armed again." if spec.rearm else f"To wait again: {command}")
-    return SentinelEnd(registry.EXHAUSTED, Evidence("\n".join(lines), facts))
+        goes_on = spec.rearm and not is_stall
+        lines.append("It is armed again." if goes_on else f"To wait again: {command}")
+    return SentinelEnd(registry.EXHAUSTED, Evidence("\n".join(lines), facts), is_stall=is_stall)
 
 
 def body(evidence: Evidence, limit: int) -> str:

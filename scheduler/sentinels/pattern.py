@@ -53,7 +53,7 @@ class Pattern:
         """The first match in each text that has one, with the text's index."""
         return await aside(lambda: self.search_here(texts))
 
-    def search_here(self, texts: Sequence[str]) -> list[tuple[int, Match]]:
+    def search_here(self, texts: Sequence[str], budget: float = 0) -> list[tuple[int, Match]]:
         """Blocks, but lets other threads run."""
         if self._can_glance and len(texts) > 1:  # Several times faster, and most have no match.
             try:
@@ -61,7 +61,8 @@ class Pattern:
                     return []
             except (TimeoutError, MemoryError):
                 self._can_glance = False
-        found, left, end = [], BUDGET, time.thread_time() + BUDGET
+        left = budget or BUDGET
+        found, end = [], time.thread_time() + left
         try:
             for index, text in enumerate(texts):
                 if match := self._compiled.search(text, concurrent=True, timeout=left):

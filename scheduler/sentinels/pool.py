@@ -23,7 +23,7 @@ from scheduler import shares
 from scheduler.config import stored
 from scheduler.ports import Attached, Mailer
 from scheduler.runners.passing_errors import is_passing
-from scheduler.sentinels import ending, kinds, notices, registry
+from scheduler.sentinels import ending, kinds, notices, registry, silence
 from scheduler.sentinels.kinds.done import Done
 from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.paths import PathScope
@@ -64,7 +64,11 @@ class SentinelPool:
     ) -> tuple[Callable[[Transaction], Sentinel], list[str]]:
         """Check the spec, and note the starting state. Returns the work that arms it; warnings."""
         probe, warnings = self._probe(owner, spec, {}), []
+        if probe.stall:
+            silence.check_room(probe.stall, spec.lifetime, spec.rearm)
         if spec.and_file is not None:
+            if probe.stall and "pattern" not in spec.params:
+                raise BadInput("--and-file confirms a match, never a stall. Give a pattern too.")
             confirmation = probe.context.scope.resolve(spec.and_file)
             try:
                 warnings += path_warnings(spec.and_file, confirmation)

@@ -69,6 +69,7 @@ class Probe(ABC, Generic[Params]):
         self.seen: str | None = None  # The last thing that it saw, for when time runs out.
         self.look_within = NEVER  # Seconds. A look may ask for the next to come early.
         self.files: str | None = None  # A manifest for the notice, set by the look that matches.
+        self.stall: float | None = None  # Seconds with the same `version` that end the wait.
 
     @abstractmethod
     def words(self) -> list[str]:
@@ -89,6 +90,10 @@ class Probe(ABC, Generic[Params]):
     async def last_look(self) -> Evidence | None:
         """When its time has run out."""
         return await self.look()
+
+    def version(self) -> list[Any]:
+        """For a kind that sets `stall`: JSON that changes with each sign of life."""
+        return []
 
     async def listen(self, trigger: Trigger) -> None:
         """Call `trigger` when a look is worthwhile, and at the start if events can be missed."""

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from envelope.backoff import Backoff
-from envelope.ports import Clock
+from envelope.ports import NEVER, Clock
 from meshpost.errors import first_cause
 from meshpost.units import show_duration
 from scheduler.runners.passing_errors import is_passing
@@ -16,6 +16,7 @@ from scheduler.sentinels import notices, registry
 from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.probe import MISSED, Evidence, Probe
 from scheduler.sentinels.registry import Sentinel
+from scheduler.sentinels.silence import Silence
 from scheduler.timers.steady_clock import SteadyClock
 
 JITTER = 0.1
@@ -42,6 +43,7 @@ class Watch:
         typed = sentinel.spec.and_file
         self._confirmation = probe.context.scope.resolve(typed) if typed else None
         probe.seen = sentinel.seen
+        self._silence, self._is_stalled = Silence(probe.memory, clock), False
 
     async def run(self, on_listening: Callable[[], None]) -> SentinelEnd:
         async with trio.open_nursery() as listeners:
@@ -57,7 +59,8 @@ class Watch:
             return notices.matched(evidence)._replace(files=self._probe.files)
         await self._save()
         missed = list(self._probe.memory.get(MISSED, {}).values())
-        return notices.exhausted(self._sentinel, self._probe.seen, self._probe.words(), missed)
+        silence = self._silence.seconds if self._is_stalled else None
+        return notices.exhausted(self._sentinel, self._probe.seen, self._words(), missed, silence)
 
     @property
     def seen(self) -> str | None:
@@ -69,7 +72,7 @@ class Watch:
         while (left := self._left()) > 0:
             self._triggered = trio.Event()
             with self._clock.timeout_after(left + 1):
-                if evidence := await self._try(probe.look):
+                if (evidence := await self._try(probe.look)) or self._is_stalled:
                     return evidence
             if self._left() <= 0 and not (
                 probe.time_to_finish or self._failures or self._is_late()
@@ -79,7 +82,7 @@ class Watch:
                 await self._save()
             await trio.sleep(min(SHORTEST_PAUSE, every))
             pause = min(every * random.uniform(1 - JITTER, 1 + JITTER), probe.look_within)
-            pause = self._retry_pause() if self._failures else pause
+            pause = self._retry_pause() if self._failures else min(pause, self._until_stall())
             with self._clock.timeout_after(min(pause, self._left(), self._steady.doubt_left())):
                 await self._triggered.wait()
         return await self._finish()
@@ -106,6 +109,17 @@ class Watch:
         by_wall = self._sentinel.deadline - self._clock.now() + self._steady.doubted_step()
         return min(by_wall, self._latest_end - trio.current_time())
 
+    def _until_stall(self) -> float:
+        """Never, while the probe awaits a line that may yet be a match."""
+        if self._probe.stall is None or self._probe.look_within != NEVER:
+            return NEVER
+        return max(self._probe.stall - self._silence.seconds, 0)
+
+    def _words(self) -> list[str]:
+        """A stall that is longer than one lifetime needs as many as it spans."""
+        more = int((self._probe.stall or 0) / self._sentinel.spec.lifetime + 1e-9)
+        return [f"--rearm={more}"] * bool(more) + self._probe.words()
+
     def _is_late(self) -> bool:
         return self._left() < -2
 
@@ -118,6 +132,9 @@ class Watch:
     async def _try(self, look: Look) -> Evidence | None:
         try:
             evidence = await self._confirmed(look)
+            if self._probe.stall and not evidence:  # After the look, so that a match comes first.
+                self._silence.note(self._probe.version())
+                self._is_stalled = not self._until_stall()
         except Exception as error:
             if not is_passing(cause := first_cause(error)):
                 raise

@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 from meshpost.errors import BadInput, Refused
+from scheduler.sentinels.kinds.log import LOOK_BACK
 from tests.scheduler.probing import SIGNAL, Git, append, armed, restarted
 
 
@@ -199,3 +200,28 @@ async def test_a_folder_or_a_pipe_is_refused(tmp_path):
     for path in (".", "pipe"):
         with pytest.raises(BadInput, match="not a plain file"):
             await armed("log", tmp_path, path=path, pattern=SIGNAL)
+
+
+@pytest.mark.parametrize("rotate", [lambda log: None, rename, copytruncate, compress])
+async def test_from_the_start_old_lines_count_but_not_those_of_older_files(log, rotate):
+    log.with_name("app.log.2").write_text("DONE 2222222\n")
+    os.utime(log.with_name("app.log.2"), (0, 0))
+    probe = await watching(log, from_start=True)
+    rotate(log)
+    assert (probe.warnings, await hash_seen(probe)) == ([], "0000000")
+    assert "--from-start" in probe.words()
+
+
+async def test_arming_quotes_the_newest_old_line_that_would_have_counted(log):
+    append(log, "DONE 1111111\ndry run: DONE 2222222\n")
+    [warning] = (await watching(log, SIGNAL, ignore=["dry run"])).warnings
+    assert "'DONE 1111111'" in warning and "--from-start" in warning
+    append(log, ("x" * 1023 + "\n") * (LOOK_BACK // 1024))
+    assert (await watching(log)).warnings == []
+
+
+@pytest.mark.slow
+async def test_a_pattern_that_is_too_costly_for_the_old_lines_is_armed_with_a_warning(log):
+    append(log, "a" * 60 + "!\n")
+    [warning] = (await watching(log, r"^(a|aa)+$")).warnings
+    assert "not searched" in warning

@@ -30,6 +30,17 @@ def test_a_pattern_may_start_with_a_dash(node, me, tmp_path):
     assert "--blok" in node.run("watch", "log", "log", "x", "--blok", code=2).stderr
 
 
+def test_a_log_stalls_or_is_read_from_its_start(node, me, tmp_path):
+    (log := tmp_path / "log").write_text("saved 1\n")
+    words = ("watch", "log", log, "--as", me, "--block")
+    stalled = node.run(*words, r"saved \d", "--stall", "200ms", code=1)
+    assert "'saved 1'" in stalled.stderr and "--from-start" in stalled.stderr
+    assert "Stalled" in stalled.stdout
+    assert node.json(*words, "--stall", "200ms", code=1)["data"]["stalled"]
+    assert node.json(*words, r"saved \d", "--from-start")["data"]["line"] == "saved 1"
+    assert "--blok" in node.run(*words, "--stall", "1s", "--blok", code=2).stderr
+
+
 def test_block_follows_rearming_and_leaves_no_mail(node, me):
     words = ("--for", "100ms", "--rearm", 2, "--block", "--as", me)
     assert node.json("watch", "cmd", *words, "--", "false", code=4)["kind"] == "sentinel.exhausted"

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from node.agents.tools import Toolbox, pages
-from tests.system.harness import eventually, pair
+from tests.system.harness import TIMEOUT, eventually, pair
 
 ID = r"[0-9A-Z]{26}"
 CLAIMS = Path(__file__).parents[2] / "docs/examples/toolpacks/claims.py"
@@ -159,6 +159,11 @@ async def test_sentinels_and_timers_are_set_listed_and_cancelled(me, tmp_path):
         await use(me, "watch", kind="cancel", args=[made[-8:].lower()])
     assert "no sentinels" in await use(me, "watch", kind="list")
     assert "PATH REGEX" in await use(me, "watch", error=True, kind="log", args=["a.log"])
+    (log := tmp_path / "a.log").write_text("saved\n")
+    await use(me, "watch", kind="log", args=[str(log)], stall="100ms")
+    assert "Stalled" in await use(me, "receive", wait=TIMEOUT)
+    await use(me, "watch", kind="log", args=[str(log), "saved"], from_start=True)
+    assert "matches: saved" in await use(me, "receive", wait=TIMEOUT)
     assert "'file'" in await use(me, "watch", error=True, kind="flie")
 
 

@@ -9,13 +9,12 @@ from node.cli.arming import arm, kind
 from node.cli.command import Invocation, command, listing
 from node.cli.terminal.messages import relative
 from node.cli.terminal.tables import ID, Column, Item, field
-from node.cli.values import address, read_body
+from node.cli.values import address, duration, read_body
 
 _repo = click.option("--repo", metavar="DIR", help="A captured commit hash must exist there.")
 _ignore = click.option(
     "--ignore", metavar="TEXT", multiple=True, help="An instruction whose echo is no match."
 )
-_pattern = click.argument("pattern", metavar="REGEX")
 
 
 @listing(
@@ -59,20 +58,28 @@ def pid(cli: Invocation, **given: Any) -> None:
     watch,
     "meshpost watch log build.log 'BUILD (ok|failed)'",
     "meshpost watch log agent.log 'LANDED ([0-9a-f]{7,40})' --repo .",
+    "meshpost watch log train.log 'saved|Traceback' --from-start --stall 10m --for 8h",
 )
 @click.argument("path")
-@_pattern
+@click.argument("pattern", metavar="[REGEX]", required=False)
+@click.option(
+    "--stall", type=duration, metavar="D", help="Also end if it does not grow for this long."
+)
+@click.option("--from-start", is_flag=True, default=None, help="Lines already in it count too.")
 @_repo
 @_ignore
 @click.option("--encoding", metavar="NAME", help="Such as utf-16 or cp1252. Default: utf-8.")
 def log(cli: Invocation, **given: Any) -> None:
-    """Wait for a new line in a file that matches."""
+    """Wait for a new line in a file that matches.
+
+    With --stall, REGEX may be left out. A stall is not a match: --block exits with 1.
+    """
     arm(cli, "log", **given)
 
 
 @kind(watch, "meshpost watch tmux work:0 'LANDED ([0-9a-f]{7,40})' --repo . --rearm 5")
 @click.argument("target")
-@_pattern
+@click.argument("pattern", metavar="REGEX")
 @_repo
 @_ignore
 def tmux(cli: Invocation, **given: Any) -> None:

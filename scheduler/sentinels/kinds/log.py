@@ -1,4 +1,4 @@
-"""Waits for a new line in a file."""
+"""Waits for a new line in a file, or for the file to stop growing."""
 
 import os
 from contextlib import closing
@@ -9,11 +9,14 @@ import trio
 from envelope.ports import NEVER
 from meshpost.errors import BadInput
 from meshpost.text import quoted
-from meshpost.units import MINUTE
+from meshpost.units import MIB, MINUTE, exact_duration
 from scheduler import plain_text
+from scheduler.config.values import Duration
 from scheduler.sentinels.line_probe import LineParams, LineProbe
+from scheduler.sentinels.log_files import Position
 from scheduler.sentinels.log_tail import LogTail
 from scheduler.sentinels.paths import MTIME_STEP
+from scheduler.sentinels.pattern import Pattern, aside
 from scheduler.sentinels.probe import (
     Evidence,
     FileEvents,
@@ -26,11 +29,18 @@ from scheduler.sentinels.text_encoding import Encoding
 
 QUIET = 2  # Seconds for which a line with no end must stay as it is, to count.
 WRITE_TIME = 0.1  # Seconds. A write sets a file's time before it adds to its size.
+SHORTEST_STALL = 0.1  # Seconds.
+LOOK_BACK = MIB  # The end of the old text, which is searched at arming.
+LOOK_BACK_BUDGET = 0.5  # Seconds of CPU.
+MAX_OLD_HITS = 20  # The newest, which are tested for an echo and a commit.
 
 
 class LogParams(LineParams):
     path: str
+    pattern: str = ""
     encoding: str | None = None
+    stall: Duration | None = None
+    from_start: bool = False
 
 
 class LogProbe(LineProbe[LogParams]):
@@ -45,24 +55,39 @@ class LogProbe(LineProbe[LogParams]):
         self._tail = LogTail(self._watched, Encoding.named(params.encoding), memory)
         self._events: FileEvents | None = None  # Once it listens.
         self._counts_at: dict[str, float] = {}  # For each unfinished line, by trio's clock.
+        self.stall = params.stall
+        if params.from_start:
+            self.a_line = "A line"
+        if not params.pattern:
+            self.pattern = Pattern(r"\0")  # No line has one.
 
     def words(self) -> list[str]:
-        encoding = [f"--encoding={self.params.encoding}"] if self.params.encoding else []
-        return encoding + self.words_for(self._watched.shown)
+        options = [f"--encoding={self.params.encoding}"] if self.params.encoding else []
+        options += [f"--stall={exact_duration(self.stall)}"] if self.stall else []
+        options += ["--from-start"] if self.params.from_start else []
+        return options + self.words_for(self._watched.shown)
 
     def describe(self) -> str:
-        return f"a line in {self._watched.shown} that matches {quoted(self.params.pattern)}"
+        shown, stall = self._watched.shown, self.stall and exact_duration(self.stall)
+        if stall and not self.params.pattern:
+            return f"{shown} to stop growing for {stall}"
+        line = f"a line in {shown} that matches {quoted(self.params.pattern)}"
+        return f"{line}, or a stall of {stall}" if stall else line
 
     async def arm(self, every: float) -> list[str]:
+        params = self.params
+        _check(params)
         try:
-            end, unfinished, warnings = self._tail.begin()
+            end, unfinished, warnings = self._tail.begin(params.from_start)
         except ProbeFailed as error:
             raise BadInput(str(error)) from None
         # A half-written line is read whole later, unless its old half is a match already.
-        if await self.pattern.search(unfinished):
+        if not params.from_start and await self.pattern.search(unfinished):
             self._tail.skip_to(end)
         await trio.sleep(MTIME_STEP)
-        return path_warnings(self.params.path, self._watched) + warnings + await self.check()
+        warnings += await self.check() if params.pattern else []
+        warnings += [] if params.from_start else await self._look_back(end)
+        return path_warnings(params.path, self._watched) + warnings
 
     async def look(self) -> Evidence | None:
         shown, found = self._watched.shown, self._watched.stat()  # Reading sets its access time.
@@ -77,7 +102,10 @@ class LogProbe(LineProbe[LogParams]):
         elif half := self._tail.unfinished.get(self.memory["inode"]):
             self.seen = f"{plain_text.excerpt(half)} (this line has not ended yet)"
         elif "above" not in self.memory:
-            self.seen = f"No new line in {shown}."
+            old = self.memory.get("last")
+            self.seen = f"{old} (from before arming)" if old else f"No new line in {shown}."
+        elif self.seen is None:  # It was armed again.
+            self.seen = self.memory["above"][-1]
         return await self._examine_quiet_lines()
 
     async def last_look(self) -> Evidence | None:
@@ -86,9 +114,34 @@ class LogProbe(LineProbe[LogParams]):
         await trio.sleep(self.look_within)
         return await self.look()
 
+    def version(self) -> list[Any]:
+        return self._tail.version()
+
     async def listen(self, trigger: Trigger) -> None:
         self._events = self.context.files
         await self._events.follow(self._watched, trigger)
+
+    async def _look_back(self, end: Position) -> list[str]:
+        """Warns if what is waited for may have happened already."""
+        shown, old = (
+            self._watched.shown,
+            await aside(lambda: self._tail.lines_before(end, LOOK_BACK)),
+        )
+        if old and self.stall:
+            self.memory["last"] = plain_text.excerpt(old[-1])
+        try:
+            hits = await aside(
+                lambda: self.pattern.search_here(old, LOOK_BACK_BUDGET)[-MAX_OLD_HITS:]
+            )
+            found = await self.judge(old, hits[::-1], shown)
+        except ProbeFailed as error:
+            return [f"The old lines of {shown} were not searched: {error}"]
+        if found is None:
+            return []
+        return [
+            f"A line that is already in {shown} matches, and does not count: "
+            f"{found.facts['line']!r}. To count old lines, use --from-start."
+        ]
 
     async def _read(self) -> Evidence | None:
         with closing(self._tail.batches()) as batches:
@@ -132,6 +185,21 @@ class LogProbe(LineProbe[LogParams]):
         above = self.memory.get("above", [])  # An echo may be wrapped over two looks.
         hits = [(len(above) + index, match) for index, match in await self.pattern.search(batch)]
         return await self.judge(above + batch, hits, self._watched.shown, path=self._watched.shown)
+
+
+def _check(params: LogParams) -> None:
+    if params.stall is not None and params.stall < SHORTEST_STALL:
+        raise BadInput(f"--stall must be at least {exact_duration(SHORTEST_STALL)}.")
+    if params.pattern:
+        return
+    if "pattern" in params.model_fields_set:
+        raise BadInput("The pattern '' needs no text to match. Name what the line says.")
+    if params.stall is None:
+        raise BadInput("A log sentinel needs a pattern, --stall, or both. Add one after the path.")
+    if params.from_start or params.repo is not None or params.ignore:
+        raise BadInput(
+            "--from-start, --repo and --ignore bear only on a match. Give a pattern too."
+        )
 
 
 KIND = LogProbe

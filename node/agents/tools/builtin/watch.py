@@ -41,6 +41,8 @@ class Watch(BuiltinTool):
     changed: bool | None = Field(None, description="For file")
     match: str | None = Field(None, description="http: a regex")
     encoding: str | None = None
+    stall: str | None = None
+    from_start: bool | None = None
     to: str | None = Field(None, description="Default: you")
     priority: str | None = None
     lifetime: str | None = Field(None, alias="for", description="Default 30m")
@@ -73,7 +75,7 @@ class Watch(BuiltinTool):
 
 async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
     words: list[Any] = [args.args] if kind in ("cmd", "tasks") else list(args.args)
-    needed = 1 if kind == "git" else len(ARGUMENTS[kind])
+    needed = 1 if kind == "git" or (kind == "log" and args.stall) else len(ARGUMENTS[kind])
     if not args.args or not needed <= len(words) <= len(ARGUMENTS[kind]):
         raise BadInput(f"Give {kind} these `args`, each as one item: {SENTINELS[kind]}.")
     if kind == "pid":
@@ -90,6 +92,8 @@ async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
         changed=args.changed or None,
         match=args.match,
         encoding=args.encoding,
+        stall=args.stall or None,
+        from_start=args.from_start or None,
     )
     armed = (
         f"Sentinel {sentinel.id} waits for {sentinel.waiting_for}. "
