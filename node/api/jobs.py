@@ -212,7 +212,7 @@ async def wait(call: Call, args: Wait, mailer: MailService, pool: JobPool) -> Jo
 
 def job_record(job: Job, pool: JobPool, now: float) -> JobRecord:
     spec, result = job.spec, job.result
-    so_far = job.started_at and round(max(now - job.started_at, 0), 3)
+    so_far = job.started_at and round(max(now - job.started_at, 0.0), 3)
     return {
         "id": job.id,
         "name": spec.name,

@@ -37,7 +37,7 @@ def verdict(job: Job, end: Exit | NoExit) -> Verdict:
             why = "While its node was down, the machine restarted or its shim was killed."
         return Verdict(jobs.LOST, Result(reason=f"{why} {_NOT_AGAIN}"))
     if end.errno:
-        return Verdict(jobs.FAILED, Result(seconds=0, reason=why_it_cannot_start(job.spec, end)))
+        return Verdict(jobs.FAILED, Result(seconds=0.0, reason=why_it_cannot_start(job.spec, end)))
     outcome, reason = _outcome(job, end)
     code = end.status if end.status is not None and end.status >= 0 else None
     signal = signal_name(-end.status) if end.status and end.status < 0 else None

@@ -78,7 +78,7 @@ class Exit(Record):
     line: str | None = None  # That matched.
     errno: int = 0  # Why it could not be started,
     culprit: str = ""  # and the program, the folder or the file that this is about.
-    seconds: float = 0
+    seconds: float = 0.0
     ended_at: float = 0
     peak_memory: int = 0
     out_of_memory: bool = False

@@ -157,7 +157,8 @@ class Engine:
         """Its limit, or 0; and whether it ran out."""
         with self.trying("inspect the container"), suppress(NotFound):
             found = self.api.inspect_container(container)
-            return found["HostConfig"]["Memory"], found["State"]["OOMKilled"]
+            limit = found.get("HostConfig", {}).get("Memory")
+            return limit or 0, bool(found.get("State", {}).get("OOMKilled"))
         return 0, False
 
     def signal(self, container: str, name: str) -> bool:
