@@ -31,6 +31,7 @@ from node.mail.tasks import browsing, tasks
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.context import Context
 from scheduler.jobs import jobs
+from scheduler.jobs.pool import JobPool
 from scheduler.toolpacks.pool import ToolpackPool
 
 MAX_STALLS = 100
@@ -244,13 +245,25 @@ class Metrics(TypedDict):
 
 @operation("metrics", operator=True)
 async def metrics(
-    call: Call, context: Context, router: Router, watch: StallWatch, mail: MailContext
+    call: Call,
+    context: Context,
+    router: Router,
+    watch: StallWatch,
+    mail: MailContext,
+    pool: JobPool,
 ) -> Metrics:
     """The node's figures, in Prometheus's format."""
     from node.upkeep.metrics import Figures  # An idle node does without prometheus-client.
 
     figures = Figures(
-        call.db, call.node_name, _VERSION, router, context.free_disk, watch.stalls, mail.blobs.size
+        call.db,
+        call.node_name,
+        _VERSION,
+        router,
+        context.free_disk,
+        watch.stalls,
+        mail.blobs.size,
+        pool.outcomes,
     )
     return {"text": figures.as_text()}
 

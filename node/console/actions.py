@@ -81,6 +81,11 @@ async def resume_task(visit: Visit) -> Done:
     return Done(f"Resumed, with {task['worker']}. It is {task['state']}.", page)
 
 
+async def cancel_job(visit: Visit) -> Done:
+    has_ended = (await visit.perform("jobs.cancel", id=visit.need("id")))["outcome"]
+    return Done("The job has ended." if has_ended else "The job is being ended.")
+
+
 def _simple_action(operation: str, said: str, *fields: str) -> Action:
     async def act(visit: Visit) -> Done:
         given = {name: visit.need(name) for name in fields}
@@ -125,6 +130,7 @@ ACTIONS: dict[str, Action] = {
     "cancel-task": cancel_task,
     "retry-task": retry_task,
     "resume-task": resume_task,
+    "cancel-job": cancel_job,
     "set-standing": _simple_action(
         "peers.set", "{name}'s standing is {standing}.", "name", "standing"
     ),

@@ -100,6 +100,8 @@ class Digest:
             item |= {"priority": details.priority, "reason": details.reason}
             if details.task:
                 item["task"] = details.task
+            if details.job:
+                item["job"] = details.job
             if details.files:
                 item["files"] = {"count": details.files, "bytes": details.files_size}
         return item | {"body": details.body} if self._bodies else item
@@ -116,6 +118,8 @@ def sample(node: str, bodies: bool, topic: str, now: float) -> Digest:
 def _sentence(item: dict[str, Any]) -> str:
     if "task" in item:
         return f"Your task for {item['from']} is {item['task']}."
+    if "job" in item:
+        return f"A job of {item['from']} did not succeed: {item['job']}."
     some = item.get("files")
     files = f", with {counted(some['count'], 'file')} ({show_size(some['bytes'])})," if some else ""
     return _SENTENCES[item["on"]].format_map(item | {"files": files})

@@ -3,7 +3,9 @@
 The log is the queue: a notice has sent all that is at or before its cursor.
 """
 
+import json
 from collections.abc import Collection
+from contextlib import suppress
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -11,14 +13,17 @@ from envelope.address import USER
 from envelope.files import attachments
 from envelope.ports import Transaction
 from meshpost.protocol.lifecycle import State
+from meshpost.units import KIB
 from node.mail import listings, mailbox
 from node.mail.tasks import tasks
 from node.mail.tasks.lifecycle import BLOCKED, STALLED
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED
 from node.store import database, events
+from scheduler.jobs import jobs
 from scheduler.state import agents, projects
 
 MAX_BODY = 1_000  # Characters of a body, an error or a report.
+MAX_JOB_DATA = 64 * KIB
 _PREFIX = "notice "  # Of the cursors' names in the table `settings`.
 
 
@@ -39,6 +44,7 @@ class Details(NamedTuple):
     files: int = 0  # Their names are written freely too, and so are left out.
     files_size: int = 0
     task: str | None = None  # The state, if it says that a task is stalled or blocked.
+    job: str | None = None  # The outcome, if it says that a job did not succeed.
 
 
 _EVENTS = {
@@ -78,13 +84,24 @@ def details(db: Connection, event: NoticeEvent) -> Details:
             heading = (each.source, each.destination, f"P{each.priority}", each.reason)
             task = tasks.by_notice(db, each.number)
             trouble = task.state if task and task.state in (STALLED, BLOCKED) else None
-            return Details(*heading, body, len(sizes), sum(sizes), trouble)
+            is_of_job = event.topic == MAIL and each.kind == jobs.NOTICE
+            job = _bad_outcome(db, each.number) if is_of_job else None
+            return Details(*heading, body, len(sizes), sum(sizes), trouble, job)
         return Details()
     if event.topic == FAILED:
         text = agent.error if (agent := agents.get(db, event.subject)) else None
     else:
         text = projects.report(db, event.subject)
     return Details(body=text and text[:MAX_BODY])
+
+
+def _bad_outcome(db: Connection, message: int) -> str | None:
+    """A peer may have written the data, so only a known word is passed on."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(listings.read_part(db, message, "data", 0, MAX_JOB_DATA)[0]):
+            case {"outcome": str(outcome)} if outcome in jobs.OUTCOMES:
+                return None if outcome == jobs.SUCCEEDED else outcome
+    return None
 
 
 def keep_cursors(tx: Transaction, keys: Collection[str]) -> dict[str, int]:

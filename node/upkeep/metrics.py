@@ -20,6 +20,7 @@ from node.store import events
 from node.store.database import reusable_bytes
 from node.upkeep.stuck.rules import Stall
 from scheduler import pruning
+from scheduler.jobs import jobs
 from scheduler.sentinels import registry
 from scheduler.state import activations, agents, signals
 
@@ -36,10 +37,11 @@ class Figures(Collector):
         free_disk: Callable[[], int],
         stalls: Callable[[], list[Stall]] = list,
         files_size: int = 0,
+        job_outcomes: Mapping[str, int] | None = None,
     ) -> None:
         self._db, self._name, self._version = db, name, version
         self._router, self._free_disk, self._stalls = router, free_disk, stalls
-        self._files_size = files_size
+        self._files_size, self._job_outcomes = files_size, job_outcomes or {}
 
     def as_text(self) -> str:
         return generate_latest(self).decode()
@@ -49,7 +51,8 @@ class Figures(Collector):
         about.add_metric([self._name, self._version], 1)
         yield about
         yield _gauge("stuck", "What should be moving, and is not.", len(self._stalls()))
-        for part in (self._mail, self._files, self._peers, self._scheduler, self._store):
+        parts = (self._mail, self._files, self._peers, self._scheduler, self._jobs, self._store)
+        for part in parts:
             yield from part()
 
     def _mail(self) -> Iterator[Metric]:
@@ -94,6 +97,15 @@ class Figures(Collector):
         yield _gauge("activations_running", "Running now.", len(activations.running(db)))
         yield _gauges("tasks", "Given from here, and may yet move.", "state", browsing.counts(db))
         yield _gauge("sentinels_armed", "Armed now, tasks included.", registry.count_armed(db))
+
+    def _jobs(self) -> Iterator[Metric]:
+        yield _gauges("jobs", "Running or queued now.", "state", jobs.count_open(self._db))
+        ended = CounterMetricFamily(
+            "meshpost_jobs_ended", "Since the node started.", labels=["outcome"]
+        )
+        for outcome, count in self._job_outcomes.items():
+            ended.add_metric([outcome], count)
+        yield ended
 
     def _store(self) -> Iterator[Metric]:
         db = self._db

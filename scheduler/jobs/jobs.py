@@ -151,6 +151,11 @@ def listed(
     return _select(db, clause, after, owner)
 
 
+def newest_ended(db: Connection, before: int, most: int) -> list[Job]:
+    clause = "WHERE number < ? AND ended_at IS NOT NULL ORDER BY number DESC LIMIT ?"
+    return list(_select(db, clause, before, most))
+
+
 def being_cancelled(db: Connection) -> list[Job]:
     return list(_select(db, "WHERE ended_at IS NULL AND cancelled IS NOT NULL"))
 

@@ -40,6 +40,7 @@ class JobPool:
         self._store, self._mailer, self._root = store, mailer, root
         self._shims, self._offload = own_shims, offload
         self._followed: dict[str, trio.CancelScope] = {}  # Cancelling one stops its job.
+        self.outcomes = dict.fromkeys(jobs.OUTCOMES, 0)  # Counted since the node started.
 
     def folder(self, job_id: str) -> Path:
         return self._root / job_id
@@ -148,6 +149,7 @@ class JobPool:
                 manifest, more = await stack.enter_async_context(copies)
                 collected = Attached(manifest, [*warnings, *more])
             await self._store.insist(partial(close, collected))
+            self.outcomes[ended.outcome] += 1
 
     def _listener(self, tx: Transaction, job: Job) -> str:
         """If it has gone since, and so has the owner, a bounce would reach nobody."""

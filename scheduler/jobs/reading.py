@@ -21,12 +21,12 @@ class Page(NamedTuple):
     next: int
 
 
-async def page(folder: Path, limit: int, after: int, is_over: bool) -> Page:
+async def page(folder: Path, limit: int, after: int, is_over: bool, most: int = CHUNK) -> Page:
     """From the place `after`; if that is negative, from so many bytes before the end."""
-    data, start = await _read(folder, limit, after, CHUNK)
+    data, start = await _read(folder, limit, after, most)
     end = data.rfind(b"\n") + 1
     # A line that runs into the gap, or fills a whole chunk, is given in parts.
-    is_cut = len(data) == CHUNK or start + len(data) == limit // 2
+    is_cut = len(data) == most or start + len(data) == limit // 2
     if (is_cut and not end) or (is_over and not is_cut):
         end = len(data)
     gap = f"\n[meshpost: {show_size(start - after)} left out]\n" if 0 <= after < start else ""

@@ -19,12 +19,16 @@ def offered(*allowed):
     return {tool.name: tool.schema for tool in catalogue.own(allowed)}
 
 
+def kinds_in(watch):
+    return re.findall(r"[:;] (\w+) ", watch["properties"]["kind"]["description"])
+
+
 def test_the_tools_cost_under_1500_tokens_even_at_two_and_a_half_bytes_a_token():
     listed = [
         {"name": f"mcp__meshpost__{name}", "description": description, "inputSchema": schema}
         for name, description, schema in catalogue.own(["*"])
     ]
-    assert len(listed) == 8
+    assert len(listed) == 10
     assert len((json.dumps(listed) + INSTRUCTIONS).encode()) / 2.5 < 1_500
 
 
@@ -36,14 +40,14 @@ def test_schemas_use_only_the_keywords_that_every_provider_takes():
 
 
 def test_every_kind_of_sentinel_is_offered():
-    assert set(offered("*")["watch"]["properties"]["kind"]["enum"]) > set(ARGUMENTS)
+    assert set(kinds_in(offered("*")["watch"])) > set(ARGUMENTS)
 
 
 def test_an_allow_list_removes_tools_kinds_and_arguments():
     assert offered() == {}
     assert list(offered("messages.*")) == ["send", "receive", "thread"]
     some = offered("sentinels.file", "coordination.*")
-    assert some["watch"]["properties"]["kind"]["enum"] == ["file", "list", "cancel"]
+    assert kinds_in(some["watch"]) == ["file", "list", "cancel"]
     assert some["end_turn"]["properties"] == {}
     assert offered("completion.submit")["end_turn"]["required"] == ["report"]
     assert "report" in offered("*")["end_turn"]["properties"]

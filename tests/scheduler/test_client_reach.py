@@ -50,7 +50,7 @@ async def test_a_client_is_offered_those_kinds_only_by_name(world, autojump_cloc
     _, run = await running(world, entry)
     allowed = (await run.call("self"))["settings"]["tools"]
     [watch] = [each for each in catalogue.own(allowed) if each.name == "watch"]
-    listed = set(watch.schema["properties"]["kind"]["enum"])
+    listed = set(watch.schema["properties"]["kind"]["description"].split())
     assert listed & {*PARAMS, "log", "pid"} == offered | {"log", "pid"}
 
 

@@ -61,6 +61,8 @@ def test_a_slot_queues_jobs_which_are_listed_and_cancelled(alpha, agent):
     assert alpha.json("jobs", *me) == []
     ended = alpha.json("jobs", "--all", *me)
     assert [each["outcome"] for each in ended] == ["cancelled", "succeeded"]
+    told = f"{first.id[-8:]} cancelled (first) {agent} cancelled it."
+    assert told in alpha.run("events").stdout
     assert "already ended" in alpha.run("jobs", "cancel", second, code=1).stderr
 
 

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from tests.system.harness import MESHPOST, TIMEOUT, eventually, pair
 
-TOOLS = ["send", "receive", "agents", "task", "done", "watch", "end_turn", "thread"]
+TOOLS = ["send", "receive", "agents", "task", "done", "watch", "end_turn", "thread", "run", "jobs"]
 
 
 def official(node, agent, mode="auto"):

@@ -234,3 +234,22 @@ async def test_a_cancelled_wait_leaves_later_mail_to_the_next_reader(alpha, me):
         await me.call("receive", {"wait": 50})
     alpha.client().send(me.name, "Later.")
     assert fenced(await use(me, "receive", wait=30)) == ["Later."]
+
+
+async def test_run_starts_a_job_which_jobs_lists_reads_and_cancels(
+    alpha, me, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    command = "seq 9000 | tee n.txt; printf '\"50%%'; exec sleep 600"
+    job = re.search(ID, await use(me, "run", command=command, collect="*.txt", slot=me.name))[0]
+    eventually(lambda: "50%" in alpha.client().job_logs(job))
+    assert re.findall(ID, await use(me, "jobs")) == [job]
+    assert (await use(me, "jobs", id=job[-8:])).endswith('8999\\n9000\\n\\"50%"')
+    async with Toolbox("user", alpha.home) as operators_model:
+        assert job not in await use(operators_model, "jobs")
+        await use(operators_model, "jobs", error=True, id=job, cancel=True)
+    assert "cancelled" in await use(me, "jobs", id=job, cancel=True)
+    notice = await use(me, "receive", wait=30)
+    assert "Cancelled: seq 9000 | tee" in notice
+    assert "n.txt" in notice
+    assert "no program" in await use(me, "run", error=True, command=["no-such-program"])

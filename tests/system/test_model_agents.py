@@ -50,6 +50,7 @@ def node(make_shared_node, model, tmp_path_factory):
         "terse": {"model": on(model, "openai"), "reply": "stdout"},
         "hand": {"model": on(model, "openai")},
         "boss": {"model": on(model, "openai")},
+        "builder": {"model": on(model, "openai"), "tools": ["*", "jobs.run"]},
         "bare": {"model": on(model, "openai"), "env": {"PYTHONPATH": str(folder)}},
     }
     config = {"agents": agents, "scheduler": QUIET, "toolpacks": [str(folder / "sums.py")]}
@@ -122,12 +123,23 @@ def test_a_model_gives_tasks_and_reads_their_results_in_one_turn(node, model, ne
     assert node.client("boss").inbox() == []
 
 
+def test_a_model_that_may_run_a_job_is_woken_by_its_end(node, model, tmp_path):
+    command = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo built $((6 * 7))"
+    model.will([Call("run", command=command), Call("end_turn")], Call("end_turn"))
+    node.call("send", to="builder", body="Go.")
+    ended(node, "builder", "completed")
+    (tmp_path / "go").touch()
+    ended(node, "builder", "completed", "completed")
+    assert "built 42" in model.requests[1].text
+
+
 def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
     marker = node.home / "ran"
     model.will(
         [
             Call("shell", command=f"touch {marker}"),
             Call("watch", kind="CMD", args=["touch", str(marker)]),
+            Call("run", command=f"touch {marker}"),
             Call("send", too="user", body=[1]),
             Call("send", INVALID_JSON="{"),
             Call("watch", kind="at", args=["1h"], body="Later."),
@@ -138,11 +150,12 @@ def test_on_the_host_there_is_no_shell_and_bad_calls_are_answered(node, model):
     node.call("send", to="bob", body="Go.")
     ended(node, "bob", "completed")
     first, second = model.requests
-    assert not {"shell", "read_file"} & set(first.tools)
+    assert not {"shell", "read_file", "run", "jobs"} & set(first.tools)
     assert "cmd" not in str(first.body["tools"])
     assert KEY not in str(first.headers)  # Its baseUrl is not the provider's.
     results = [each["content"] for each in second.messages if each["role"] == "tool"]
-    expected = ("no tool 'shell'", "whole machine", "'to'", "JSON object", "next mails", "Not run")
+    expected = ("no tool 'shell'", "whole machine", "may not use jobs.run", "'to'", "JSON object")
+    expected += ("next mails", "Not run")
     for words, result in zip(expected, results, strict=True):
         assert words in result
     assert not marker.exists()

@@ -14,7 +14,7 @@ from node.agents.mcp.wire import MAX_LINE, Incoming, Outgoing, PendingAnswers
 from node.agents.tools import Source, Toolbox
 
 # Some clients show the model this alone, until it searches for a tool.
-INSTRUCTIONS = "Mail, tasks and wake-ups between you and agents on this and other machines."
+INSTRUCTIONS = "Mail, tasks, jobs and wake-ups between agents."
 # Claude Code hides every other tool behind a search, which costs the model a step.
 AT_HAND = ("send", "receive")
 

@@ -110,9 +110,10 @@ class ModelTools:
 
 
 def _confined(tool: Tool) -> Tool:
+    """A small model does better with an enum, for which the MCP server's list has no room."""
     if tool.name == "watch":
         kind, args = (tool.schema["properties"][each] for each in ("kind", "args"))
-        kind["enum"] = [each for each in kind["enum"] if each not in _UNCONFINED]
-        usages = args["description"].split("; ")
-        args["description"] = "; ".join(e for e in usages if e.split()[0] in kind["enum"])
+        listed = kind.pop("description").partition(": ")[2].split("; ")
+        usages = [each for each in listed if each.split()[0] not in _UNCONFINED]
+        kind["enum"], args["description"] = [e.split()[0] for e in usages], "; ".join(usages)
     return tool

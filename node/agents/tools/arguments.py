@@ -1,9 +1,9 @@
 """A tool's arguments: the schema that a model is shown, and reading what it gives."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, SkipJsonSchema
 
 from meshpost.errors import BadInput
 from meshpost.records import Json
@@ -12,7 +12,8 @@ from meshpost.text import did_you_mean, quoted
 # Codex gives up on a tool call after 60 s.
 LONGEST_WAIT = 50
 
-Priority = Annotated[str, Field(json_schema_extra={"enum": ["P0", "P1", "P2", "P3"]})]
+T = TypeVar("T")
+Unlisted = SkipJsonSchema[T]  # A rare argument, which is taken but costs no tokens.
 
 Texts = Annotated[
     list[str] | None,

@@ -17,7 +17,7 @@ MAX_NAME = 48
 _UNSAFE = re.compile(r"[^A-Za-z0-9_]")
 
 # The order of the list. Any other tool follows these, by name.
-_ORDER = ("send", "receive", "agents", "task", "done", "watch", "end_turn", "thread")
+_ORDER = ("send", "receive", "agents", "task", "done", "watch", "end_turn", "thread", "run", "jobs")
 
 for module in iter_modules(builtin.__path__):
     import_module(f"{builtin.__name__}.{module.name}")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from meshpost import Client
 from meshpost.errors import MeshpostError, NodeDown
-from meshpost.protocol.features import FILES
+from meshpost.protocol.features import FILES, JOBS
 from node.cli.command import Invocation, command
 from node.cli.terminal import top_page
 from node.cli.terminal.output import emit, write
@@ -16,6 +16,7 @@ from node.cli.terminal.spans import fitted
 from node.cli.terminal.tables import Item, contents
 
 EVENTS, HELD = 30, 10  # A snapshot has the latest events and the oldest held mail.
+OPEN_JOBS = 50  # And so many jobs, the running ones first.
 REFRESH = 2  # Seconds. A link that comes or goes, or a peer's agent, makes no event.
 SHORTEST_REST = 0.2  # Seconds between snapshots.
 REST_FACTOR = 10  # Times what the last one took, so that watching a busy node costs it little.
@@ -25,7 +26,7 @@ STALE_AFTER = 5  # Seconds that an answer may be late before the snapshot is mar
 
 @command("meshpost top", "meshpost top --json")
 def top(cli: Invocation) -> None:
-    """Watch nodes, queues, transfers, held mail, agents and events. q quits.
+    """Watch nodes, queues, transfers, held mail, agents, jobs and events. q quits.
 
     With --json, or with no terminal, print one snapshot.
     """
@@ -90,8 +91,13 @@ class Feed:
             "agents": list(self._client.pages("agents")),
             "held": self._held,
             "transfers": self._client.call("transfers") if has_files else [],
+            "jobs": self._jobs() if JOBS in status.get("features", ()) else [],
             "events": events,
         }
+
+    def _jobs(self) -> list[Item]:
+        listed = sorted(self._client.pages("jobs"), key=lambda job: job["state"] != "running")
+        return list(listed[:OPEN_JOBS])
 
 
 def _brief(message: Item) -> Item:

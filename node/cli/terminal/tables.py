@@ -45,6 +45,9 @@ def preview(text: str) -> str:
 
 def details(detail: Item) -> str:
     """An event's detail, on one line."""
+    if {"job", "name"} <= detail.keys():  # Its outcome comes early, since `top` cuts the line.
+        words = (short(detail["job"]), detail.get("outcome"), f"({detail['name']})")
+        return flattened(" ".join(filter(None, (*words, detail.get("reason")))))
     return ", ".join(
         flattened(str(value)) if name == "reason" else f"{name}: {value}"
         for name, value in detail.items()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from meshpost.text import counted, flattened
-from meshpost.units import show_progress
+from meshpost.units import show_duration, show_progress
 from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
@@ -48,6 +48,8 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
     if trouble := tasks_in_trouble(status.get("tasks", {})):
         shown.append([Span(f"{trouble} (see `meshpost tasks --all`).", "yellow")])
     panels = [_nodes(snapshot), _agents(snapshot), _held(snapshot), _events(snapshot)]
+    if snapshot.get("jobs"):
+        panels.insert(2, _jobs(snapshot))
     if snapshot.get("transfers"):
         panels.insert(1, _transfers(snapshot))
     gap = int(rows is None or rows >= ROOMY)
@@ -143,6 +145,22 @@ def _agents(snapshot: Item) -> Panel:
     agents = sorted(snapshot["agents"], key=lambda agent: _URGENCY.index(agent["status"]))
     empty = "No agents. Put one in node.yaml."
     return Panel(("AGENT", "STATUS", "SINCE", "WHY"), list(map(row, agents)), empty, len(agents))
+
+
+def _jobs(snapshot: Item) -> Panel:
+    rows = [
+        [
+            Span(short(job["id"]), "cyan"),
+            _state(job["state"]),
+            Span(job["owner"]),
+            Span(job["slot"] or ""),
+            Span(show_duration(job["seconds"]) if job["seconds"] else "", "dim"),
+            Span(job["name"]),
+        ]
+        for job in snapshot["jobs"]
+    ]
+    total = sum(snapshot["status"]["jobs"].values())
+    return Panel(("JOB", "STATE", "OWNER", "SLOT", "TIME", "NAME"), rows, "", total)
 
 
 def _held(snapshot: Item) -> Panel:

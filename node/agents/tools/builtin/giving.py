@@ -23,13 +23,13 @@ _NEXT = {"blocked": "Answer with do=resume.", "stalled": "Use do=retry, resume o
 
 @builtin("task", tools.TASK)
 class Task(BuiltinTool):
-    """Give an agent work; its end comes as mail. Or `do` a thing to tasks `ids`."""
+    """Give an agent work; its end comes as mail. Or `do` to tasks `ids`."""
 
     to: str | None = None
     body: str | None = None
     bodies: Texts = None
     priority: str = "P3"
-    lifetime: str | None = Field(None, alias="for", description="Default 24h")
+    lifetime: str | None = Field(None, alias="for")
     attach: Texts = None
     repo: str | None = Field(None, description="Git folder; returns a branch")
     ref: str | None = None

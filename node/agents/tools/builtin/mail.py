@@ -6,7 +6,7 @@ from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.lifecycle import State
 from meshpost.text import quoted
 from node.agents.tools import pages
-from node.agents.tools.arguments import LONGEST_WAIT, Priority, Texts
+from node.agents.tools.arguments import LONGEST_WAIT, Texts
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import listing, verdict
@@ -17,15 +17,13 @@ _GIVEN = (State.DELIVERED, State.READ, State.FAILED)  # Not what is held, or was
 
 @builtin("send", tools.SEND)
 class Send(BuiltinTool):
-    """Mail an agent, or reply. An answer comes later, as mail."""
+    """Mail an agent, or reply. Answers come as mail."""
 
-    to: str | None = Field(
-        None, description="name, name@node, #channel, any:role, or user (your operator)"
-    )
+    to: str | None = Field(None, description="name[@node], #channel, any:role, user (operator)")
     body: str
-    reply_to: str | None = Field(None, description="A message's id")
-    priority: Priority = Field(
-        "P3", description="P3 routine (default), P2 next turn, P1 next tool call, P0 interrupts"
+    reply_to: str | None = None
+    priority: str = Field(
+        "P3", description="P3 default, P2 next turn, P1 next tool call, P0 interrupts"
     )
     attach: Texts = None
 
@@ -45,10 +43,10 @@ class Send(BuiltinTool):
 
 @builtin("receive", tools.RECEIVE)
 class Receive(BuiltinTool):
-    """Read your mail, most urgent first."""
+    """Read your mail."""
 
-    wait: float = Field(0, description=f"Seconds, up to {LONGEST_WAIT}")
-    skip: bool = Field(False, description="Put a long message aside, unread")
+    wait: float = Field(0, description=f"Seconds, max {LONGEST_WAIT}")
+    skip: bool = Field(False, description="Put long mail aside")
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         reader = answer.reader
@@ -69,7 +67,7 @@ class Receive(BuiltinTool):
 
 @builtin("thread", tools.RECEIVE)
 class Thread(BuiltinTool):
-    """Reread a conversation."""
+    """Reread a thread."""
 
     id: str
 
@@ -87,9 +85,9 @@ class Thread(BuiltinTool):
 
 @builtin("agents", tools.AGENTS)
 class Agents(BuiltinTool):
-    """List all machines' agents."""
+    """List all agents."""
 
-    match: str = Field("", description="A filter")
+    match: str = ""
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         match = self.match.strip().lower()

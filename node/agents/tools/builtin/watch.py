@@ -9,6 +9,7 @@ from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
+from node.agents.tools.arguments import Unlisted
 from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import in_quotes, listing, one_of
@@ -23,7 +24,7 @@ SENTINELS = {
     "tmux": "PANE REGEX",
     "git": "REPO [REF]",
     "http": "URL",
-    "cmd": "WORD... (until exit 0)",
+    "cmd": "WORD... (till exit 0)",
     "idle": "AGENT",
     "tasks": "ID...",
 }
@@ -33,17 +34,17 @@ _UPKEEP = {"list": "(and tasks)", "cancel": "ID"}
 
 @builtin("watch", tools.TIMERS, *(f"{tools.SENTINELS}.{kind}" for kind in SENTINELS))
 class Watch(BuiltinTool):
-    """Get mail when something happens, instead of polling."""
+    """Get mail on an event; don't poll."""
 
     kind: str
     args: list[str] = Field(default_factory=list)
     body: str | None = Field(None, description="For at, every")
-    changed: bool | None = Field(None, description="For file")
-    match: str | None = Field(None, description="http: a regex")
-    encoding: str | None = None
-    stall: str | None = None
-    from_start: bool | None = None
-    to: str | None = Field(None, description="Default: you")
+    changed: bool | None = None
+    match: str | None = Field(None, description="For http")
+    encoding: Unlisted[str | None] = None
+    stall: Unlisted[str | None] = None
+    from_start: Unlisted[bool | None] = None
+    to: str | None = None
     priority: str | None = None
     lifetime: str | None = Field(None, alias="for", description="Default 30m")
 
@@ -55,8 +56,8 @@ class Watch(BuiltinTool):
             if tools.allows(allowed, f"{tools.SENTINELS}.{kind}")
         }
         kinds |= (TIMERS if tools.allows(allowed, tools.TIMERS) else {}) | _UPKEEP
-        schema["properties"]["kind"]["enum"] = list(kinds)
-        schema["properties"]["args"]["description"] = "; ".join(map(" ".join, kinds.items()))
+        usages = "; ".join(map(" ".join, kinds.items()))
+        schema["properties"]["kind"]["description"] = f"With args: {usages}"
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         kind = self.kind.strip().lower()

@@ -17,9 +17,9 @@ from scheduler.config import tools
 
 @builtin("done", tools.DONE)
 class Done(BuiltinTool):
-    """Finish your task, and tell its giver."""
+    """Finish your task."""
 
-    run: str = Field(description="The run's or task's id")
+    run: str = Field(description="Run or task id")
     blocked: bool = False
     notes: str | None = None
     commit: str | None = None
@@ -47,9 +47,9 @@ class Done(BuiltinTool):
 
 @builtin("end_turn", tools.WAIT, tools.SUBMIT)
 class EndTurn(BuiltinTool):
-    """End your turn. New mail wakes you."""
+    """End your turn; mail wakes you."""
 
-    report: str = Field("", description="Only if the whole project is done: submits it")
+    report: str = Field("", description="Only to submit the whole project")
 
     @classmethod
     def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
