@@ -54,7 +54,7 @@ class Arguments(BaseModel):
                 }
             )
         except ValidationError as error:
-            known = list(cls.offered()["properties"])
+            known = [field.alias or name for name, field in cls.model_fields.items()]
             faults = [
                 f"There is no argument {quoted(name)}. {did_you_mean(name, known)}".strip()
                 if each["type"] == "extra_forbidden"

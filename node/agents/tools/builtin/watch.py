@@ -100,7 +100,8 @@ async def _arm(caller: ToolUser, kind: str, args: Watch) -> str:
         f"Sentinel {sentinel.id} waits for {sentinel.waiting_for}. "
         f"{sentinel.notify} gets mail then, or at {sentinel.expires_at}."
     )
-    return " ".join([armed, *sentinel.warnings])
+    warnings = (each.replace("use --from-start", "set `from_start`") for each in sentinel.warnings)
+    return " ".join([armed, *warnings])
 
 
 async def _set_timer(caller: ToolUser, kind: str, args: Watch) -> str:
