@@ -116,7 +116,7 @@ def _start_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
         undo.enter_context(ours).setblocking(False)
         server = subprocess.Popen(
             _SERVER,
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             cwd="/",
             env=inherited(),
