@@ -88,12 +88,14 @@ async def task(call: Call, args: Give, progress: Progress, queue: TaskQueue) -> 
         _pinned(call, mail, args, draft, args.key) as pinned,
     ):
         if args.must_wait:
-            number, _ = await call.run(put)
+            stored = await call.run(put)
         else:
             told = await send_stored(call, progress, args.wait, put)
-    if args.must_wait:
+    if args.must_wait and (given := tasks.get(call.db, stored[0])):
         # Its giver may close the lid once it has the answer, so the bundle is made first.
-        told = await _once_sent(call, progress, queue, number, args.wait, pinned is not None)
+        told = await _once_sent(call, progress, queue, given, args.wait, pinned is not None)
+    elif args.must_wait:  # Its key names a message that is no task.
+        told = await send_stored(call, progress, args.wait, lambda tx: stored)
     warnings = [*warnings, *sorted(of_code)]
     return {**told, "warnings": warnings} if warnings else told
 
@@ -243,7 +245,7 @@ async def resume(call: Call, args: Resume, progress: Progress, queue: TaskQueue)
 async def _record_once_sent(
     call: Call, progress: Progress, queue: TaskQueue, task: Task
 ) -> TaskRecord:
-    await _once_sent(call, progress, queue, task.message, None)
+    await _once_sent(call, progress, queue, task, None)
     return given_record(call, progress, queue, tasks.get(call.db, task.message) or task)
 
 
@@ -251,22 +253,21 @@ async def _once_sent(
     call: Call,
     progress: Progress,
     queue: TaskQueue,
-    number: int,
+    given: Task,
     wait: float | None,
     has_code: bool = False,
 ) -> SentRecord:
     """Waits a little for it to be sent, if it can be now, and then for its attempt's verdict."""
 
     def is_settled(tx: Transaction) -> bool | None:
-        task = tasks.get(tx.db, number)
+        task = tasks.get(tx.db, given.message)
         return task is None or not queue.is_about_to_send(tx.db, task) or None
 
     seconds = git.TIMEOUT if has_code else VERDICT_WAIT
     await call.wait(seconds, [tasks.CHANGED, PEER_STATUS, OWN_STATUS], is_settled)
-    task = tasks.get(call.db, number)
-    assert task is not None
+    task = tasks.get(call.db, given.message) or given
     attempt = attempts.get(call.db, task.attempt)
     if attempt and not attempt.dropped:
         sent = attempt.message, messages.get(call.db, attempt.message)._replace(id=task.id)
         await send_stored(call, progress, wait, lambda tx: sent)
-    return sent_record(call, progress, queue, tasks.get(call.db, number) or task)
+    return sent_record(call, progress, queue, tasks.get(call.db, task.message) or task)

@@ -201,3 +201,11 @@ async def test_an_operator_can_have_a_queue_too(world, autojump_clock):
     alpha, _ = await team(world, beta=0)
     sent = [await give(alpha, "user@beta", body, queue=True) for body in ("first", "second")]
     assert [await state(alpha, each) for each in sent] == ["open", "waiting"]
+
+
+@pytest.mark.parametrize("first", ["send", "task"])
+async def test_a_key_that_was_used_gives_no_second_task(world, autojump_clock, first):
+    alpha, _ = await team(world, beta=1)
+    sent = await alpha.call(first, to="dev-1@beta", body="Once.", key="k")
+    again = await give(alpha, "any:dev", queue=True, key="k")
+    assert (again["id"], len(await alpha.items("tasks"))) == (sent["id"], first == "task")
