@@ -39,6 +39,8 @@ def calls(choose, ids):
     page = {"after": 0, "agent": agent if flag else None, "all": True, "taken": flag}
     chosen = {"all": True} if flag else {"ids": [known]}
     moment = {"moment": choose.pick(MOMENTS), "session": "one"}
+    task = sent | {"for": lasting, "heartbeat": 60.0, "queue": choose.one_in(3), "quiet": flag}
+    task |= {"after": [latest["task"]] if choose.one_in(3) else []}
     groups = {
         BARE: {},
         PAGED: page | {"last": 5, "wait": wait},
@@ -60,7 +62,13 @@ def calls(choose, ids):
         "channel.join channel.leave channel.remove": {"channel": channel, "member": to},
         "watch": {"notify": to, "for": lasting, "every": 1.0, "rearm": 1, "cwd": "/"}
         | {"params": {"address": choose.pick(["pm", "worker@beta"])}, "env": {"TMUX": "a"}},
-        "task": sent | {"for": lasting, "heartbeat": 60.0},
+        "task": task,
+        "task.many": task | {"bodies": ["one", "two"]},
+        "tasks.show tasks.cancel": {"id": latest["task"]},
+        "tasks.retry": {"id": latest["task"], "to": to if flag else None},
+        "tasks.resume": {"id": latest["task"], "body": "Go on."},
+        "tasks.wait": {"ids": ids["task"][-3:] if flag else [latest["task"]], "wait": wait}
+        | {"seen": "it"},
         "done": {
             "run": latest["task"],
             "blocked": flag,

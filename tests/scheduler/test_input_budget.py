@@ -139,6 +139,7 @@ async def test_interrupted_mail_past_the_budget_comes_again_instead(world, autoj
 async def test_a_post_is_stored_once_and_the_history_is_whole(world, autojump_clock):
     node = await world.add("alpha", config(agents={"w": RUNS | {"count": 8}}))
     body, data = "a post é\0 " * 30_000, {"rows": ["a row"] * 10_000}
+    before = len(node.db.serialize())
     await node.send("#project", body, data=data)
     await elapse(0.01)
     assert len(node.running()) == 8
@@ -146,7 +147,7 @@ async def test_a_post_is_stored_once_and_the_history_is_whole(world, autojump_cl
         await run.complete()
         [entry] = await node.items("history", agent=run.agent)
         assert entry["content"] == run.stdin
-    assert len(node.db.serialize()) < 3 * len(body)
+    assert len(node.db.serialize()) - before < 2 * len(body)
     assert [path for path in node.home.runs.rglob("*") if path.is_file()] == []
 
 
