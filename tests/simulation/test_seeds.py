@@ -4,27 +4,40 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import pytest
 
 from tests.simulation.coverage import missing
+from tests.simulation.layout import Shape
 from tests.simulation.scenario import simulate
 
 pytestmark = pytest.mark.slow
 
-FEWEST, MOST = 12, 60  # Between them it goes on until all has come up, since any change moves that.
+FEWEST, MOST = 12, 120  # Between them it goes on until all has come up. Any change moves that.
+# Every size, and both kinds of longer run, within the first five seeds.
+SHAPES = [Shape(3, True), Shape(4, False, True), Shape(5, False), Shape(6, False), Shape(7, False)]
+SHAPES += [Shape(3, False, True)]
+# Each comes up in about one seed of 20 to 50, whatever its shape. `make soak` demands these too.
+RARE = {"unsynced bytes lost", "full disk under a chunk", "join: refused"}
+RARE |= {"task left waiting", "task left open"}
 
 
+def seeds_of(shape):
+    return (seed for seed in count() if Shape.of(seed) == shape)
+
+
+@pytest.mark.timeout(1_200)  # A seed takes 2 s on a quiet core.
 def test_the_guarantees_hold_through_every_kind_of_fault():
-    seen = Counter()
-    for seed in range(MOST):
+    seen, seeds = Counter(), map(next, cycle(map(seeds_of, SHAPES)))
+    for number, seed in enumerate(islice(seeds, MOST), 1):
         result = simulate(seed)
         assert not result.breaches, result.report()
         seen += result.seen
-        if seed + 1 >= FEWEST and not missing(seen):
+        if number >= FEWEST and set(missing(seen)) <= RARE:
             break
-    assert missing(seen) == []
+    assert set(missing(seen)) - RARE == set()
 
 
 def test_a_seed_replays_exactly_here_and_in_another_process():
