@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from meshpost.client.watching import ARGUMENTS
 from meshpost.errors import BadInput
+from meshpost.units import parse_duration
 from node.agents.mcp.server import INSTRUCTIONS
 from node.agents.tools import catalogue, pages
 from node.agents.tools.builtin.mail import Receive, Send
-from node.agents.tools.builtin.watch import Watch
+from node.agents.tools.builtin.watch import SENTINELS, Watch
+from scheduler.sentinels import kinds
 
 
 def offered(*allowed):
@@ -82,3 +84,11 @@ def test_parts_fit_their_room_and_add_up_to_the_text(text, room):
     assert "".join(found) == text
     assert all(pages.size(each) <= room for each in found)
     assert all(pages.size(each) > room - 6 for each in found[:-1])
+
+
+def test_watch_names_each_default_lifetime():
+    said = offered("*")["watch"]["properties"]["for"]["description"]
+    usual, *others = said.removeprefix("Default ").split("; ")
+    named = dict(each.split() for each in others)
+    for kind in SENTINELS:
+        assert parse_duration(named.get(kind, usual)) == kinds.named(kind).lifetime

@@ -33,7 +33,7 @@ _UPKEEP = {"list": "(and tasks)", "cancel": "ID"}
 
 @builtin("watch", tools.TIMERS, *(f"{tools.SENTINELS}.{kind}" for kind in SENTINELS))
 class Watch(BuiltinTool):
-    """Get mail when something happens, instead of polling."""
+    """Get mail on an event, instead of polling."""
 
     kind: str
     args: list[str] = Field(default_factory=list)
@@ -43,7 +43,7 @@ class Watch(BuiltinTool):
     encoding: str | None = None
     to: str | None = Field(None, description="Default: you")
     priority: str | None = None
-    lifetime: str | None = Field(None, alias="for", description="Default 30m")
+    lifetime: str | None = Field(None, alias="for", description="Default 30m; tasks 24h")
 
     @classmethod
     def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
