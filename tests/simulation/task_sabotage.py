@@ -46,7 +46,7 @@ def givers_queue_never_moves():
 
 
 def order_ignored():
-    return patch.object(tasks, "ready", lambda db: tasks._select(db, "WHERE state = 'waiting'"))
+    return patch.object(tasks, "ready", lambda db, _: tasks._select(db, "WHERE state = 'waiting'"))
 
 
 def cancel_leaves_the_activation():

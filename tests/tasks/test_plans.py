@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from meshpost.errors import NotFound, Refused
+from node.mail.tasks.queue import AT_ONCE, RETRY_PAUSE
+from node.mail.tasks.tasks import Task
 from tests.files.samples import contents
 from tests.simulation.world import elapse
 from tests.tasks.teams import DEV, asked, finish, give, shown, state, task_in, team, working_on
@@ -209,3 +211,30 @@ async def test_a_key_that_was_used_gives_no_second_task(world, autojump_clock, f
     sent = await alpha.call(first, to="dev-1@beta", body="Once.", key="k")
     again = await give(alpha, "any:dev", queue=True, key="k")
     assert (again["id"], len(await alpha.items("tasks"))) == (sent["id"], first == "task")
+
+
+@pytest.mark.slow
+async def test_tasks_that_find_no_room_hold_up_no_others(world, autojump_clock):
+    alpha, beta, gamma = await team(world, beta=1, gamma=1)
+    await alpha.reload({"limits": {"queuedPerPeer": 1}})
+    await beta.crash()
+    bodies = [f"Chore {number}." for number in range(3 * AT_ONCE)]
+    ids = (await alpha.call("task.many", to="any:dev@beta", bodies=bodies, queue=True))["ids"]
+    await give(alpha, "any:dev@gamma", "Other.", queue=True)
+    await elapse(2 * RETRY_PAUSE)
+    assert asked(gamma) == ["Other."]
+    assert "room for it" in (await shown(alpha, {"id": ids[1]}))["waitingFor"]
+    await alpha.reload({})
+    await beta.start()
+    await elapse(60)
+    assert [each["body"] for each in await beta.items("tasks", taken=True)] == bodies
+
+
+async def test_a_pass_loads_few_of_the_tasks_that_wait(world, autojump_clock, monkeypatch):
+    alpha, beta = await team(world, beta=1)
+    await alpha.call("task.many", to="any:dev", bodies=["Chore."] * 200, queue=True)
+    await elapse(1)
+    loaded, make = [], Task._make
+    monkeypatch.setattr(Task, "_make", staticmethod(lambda row: loaded.append(row) or make(row)))
+    await finish(*beta.running())
+    assert asked(beta) == ["Chore."] and 0 < len(loaded) < 100

@@ -28,6 +28,9 @@ class Attempt(NamedTuple):
 
 
 _COLUMNS = ", ".join(Attempt._fields)
+# The latest attempts of the tasks that may occupy a worker. One that has stalled does not.
+_MOVING = """SELECT attempt FROM tasks INDEXED BY tasks_unfinished
+             WHERE state IN ('waiting', 'open', 'stalled') AND attempt AND state != 'stalled'"""
 
 
 def put(tx: Transaction, attempt: Attempt) -> Attempt:
@@ -49,18 +52,19 @@ def of(db: Connection, task: Task) -> list[Attempt]:
     return list(_select(db, "WHERE task = ? ORDER BY message", task.message))
 
 
-def in_progress(db: Connection) -> list[Attempt]:
-    """Those that occupy their workers. One that has stalled does not."""
-    clause = """WHERE message IN (SELECT attempt FROM tasks INDEXED BY tasks_unfinished
-                                  WHERE state IN ('waiting', 'open', 'stalled')
-                                  AND state != 'stalled') AND NOT over"""
-    return list(_select(db, clause))
+def busy_workers(db: Connection) -> set[str]:
+    query = f"SELECT DISTINCT worker FROM task_attempts WHERE message IN ({_MOVING}) AND NOT over"
+    return {worker for (worker,) in db.execute(query)}
 
 
-def not_over(db: Connection, task: int | None = None) -> list[Attempt]:
-    """Of this task, or else of all that are waiting."""
-    whose = "= ?" if task else "IN (SELECT message FROM tasks WHERE state = 'waiting')"
-    return list(_select(db, f"WHERE task {whose} AND NOT over", *filter(None, [task])))
+def placed_from_here(db: Connection) -> list[Attempt]:
+    """The current attempts of the tasks that waited in this node's queue for a worker."""
+    latest = f"{_MOVING} AND queue AND NOT instr(address, '@')"
+    return list(_select(db, f"WHERE message IN ({latest}) AND NOT (dropped OR over)"))
+
+
+def not_over(db: Connection, task: int) -> list[Attempt]:
+    return list(_select(db, "WHERE task = ? AND NOT over", task))
 
 
 def about(db: Connection, notice: Message) -> tuple[Task, Attempt] | None:

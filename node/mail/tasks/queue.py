@@ -1,5 +1,6 @@
 """Sending each waiting task once those before it are done, and a worker is free."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -25,7 +26,7 @@ from node.mail.tasks.repo.outgoing import Cargo
 from node.mail.tasks.repo.stores import Stores
 from node.mail.tasks.tasks import Task
 
-AT_ONCE = 64  # Tasks that one pass sends or cancels.
+AT_ONCE = 64  # Tasks that one pass sends or cancels; and that keep trying for room in one lane.
 RETRY_PAUSE = 2  # Seconds, for a task whose worker has no room for it.
 
 
@@ -34,11 +35,12 @@ class TaskQueue:
         self._mail, self._stores = mail, stores
         self._sending: dict[int, str] = {}  # The worker of each task that is being sent.
         self._put_off: dict[int, str] = {}  # And why it has had to be tried again.
+        self._pausing: Counter[str] = Counter()  # By lane, those in `_sending` that found no room.
         self._last_to: dict[str, trio.Event] = {}  # Set once that worker's latest is submitted.
 
     async def run(self, store: Store) -> None:
         def has_work(db: Connection) -> bool:
-            return bool(tasks.count_waiting(db) or self._unsent(db))
+            return tasks.any_waiting(db) or bool(self._unsent(db))
 
         def step(tx: Transaction) -> None:
             for task in tasks.hopeless(tx.db, AT_ONCE):
@@ -46,7 +48,8 @@ class TaskQueue:
             for task in self._unsent(tx.db):
                 if not self.is_online(tx.db, self._node_of(tx.db, task)):
                     giving.take_back(tx, self._mail, task)
-            for task, worker in list(islice(self._choose(tx.db), AT_ONCE - len(self._sending))):
+            room = AT_ONCE - len(self._sending) + self._pausing.total()
+            for task, worker in list(islice(self._choose(tx.db), room)):
                 tx.after_commit(partial(start, task, worker))
 
         def start(task: Task, worker: str) -> None:
@@ -89,19 +92,20 @@ class TaskQueue:
         return is_chosen or any(each.message == task.message for each, _ in self._choose(db))
 
     def _choose(self, db: Connection) -> Iterator[tuple[Task, str]]:
-        free: dict[tuple[str, str], list[str]] = {}
-        taken = {*(each.worker for each in attempts.in_progress(db)), *self._sending.values()}
-        out = {*(each.task for each in self._in_the_way(db)), *self._sending}
-        for task in tasks.ready(db):
-            if task.message in out:
+        free: dict[str, list[str]] = {}
+        taken = set(self._sending.values())
+        full = {lane for lane, count in self._pausing.items() if count >= AT_ONCE}
+        for task in tasks.ready(db, full):
+            if task.message in self._sending or self._in_the_way(db, task.message):
                 continue
             if not self._waits_here(task):
                 yield task, task.address
                 continue
-            if (key := (task.address, task.giver)) not in free:
-                free[key] = self._free_workers(db, task)
-            able = [worker for worker in free[key] if worker not in taken]
-            if able and records.repo(db, task.message):
+            if task.lane not in free:
+                free[task.lane] = self._free_workers(db, task)
+            if not (able := [worker for worker in free[task.lane] if worker not in taken]):
+                full.add(task.lane)
+            elif records.repo(db, task.message):
                 able = [each for each in able if outgoing.can_take(db, self._mail, each)]
             # Another is better than the one that it was taken from.
             last = attempts.get(db, task.attempt) if able else None
@@ -111,7 +115,7 @@ class TaskQueue:
                 taken.add(worker)
                 yield task, worker
 
-    def _in_the_way(self, db: Connection, task: int | None = None) -> list[Attempt]:
+    def _in_the_way(self, db: Connection, task: int) -> list[Attempt]:
         """Attempts that may be running. A dropped one does not count while it is out of reach."""
         found = attempts.not_over(db, task)
         return [each for each in found if not each.dropped or self.is_online(db, each.node)]
@@ -130,7 +134,7 @@ class TaskQueue:
         here, found = self._mail.name, {}
         if not is_role(task.address):
             return {}
-        busy = {each.worker for each in attempts.in_progress(db)}
+        busy = attempts.busy_workers(db)
         busy |= {f"{agent}@{here}" for agent in runs.open_counts(db)}
         for node, status in self._mail.roles.holders(db, here, Address.parse(task.address)):
             worker, state = f"{status.agent}@{node}", "paused" if status.paused else status.status
@@ -168,7 +172,9 @@ class TaskQueue:
             self._put_off[task.message] = f"room for it. {error}"
             store.touch(tasks.CHANGED)
             own.set()
+            self._pausing += Counter([task.lane])
             await trio.sleep(RETRY_PAUSE)
+            self._pausing -= Counter([task.lane])
         except MeshpostError as error:
             await store.insist(partial(fail, str(error)))
         finally:
@@ -187,13 +193,11 @@ class TaskQueue:
 
     def _unsent(self, db: Connection) -> list[Task]:
         """Queued tasks whose worker was chosen here, and whose attempt has yet to leave."""
-        going = {each.message: each for each in attempts.in_progress(db) if not each.dropped}
+        going = {each.message: each for each in attempts.placed_from_here(db)}
         entries = outbox.entries(db, list(going)).values()
         stuck = [e for e in entries if e.state == State.QUEUED and not e.transmissions]
         found = (tasks.get(db, going[each.message].task) for each in stuck)
-        return [
-            each for each in found if each and self._waits_here(each) and self._is_fresh(db, each)
-        ]
+        return [each for each in found if each and self._is_fresh(db, each)]
 
     def _is_fresh(self, db: Connection, task: Task) -> bool:
         """One that is resumed must go to the same worker."""

@@ -1,7 +1,7 @@
 """The giver's record of each task, and of the tasks that it comes after."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ CHANGED = "tasks"  # Topic: any task has moved.
 
 _GIVEN = "(SELECT value FROM json_each(?1))"
 _UNFINISHED = "state IN ('waiting', 'open', 'stalled')"
+_SENT = "SELECT 1 FROM task_attempts WHERE message = attempt AND NOT (dropped OR over)"
 _EARLIER = "SELECT 1 FROM task_order JOIN tasks AS e ON e.message = earlier WHERE task = t.message"
 
 
@@ -33,6 +34,11 @@ class Task(NamedTuple):
     notice: int | None = None  # The one that told its giver of its state.
     reason: str | None = None  # Why it stalled, or was given up.
     ended_at: float | None = None
+
+    @property
+    def lane(self) -> str:
+        """The same for tasks that wait for the same workers, and for the same room."""
+        return f"{self.address} {self.giver} {self.queue:d}"
 
 
 _COLUMNS = ", ".join(Task._fields)
@@ -101,14 +107,17 @@ def listed(db: Connection, after: int, giver: str | None, ended_too: bool) -> It
     return _select(db, clause, after, giver)
 
 
+def any_waiting(db: Connection) -> bool:
+    return db.execute("SELECT 1 FROM tasks WHERE state = 'waiting'").fetchone() is not None
+
+
 def count_waiting(db: Connection) -> int:
     return int(db.execute("SELECT count(*) FROM tasks WHERE state = 'waiting'").fetchone()[0])
 
 
 def count_waiting_here(db: Connection) -> int:
     """Not those that are in another node's queue."""
-    query = """SELECT count(*) FROM tasks WHERE state = 'waiting' AND NOT EXISTS (
-                   SELECT 1 FROM task_attempts WHERE message = attempt AND NOT (dropped OR over))"""
+    query = f"SELECT count(*) FROM tasks WHERE state = 'waiting' AND NOT EXISTS ({_SENT})"
     return int(db.execute(query).fetchone()[0])
 
 
@@ -127,10 +136,19 @@ def later(db: Connection, task: Task) -> list[Task]:
     return list(_select(db, clause, task.message))
 
 
-def ready(db: Connection) -> Iterator[Task]:
-    """Those that wait for no other task, by priority and then age."""
-    clause = f"WHERE state = 'waiting' AND NOT EXISTS ({_EARLIER} AND e.state != 'done')"
-    return _select(db, f"{clause} ORDER BY priority, message")
+def ready(db: Connection, full: Collection[str]) -> Iterator[Task]:
+    """Those that are unsent and wait for no other task, by priority and then age.
+
+    It leaves out the lanes in `full`, to which the caller may add meanwhile.
+    """
+    clause = f"""WHERE state = 'waiting' AND (priority, message) > (?2, ?3)
+                 AND address || ' ' || giver || ' ' || queue NOT IN {_GIVEN}
+                 AND NOT EXISTS ({_SENT}) AND NOT EXISTS ({_EARLIER} AND e.state != 'done')
+                 ORDER BY priority, message LIMIT 1"""
+    last = (-1, 0)
+    while task := next(_select(db, clause, json.dumps(list(full)), *last), None):
+        yield task
+        last = task.priority, task.message
 
 
 def hopeless(db: Connection, limit: int) -> list[Task]:
