@@ -19,7 +19,7 @@ from node.api.paging import Page, Paged
 from node.api.progress import Progress
 from node.api.records import MessageRecord, SentRecord, readable_record
 from node.mail import messages
-from node.mail.tasks import attempts, contract, lifecycle, runs, tasks, wording
+from node.mail.tasks import attempts, contract, giving, lifecycle, runs, tasks, wording
 from node.mail.tasks.queue import TaskQueue
 from node.mail.tasks.runs import Run
 from node.mail.tasks.tasks import Task
@@ -65,10 +65,13 @@ class TaskEvent(TypedDict):
 
 
 class TaskStory(TaskRecord):
-    """Here `body` is whole. `notice` is the one that told of its state, and `report` is from it."""
+    """Here `body` is whole. `notice` is the one that told of its state, and `report` is from it.
+    `canResume` says whether `tasks.resume` would take it.
+    """
 
     notice: MessageRecord | None
     report: str | None
+    canResume: bool
     events: list[TaskEvent]
 
 
@@ -113,11 +116,12 @@ async def show(call: Call, args: ById, progress: Progress, queue: TaskQueue) -> 
     except NotFound:
         run = _taken(call, args.id)
         record, numbers = taken_record(call, progress, run), [run.message]
-        notice = notice_of(db, run)
+        notice, can_resume = notice_of(db, run), False
     else:
         record = given_record(call, progress, queue, task)
         numbers = list(dict.fromkeys([task.message, *(a.message for a in attempts.of(db, task))]))
         notice = messages.get(db, task.notice) if task.notice else None
+        can_resume = giving.can_resume(db, progress.mail, task)
     told = [each for number in numbers for each in events.about_message(db, number)]
     has_report = notice is not None and record["state"] in (lifecycle.DONE, lifecycle.BLOCKED)
     return {
@@ -125,6 +129,7 @@ async def show(call: Call, args: ById, progress: Progress, queue: TaskQueue) -> 
         "body": contract.instruction(messages.get(db, numbers[0])),
         "notice": notice and readable_record(db, progress.mailer, notice, call.caller.agent),
         "report": wording.report_in(notice) if notice and has_report else None,
+        "canResume": can_resume,
         "events": [
             {"at": show_time(each.at), "event": each.event, "detail": each.detail}
             for each in sorted(told)[-MAX_EVENTS:]

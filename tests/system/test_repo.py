@@ -429,3 +429,19 @@ def test_a_connected_client_gives_only_what_is_within_its_folders(team, repo, tm
     team.give(repo, within=[str(repo)])
     branch = team.do({"a": "1"}).data["branch"]
     assert not marker.exists() and git(repo, "diff", "--name-only", "main", branch) == "a"
+
+
+def test_a_model_with_no_tools_for_files_is_given_no_code(make_node, repo):
+    works = {"command": ["sh", "-c", f"{IN_CHECKOUT}; {FINISH}"], "role": "dev"}
+    agents = {"aaa": {"model": "openai:any", "role": "dev"}, "dev": works}
+    node = make_node("solo", {"agents": agents})
+
+    def end_of(to, **more):
+        given = node.call("task", to=to, body="Port it.", repo=str(repo), **more)
+        eventually(lambda: not node.call("tasks.wait", ids=[given["id"]], wait=1)["waitingFor"])
+        return node.call("tasks.show", id=given["id"])
+
+    story = end_of("aaa")
+    assert (story["state"], "only in a container" in story["reason"]) == ("refused", True)
+    story = end_of("any:dev@solo", queue=True)
+    assert (story["state"], story["worker"]) == ("done", "dev@solo")

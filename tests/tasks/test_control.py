@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from meshpost.errors import NotFound, Refused
+from node.cli.terminal.task_story import next_step
+from node.mail.tasks.handler import TaskHandler
 from tests.node.linked import linked
 from tests.simulation.world import elapse
 from tests.tasks.teams import asked, finish, give, shown, state, task_in, team
@@ -170,6 +172,18 @@ async def test_a_blocked_task_is_resumed_in_its_folder_and_thread(world, autojum
     assert (story["state"], story["report"]) == ("done", "")
     with pytest.raises(Refused, match="not blocked or stalled"):
         await alpha.call("tasks.resume", id=sent["id"], body="More.")
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+async def test_resume_is_advised_only_where_it_works(world, autojump_clock, monkeypatch, is_old):
+    if is_old:
+        monkeypatch.setattr(TaskHandler, "more_features", ())
+    alpha, beta = await team(world, beta=1)
+    sent = await give(alpha, "dev-1@beta")
+    await finish(*beta.running(), "Which grammar?", blocked=True)
+    story = await shown(alpha, sent)
+    for advice in (story["notice"]["body"], next_step(story)):
+        assert ("tasks resume" not in advice, "Give a new task" in advice) == (is_old, is_old)
 
 
 async def test_a_stalled_task_is_resumed_too(world, autojump_clock):

@@ -45,6 +45,8 @@ def why_not_done(task: Story) -> str:
 
 def next_step(task: Story) -> str:
     name, state = short(task["id"]), task["state"]
+    if state == "blocked" and task.get("canResume") is False:
+        return "Its worker's node cannot resume it. Give a new task, with your answer."
     if state == "blocked":
         return f"Answer with `meshpost tasks resume {name} ANSWER`."
     if state == "stalled":

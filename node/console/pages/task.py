@@ -7,7 +7,8 @@ from node.api.task_records import notice_of
 from node.console import excerpts, markup, shown_files, shown_mail, shown_tasks
 from node.console.visit import PAGE, Visit
 from node.mail import messages
-from node.mail.tasks import attempts, contract, lifecycle, runs, tasks
+from node.mail.context import MailContext
+from node.mail.tasks import attempts, contract, giving, lifecycle, runs, tasks
 from node.store import events
 
 
@@ -40,7 +41,7 @@ async def one(visit: Visit) -> Response:
         result=notice and await shown_tasks.result(visit, notice, state),
         markdown=(await markup.of_each(markup.markdown, [body.text]))[body.text],
         files=await shown_files.beside(visit, number),
-        can_resume=task and state in (lifecycle.BLOCKED, lifecycle.STALLED),
+        can_resume=task and giving.can_resume(db, visit.part(MailContext), task),
         can_retry=task and state != lifecycle.DONE,
         can_cancel=task and state in (*lifecycle.UNFINISHED, lifecycle.BLOCKED),
     )

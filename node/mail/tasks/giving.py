@@ -84,6 +84,11 @@ def has_control(db: Connection, mail: MailContext, node: str) -> bool:
     return node == mail.name or (peer is not None and CONTROL in peer.card.features)
 
 
+def can_resume(db: Connection, mail: MailContext, task: Task) -> bool:
+    attempt = attempts.get(db, task.attempt) if task.state in (BLOCKED, STALLED) else None
+    return attempt is not None and has_control(db, mail, attempt.node)
+
+
 def send(tx: Transaction, mail: MailContext, task: Task, worker: str, code: Cargo | None) -> Task:
     """Make an attempt. With --queue and a role on one node, `worker` is only its first choice."""
     record, after = messages.get(tx.db, task.message), tasks.earlier(tx.db, task)

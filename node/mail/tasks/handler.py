@@ -32,7 +32,6 @@ from node.mail.tasks import (
     schema,
     stalls,
     tasks,
-    ways,
     wording,
     working,
 )
@@ -125,9 +124,7 @@ class TaskHandler(Handler):
         if is_channel(task.recipient):
             why = "A task is for one agent, and not for a channel. Name the agent."
             return facts._replace(fault=why)
-        if not working.can_be_finished(db, self.mail, task):
-            return facts._replace(fault=ways.why_none(task.destination))
-        if fault := checkouts.why_bad(task):
+        if fault := checkouts.why_bad(task) or working.why_unable(db, self.mail, task):
             return facts._replace(fault=fault)
         if wording.facts_of(task).get("resume") and not runs.before(
             db, working.task_id(task), task.source, task.recipient, 2**62

@@ -67,7 +67,8 @@ def hear(
         seconds = notice.created_at - (attempt.started_at or record.created_at)
         took = facts.get("taskSeconds")  # By the worker's own clock, however late the notice came.
         seconds = took if isinstance(took, int | float) and 0 <= took < 1e9 else seconds
-        notice = notice._replace(body=wording.as_news(notice, record, seconds))
+        can_resume = giving.has_control(tx.db, mail, attempt.node)
+        notice = notice._replace(body=wording.as_news(notice, record, seconds, can_resume))
     reason = str(facts.get("error") or facts.get("reason") or "")[:MAX_REASON] or None
     if notice.kind in ENDINGS:
         notice, wakes = _hear_end(tx, mail, task, attempt, number, notice, reason)

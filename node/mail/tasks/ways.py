@@ -83,6 +83,14 @@ def why_none(worker: str) -> str:
     )
 
 
+def why_no_code(worker: str) -> str:
+    return (
+        f"{worker} cannot work on a task's code: a `model` agent has tools for files only in a "
+        "container. Give it to another agent, or without --repo; or its operator can add `docker` "
+        f"and allow {tools.READ}."
+    )
+
+
 def instructions(way: Way, run: str, folder: str, giver: str, deadline: str) -> str:
     where = f", and its folder is {folder}" if way.has_folder else "."
     steps = (way.steps + _END).format(run=run, giver=giver, deadline=deadline)

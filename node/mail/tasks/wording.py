@@ -17,6 +17,7 @@ from scheduler.sentinels import notices
 
 MAX_TITLE = 72
 EARLIER = "\n\n-- Results of the tasks that this one comes after --"
+NO_RESUME = "Its worker's node is too old to resume it. Give a new task, with your answer."
 
 _HEADLINES = {
     lifecycle.DONE: "Done",
@@ -65,7 +66,7 @@ def headline(state: str, task: Message, seconds: float, worker: str, more: str =
     return f"{_HEADLINES[state]}: {title(task)} ({', '.join(details)})"
 
 
-def as_news(notice: Message, task: Message, seconds: float) -> str:
+def as_news(notice: Message, task: Message, seconds: float, can_resume: bool) -> str:
     """Its headline and its details; then, after the first blank line, the report or the log."""
     body, facts, state = notice.body, facts_of(notice), state_after(notice)
     opening, notes = _OPENING.search(body), f"Notes: {facts.get('notes')}"
@@ -75,8 +76,9 @@ def as_news(notice: Message, task: Message, seconds: float) -> str:
     rest, gap, report = body[details_end:].partition("\n\n")
     details = _OPENING.sub("", body[:details_end] + rest, count=1).splitlines()
     first = headline(state, task, seconds, notice.source, _what_came_back(notice))
+    answer = f"To answer: meshpost tasks resume {task.id} ANSWER" if can_resume else NO_RESUME
     advice = {
-        lifecycle.BLOCKED: [f"To answer: meshpost tasks resume {task.id} ANSWER"],
+        lifecycle.BLOCKED: [answer],
         lifecycle.STALLED: [f"It stays open. To go on: meshpost tasks retry {task.id}"],
     }.get(state, [])
     lines = [first, *(line for line in details if line.strip() and line not in advice), *advice]

@@ -37,13 +37,22 @@ def way_of(db: Connection, mail: MailContext, agent: str) -> ways.Way | None:
     return ways.of(mail.plans.agent(db, agent), connected)
 
 
-def can_be_finished(db: Connection, mail: MailContext, task: Message) -> bool:
-    """By its recipient, or by another who may take it from the queue."""
+def why_unable(db: Connection, mail: MailContext, task: Message) -> str | None:
+    """None if its recipient can do it, or another who may take it from the queue."""
     terms = wording.facts_of(task)
     role = terms.get("role") if terms.get("queue") else None
-    return bool(
-        way_of(db, mail, task.recipient) or (isinstance(role, str) and _holders(db, mail, role))
-    )
+    others = _holders(db, mail, role) if isinstance(role, str) else {}
+    if any(_is_able(db, mail, task, each) for each in (task.recipient, *others)):
+        return None
+    can_finish = way_of(db, mail, task.recipient)
+    return (ways.why_no_code if can_finish else ways.why_none)(task.destination)
+
+
+def _is_able(db: Connection, mail: MailContext, task: Message, agent: str) -> bool:
+    """A task that comes after others gets their code unasked, and may need only their reports."""
+    way, terms = way_of(db, mail, agent), wording.facts_of(task)
+    needs_code = terms.get("repo") and not terms.get("after")
+    return way is not None and (way.has_folder or way.reads_files or not needs_code)
 
 
 def take(tx: Transaction, mail: MailContext, number: int, task: Message) -> Message | None:
@@ -80,6 +89,8 @@ def start_queued(
             drop(tx, mail, run, f"{run.role or run.worker} is no longer on {mail.name}.")
         elif free := [agent for agent, is_idle in able.items() if is_idle and agent not in busy]:
             task = messages.get(tx.db, run.message)
+            if run.role:
+                free = [each for each in free if _is_able(tx.db, mail, task, each)]
             if worker := next((each for each in free if _may_have(tx.db, mail, task, each)), None):
                 busy.add(worker)
                 if code:
