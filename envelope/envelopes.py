@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from envelope import transfer
+from envelope import calls, transfer
+from envelope.calls import CallStep
 from envelope.card import Card
 from envelope.keys import Keys
 from envelope.letter import Letter, Receipt
@@ -52,7 +53,7 @@ class Statuses(NamedTuple):
     agents: Sequence[AgentStatus]
 
 
-Envelope = Mail | Verdicts | Receipts | Confirm | Statuses | FileEnvelope
+Envelope = Mail | Verdicts | Receipts | Confirm | Statuses | CallStep | FileEnvelope
 
 
 class Stamp(NamedTuple):
@@ -109,11 +110,12 @@ class EnvelopeCodec:
         about = {"card": card, "copied": True} if copied else {"card": card}
         return self._seal.close(_to_wire(statuses, sent_at) | stamp | about)
 
-    def open_keepalive(self, sealed: bytes) -> Keepalive | None:
+    def open_keepalive(self, sealed: bytes) -> Keepalive | CallStep | None:
+        """Calls go the same way, since a carrier does not store it."""
         wire = self._seal.open(sealed)
         statuses = _from_wire(wire, self._peer_name, self._own.name, 0)
         if not isinstance(statuses, Statuses):
-            return None
+            return statuses if isinstance(statuses, CallStep) else None
         echo = wire.get("echo", bytes)
         echo_at = wire.need("echoAt", float) if echo else 0
         stamp = Stamp(wire.need("sentAt", float), wire.key("nonce", NONCE_SIZE), echo, echo_at)
@@ -136,6 +138,8 @@ def _to_wire(envelope: Envelope, now: float) -> dict[str, Any]:
             return {"type": "confirm", "last": last} | progress.to_wire()
         case Statuses(whole, agents):
             return {"type": "presence", "whole": whole, "agents": [a.to_wire() for a in agents]}
+        case CallStep():
+            return envelope.to_wire()
     return transfer.to_wire(envelope, now)
 
 
@@ -156,6 +160,8 @@ def _from_wire(wire: Fields, origin: str, destination: str, sent_at: float) -> E
         case "presence":
             agents = [AgentStatus.from_wire(each) for each in wire.maps("agents", MAX_AGENTS)]
             return Statuses(bool(wire.get("whole", bool)), agents)
+        case calls.TYPE:
+            return CallStep.from_wire(wire)
     return transfer.from_wire(wire, origin, destination, sent_at)
 
 

@@ -13,6 +13,7 @@ class Transaction(Protocol):
 
     db: sqlite3.Connection
     now: float
+    by: str | None  # An admin, whom each event then names.
 
     def insert_rows(self, into: str, rows: Sequence[Sequence[object]]) -> None:
         """`into` is a table, with its columns unless each row has them all."""

@@ -1,4 +1,4 @@
-"""Signed statements about a node: its card, an introduction of it, or a revocation."""
+"""Signed statements about a node: its card, an introduction of it, a revocation, or a grant."""
 
 from typing import NamedTuple
 
@@ -18,14 +18,24 @@ class Revocation(NamedTuple):
     key: bytes
 
 
-Statement = Card | Introduction | Revocation
+class Grant(NamedTuple):
+    """News of whether `to` is an admin of the signer. The right itself is in the signer's table."""
+
+    to: bytes
+    issued: float
+    is_admin: bool
 
 
-def sign_statement(keys: Keys, statement: Introduction | Revocation) -> bytes:
+Statement = Card | Introduction | Revocation | Grant
+
+
+def sign_statement(keys: Keys, statement: Introduction | Revocation | Grant) -> bytes:
     """A card is signed when it is issued."""
     heading = {"to": statement.to, "issued": statement.issued}
     if isinstance(statement, Introduction):
         return sign(keys, "introduction", heading | {"card": statement.card.signed})
+    if isinstance(statement, Grant):
+        return sign(keys, "grant", heading | {"admin": statement.is_admin})
     return sign(keys, "revocation", heading | {"key": statement.key})
 
 
@@ -38,5 +48,8 @@ def read_statement(signed: bytes) -> tuple[bytes, Statement | None]:
             return signer, Introduction(wire.key("to"), wire.need("issued", float), card)
         case "revocation":
             return signer, Revocation(wire.key("to"), wire.need("issued", float), wire.key("key"))
+        case "grant":
+            is_admin = bool(wire.get("admin", bool))
+            return signer, Grant(wire.key("to"), wire.need("issued", float), is_admin)
         case kind:
             return signer, Card.verify(signed) if kind == CARD else None

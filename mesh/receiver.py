@@ -5,6 +5,7 @@ from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from envelope.calls import CallStep
 from envelope.envelopes import Confirm, Envelope, Mail, Receipts, Statuses, Verdicts
 from envelope.letter import LATER, Receipt
 from envelope.ports import Transaction
@@ -17,6 +18,8 @@ from mesh.this_node import ThisNode
 from mesh.transfer import transfers
 from mesh.transfer.sender import FileSender
 from meshpost.errors import CannotStore, Refused
+
+_NOT_FOR_THE_STORE = (Offer, Chunk, ChunkSeen, CallStep)
 
 
 class Senders(NamedTuple):
@@ -35,7 +38,7 @@ async def receive(
     is_carried: bool = False,
 ) -> None:
     """A carrier forgets what it has brought once this returns, so then chunks are synced first."""
-    if rest := [each for each in envelopes if not isinstance(each, Offer | Chunk | ChunkSeen)]:
+    if rest := [each for each in envelopes if not isinstance(each, _NOT_FOR_THE_STORE)]:
         await _receive_mail(this_node, key, rest, senders, answer)
     for each in envelopes:
         if isinstance(each, Offer | Chunk):
@@ -46,6 +49,8 @@ async def receive(
             answer(ChunkSeen(each.id, each.offset))
         if isinstance(each, ChunkSeen) and senders:
             senders.files.seen(*each)
+        if isinstance(each, CallStep):
+            this_node.calls.take(key, each)
 
 
 def _peer(db: Connection, key: bytes) -> Peer:

@@ -7,7 +7,9 @@ from sqlite3 import Connection
 
 import trio
 
+from envelope.calls import CallStep
 from envelope.card import Card
+from envelope.frames import Sealed
 from envelope.ports import Transaction
 from envelope.sealing import Seal
 from mesh.carriers.relay_server import Relay
@@ -35,6 +37,7 @@ class Router:
             this_node.keys, this_node.card, secrets.token_bytes(8), this_node.clock
         )
         self._strangers = Strangers()
+        this_node.calls.send = self._send_now
         self._connectors: dict[bytes, Connector] = {}
         self._adding = trio.Lock()
         self._next_complaint = -float("inf")
@@ -51,6 +54,7 @@ class Router:
             return read(tx.db) != known or bool(self._connectors.keys() - known.keys()) or None
 
         async with trio.open_nursery() as self._tasks:
+            await self._tasks.start(self._this_node.calls.callee.run)
             while True:
                 known = read(store.db)
                 for key in list(self._connectors):
@@ -141,6 +145,17 @@ class Router:
             await greeted.link.aclose()
             raise
         return peer
+
+    def _send_now(self, key: bytes, step: CallStep) -> None:
+        """By its link, or as a keepalive goes. With neither, it is dropped."""
+        if connector := self._connectors.get(key):
+            route = connector.carrier_route
+            sealed = route.codec.seal(step, self._this_node.clock.now())
+            if connector.current:
+                connector.current.link.send(Sealed(sealed))
+            else:
+                for carrier in route.keepalives.likely_carriers():
+                    carrier.send_keepalive(key, sealed)
 
     async def _admit(self, card: Card, secret: bytes | None) -> Admission:
         this_node = self._this_node

@@ -115,6 +115,9 @@ ALTER TABLE peers ADD COLUMN heard_number INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE peers ADD COLUMN losses INTEGER NOT NULL DEFAULT 0;
 -- The operator knows that this node has lost mail from it.
 ALTER TABLE peers ADD COLUMN loss_known INTEGER NOT NULL DEFAULT 0;
+-- Its operator may operate this node; and it has said that ours may operate it.
+ALTER TABLE peers ADD COLUMN admin INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE peers ADD COLUMN administered INTEGER NOT NULL DEFAULT 0;
 -- It was acked once, and queued again because its destination lost mail.
 ALTER TABLE outbox ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
 

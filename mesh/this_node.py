@@ -12,6 +12,7 @@ from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import Clock, Store
+from mesh.calls.both_ends import Calls
 from mesh.peers.copies import Copies
 from mesh.peers.presence import Presence
 from mesh.ports import Carrier, LocalFiles, LocalMail
@@ -56,6 +57,7 @@ class ThisNode(NamedTuple):
     presence: Presence
     carriers: Carriers
     copies: Copies
+    calls: Calls
 
 
 def issue_card(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         MeshpostWarning,
         NodeDown,
         NotFound,
+        PeerDown,
         Refused,
         TimedOut,
     )
@@ -36,6 +37,7 @@ __all__ = [
     "NodeDown",
     "NotFound",
     "Notice",
+    "PeerDown",
     "Refused",
     "Sent",
     "Sentinel",

@@ -46,6 +46,12 @@ class NodeDown(MeshpostError):
     exit_code = 3
 
 
+class PeerDown(NodeDown):
+    """The node that a call was to be made on cannot be reached, or the call to it was cut."""
+
+    code = "peer-down"
+
+
 class TimedOut(MeshpostError):
     """Nothing arrived in time."""
 
@@ -63,7 +69,7 @@ class IgnoredArgument(MeshpostWarning):
 
 BY_CODE = {
     error.code: error
-    for error in (Refused, NotFound, CannotStore, BadInput, Malformed, NodeDown, TimedOut)
+    for error in (Refused, NotFound, CannotStore, BadInput, Malformed, NodeDown, PeerDown, TimedOut)
 }
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import trio
 
+from envelope.calls import CallStep
 from envelope.card import Card
 from envelope.envelopes import EnvelopeCodec, Keepalive, Statuses
 from envelope.ports import NEVER, Transaction
@@ -51,11 +52,11 @@ class KeepaliveExchange:
         return [carrier for carrier in reaching if carrier.sees(self._key) is not False]
 
     async def take(self, sealed: bytes) -> None:
-        if not self._is_running:
-            return
         with suppress(Malformed, CannotStore):
             keepalive, was_alive = self._codec.open_keepalive(sealed), self.liveness.is_alive
-            if keepalive is None:
+            if isinstance(keepalive, CallStep):
+                self._this_node.calls.take(self._key, keepalive)
+            if not (isinstance(keepalive, Keepalive) and self._is_running):
                 return
             is_fresh = self.liveness.hear(keepalive.stamp, self._this_node.clock.now())
             if self.liveness.owes_keepalive:

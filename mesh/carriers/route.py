@@ -32,12 +32,12 @@ SHORTEST_ATTEMPT = 0.25  # Seconds, so that a carrier that comes and goes cannot
 class CarrierRoute:
     def __init__(self, this_node: ThisNode, peer: Peer) -> None:
         self._this_node, self._number, self._key = this_node, peer.number, peer.key
-        self._codec = EnvelopeCodec(this_node.keys, this_node.card, peer.card, peer.name)
+        self.codec = EnvelopeCodec(this_node.keys, this_node.card, peer.card, peer.name)
         self._attempt: Attempt | None = None
         self._latest: Attempt | None = None  # Kept when it ends, for verdicts that come late.
         self._stalls = 0
         self._tried: list[Carrier] = []  # Each stalled, and now the others have their turn.
-        self.keepalives = KeepaliveExchange(this_node, peer, self._codec, self._expect_answer)
+        self.keepalives = KeepaliveExchange(this_node, peer, self.codec, self._expect_answer)
         self.liveness = self.keepalives.liveness
 
     @property
@@ -64,14 +64,14 @@ class CarrierRoute:
             return now - self.liveness.age(sent_at, claimed_age, now)
 
         def answer(envelope: Envelope) -> None:
-            reply = self._codec.seal_parcel(envelope, clock.now())
+            reply = self.codec.seal_parcel(envelope, clock.now())
             slot = secrets.token_hex(8)
             if isinstance(envelope, TransferStatus):  # Each says all that the last one did.
                 slot = slot_for("t", envelope.id, envelope.says, envelope.reason)
             via.submit(Parcel(self._key, slot, KEEP_RECEIPTS, reply))
 
         with suppress(Malformed, Refused):  # Altered on the way. Its sender will send it again.
-            envelope, card = self._codec.open_parcel(sealed, by_our_clock)
+            envelope, card = self.codec.open_parcel(sealed, by_our_clock)
             if card:
                 await self._hear_card(card)
             if isinstance(envelope, Verdicts) and self._latest:
@@ -100,7 +100,7 @@ class CarrierRoute:
 
     async def _use(self, carrier: Carrier) -> None:
         is_away = partial(self._is_away, carrier)
-        attempt = Attempt(self._this_node, self._number, self._key, carrier, self._codec, is_away)
+        attempt = Attempt(self._this_node, self._number, self._key, carrier, self.codec, is_away)
         self._attempt = self._latest = attempt
         try:
             async with trio.open_nursery() as tasks:

@@ -4,6 +4,7 @@ The tables `vouchers_given` and `vouchers_heard` hold the time of the last state
 node, to and from each peer, so that an old one cannot be replayed.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from envelope.card import Card
@@ -11,7 +12,7 @@ from envelope.frames import MAX_PEERS
 from envelope.keys import Keys
 from envelope.ports import Transaction
 from envelope.sealing import Seal
-from envelope.statements import Introduction, Revocation, read_statement, sign_statement
+from envelope.statements import Grant, Introduction, Revocation, read_statement, sign_statement
 from mesh.delivery import marks, receipts
 from mesh.peers import peers
 from mesh.peers.peers import Peer
@@ -24,23 +25,33 @@ _TICK = 0.001
 
 def introduce(tx: Transaction, keys: Keys, newcomer: Peer) -> None:
     """Tell the newcomer of each of our peers, and each of them of it."""
-    card = newcomer.card
     for other in peers.everyone(tx.db):
         if other.number != newcomer.number and other.standing != peers.REFUSE:
-            for told, subject, its_card in ((newcomer, other, other.card), (other, newcomer, card)):
-                statement = Introduction(told.key, _next_time(tx, told, subject), its_card)
-                receipts.add_statement(tx, told.number, sign_statement(keys, statement))
+            introduce_pair(tx, keys, newcomer, other)
     tx.log("peer.introduced", subject=newcomer.name)
 
 
-def revoke(tx: Transaction, keys: Keys, subject: Peer) -> int:
-    """Tell all whom we introduced it to. Returns how many those are."""
-    audience = _told_of(tx, subject)
-    for told in audience:
+def introduce_pair(tx: Transaction, keys: Keys, one: Peer, other: Peer) -> None:
+    for told, subject in ((one, other), (other, one)):
+        statement = Introduction(told.key, _next_time(tx, told, subject), subject.card)
+        receipts.add_statement(tx, told.number, sign_statement(keys, statement))
+
+
+def revoke(tx: Transaction, keys: Keys, subject: Peer, further: Sequence[Peer] = ()) -> int:
+    """Tell all whom we introduced it to, and those `further`. Returns how many they are."""
+    audience = {each.number: each for each in (*_told_of(tx, subject), *further)}
+    for told in audience.values():
         statement = Revocation(told.key, _next_time(tx, told, subject), subject.key)
         receipts.add_statement(tx, told.number, sign_statement(keys, statement))
     tx.log("peer.revoked", subject=subject.name, told=len(audience))
     return len(audience)
+
+
+def grant(tx: Transaction, keys: Keys, peer: Peer, is_admin: bool) -> Peer:
+    """Make it an admin, or no longer one, and tell it."""
+    statement = Grant(peer.key, _next_time(tx, peer, peer), is_admin)
+    receipts.add_statement(tx, peer.number, sign_statement(keys, statement))
+    return peers.set_admin(tx, peer, is_admin)
 
 
 def adopt_card(tx: Transaction, peer: Peer, card: Card) -> None:
@@ -77,6 +88,9 @@ def hear(tx: Transaction, this_node: ThisNode, sender: Peer, signed: bytes) -> N
                 _hear_introduction(tx, this_node, sender, statement)
             case Revocation(to) if (signer, to) == (sender.key, this_node.card.key):
                 _hear_revocation(tx, this_node, sender, statement)
+            case Grant(to, issued, is_admin) if (signer, to) == (sender.key, this_node.card.key):
+                if _note_if_latest(tx, sender, to, issued):
+                    peers.set_administered(tx, sender, is_admin)
 
 
 def _hear_introduction(
@@ -110,13 +124,18 @@ def _hear_revocation(
     if not _note_if_latest(tx, sender, revocation.key, revocation.issued):
         return
     subject = peers.by_key(tx.db, revocation.key)
-    if subject and subject.introducer == sender.number and sender.standing != peers.REFUSE:
+    if subject is None or subject.number == sender.number or sender.standing == peers.REFUSE:
+        return
+    if sender.admin or subject.introducer == sender.number:
         this_node.local_mail.unpair(tx, subject)
-        peers.mark_revoked(tx, subject)
+        if not sender.admin:  # An admin's word is the operator's, which no introduction undoes.
+            peers.mark_revoked(tx, subject)
         revoke(tx, this_node.keys, subject)
-        this_node.local_mail.tell_operator(
-            tx, f"{sender.name}, which introduced {subject.name}, has revoked it. It is unpaired."
-        )
+        tx.log("peer.revoked_by", subject=subject.name, by=sender.name)
+        who = "an admin of this node" if sender.admin else f"which introduced {subject.name}"
+        whom = subject.name if sender.admin else "it"
+        text = f"{sender.name}, {who}, has revoked {whom}. It is unpaired."
+        this_node.local_mail.tell_operator(tx, text)
 
 
 def _describe_clash(sender: Peer, card: Card) -> str:
@@ -139,7 +158,8 @@ def _next_time(tx: Transaction, told: Peer, subject: Peer) -> float:
 
 
 def _told_of(tx: Transaction, subject: Peer) -> list[Peer]:
-    rows = tx.db.execute("SELECT told FROM vouchers_given WHERE subject = ?", (subject.number,))
+    query = "SELECT told FROM vouchers_given WHERE subject = ? AND told != subject"  # Not a grant.
+    rows = tx.db.execute(query, (subject.number,))
     return [peer for (told,) in rows.fetchall() if (peer := peers.by_number(tx.db, told))]
 
 

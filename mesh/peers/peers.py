@@ -28,6 +28,8 @@ class Peer(NamedTuple):
     error: str | None
     introducer: int | None  # None once it has paired with us itself.
     introduces: str  # The standing of those that it introduces; `refuse` ignores them.
+    admin: bool = False  # Its operator may operate this node.
+    administered: bool = False  # It has said that ours may operate it.
 
     @property
     def card(self) -> Card:
@@ -35,12 +37,16 @@ class Peer(NamedTuple):
 
 
 _ALL = """SELECT number, key, name, card, standing, last_seen, failed_dials, error, introducer,
-                 introduces FROM peers"""
+                 introduces, admin, administered FROM peers"""
 _SELECT = f"{_ALL} WHERE NOT removed"
 
 
 def everyone(db: Connection) -> list[Peer]:
     return [Peer(*row) for row in db.execute(f"{_SELECT} ORDER BY name")]
+
+
+def administered(db: Connection) -> list[Peer]:
+    return [Peer(*row) for row in db.execute(f"{_SELECT} AND administered ORDER BY name")]
 
 
 def keys_not_refused(db: Connection) -> list[bytes]:
@@ -94,6 +100,7 @@ def add(tx: Transaction, card: Card, standing: str, introducer: Peer | None = No
         """INSERT INTO peers (key, name, card, standing, introducer) VALUES (?1, ?2, ?3, ?4, ?5)
            ON CONFLICT (key) DO UPDATE
            SET name = ?2, card = ?3, introducer = ?5, introduces = 'hold', removed = 0,
+               admin = 0, administered = 0,
                standing = iif(?5 IS NULL, ?4, max(standing, ?4)), error = NULL""",
         (card.key, card.name, card.signed, standing, introducer and introducer.number),
     )
@@ -123,6 +130,20 @@ def set_introduces(tx: Transaction, peer: Peer, standing: str) -> Peer:
     tx.db.execute("UPDATE peers SET introduces = ? WHERE number = ?", (standing, peer.number))
     tx.log("peer.introduces", subject=peer.name, standing=standing, was=peer.introduces)
     return peer._replace(introduces=standing)
+
+
+def set_admin(tx: Transaction, peer: Peer, is_admin: bool) -> Peer:
+    tx.db.execute("UPDATE peers SET admin = ? WHERE number = ?", (is_admin, peer.number))
+    tx.log("peer.admin", subject=peer.name, admin=is_admin)
+    tx.touch(CHANGED)
+    return peer._replace(admin=is_admin)
+
+
+def set_administered(tx: Transaction, peer: Peer, is_so: bool) -> None:
+    if is_so != bool(peer.administered):
+        tx.db.execute("UPDATE peers SET administered = ? WHERE number = ?", (is_so, peer.number))
+        tx.log("peer.administered", subject=peer.name, administered=is_so)
+        tx.touch(CHANGED)
 
 
 def set_card(tx: Transaction, peer: Peer, card: Card) -> None:

@@ -18,15 +18,19 @@ T = TypeVar("T")
 
 
 class AsyncClient(Operations):
-    """Talks to the node at `home` as `agent`. It connects on first use.
+    """Talks to the node at `home` as `agent`, or through it to the node `on`.
 
     The tasks of one event loop may share it, and their calls run at once on one connection.
     """
 
     def __init__(
-        self, agent: str | None = None, home: str | os.PathLike[str] | None = None
+        self,
+        agent: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        on: str | None = None,
     ) -> None:
-        super().__init__(agent, home)
+        super().__init__(agent, home, on)
         self._multiplexer: Multiplexer | None = None
         self._closings = 0
 

@@ -19,16 +19,20 @@ T = TypeVar("T")
 
 
 class Client(Operations):
-    """Talks to the node at `home` as `agent`. It connects on first use.
+    """Talks to the node at `home` as `agent`, or through it to the node `on`.
 
     Threads may share it: each call has a connection to itself, so none waits behind another.
     Connections stay open between calls, because they hold the leases of received mail.
     """
 
     def __init__(
-        self, agent: str | None = None, home: str | os.PathLike[str] | None = None
+        self,
+        agent: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        on: str | None = None,
     ) -> None:
-        super().__init__(agent, home)
+        super().__init__(agent, home, on)
         self._lock = allocate_lock()
         self._idle: list[Connection] = []
         self._busy: set[Connection] = set()

@@ -20,13 +20,13 @@ def require(needed: Iterable[str], node: str | None) -> Steps[None]:
 
 def await_support(feature: str, wait: Wait) -> Steps[None]:
     """As `require`, of a node that may be restarting."""
-    status = yield from wait.persist(lambda: Request("status", {}))
+    status = yield from wait.persist(lambda: Request("status", {}, asks_features=True))
     features.require(status["node"], [feature], status.get("features", FIRST_RELEASE))
 
 
 def _reported(node: str | None) -> Steps[tuple[str, frozenset[str]]]:
     """The features that can be counted on, and the node to upgrade if they are too few."""
-    status = yield from result("status")
+    status = yield Request("status", {}, asks_features=True)
     name, record = status["node"] if node is None else node.strip().lower(), status
     if name != status["node"]:
         peers = {peer["name"]: peer for peer in (yield from result("peers"))}

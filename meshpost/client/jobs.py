@@ -55,8 +55,10 @@ class Jobs(ClientBase):
         args = {
             "command": _plain(command),
             "name": name,
-            "cwd": _folder(cwd),
-            "env": _environment(os.environ if env is None else env),
+            "cwd": (cwd and os.fspath(cwd)) if self._on else _folder(cwd),
+            "env": None
+            if self._on and env is None
+            else _environment(os.environ if env is None else env),
             "notify": notify,
             "priority": priority,
             "slot": slot,

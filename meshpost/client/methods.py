@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
-from meshpost.client import restarts
+from meshpost.client import remote, restarts
 from meshpost.client.connection import Target, ignored_in, result_of
-from meshpost.client.steps import Request, Steps
+from meshpost.client.steps import Request, Steps, through
 from meshpost.errors import IgnoredArgument, MeshpostWarning
 from meshpost.protocol.codec import Fields
 
@@ -39,14 +39,20 @@ def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
     @functools.wraps(steps)
     def method(client: "ClientBase", /, *args: P.args, **kwargs: P.kwargs) -> Any:
         own = steps(client, *args, **kwargs)
-        return client._run(restarts.outlasting(own) if client._target.outlives_node else own)
+        if client._on:
+            own = through(own, functools.partial(remote.on, client._on))
+        return client._run(
+            through(own, restarts.insisting) if client._target.outlives_node else own
+        )
 
     return cast("Method[P, T]", method)
 
 
 class ClientBase:
-    def __init__(self, agent: str | None, home: str | os.PathLike[str] | None) -> None:
-        self._target = Target(agent, home)
+    def __init__(
+        self, agent: str | None, home: str | os.PathLike[str] | None, on: str | None = None
+    ) -> None:
+        self._target, self._on = Target(agent, home), on
 
     def _run(self, steps: Steps[Any]) -> Any:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from meshpost.client.jobs import Jobs
 from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result
 from meshpost.client.wakeups import Wakeups
+from meshpost.errors import BadInput
 from meshpost.records import Json, Message, Sent
 
 
@@ -107,6 +108,8 @@ class Operations(Wakeups, Jobs):
     @operation
     def save(self, id: str, folder: AnyPath = ".", *, force: bool = False) -> Steps[list[str]]:  # noqa: A002
         """Copies a message's files into `folder`, all or none, and returns their paths."""
+        if self._on:
+            raise BadInput("The files are on that node. Have them sent here, with `attach`.")
         return files.save(id, folder, force)
 
     @operation

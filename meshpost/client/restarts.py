@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any, TypeVar
+from typing import Any
 
 from meshpost.client.steps import (
     RECONNECT_PAUSE,
@@ -12,9 +12,8 @@ from meshpost.client.steps import (
     Request,
     Steps,
 )
-from meshpost.errors import MeshpostError, NodeDown
+from meshpost.errors import NodeDown, PeerDown
 
-T = TypeVar("T")
 LONGEST_RESTART = 60  # Seconds.
 
 # A call that was cut may have been carried out. These can be made again all the same.
@@ -28,32 +27,15 @@ REPEATABLE = (
 )
 
 
-def outlasting(steps: Steps[T]) -> Steps[T]:
-    try:
-        step = next(steps)
-        while True:
-            try:
-                answer = (
-                    (yield from _insisting(step)) if isinstance(step, Request) else (yield step)
-                )
-            except MeshpostError as error:
-                step = steps.throw(error)
-            else:
-                step = steps.send(answer)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    finally:
-        steps.close()
-
-
-def _insisting(request: Request) -> Steps[Any]:
+def insisting(request: Request) -> Steps[Any]:
     if request.op in KEYED and request.args.get("key") is None:
         request = request._replace(args=request.args | {"key": os.urandom(16).hex()})
     deadline, doubt = None, None
     while True:
         try:
             return (yield request)
+        except PeerDown:
+            raise
         except NodeDown as error:
             if isinstance(error, ConnectionLost) and not isinstance(error, NeverBegan):
                 if request.op not in KEYED + REPEATABLE:

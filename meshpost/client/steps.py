@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
-from meshpost.errors import BadInput, NodeDown
+from meshpost.errors import BadInput, MeshpostError, NodeDown, PeerDown
 from meshpost.records import Json
 from meshpost.text import quoted
 from meshpost.units import MAX_DURATION, parse_duration, show_duration
@@ -26,6 +26,7 @@ class Request(NamedTuple):
     args: Json
     shielded: bool = False  # Once it has begun, cancellation waits for its answer.
     is_stored: bool = False  # It repeats a message that the node has, so no file is copied.
+    asks_features: bool = False  # Of the answer to `status`, only `node` and `features` are read.
 
     @property
     def timeout(self) -> float:
@@ -77,7 +78,7 @@ class Wait:
         self.told: str | None = None
         self._deadline = time.monotonic() + length
         self._on_wait = on_wait
-        self._reached = reached
+        self._reached, self._was_answered = reached, False
 
     @property
     def left(self) -> float:
@@ -100,15 +101,33 @@ class Wait:
                 answer = yield request()
             except NodeDown as error:
                 self._reached |= isinstance(error, ConnectionLost)
-                if not self._reached:
+                if not (self._was_answered if isinstance(error, PeerDown) else self._reached):
                     raise
                 if not self.left:
                     raise ConnectionLost(str(error)) from None
             else:
-                self._reached = True
+                self._reached = self._was_answered = True
                 return answer
             self.tell(NODE_IS_DOWN)
             yield Pause(min(RECONNECT_PAUSE, self.left))
+
+
+def through(steps: Steps[T], carry: Callable[[Request], Steps[Any]]) -> Steps[T]:
+    """The same steps, with each request made by `carry`."""
+    try:
+        step = next(steps)
+        while True:
+            try:
+                answer = (yield from carry(step)) if isinstance(step, Request) else (yield step)
+            except MeshpostError as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(answer)
+    except StopIteration as end:
+        value: T = end.value
+        return value
+    finally:
+        steps.close()
 
 
 def result(op: str, /, **args: Any) -> Steps[Any]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from meshpost.client import files, giving, mail, tasks, watching
@@ -10,6 +11,7 @@ from meshpost.client.giving import Ids
 from meshpost.client.methods import ClientBase, operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
 from meshpost.client.watching import zone_for
+from meshpost.errors import BadInput
 from meshpost.records import Json, Notice, Sent, Sentinel, Timer
 
 
@@ -150,6 +152,8 @@ class Wakeups(ClientBase):
         attach: Paths | None = None,
     ) -> Steps[Json]:
         """Finishes a task, named by its id, its run's id or its folder. A folder needs no node."""
+        if self._on and ("/" in os.fspath(run) or Path(run).is_dir()):
+            raise BadInput("That is a folder of this machine. Name the task by its id.")
         return tasks.finish(run, blocked, {"commit": commit, "notes": notes}, report, attach)
 
     @operation

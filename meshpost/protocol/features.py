@@ -8,6 +8,7 @@ from meshpost.errors import Refused
 FIRST_RELEASE = frozenset({"mail", "tasks", "channels", "timers", "sentinels"})
 # It lists its features, refuses a letter that needs one that it lacks, and names what it ignores.
 FEATURES = "features"
+ADMIN = "admin"  # It takes the calls of its admins, and makes its own.
 FILES = "files"
 JOBS = "jobs"  # It runs jobs, and its work outlives it: `restart` and `down --drain`.
 REPO = "task-repo"  # A task can take a commit to it, and bring a branch back.

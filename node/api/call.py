@@ -1,12 +1,13 @@
 """One call of the local API, and the table of the operations that it may name."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from sqlite3 import Connection
 from typing import Any, NamedTuple, TypeVar
 
-from envelope.address import USER, Address, is_channel, parse_name, split_local_part
+from envelope.address import USER, Address, is_channel, parse_name, split_local_part, whole_address
 from envelope.ports import Clock, Transaction, Work
+from mesh.peers import peers
 from meshpost.errors import BadInput, Refused
 from meshpost.text import flattened, quoted
 from node.api.arguments import Arguments
@@ -24,18 +25,41 @@ T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 
+class Admin(NamedTuple):
+    """Who calls from a node that may operate this one."""
+
+    peer: int
+    node: str
+    agent: str  # That node's word, as are its grants.
+    grants: Sequence[str] = ()
+
+    @property
+    def address(self) -> str:
+        return f"{self.agent}@{self.node}"
+
+
 class Caller(NamedTuple):
-    agent: str
+    agent: str  # For an admin, `user`.
     activation: str | None = None  # Set when it showed a token.
+    admin: Admin | None = None
 
     @property
     def is_operator(self) -> bool:
-        return self.agent == USER and self.activation is None
+        return (self.admin or self).agent == USER and self.activation is None
 
     @property
     def own_only(self) -> str | None:
-        """The agent whose records it may see, or None for everyone's."""
-        return None if self.is_operator else self.agent
+        """The agent whose records it may see, or None for everyone's.
+
+        For an admin's agent, the whole address that they notify.
+        """
+        if self.is_operator:
+            return None
+        return whole_address(self.admin.agent, self.admin.node) if self.admin else self.agent
+
+    @property
+    def name(self) -> str:
+        return self.admin.address if self.admin else self.agent
 
 
 class Call(NamedTuple):
@@ -48,6 +72,7 @@ class Call(NamedTuple):
     clock: Clock
     plans: Plans  # Where the caller's allow-list is.
     warnings: list[str]  # For the caller, beside the result.
+    op: str = ""
 
     @property
     def db(self) -> Connection:
@@ -85,6 +110,10 @@ class Call(NamedTuple):
         return Actor(self.caller.agent, self.activation())
 
     def check_tool(self, tool: str) -> None:
+        if self.caller.admin and not self.caller.is_operator:
+            if (grant := tools.REMOTE_GRANTS.get(tool)) not in self.caller.admin.grants:
+                raise not_granted(self.caller.name, tool, grant)
+            return
         spec = self.plans.agent(self.db, self.caller.agent)
         if spec is None or tools.allows(spec.allowed_tools, tool):
             return
@@ -98,7 +127,15 @@ class Call(NamedTuple):
 
     def _checked(self, work: Work[T], tx: Transaction) -> T:
         self.activation()
-        return work(tx)
+        if (admin := self.caller.admin) is None:
+            return work(tx)
+        if not ((peer := peers.by_number(tx.db, admin.peer)) and peer.admin):
+            raise Refused(f"{admin.node} is no longer an admin of {self.node_name}.")
+        tx.by, before = admin.address, tx.db.total_changes
+        result = work(tx)
+        if tx.db.total_changes > before:
+            tx.log("admin.call", subject=admin.address, op=self.op)
+        return result
 
 
 class Operation(NamedTuple):
@@ -109,15 +146,23 @@ class Operation(NamedTuple):
     result: Any  # The type.
     handler: Callable[..., Awaitable[Any]]
     parts: dict[str, Any]  # The handler's other parameters, with their types.
+    local: bool = False  # No admin may.
+    remote: str | None = None  # The grant with which an admin's agent may.
 
     @classmethod
     def of(
-        cls, name: str, handler: Handler, operator: bool = False, tool: str | None = None
+        cls,
+        name: str,
+        handler: Handler,
+        operator: bool = False,
+        tool: str | None = None,
+        local: bool = False,
+        remote: str | None = None,
     ) -> "Operation":
         hints = dict(handler.__annotations__)
         hints.pop("call", None)
         arguments, result = hints.pop("args", Arguments), hints.pop("return")
-        return cls(name, operator, tool, arguments, result, handler, hints)
+        return cls(name, operator, tool, arguments, result, handler, hints, local, remote)
 
     @property
     def summary(self) -> str:
@@ -125,6 +170,10 @@ class Operation(NamedTuple):
 
     def check_permission(self, call: Call) -> None:
         caller = call.caller
+        if caller.admin and not (caller.is_operator or self.remote in caller.admin.grants):
+            raise not_granted(caller.name, f"`{self.name}`", self.remote)
+        if caller.admin and self.local:
+            raise BadInput(f"`{self.name}` makes sense only on its own machine. Leave out --on.")
         if self.operator and not caller.is_operator:
             advice = "Ask `user`" if caller.activation else "Leave out --as and MESHPOST_AGENT"
             raise Refused(f"Only the operator may do that, and this is {caller.agent}. {advice}.")
@@ -137,7 +186,12 @@ OPERATIONS: dict[str, Operation] = {}
 
 
 def operation(
-    name: str, *, operator: bool = False, tool: str | None = None
+    name: str,
+    *,
+    operator: bool = False,
+    tool: str | None = None,
+    local: bool = False,
+    remote: str | None = None,
 ) -> Callable[[Handler], Handler]:
     """Enter a handler in the table. Its signature and its docstring are the declaration.
 
@@ -147,7 +201,7 @@ def operation(
 
     def register(handler: Handler) -> Handler:
         assert name not in OPERATIONS, f"two operations are called {name}"
-        OPERATIONS[name] = Operation.of(name, handler, operator, tool)
+        OPERATIONS[name] = Operation.of(name, handler, operator, tool, local, remote)
         return handler
 
     return register
@@ -164,3 +218,8 @@ def local_agent(typed: str, node: str, project: str) -> str:
 
 def ended_token() -> Refused:
     return Refused("This token's activation has ended, so it can no longer act for its agent.")
+
+
+def not_granted(who: str, what: str, grant: str | None) -> Refused:
+    advice = tools.how_to_name(grant) if grant else "Only the operator may."
+    return Refused(f"{who} may not use {what} on another node. {advice}")

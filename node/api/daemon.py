@@ -19,6 +19,7 @@ from mesh.peers.peers import SELF
 from mesh.router import Router
 from meshpost.errors import BadInput
 from meshpost.text import printable
+from meshpost.units import show_time
 from node.api.call import OPERATIONS, Call, operation
 from node.api.toolpacks import load_afresh
 from node.config import tool_names
@@ -130,6 +131,7 @@ class Status(TypedDict):
     node: str
     key: str
     pid: int
+    startedAt: str
     listen: str | None
     addresses: list[str]
     nats: NatsStatus | None
@@ -157,6 +159,7 @@ async def status(
         "node": call.node_name,
         "key": card.key.hex(),
         "pid": os.getpid(),
+        "startedAt": show_time(card.issued),
         "listen": str(process.listen) if process.listen else None,
         "addresses": [str(address) for address in card.addresses],
         "nats": _nats_status(broker) if broker else None,

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # Importing a module of this package enters its operations in the table.
 for module in iter_modules(api.__path__):
-    if module.name != "server":
+    if module.name not in ("server", "admins"):
         import_module(f"{api.__name__}.{module.name}")
 
 
@@ -51,6 +51,7 @@ class Dispatcher:
 
     async def perform(self, operation: Operation, call: Call, given: Fields) -> Any:
         operation.check_permission(call)
+        call = call._replace(op=operation.name) if call.caller.admin else call
         parts = self._parts[operation.name]
         if operation.arguments is Arguments:
             return await operation.handler(call, **parts)

@@ -53,7 +53,7 @@ class Handed(TypedDict):
     announced: int
 
 
-@operation("hook")
+@operation("hook", local=True)
 async def hook(call: Call, args: Hook, mailer: MailService) -> Handed:
     """Tells the node of a moment in a client's turn. `text` is for the agent, and the mail in it
     is leased. With `takes` false there is none.
@@ -81,7 +81,7 @@ class Written(InSession):
     announced: int = 0
 
 
-@operation("hook.written")
+@operation("hook.written", local=True)
 async def written(call: Call, args: Written, mailer: MailService) -> Empty:
     """Says that the client has the text of a `hook` call on this connection. Until then none of
     its mail counts as read or announced. With `session`, the mail is read only once a later
@@ -111,7 +111,7 @@ class Rung(TypedDict):
     text: str | None
 
 
-@operation("hook.wait", tool=tools.RECEIVE)
+@operation("hook.wait", tool=tools.RECEIVE, local=True)
 async def wait(call: Call, args: InSession, waker: Waker) -> Rung:
     """Waits for the doorbell. `text` is nil if the session has a newer waiter, has ended, or was
     started by another.

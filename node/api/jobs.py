@@ -82,7 +82,7 @@ class Run(Arguments):
     key: str | None = None
 
 
-@operation("jobs.run", tool=tools.RUN)
+@operation("jobs.run", tool=tools.RUN, remote=tools.REMOTE_RUN)
 async def run(
     call: Call, args: Run, mail: MailContext, mailer: MailService, pool: JobPool, home: Home
 ) -> JobRecord:
@@ -93,6 +93,8 @@ async def run(
     owner, key, job_id = call.caller.agent, args.key, new_id()
     if key is not None and not 0 < len(key) <= MAX_KEY:
         raise BadInput(f"A key has 1 to {MAX_KEY} characters. Use a short, unique name.")
+    if key and call.caller.admin:
+        key = f"{call.caller.name} {key}"
     if earlier := jobs.by_key(call.db, owner, key):
         return job_record(earlier, pool, call.clock.now())
     slot = None if args.slot is None else parse_name(args.slot, "a slot")
@@ -126,7 +128,7 @@ class Jobs(Paged):
     all: bool = False
 
 
-@operation("jobs")
+@operation("jobs", remote=tools.REMOTE_RUN)
 async def list_jobs(call: Call, args: Jobs, pool: JobPool) -> Page[JobRecord]:
     """The running and queued jobs, oldest first; with `all`, the ended ones too. An agent sees
     only its own.
@@ -148,7 +150,7 @@ class JobLog(TypedDict):
     next: int
 
 
-@operation("jobs.logs")
+@operation("jobs.logs", remote=tools.REMOTE_RUN)
 async def logs(call: Call, args: Logs, pool: JobPool) -> JobLog:
     """Up to 256 KiB of a job's output, in whole lines and without colours, from the place `after`;
     a negative one counts bytes from the end. `unfinished` is a last line that may yet change, such
@@ -169,14 +171,14 @@ async def logs(call: Call, args: Logs, pool: JobPool) -> JobLog:
         job = jobs.get(call.db, job.id)
 
 
-@operation("jobs.cancel")
+@operation("jobs.cancel", remote=tools.REMOTE_RUN)
 async def cancel(call: Call, args: ById, pool: JobPool) -> JobRecord:
     """Ends a job with TERM, and KILL after 10 s, and waits for that. Its notice comes as usual."""
 
     def work(tx: Transaction) -> Job:
         if (job := _found(call, args)).is_over:
             raise Refused(f"That job has already ended: {job.state}.")
-        jobs.cancel(tx, job, f"{call.caller.agent} cancelled it.")
+        jobs.cancel(tx, job, f"{call.caller.name} cancelled it.")
         return job
 
     job = await call.run(work)
@@ -194,7 +196,7 @@ class JobEnd(TypedDict):
     leased: bool
 
 
-@operation("jobs.wait")
+@operation("jobs.wait", remote=tools.REMOTE_RUN)
 async def wait(call: Call, args: Wait, mailer: MailService, pool: JobPool) -> JobEnd:
     """Waits for a job's end. `notice` is nil until then, and once it is pruned. It is leased if it
     is the caller's and unread.

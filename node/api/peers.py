@@ -1,6 +1,7 @@
 """Operations on peers."""
 
-from typing import TypedDict
+from itertools import combinations
+from typing import Annotated, TypedDict
 
 from envelope.address import parse_name
 from envelope.card import MAX_ADDRESSES, Card
@@ -19,18 +20,20 @@ from mesh.router import Router
 from meshpost.errors import BadInput, MeshpostError, Refused
 from meshpost.text import counted, quoted
 from meshpost.units import show_time
-from node.api.arguments import Arguments, ByName
+from node.api.arguments import Arguments, AtMost, ByName
 from node.api.call import Call, operation
 from node.mail import ending, mailbox, revoking
 from node.mail.context import MailContext
 from scheduler.config import tools
 
-MAX_RUNNING = 1_000
+MAX_RUNNING, MAX_INTRODUCED = 1_000, 100
 DIRECT = "direct"
 SETTLE = 3  # Seconds that a join through NATS waits for the peer to show as online.
 
 
 class PeerRecord(TypedDict):
+    """With `admin` its operator may operate this node, and with `administered` ours may it."""
+
     name: str
     key: str
     standing: str
@@ -42,6 +45,8 @@ class PeerRecord(TypedDict):
     features: list[str]
     introducedBy: str | None
     introduced: str
+    admin: bool
+    administered: bool
     queued: int
     held: int
     error: str | None
@@ -102,13 +107,17 @@ async def list_peers(call: Call, router: Router) -> list[PeerRecord]:
 class SetStanding(ByName):
     standing: str | None = None
     introduced: str | None = None
+    admin: bool | None = None
 
 
 @operation("peers.set", operator=True)
-async def set_standing(call: Call, args: SetStanding, router: Router) -> PeerRecord:
-    """Sets a peer's standing, that of the nodes which it introduces from now on, or both."""
+async def set_standing(call: Call, args: SetStanding, router: Router, keys: Keys) -> PeerRecord:
+    """Sets a peer's standing, that of the nodes which it introduces from now on, and whether it
+    is an admin. A refused peer is no admin.
+    """
     standing, introduced = _standing(args.standing), _standing(args.introduced)
-    if not (standing or introduced):
+    admin = args.admin
+    if not (standing or introduced) and admin is None:
         raise BadInput("Give a standing: accept, hold or refuse.")
 
     def work(tx: Transaction) -> Peer:
@@ -116,9 +125,43 @@ async def set_standing(call: Call, args: SetStanding, router: Router) -> PeerRec
         if standing == peers.REFUSE:
             _warn_of_unread(call, peer)
         peer = peers.set_standing(tx, peer, standing) if standing else peer
+        if admin and peer.standing == peers.REFUSE:
+            raise Refused(f"{peer.name} is refused. Give it the standing accept or hold too.")
+        if admin is not None or (peer.admin and standing == peers.REFUSE):
+            peer = introductions.grant(tx, keys, peer, bool(admin))
         return peers.set_introduces(tx, peer, introduced) if introduced else peer
 
     return _shown(call, router, await call.run(work))
+
+
+class Introduce(Arguments):
+    names: Annotated[list[str], AtMost(MAX_INTRODUCED)]
+
+
+class Introduced(TypedDict):
+    names: list[str]
+
+
+@operation("peers.introduce", operator=True)
+async def introduce(call: Call, args: Introduce, keys: Keys) -> Introduced:
+    """Introduces up to 100 peers to each other. Each gives the others the standing that it has
+    chosen for this node's introductions. None becomes an admin by it.
+    """
+    names = list(dict.fromkeys(parse_name(each, "a node") for each in args.names))
+    if len(names) < 2:
+        raise BadInput("Name at least two different peers to introduce to each other.")
+
+    def work(tx: Transaction) -> None:
+        some = [peers.named(tx.db, name) for name in names]
+        if refused := [each.name for each in some if each.standing == peers.REFUSE]:
+            raise Refused(f"{refused[0]} is refused here, so it is not introduced.")
+        for one, other in combinations(some, 2):
+            introductions.introduce_pair(tx, keys, one, other)
+        for name in names:
+            tx.log("peer.introduced", subject=name)
+
+    await call.run(work)
+    return {"names": names}
 
 
 class Unpaired(TypedDict):
@@ -151,9 +194,9 @@ async def remove(call: Call, args: ByName, mail: MailContext) -> Unpaired:
 
 @operation("peers.revoke", operator=True)
 async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Revoked:
-    """Unpairs a peer, and tells the nodes that it was introduced to. Its unread mail goes back
-    to `held`, and `running` lists up to 1,000 of its messages that agents are working on. It works
-    on one that was removed earlier, too.
+    """Unpairs a peer, and tells the nodes that it was introduced to, and those that this one
+    administers. Its unread mail goes back to `held`, and `running` lists up to 1,000 of its
+    messages that agents are working on. It works on one that was removed earlier, too.
     """
 
     def work(tx: Transaction) -> Revoked:
@@ -161,7 +204,7 @@ async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Rev
         gone = None if peers.by_name(tx.db, name) else peers.last_removed(tx.db, name)
         peer = gone or _named(call, args)
         bounced = 0 if gone else ending.unpair(tx, mail, peer)
-        told = introductions.revoke(tx, keys, peer)
+        told = introductions.revoke(tx, keys, peer, peers.administered(tx.db))
         held, running = revoking.recall(tx, mail, peer)
         return {
             "name": peer.name,
@@ -235,6 +278,8 @@ def _shown(call: Call, router: Router, peer: Peer) -> PeerRecord:
         "features": sorted(card.features),
         "introducedBy": introducer.name if introducer else None,
         "introduced": peer.introduces,
+        "admin": bool(peer.admin),
+        "administered": bool(peer.administered),
         "queued": outbox.backlog(call.db, peer.number)[0],
         "held": mailbox.usage(call.db, (mailbox.HELD, peer.number))[0],
         "error": router.error(peer),

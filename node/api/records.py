@@ -30,7 +30,9 @@ class AttachmentRecord(TypedDict):
 
 
 class MessageRecord(Heading):
-    """The last three are on a post from another node's channel."""
+    """`fromAdmin` marks what an admin's operator wrote. The last three are on a post from another
+    node's channel.
+    """
 
     kind: str
     priority: str
@@ -41,6 +43,7 @@ class MessageRecord(Heading):
     createdAt: str
     redelivered: bool
     attachments: list[AttachmentRecord]
+    fromAdmin: NotRequired[bool]
     channel: NotRequired[str]
     author: NotRequired[str]
     vouchedBy: NotRequired[str]

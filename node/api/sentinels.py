@@ -56,7 +56,7 @@ class Armed(SentinelRecord):
     warnings: list[str]
 
 
-@operation("watch")
+@operation("watch", remote=tools.REMOTE_WATCH)
 async def watch(
     call: Call, args: Watch, mailer: MailService, sentinels: SentinelPool, home: Home
 ) -> Armed:
@@ -67,7 +67,8 @@ async def watch(
     """
     owner, kind = call.caller.agent, args.kind.strip().lower()
     call.check_tool(f"{tools.SENTINELS}.{kind}")
-    rearm, env = args.rearm, args.env or {}
+    # Another machine's PATH would choose the programs that a sentinel runs.
+    rearm, env = args.rearm, {} if call.caller.admin else args.env or {}
     if not 0 <= rearm <= MAX_REARM:
         raise BadInput(f"A sentinel is armed again 0 to {MAX_REARM:,} times.")
     cwd = args.cwd or "/"
@@ -113,7 +114,7 @@ class Sentinels(Paged):
     all: bool = False
 
 
-@operation("watch.list")
+@operation("watch.list", remote=tools.REMOTE_WATCH)
 async def list_sentinels(
     call: Call, args: Sentinels, sentinels: SentinelPool
 ) -> Page[SentinelRecord]:
@@ -126,7 +127,7 @@ async def list_sentinels(
     return paging.page(listed, show, lambda sentinel: sentinel.number)
 
 
-@operation("watch.cancel")
+@operation("watch.cancel", remote=tools.REMOTE_WATCH)
 async def cancel(call: Call, args: ById, mailer: MailService) -> SentinelRecord:
     """Ends a sentinel. The id that `watch` returned stays good, however often it was re-armed."""
 
@@ -134,7 +135,7 @@ async def cancel(call: Call, args: ById, mailer: MailService) -> SentinelRecord:
         sentinel, caller = registry.latest(tx.db, _found(call, args).id), call.caller.agent
         if sentinel.state != registry.ARMED:
             raise Refused(f"That sentinel has already ended as {sentinel.state}.")
-        ending.kill(tx, mailer, [sentinel], f"{caller} cancelled it.", quiet_for=caller)
+        ending.kill(tx, mailer, [sentinel], f"{call.caller.name} cancelled it.", quiet_for=caller)
         return registry.get(tx.db, sentinel.id)
 
     return sentinel_record(await call.run(work))
@@ -150,7 +151,7 @@ class Ended(TypedDict):
     successor: str | None
 
 
-@operation("watch.wait")
+@operation("watch.wait", remote=tools.REMOTE_WATCH)
 async def wait(call: Call, args: Wait, mailer: MailService) -> Ended:
     """Waits for a sentinel's end. `notice` is nil while it is armed, and is leased if it is the
     caller's and unread. `successor` is the id that it was armed again as.
@@ -183,9 +184,11 @@ def lend_notice(
 
 def addressee(call: Call, mailer: MailService, typed: str | None) -> str:
     """Checked now, while there is a caller to tell, and not when the mail is due."""
-    agent = call.caller.agent
+    agent, admin = call.caller.agent, call.caller.admin
     if typed is None:
-        return whole_address(agent, call.node_name)
+        return whole_address(*((admin.agent, admin.node) if admin else (agent, call.node_name)))
+    if admin and not call.caller.is_operator:
+        raise Refused("What an agent arms or runs on another node notifies that agent alone.")
     whole = mailer.resolve(call.db, split_local_part(agent)[0], typed, itself=agent)
     address = Address.parse(whole)
     name, node = address.local_part(), address.node or call.node_name

@@ -2,10 +2,13 @@
 
 import logging
 import os
+from contextlib import suppress
 from typing import TypedDict
 
+import trio
+
 from envelope.ports import Transaction
-from meshpost.errors import TimedOut
+from meshpost.errors import CannotStore, TimedOut
 from meshpost.units import MAX_DURATION
 from node.api.arguments import Arguments, Duration
 from node.api.call import Call, operation
@@ -55,6 +58,7 @@ async def down(call: Call, args: Down, process: Process, scheduler: Context) -> 
         scheduler.launcher.closings -= 1
         call.store.touch(TICK)
         raise
+    await _log(call)
     process.stop(Stop.DOWN)
     return _stopping(call)
 
@@ -76,9 +80,17 @@ async def restart(
     caller starts the next.
     """
     await configuration.read()  # With a bad node.yaml, it would not come back.
-    itself = not (args.by_caller and process.is_detached)
+    itself = not (args.by_caller and process.is_detached) or call.caller.admin is not None
+    await _log(call)
     process.stop(Stop.START_AGAIN if itself else Stop.LEAVE)
     return {**_stopping(call), "itself": itself}
+
+
+async def _log(call: Call) -> None:
+    """An admin's call leaves a record. A node must stop on a full disk, too."""
+    if call.caller.admin:
+        with suppress(CannotStore), trio.CancelScope(shield=True):
+            await call.run(lambda tx: tx.log("admin.call", subject=call.caller.name, op=call.op))
 
 
 def _stopping(call: Call) -> Stopping:

@@ -1,4 +1,4 @@
-"""What every command shares: `--json`, `--as` and `--home`, examples, and bodies with a dash."""
+"""What every command shares: `--json`, `--as`, `--home`, `--on`, examples, and dashed bodies."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from meshpost import Client
-from meshpost.errors import Refused
+from meshpost.errors import BadInput, Refused
 from meshpost.home import Home
 from meshpost.text import did_you_mean, quoted
 from node.cli.terminal.output import emit, emit_array, name_home, say
@@ -16,6 +16,11 @@ from node.cli.terminal.output import emit, emit_array, name_home, say
 if TYPE_CHECKING:
     from node.cli.terminal.tables import Column, Item
 
+# They work on this machine's files or processes, and not only through a running node.
+LOCAL_COMMANDS = (
+    *("demo", "init", "up", "config", "backup", "restore", "service", "completion", "image"),
+    *("pair", "save", "doctor", "connect", "disconnect", "mcp", "hook", "run-model", "run-client"),
+)
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
 
 
@@ -25,13 +30,14 @@ class Invocation:
     json = False
     agent: str | None = None
     named_home: str | None = None
+    on: str | None = None
 
     @property
     def home(self) -> Home:
         return Home.find(self.named_home)
 
     def client(self) -> Client:
-        return Client(agent=self.agent, home=self.named_home)
+        return Client(agent=self.agent, home=self.named_home, on=self.on)
 
     def call(self, op: str, /, **args: Any) -> Any:
         with self.client() as client:
@@ -80,6 +86,7 @@ def _shared_options() -> Iterable[click.Option]:
         (["--json"], None, "Print one JSON document."),
         (["--as", "agent"], "AGENT", "Act as this agent. Default: $MESHPOST_AGENT, else user."),
         (["--home", "named_home"], "DIR", "The node's home. Default: $MESHPOST_HOME."),
+        (["--on"], "NODE", "Run it on a node that has this one as its admin."),
     ):
         yield click.Option(
             names,
@@ -97,6 +104,11 @@ class Command(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.params += _shared_options()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.obj.on and (name := ctx.command_path.split()[1:2]) and name[0] in LOCAL_COMMANDS:
+            raise BadInput(f"`{name[0]}` makes sense only on this machine. Leave out --on.")
+        return super().invoke(ctx)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):

@@ -13,6 +13,7 @@ from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import NEVER, Transaction
 from envelope.status import PEER_STATUS
+from mesh.calls.both_ends import Calls
 from mesh.carriers import spool
 from mesh.carriers.relay_server import Relay, RelayLimits
 from mesh.delivery import outbox
@@ -115,6 +116,7 @@ class Node:
             self.presence,
             carriers,
             copies,
+            Calls(name, self.store, self.clock),
         )
         relay = Relay(self.store, name, self._relay_terms) if config.node.relay else None
         self.router = Router(self.this_node, machine.connect, relay)

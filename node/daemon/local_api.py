@@ -1,15 +1,19 @@
 """The local API of one node: the parts that its handlers may ask for, by type."""
 
+from functools import partial
+
 from envelope.card import Card
 from envelope.keys import Keys
 from mesh.carriers.nats.connector import NatsConnector, nats_behind
 from mesh.peers.presence import Presence
 from mesh.router import Router
 from meshpost.home import Home
+from node.api import admins
 from node.api.agents import LocalAgents
 from node.api.daemon import Configuration, Process
 from node.api.dispatch import Dispatcher
 from node.api.progress import Progress
+from node.api.remote import Remote
 from node.api.server import Server
 from node.console.operations import ConsoleParts, ConsoleSwitch
 from node.daemon import listening
@@ -56,6 +60,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Presence: node.presence,
         Process: process,
         Progress: Progress(node.mail, node.mailer, node.router),
+        Remote: Remote(node.router, node.this_node.calls.caller),
         Router: node.router,
         SentinelPool: node.sentinels,
         StallWatch: node.stall_watch,
@@ -63,4 +68,6 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Waker: node.waker,
         **{type(part): part for handler in node.mail.handlers for part in handler.parts()},
     }
-    return Server(Dispatcher(node.name, node.store, node.clock, node.mail.plans, parts), node.card)
+    dispatcher = Dispatcher(node.name, node.store, node.clock, node.mail.plans, parts)
+    node.this_node.calls.callee.perform = partial(admins.perform, dispatcher)
+    return Server(dispatcher, node.card)

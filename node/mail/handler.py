@@ -101,6 +101,10 @@ class Handler:
         """That peer's messages which were read, and which agents are still working on."""
         return ()
 
+    def awaits(self, db: Connection, agent: str) -> bool:
+        """Whether that agent has asked for mail that is sure to come."""
+        return False
+
     def parts(self) -> Sequence[object]:
         """What operations may ask for, by its type."""
         return ()

@@ -13,6 +13,7 @@ _FOLDERS = (
     "timers",
     "notices",
     "jobs",
+    "remote",
 )
 
 HANDLERS: list[type[Handler]] = [

@@ -102,10 +102,18 @@ class MailService:
         return self._mail.limits
 
     def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
+        mark = {"fromAdmin": True} if self._is_from_admin(db, message) else {}
         if not message.files:
-            return message.to_json(again)
+            return message.to_json(again) | mark
         place = self._mail.workplaces.for_files(db, reader)
-        return message.to_json(again, views.make(self._mail.blobs, place, message))
+        return message.to_json(again, views.make(self._mail.blobs, place, message)) | mark
+
+    def _is_from_admin(self, db: Connection, message: Message) -> bool:
+        """A notice under that name only quotes what a log or a job has printed."""
+        if message.sender != USER or message.kind.startswith(("sentinel.", "job.")):
+            return False
+        peer = peers.by_name(db, message.sender_node)
+        return bool(peer and peer.admin and messages.numbers_of(db, [message.id], peer.number))
 
     def views_in_use(self, db: Connection, names: Sequence[str]) -> set[str]:
         """Of these, as `PROJECT/AGENT/VIEW`. Only the operator's may be of mail that is held."""

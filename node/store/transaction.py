@@ -18,6 +18,7 @@ _FATAL = ("SQLITE_IOERR", "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_READONLY", 
 class OpenTransaction:
     def __init__(self, db: sqlite3.Connection, now: float, tended: Mapping[str, float]) -> None:
         self.db, self.now, self._tended = db, now, tended
+        self.by: str | None = None
         self.events: list[events.Row] = []
         self.topics: dict[str, None] = {}
         self.actions: list[Callable[[], object]] = []
@@ -28,6 +29,8 @@ class OpenTransaction:
     def log(
         self, event: str, message: int | None = None, subject: str | None = None, **detail: Any
     ) -> None:
+        if self.by:
+            detail["by"] = detail.get("by") or self.by
         text = events.detail_text(detail) if detail else None
         self.events.append((self.now, event, message, subject, text))
 

@@ -17,6 +17,8 @@ OUTCOMES = (SUCCEEDED, FAILED, MATCHED, STALLED, TIMEOUT, CANCELLED, LOST)
 MOVES = {QUEUED: {RUNNING, *OUTCOMES}, RUNNING: set(OUTCOMES)}
 
 CHANGED = "jobs"  # Topic: one was added, was cancelled, or has ended.
+# An agent of another node is named by its whole address, and has those that notify it.
+_WHOSE = "(?2 IS NULL OR ?2 IN (owner, json_extract(spec, '$.notify')))"
 
 
 class JobSpec(NamedTuple):
@@ -139,7 +141,7 @@ def by_key(db: Connection, owner: str, key: str | None) -> Job | None:
 
 
 def find(db: Connection, typed: str, owner: str | None) -> Job:
-    clause = "WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND (?2 IS NULL OR owner = ?2)"
+    clause = f"WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND {_WHOSE}"
     return only_match(typed, "job", "jobs --all", lambda part: _select(db, clause, part, owner))
 
 
@@ -147,7 +149,7 @@ def listed(
     db: Connection, after: int = 0, owner: str | None = None, ended_too: bool = False
 ) -> Iterator[Job]:
     only_open = "WHERE" if ended_too else "INDEXED BY jobs_open WHERE ended_at IS NULL AND"
-    clause = f"{only_open} number > ?1 AND (?2 IS NULL OR owner = ?2) ORDER BY number"
+    clause = f"{only_open} number > ?1 AND {_WHOSE} ORDER BY number"
     return _select(db, clause, after, owner)
 
 

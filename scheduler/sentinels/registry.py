@@ -15,6 +15,9 @@ ARMED, MATCHED, EXHAUSTED, KILLED = "armed", "matched", "exhausted", "killed"
 MOVES = {ARMED: {MATCHED, EXHAUSTED, KILLED}}
 
 CHANGED = "sentinels"  # Topic: one was armed.
+# An agent of another node is named by its whole address, and has those that it armed from there.
+_WHOSE = """(?2 IS NULL OR owner = ?2
+             OR (instr(?2, '@') AND task IS NULL AND json_extract(terms, '$.notify') = ?2))"""
 
 
 class SentinelSpec(NamedTuple):
@@ -141,8 +144,7 @@ def latest(db: Connection, sentinel_id: str) -> Sentinel:
 
 
 def find(db: Connection, typed: str, owner: str | None) -> Sentinel:
-    clause = """WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND (?2 IS NULL OR owner = ?2)
-                LIMIT 2"""
+    clause = f"WHERE (id GLOB ?1 || '*' OR id GLOB '*' || ?1) AND {_WHOSE} LIMIT 2"
     return only_match(typed, "sentinel", "watch list", lambda f: _select(db, clause, f, owner))
 
 
@@ -150,7 +152,7 @@ def listed(
     db: Connection, after: int = 0, owner: str | None = None, ended_too: bool = False
 ) -> Iterator[Sentinel]:
     clause = f"""WHERE {"" if ended_too else "state = 'armed' AND"} number > ?1
-                 AND (?2 IS NULL OR owner = ?2) ORDER BY number"""
+                 AND {_WHOSE} ORDER BY number"""
     return _select(db, clause, after, owner)
 
 

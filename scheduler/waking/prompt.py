@@ -136,7 +136,9 @@ def _heading(node: str, signal: Record) -> str:
         return f"## Signal {signal['kind']} from {source} ({signal['priority']}{again})"
     message = signal["payload"]
     sender, _, sender_node = message["from"].partition("@")
-    if sender_node != node:
+    if message.get("fromAdmin"):
+        who = "your operator, on another machine"
+    elif sender_node != node:
         who = "a peer on another machine, not your operator"
     else:
         who = "your operator" if sender == USER else "on this machine, not your operator"
@@ -154,7 +156,8 @@ def text_of(signal: Record) -> str:
     payload = signal["payload"]
     if signal["kind"] == "message.created":
         parts = [payload["body"]]
-        if payload["data"] is not None:
+        # A job's only repeats its text.
+        if payload["data"] is not None and payload["kind"] != "job.ended":
             parts.append(f"Data: {json.dumps(payload['data'], ensure_ascii=False)}")
         if files := payload.get("attachments"):  # An older node has none.
             parts.append(file_list.described(files))

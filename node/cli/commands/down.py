@@ -30,6 +30,10 @@ def down(cli: Invocation, drain: bool) -> None:
         except NodeDown as error:
             raise NodeDown(str(error).partition(" Start it")[0]) from None
         result = _drain(client, status["node"]) if drain else client.call("down")
+    if cli.on:
+        stopping = f"{status['node']} is stopping. Only a command on its own machine can start it."
+        cli.report(result, stopping, *_work(result))
+        return
     with slow("Waiting for the node to stop."):
         launch.await_end(result["pid"])
     cli.report(result, f"{status['node']} is down.", *_work(result))

@@ -24,7 +24,7 @@ project = Group(
 @click.argument("file", type=click.Path(path_type=Path))
 def add(cli: Invocation, file: Path) -> None:
     """Add the project that FILE describes, or update it. Its state and its mail stay."""
-    path = str(file.expanduser().absolute())
+    path = str(file if cli.on else file.expanduser().absolute())
     if not path.isprintable():
         raise BadInput("The file's path has characters that are not text. Rename it.")
     added = cli.call("project.add", file=path)

@@ -1,8 +1,11 @@
 """`meshpost restart`: start the node again, from what is now installed, as its work goes on."""
 
 import os
+import time
+from contextlib import suppress
 
 from meshpost import Client
+from meshpost.errors import PeerDown
 from meshpost.home import Home
 from meshpost.protocol.features import JOBS
 from meshpost.records import Json
@@ -12,6 +15,8 @@ from node.cli.stopping import headline, listing
 from node.cli.terminal.output import warn
 from node.cli.terminal.waiting import slow
 
+LOOK_AGAIN = 0.2  # Seconds.
+
 
 @command("meshpost restart", "pip install -U meshpost && meshpost restart")
 def restart(cli: Invocation) -> None:
@@ -20,6 +25,8 @@ def restart(cli: Invocation) -> None:
     This is how to upgrade, and to apply the settings that `reload` cannot. A node of `up -d` gets
     this shell's environment; one in a terminal or under a service stays there, with its own.
     """
+    if cli.on:
+        return _restart_there(cli)
     from node.config.load import load_node
 
     home, stopped = cli.home, {}
@@ -39,6 +46,19 @@ def restart(cli: Invocation) -> None:
             node = launch.start(home)[0]
     state = "is up again" if before else "was not running, and is up"
     cli.report(node, headline(node, state), *_work(stopped))
+    return None
+
+
+def _restart_there(cli: Invocation) -> None:
+    with cli.client() as client, slow(f"Waiting for {cli.on} to come back.", quiet=5):
+        began = client.status()["startedAt"]
+        stopped, deadline = client.call("restart"), time.monotonic() + launch.TIMEOUT
+        while time.monotonic() < deadline:
+            with suppress(PeerDown):
+                if (node := client.status())["startedAt"] != began:
+                    return cli.report(node, headline(node, "is up again"), *_work(stopped))
+            time.sleep(LOOK_AGAIN)
+    raise PeerDown(f"{cli.on} has stopped, and is not back. See `meshpost peers`, or its node.log.")
 
 
 def _stop_first_release(client: Client, home: Home) -> None:

@@ -13,7 +13,7 @@ from node.upkeep.stuck.wording import MAX_SHOWN, sentence, tasks_in_trouble
 @command("meshpost status", "meshpost status --json")
 def status(cli: Invocation) -> None:
     """Show the node, its peers, how much mail is waiting, and whether anything is stuck."""
-    if not cli.home.socket.exists():
+    if not cli.on and not cli.home.socket.exists():
         from node.admin.launch import await_socket
 
         await_socket(cli.home)
@@ -36,7 +36,7 @@ def status(cli: Invocation) -> None:
         "Tasks": _tasks(tasks, node.get("waitingTasks", 0)),
         "Jobs": ", ".join(f"{n:,} {state}" for state, n in node.get("jobs", {}).items() if n),
         "Stuck": trouble if trouble and stuck == [] else _tally(stuck),
-        "Home": str(cli.home.path),
+        "Home": "" if cli.on else str(cli.home.path),
         "Key": node["key"],
         "Process": f"{node['pid']}, meshpost {node['version']}",
     }

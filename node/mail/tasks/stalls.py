@@ -109,6 +109,7 @@ def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | No
         or registry.count_own(db, worker, 1)
         or timers.count_own(db, worker, 1)
         or any(jobs.count_open(db, worker).values())
+        or any(handler.awaits(db, worker) for handler in mail.handlers)
         or tasks.any_moving(db, worker)
     )
     return Prospects(agent, halted, is_running or bool(due), has_news, bool(is_waiting))
