@@ -72,7 +72,7 @@ class Configuration(NamedTuple):
         """The fields of `node` that differ from those that the node started with."""
         started = self.at_start.model_copy(update={"name": name})
         wanted = written.node.model_copy(update={"name": written.node.name or name})
-        return _changed(started, wanted, NodeSettings.model_fields)
+        return _changed(started, wanted, (e for e in NodeSettings.model_fields if e != "operator"))
 
 
 class Counts(TypedDict):
@@ -293,7 +293,10 @@ async def checkup(call: Call, configuration: Configuration, process: Process) ->
     sections = [key for key in NodeConfig.model_fields if key != "node"]
     settings = configuration.needs_restart(written, call.node_name)
     return {
-        "needsReload": [to_camel(key) for key in _changed(running, written, sections)],
+        "needsReload": [
+            *map(to_camel, _changed(running, written, sections)),
+            *(f"node.{key}" for key in _changed(running.node, written.node, ["operator"])),
+        ],
         "needsRestart": [f"node.{to_camel(key)}" for key in settings],
         "path": os.environb.get(b"PATH", b""),
         "dockerHost": os.environb.get(b"DOCKER_HOST", b""),

@@ -13,7 +13,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from envelope.address import DEFAULT_PROJECT
+from envelope.address import DEFAULT_PROJECT, Address, is_channel
 from envelope.card import MAX_ADDRESSES
 from envelope.endpoint import Endpoint
 from envelope.files import FILES_CEILING
@@ -26,7 +26,7 @@ from node.config.policy import RuleSpec
 from node.notices.spec import Notices
 from scheduler.config.section import Fault, Section
 from scheduler.config.spec import ProjectSpec, Team
-from scheduler.config.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, name_of
+from scheduler.config.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, from_text, name_of
 
 
 def _endpoint(value: Any) -> Endpoint:
@@ -50,6 +50,16 @@ def _dialable(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
+def _elsewhere(typed: str) -> str:
+    try:
+        address = Address.parse(typed)
+    except BadInput as error:
+        raise Fault(str(error)) from None
+    if address.node is None or address.role or is_channel(address.name):
+        raise Fault("Name someone on another node, as in user@laptop.")
+    return f"{address.local_part()}@{address.node}"
+
+
 HostPort = Annotated[Endpoint, PlainValidator(_endpoint), PlainSerializer(str, return_type=str)]
 
 
@@ -65,6 +75,7 @@ class NodeSettings(Section):
     ] = Field(default_factory=list)
     relay: bool = False
     nats: Nats = None
+    operator: Annotated[str, from_text(_elsewhere)] | None = None
 
 
 def _limit_fields() -> dict[str, Any]:

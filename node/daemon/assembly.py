@@ -36,8 +36,10 @@ from node.mail.handler import Handler
 from node.mail.kinds import HANDLERS
 from node.mail.offers import Offers
 from node.mail.policy import Policy
+from node.mail.remote import forwarding
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
+from node.notices.spec import OperatorNotice
 from node.store.database import reusable_bytes
 from node.store.writer import Writer
 from node.upkeep import chores
@@ -128,7 +130,7 @@ class Node:
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
         self.jobs = JobPool(self.store, self.mailer, Home(home).jobs, machine.shims, offload)
         self.waker = Waker(self.store)
-        self.notifier = Notifier(self.store, self.clock, name, home)
+        self.notifier = Notifier(self.store, self.clock, self.mail, home)
         self._files = FileWatcher()
         self.sentinels = SentinelPool(
             self.store, self.clock, self.mailer, self._files, workplaces.mounts
@@ -180,17 +182,20 @@ class Node:
 
     async def configure(self, config: NodeConfig) -> None:
         """All of it takes effect, or none."""
-        policy = Policy(config.policy, self.name)
+        policy, operator = Policy(config.policy, self.name), config.node.operator
 
         def adopt() -> None:
             self.config, self.mail.limits, self.mail.policy = config, config.limits, policy
+            self.mail.operator = operator
+            self.store.touch(forwarding.CHANGED)
             self.store.touch(TICK)
             self.store.touch(leases.LEASED)
 
         def apply(tx: Transaction) -> None:
             control.apply_project(tx, self.scheduler, config.project)
             approval.bounce_strays(tx, self.mail)
-            self.notifier.configure(tx, config.notices)
+            own = [OperatorNotice.of(operator)] if operator else []
+            self.notifier.configure(tx, [*config.notices, *own])
             tx.after_commit(adopt)
 
         await self.store.run(apply)

@@ -16,7 +16,7 @@ from envelope.address import (
 from envelope.files import has_room
 from envelope.letter import LATER, Receipt
 from envelope.limits import Limits
-from envelope.message import Draft, Message, utf8_size
+from envelope.message import MESSAGE, Draft, Message, utf8_size
 from envelope.ports import Transaction
 from mesh.delivery import outbox
 from mesh.peers import peers
@@ -45,9 +45,17 @@ def submit(
     """One message for each body, in order: all of them, or an error and none."""
     _admit(tx, mail, draft, bodies)
     recipient, node = destination(mail, draft)
+    if recipient == USER and node == mail.name and _is_for_whoever_operates(mail, draft):
+        recipient, _, node = (mail.forwards_to(tx.db) or f"{USER}@{node}").partition("@")
     if is_role(recipient):
         return _spread(tx, mail, draft, bodies)
     return _submit_to(tx, mail, draft, recipient, node, bodies)
+
+
+def _is_for_whoever_operates(mail: MailContext, draft: Draft) -> bool:
+    """An answer is for the one who asked here, and may be waiting for it."""
+    is_answer = draft.answers and draft.answers.source == f"{USER}@{mail.name}"
+    return draft.kind == MESSAGE and draft.sender != USER and not is_answer
 
 
 def keep(tx: Transaction, mail: MailContext, draft: Draft) -> tuple[int, Message]:

@@ -8,11 +8,15 @@ from pathlib import Path
 
 import trio
 
+from envelope.address import POSTMASTER
+from envelope.message import Draft
 from envelope.ports import Clock, Transaction
+from envelope.priority import Priority
 from meshpost.units import MINUTE
+from node.mail.context import MailContext
 from node.notices import event_log, sending
 from node.notices.digest import Digest, sample
-from node.notices.spec import NoticeSpec
+from node.notices.spec import NoticeSpec, OperatorNotice
 from node.store import events
 from node.store.writer import Writer
 
@@ -92,8 +96,9 @@ class NoticeLoop:
 
 
 class Notifier:
-    def __init__(self, store: Writer, clock: Clock, node: str, home: Path) -> None:
-        self._store, self._clock, self._node, self._home = store, clock, node, home
+    def __init__(self, store: Writer, clock: Clock, mail: MailContext, home: Path) -> None:
+        self._store, self._clock, self._node, self._home = store, clock, mail.name, home
+        self._mail = mail
         self.loops: dict[str, NoticeLoop] = {}  # By the notice's key.
         self._secrets: dict[str, str] = {}
         self._starts, self._to_start = trio.open_memory_channel[NoticeLoop](float("inf"))
@@ -135,4 +140,11 @@ class Notifier:
             self._starts.send_nowait(made)
 
     async def _send(self, notice: NoticeSpec, digest: Digest) -> None:
-        await sending.send(notice, digest, self._home, self._secrets)
+        if not isinstance(notice, OperatorNotice):
+            return await sending.send(notice, digest, self._home, self._secrets)
+        if not self._mail.forwards_to(self._store.db):
+            raise sending.NoticeFailed("`node.operator` is on a node that is no peer of this one.")
+        body = f"{digest.text.rstrip()}\n\nFrom your machine, add `--on {self._node}` to a command."
+        draft = Draft(POSTMASTER, notice.to, body, Priority.P2, automatic=True)
+        await self._store.insist(lambda tx: self._mail.mailer.notify(tx, draft))
+        return None

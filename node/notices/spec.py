@@ -139,6 +139,20 @@ class NoticeSpec(Section):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
+class OperatorNotice(NoticeSpec):
+    """What `node.operator` is told, by mail. It gets the mail for `user` itself."""
+
+    to: str
+
+    @classmethod
+    def of(cls, address: str) -> Self:
+        return cls.model_construct(to=address, on=[HELD, FAILED, SUBMITTED])
+
+    @property
+    def target(self) -> str:
+        return self.to
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 

@@ -114,7 +114,7 @@ def revoke(cli: Invocation, name: str) -> None:
     """
     result = cli.call("peers.revoke", name=name)
     spread = (
-        f"Telling {counted(result['told'], 'peer')} that this node introduced it to, or administers."
+        f"Telling {counted(result['told'], 'peer')} that this node told of it, or administers."
         if result["told"]
         else "This node introduced it to none of its peers, so none is told."
     )

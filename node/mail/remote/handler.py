@@ -6,13 +6,13 @@ from typing import ClassVar
 
 from envelope.address import USER
 from envelope.message import Message
-from envelope.ports import Transaction
+from envelope.ports import Store, Transaction
 from mesh.peers.peers import SELF
 from meshpost.protocol.data import data_from_text
 from meshpost.protocol.features import ADMIN
 from meshpost.protocol.ids import is_id
 from node.mail.handler import Handler
-from node.mail.remote import expected
+from node.mail.remote import expected, forwarding
 from node.mail.verdicts import Facts
 
 _NOTICES = ("sentinel.", "job.")
@@ -35,6 +35,9 @@ class RemoteHandler(Handler):
         if _is_expected(tx.db, origin, message):
             thing, successor = _about(message) or "", _id_in(message, "rearmedAs")
             expected.end(tx, origin, message.recipient, thing, successor)
+
+    async def run(self, store: Store) -> None:
+        await forwarding.run(store, self.mail)
 
     def awaits(self, db: Connection, agent: str) -> bool:
         return expected.any_for(db, agent)

@@ -142,6 +142,10 @@ class Survey(NamedTuple):
             yield Wait("lease", None, lent, "mail whose lease has run out is not offered again")
 
     def notices(self, now: float) -> Iterator[Wait]:
+        if self.mail.operator and not self.mail.forwards_to(self.store.db):
+            what = f"mail for user is not forwarded to {self.mail.operator}"
+            fix = "Pair with that node, or mend `node.operator` and run `meshpost reload`."
+            yield Wait("operator", None, None, what, "its node is no peer of this one", fix)
         for key, each in self.notifier.loops.items():
             if each.error:
                 what = f"the notice to {each.notice.target} does not get through"

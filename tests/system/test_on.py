@@ -1,0 +1,64 @@
+"""`--on`, with real nodes and commands."""
+
+import pytest
+
+from node.cli.command import LOCAL_COMMANDS
+from node.cli.root import HIDDEN, LISTED
+from tests.system.harness import SHOUT, eventually, pair
+
+
+@pytest.fixture(scope="module")
+def nodes(make_shared_node, tmp_path_factory):
+    laptop = make_shared_node("laptop", {"agents": {"lead": {"tools": ["*", "remote.run"]}}})
+    beta = make_shared_node("beta", {"agents": {"shout": SHOUT}}, up=False)
+    beta.env |= {"HOME": str(tmp_path_factory.mktemp("beta-user")), "WHERE": "beta"}
+    laptop.env["WHERE"] = "laptop"
+    pair(beta.up(), laptop, (True, False))
+    assert "as its admin" in laptop.run("status", "--on", "beta", code=1).stderr
+    assert "any command" in beta.run("peers", "set", "laptop", "--admin").stdout
+    return laptop, beta
+
+
+@pytest.mark.parametrize("agent", ["user", "lead"])
+def test_a_job_runs_in_that_nodes_home_and_its_one_notice_comes_back(nodes, agent):
+    laptop, beta = nodes
+    script = 'echo "$WHERE $PWD"; echo x > result'
+    run = ("--on", "beta", "--as", agent, "run", "--collect", "result")
+    notice = laptop.json(*run, "--block", "--", "sh", "-c", script)
+    assert notice["data"]["tail"] == f"beta {beta.env['HOME']}"
+    assert notice["attachments"][0]["path"].startswith(str(laptop.home))
+    assert laptop.client(agent).inbox() == []
+    job = laptop.json(*run, "--", "sh", "-c", script)["id"]
+    followed = laptop.run("jobs", "logs", job, "--follow", "--on", "beta", "--as", agent).stdout
+    assert followed.startswith("beta /")
+    assert laptop.json("recv", "--as", agent, "--wait", "30s")[0]["data"]["job"] == job
+
+
+def test_commands_act_there_and_keep_their_exit_codes(nodes):
+    laptop, _ = nodes
+    assert laptop.run("--on", "Beta", "ask", "shout", "hi").stdout == "HI\n"
+    assert laptop.json("status", "--on", "beta")["node"] == "beta"
+    laptop.run("--on", "beta", "recv", "--wait", "0.1", code=4)
+    assert "--on" in laptop.run("--on", "beta", "backup", "x", code=2).stderr
+    assert (
+        "remote.watch" in laptop.run("--on=beta", "--as=lead", "watch", "file", "x", code=1).stderr
+    )
+    assert "gamma" in laptop.run("--on", "gamma", "status", code=1).stderr
+    assert set(LOCAL_COMMANDS) <= {*LISTED, *HIDDEN, "pair"}
+
+
+def test_a_node_is_restarted_from_afar_and_one_that_is_frozen_or_down_is_said_to_be(nodes):
+    laptop, beta = nodes
+    assert "beta is up again" in laptop.run("restart", "--on", "beta").stdout
+    beta.daemon.suspend()
+    try:
+        assert "nothing was done" in laptop.run("run", "--on", "beta", "true", code=3).stderr
+    finally:
+        beta.daemon.resume()
+    eventually(lambda: laptop.run("down", "--on", "beta", code=None).returncode == 0)
+    eventually(lambda: not laptop.sees(beta))
+    assert "beta is offline" in laptop.run("held", "--on", "beta", code=3).stderr
+    events = beta.up().call("events")["items"]
+    ops = [each["detail"]["op"] for each in events if each["event"] == "admin.call"]
+    assert ops[-2:] == ["restart", "down"]
+    eventually(lambda: laptop.sees(beta))
