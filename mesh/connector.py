@@ -18,8 +18,10 @@ from mesh.delivery import introductions
 from mesh.exchange import exchange
 from mesh.link.dialling import LINK_ERRORS, Connect, dial, explain
 from mesh.link.greeting import Greeted, Greeter
-from mesh.peers import copies, peers
+from mesh.link.ssh import NEEDS_KEY
+from mesh.peers import copies, peers, ssh_routes
 from mesh.peers.peers import NOTE_SEEN_EVERY, Peer
+from mesh.peers.ssh_routes import SshRoute
 from mesh.ports import Inbound
 from mesh.this_node import ThisNode
 from meshpost.errors import CannotStore, MeshpostError, Refused
@@ -30,6 +32,7 @@ SAME_MOMENT = 5
 # A link that dies younger than this does not reset the backoff, so a fault cannot spin.
 HEALTHY_AGE = 2
 LOGGED_FLAPS = 3  # After this many such links in a row, the log waits for one that lasts.
+REFUSED_LOGIN = 12  # Counts as this many failures, since a host may ban one who keeps trying.
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class Route(NamedTuple):
     via: str | None  # The carrier's name; None for a link.
     heard_at: float | None  # None while the peer is not at the other end.
     skew: float  # Its clock less ours.
+    over_ssh: bool = False
 
     @property
     def is_online(self) -> bool:
@@ -49,6 +53,8 @@ class Route(NamedTuple):
 def replaces(new: Greeted, old: Greeted, old_age: float, own_key: bytes) -> bool:
     """A peer dials only when it has no link, so the old one is dead, unless the two crossed."""
     crossed = new.boot == old.boot and new.dialled != old.dialled and old_age < SAME_MOMENT
+    if crossed and new.over_ssh != old.over_ssh:
+        return old.over_ssh
     return not crossed or new.dialled == (own_key < new.card.key)
 
 
@@ -73,13 +79,14 @@ class Connector:
         self._changed = trio.Event()
         self._scope = trio.CancelScope()
         self._using_carriers = trio.CancelScope()
+        self._dialling = trio.CancelScope()
         self.current: Greeted | None = None
         self.carrier_route = CarrierRoute(this_node, peer)
 
     @property
     def route(self) -> Route | None:
-        if self.current:
-            return Route(None, self.current.link.heard_at, self.current.skew)
+        if current := self.current:
+            return Route(None, current.link.heard_at, current.skew, current.over_ssh)
         carrier, liveness = self.carrier_route.carrier, self.carrier_route.liveness
         return Route(carrier.name, liveness.heard_at, liveness.skew) if carrier else None
 
@@ -90,6 +97,12 @@ class Connector:
             if self._card.addresses != addresses:
                 self._failures = 0
                 self._announce_change()
+
+    def dial_now(self) -> None:
+        """Its route through ssh is new, so a dial that is under way is out of date."""
+        self._failures = 0
+        self._dialling.cancel()
+        self._announce_change()
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         with self._scope:
@@ -135,7 +148,8 @@ class Connector:
 
     async def _keep_linked(self) -> None:
         changed = self._changed
-        if self.current or not self._card.addresses:
+        ssh = ssh_routes.of(self._this_node.store.db, self._number)
+        if self.current or not (self._card.addresses or ssh):
             await changed.wait()
             return
         if self._failures:
@@ -148,21 +162,22 @@ class Connector:
             if clock.now() - due > DIAL_BACKOFF.cap:
                 self._failures = 0  # The machine slept, and its network may need a moment more.
         try:
-            self.adopt(await self._dial())
+            with trio.CancelScope() as self._dialling:
+                self.adopt(await self._dial(ssh))
         except MeshpostError as error:
             if not self.current:
                 await self._note_failure(str(error))
 
-    async def _dial(self) -> Greeted:
+    async def _dial(self, ssh: SshRoute | None) -> Greeted:
         card = self._card
-        greeted = await dial(self._greeter, self._connect, card.addresses, card.link_key)
+        greeted = await dial(self._greeter, self._connect, card.addresses, card.link_key, ssh=ssh)
         if greeted.card.key != card.key:
             await greeted.link.aclose()
             raise Refused("another node answers there")
         return greeted
 
     async def _note_failure(self, error: str) -> None:
-        self._failures += 1
+        self._failures += REFUSED_LOGIN if NEEDS_KEY in error else 1
         if error != self._last_error:  # Days of the same failure are one line.
             log.info("cannot reach %s: %s", self.name, error)
             self._last_error = error

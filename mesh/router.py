@@ -20,6 +20,7 @@ from mesh.link.greeting import Greeted, Greeter, Strangers
 from mesh.peers import pairing, peers
 from mesh.peers.pairing import Admission
 from mesh.peers.peers import Peer
+from mesh.peers.ssh_routes import SSH
 from mesh.peers.ticket import Ticket
 from mesh.ports import Carrier
 from mesh.this_node import ThisNode
@@ -100,7 +101,8 @@ class Router:
         adopted = False
         try:
             with self._strangers.greeting(host):
-                await self._adopt(await self._greeter.answer(transport, self._admit))
+                greeted = await self._greeter.answer(transport, self._admit)
+                await self._adopt(greeted._replace(over_ssh=host == SSH))
                 adopted = True
         except LINK_ERRORS as error:
             if trio.current_time() >= self._next_complaint:
@@ -156,6 +158,9 @@ class Router:
             else:
                 for carrier in route.keepalives.likely_carriers():
                     carrier.send_keepalive(key, sealed)
+
+    async def dial_now(self, peer: Peer) -> None:
+        (await self._connector(peer.key)).dial_now()
 
     async def _admit(self, card: Card, secret: bytes | None) -> Admission:
         this_node = self._this_node

@@ -121,6 +121,9 @@ ALTER TABLE peers ADD COLUMN administered INTEGER NOT NULL DEFAULT 0;
 -- It was acked once, and queued again because its destination lost mail.
 ALTER TABLE outbox ADD COLUMN again INTEGER NOT NULL DEFAULT 0;
 
+-- Set by this machine's operator alone, since it names a program.
+CREATE TABLE ssh_routes (peer INTEGER PRIMARY KEY, route TEXT NOT NULL);
+
 -- So that a relay finds mail among many chunks without reading them.
 DROP INDEX parcels_by_destination;
 CREATE INDEX parcels_by_destination ON parcels (destination, number, slot);

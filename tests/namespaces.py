@@ -104,6 +104,12 @@ class Network:
 
     def add(self, name, config=None):
         """A running node that can reach all the others."""
+        host = self.plug(name, self._folder / name)
+        host.configure(config)
+        return host.up()
+
+    def plug(self, name, home):
+        """A machine on the network, whose home does not exist yet."""
         number, namespace = len(self.hosts) + 1, Namespace(self._stack)
         address = f"10.0.0.{number}"
         cable = f"type veth peer name eth0 netns {namespace.pid}"
@@ -112,11 +118,10 @@ class Network:
         wake = f"address add {address}/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
         namespace.run("ip", "-batch", "-", stdin=wake)
         namespace.run("nft", "-f", "-", stdin=_FILTER)
-        host = Host(name, self._folder / name, namespace, address)
+        host = Host(name, home, namespace, address)
         self.hosts.append(host)
         self._stack.callback(host.close)
-        host.configure(config)
-        return host.up()
+        return host
 
     def cut(self, one, other):
         """Nothing passes between these two, either way."""

@@ -30,6 +30,7 @@ class Greeted(NamedTuple):
     skew: float  # Its clock less ours.
     began: float  # By trio's clock. The other node has shown that it was alive after this.
     ticket_was_used: bool = False
+    over_ssh: bool = False
 
 
 class Greeter(NamedTuple):

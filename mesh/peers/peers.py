@@ -7,6 +7,7 @@ from envelope.card import Card
 from envelope.frames import MAX_PEERS
 from envelope.ports import Transaction
 from envelope.status import OWN_STATUS
+from mesh.peers import ssh_routes
 from meshpost.errors import NotFound, Refused
 from meshpost.text import did_you_mean
 
@@ -161,6 +162,7 @@ def remove(tx: Transaction, peer: Peer) -> None:
     tx.db.execute("UPDATE peers SET removed = ? WHERE number = ?", (_BY_OPERATOR, peer.number))
     _drop_parcels(tx, peer)
     tx.db.execute("DELETE FROM peer_agents WHERE peer = ?", (peer.number,))
+    ssh_routes.forget(tx, peer.number)
     tx.log("peer.removed", subject=peer.name)
     tx.touch(CHANGED)
 

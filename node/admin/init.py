@@ -75,6 +75,15 @@ def initialise(
         ) from None
 
 
+def initialise_if_new(home: Home) -> bool:
+    if new := is_new(home):
+        from node.config.load import load_node
+
+        load_node(home.config)  # One that is there already, and bad, must leave the home as it is.
+        initialise(home)
+    return new
+
+
 def make_private(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if folder.stat().st_mode & stat.S_ISVTX:  # As /tmp is: closing it would lock others out.

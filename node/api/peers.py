@@ -13,7 +13,7 @@ from mesh.carriers.nats.connector import NatsConnector
 from mesh.carriers.nats.subjects import address_of, is_through_nats
 from mesh.delivery import introductions, outbox
 from mesh.link.dialling import Unreachable
-from mesh.peers import pairing, peers
+from mesh.peers import pairing, peers, ssh_routes
 from mesh.peers.peers import Peer
 from mesh.peers.ticket import Ticket
 from mesh.router import Router
@@ -42,6 +42,7 @@ class PeerRecord(TypedDict):
     skew: float | None
     lastSeen: str | None
     addresses: list[str]
+    ssh: str | None
     features: list[str]
     introducedBy: str | None
     introduced: str
@@ -271,10 +272,11 @@ def _shown(call: Call, router: Router, peer: Peer) -> PeerRecord:
         "key": peer.key.hex(),
         "standing": peer.standing,
         "online": online,
-        "route": (route.via or DIRECT) if route else None,
+        "route": (route.via or (ssh_routes.SSH if route.over_ssh else DIRECT)) if route else None,
         "skew": round(route.skew, 3) + 0.0 if route and online else None,
         "lastSeen": None if seen is None else show_time(seen),
         "addresses": [str(address) for address in card.addresses],
+        "ssh": ssh.host if (ssh := ssh_routes.of(call.db, peer.number)) else None,
         "features": sorted(card.features),
         "introducedBy": introducer.name if introducer else None,
         "introduced": peer.introduces,

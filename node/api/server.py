@@ -4,7 +4,7 @@ import logging
 import socket
 import struct
 import sys
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from sqlite3 import Connection
 from typing import Any, TypedDict
@@ -13,6 +13,8 @@ import trio
 
 from envelope.address import DEFAULT_PROJECT, POSTMASTER, USER, split_local_part
 from envelope.card import Card
+from mesh.peers import ssh_routes
+from mesh.router import Router
 from meshpost.errors import BadInput, Malformed, MeshpostError, NodeDown, Refused
 from meshpost.protocol.codec import LOCAL_API_VERSION, MAX_FRAME, Fields, FrameReader, frame
 from meshpost.protocol.ids import new_id
@@ -111,12 +113,19 @@ class _Session:
         self._ignored_in_hello: dict[str, Any] = {}  # Kept for its answer, which may be an error.
 
     async def run(self, crowded: bool) -> None:
-        async with self._stream:
+        async with AsyncExitStack() as owned:
+            await owned.enter_async_context(self._stream)
             try:
                 with trio.move_on_after(HELLO_DEADLINE):
                     hello = await self._next()
                     if crowded:
                         raise Refused("The node has too many connections. Close some clients.")
+                    if hello.get("op", str) == ssh_routes.LINK and not self._guest:
+                        # From here on it is a caller like one on the port, and has to prove its key.
+                        await self._write(frame({"id": 0, "result": {}}))
+                        owned.pop_all()
+                        await self._dispatcher.part(Router).answer(self._stream, ssh_routes.SSH)
+                        return
                     await self._greet(hello)
                     self._reader.limit = MAX_FRAME
                 if self._reader.limit == MAX_FRAME:

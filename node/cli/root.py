@@ -18,7 +18,7 @@ from node.cli.terminal.output import complain, warn
 # file of its name, in node/cli/commands.
 SECTIONS = {
     "Your node": "demo init up down restart status reload config",
-    "Peers and agents": "invite join peers agents",
+    "Peers and agents": "pair invite join peers agents",
     "Mail": "send ask reply recv save thread inbox outbox trace cancel search channel",
     "Sentinels, tasks and timers": "watch task done tasks every at timers",
     "Jobs": "run jobs",
@@ -29,17 +29,16 @@ SECTIONS = {
     "Claude Code, Codex and other clients": "connect disconnect mcp hook",
 }
 LISTED = " ".join(SECTIONS.values()).split()
-# What the scheduler runs for `model` and `client` agents. People never do.
-HIDDEN = ["run-model", "run-client"]
+# What the scheduler runs for `model` and `client` agents, and ssh on a host. People never do.
+HIDDEN = ["run-model", "run-client", "ssh-pair", "ssh-link"]
 
 _HELP = """Durable mail and wake-ups for agents on different machines, with no server.
 
 Exit codes: 0 done; 1 failed or refused; 2 bad usage or configuration; 3 the node is not running;
 4 nothing arrived in time."""
 _EXAMPLES = """meshpost demo
-meshpost up -d && meshpost invite --accept    # on alpha
-meshpost up -d && meshpost join TICKET        # on beta
-meshpost ask shout@beta "hello" --wait 5m     # on alpha"""
+meshpost pair beta
+meshpost ask shout@beta "hello" --wait 5m"""
 
 
 class Root(Group):

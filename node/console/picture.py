@@ -49,7 +49,7 @@ class Picture(NamedTuple):
 
 def draw(own: str, peers: Sequence[Peer], agents: Mapping[str, Sequence[AgentStatus]]) -> Picture:
     drawn = peers[:MAX_NODES]
-    direct = {peer["name"] for peer in drawn if peer["route"] == "direct"}
+    direct = {peer["name"] for peer in drawn if peer["route"] in ("direct", "ssh")}
     behind: dict[str, list[Peer]] = {}
     for peer in drawn:
         behind.setdefault(peer["route"] if peer["route"] in direct else own, []).append(peer)

@@ -13,7 +13,7 @@ from tests.fuzz.rules import check_error, in_a_world, jump, look_round
 from tests.simulation.world import settle
 
 # These would dial, listen, run a program, or use a file that the fuzzer chose.
-LEFT_OUT = {"join", "console", "project.add", "notices.test"}
+LEFT_OUT = {"join", "console", "project.add", "notices.test", "pair.card", "pair.check", "pair.add"}
 CONFIG = {"agents": {"pm": {"command": ["scripted"], "role": "lead"}, "worker": {"role": "lead"}}}
 AGENTS = [*["worker", "pm"] * 3, "user", "new", "shop/pm"]
 CHANNELS = ["#news", "#project", "#news@beta", "#project@beta"]

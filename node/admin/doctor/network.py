@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from envelope.endpoint import Endpoint
-from mesh.peers import copies, pairing, peers
+from mesh.peers import copies, pairing, peers, ssh_routes
 from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.units import MINUTE, show_duration
 from node.admin.doctor.background import BackgroundCall
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
 from node.admin.doctor.inspection import Inspection
+from node.admin.pair.advice import ssh_advice
 from node.daemon.nats_login import read_login
 
 DIAL_TIME = 3.0  # Seconds.
@@ -29,13 +30,16 @@ def reachability(inspection: Inspection) -> Iterator[Finding]:
     elif inspection.has_tables():
         with inspection.reading() as db:
             known = peers.everyone(db)
+            by_ssh = [each for each in known if ssh_routes.of(db, each.number)]
+        known = [each for each in known if each not in by_ssh]
         dials = [(each.name, _Dial(each.card.addresses)) for each in known[:MAX_DIALLED]]
         found = [judge_dial(name, dial.addresses, dial.answered()) for name, dial in dials]
+        found += [Finding(SKIPPED, f"Only a running node tries ssh to {e.name}.") for e in by_ssh]
         if more := known[MAX_DIALLED:]:
             found.append(Finding(SKIPPED, f"{len(more)} more were not dialled."))
     elif inspection.home.database.exists():
         found = [Finding(SKIPPED, "They are in the database, which cannot be read now.")]
-    yield from found or [Finding(SKIPPED, "None yet. `meshpost invite` pairs with one.")]
+    yield from found or [Finding(SKIPPED, "None yet. `meshpost pair HOST` adds one.")]
 
 
 def judge_peer(peer: Json) -> Finding:
@@ -52,9 +56,10 @@ def judge_peer(peer: Json) -> Finding:
     message = f"{name} is offline"
     message += f" ({peer['error'].rstrip('.')})" if peer["error"] else ""
     message += f", with {queued:,} queued for it." if queued else "."
-    return Finding(
-        BROKEN if queued else WARNING, message, _reconnect_advice(name, peer["addresses"])
-    )
+    advice = _reconnect_advice(name, peer["addresses"])
+    if peer.get("ssh"):
+        advice = ssh_advice(peer)
+    return Finding(BROKEN if queued else WARNING, message, advice)
 
 
 def judge_dial(name: str, addresses: Sequence[Endpoint], answered: Endpoint | None) -> Finding:

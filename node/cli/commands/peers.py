@@ -30,7 +30,8 @@ def peers(cli: Invocation) -> None:
         Column("Note", _remark, prose=True),
     )
     empty = (
-        "No peers yet. Run `meshpost invite` here, and `meshpost join TICKET` on another machine."
+        "No peers yet. Run `meshpost pair HOST`; or `meshpost invite` here, and "
+        "`meshpost join TICKET` on another machine."
     )
     cli.show(cli.call("peers"), columns, empty)
 

@@ -19,21 +19,16 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
     A new home is made first, as by `meshpost init`. With -d this returns once the node answers,
     and succeeds if it was running already. Without, it logs to stderr until Ctrl-C.
     """
-    from node.admin.init import initialise
-    from node.daemon.identity import is_new
+    from node.admin.init import initialise_if_new
 
     home = cli.home
     launch.forget_caller()
-    if new := is_new(home):
-        from node.config.load import load_node
-
-        load_node(home.config)  # One that is there already, and bad, must leave the home as it is.
-        initialise(home)
+    new = initialise_if_new(home)
     if detach:
         _start(cli, home)
         if new and not cli.json:
             note(f"It is a new node. Its settings are in {home.config}")
-            note("To pair it with another machine, run `meshpost invite`.")
+            note("To add a machine, run `meshpost pair HOST`, or `meshpost invite`.")
         return
     from node.api.daemon import Stop
     from node.daemon import main
