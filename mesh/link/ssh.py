@@ -1,4 +1,4 @@
-"""A stream to a peer's node through an ssh process, which ends when the stream or this node does."""
+"""A stream to a peer's node through an ssh process, which ends with the stream or this node."""
 
 import os
 import socket
@@ -106,7 +106,7 @@ def _environment(route: SshRoute) -> dict[str, str]:
     env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
     if route.path:
         env["PATH"] = route.path
-    # An agent's socket lasts for one login. After that, the one that the node started with is newer.
+    # An agent's socket lasts for one login. After that, the node's own may be newer.
     if route.agent_socket and _answers(route.agent_socket):
         env["SSH_AUTH_SOCK"] = route.agent_socket
     return env

@@ -121,7 +121,7 @@ class _Session:
                     if crowded:
                         raise Refused("The node has too many connections. Close some clients.")
                     if hello.get("op", str) == ssh_routes.LINK and not self._guest:
-                        # From here on it is a caller like one on the port, and has to prove its key.
+                        # Now it is a caller like one on the port, and has to prove its key.
                         await self._write(frame({"id": 0, "result": {}}))
                         owned.pop_all()
                         await self._dispatcher.part(Router).answer(self._stream, ssh_routes.SSH)

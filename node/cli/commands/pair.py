@@ -64,4 +64,6 @@ def _advise(peer: Item, others: list[str], started: bool) -> None:
             f"say, `meshpost --on {others[0]} peers set {name} accept`."
         )
     if started:
-        note("Its node was started. To have it start at boot, run `meshpost service install` there.")
+        note(
+            "Its node was started. To have it start at boot, run `meshpost service install` there."
+        )
