@@ -11,7 +11,7 @@ from tests.ssh_network import ssh_network
 from tests.system.harness import SHOUT, eventually, has_ended
 
 # It fails until the file that it is given exists.
-FLAKY = {"command": ["sh", "-c", 'test -e "$MESHPOST_HOME/mended"'], "retries": 0}
+FLAKY = {"command": ["sh", "-c", 'test -e "$MESHPOST_HOME/mended"']}
 # It goes on until there is a file, so a line can only be seen by following its log.
 _TALK = 'echo begun; until test -e "$MESHPOST_HOME/enough"; do sleep 0.05; done; echo ended'
 TALKER = {"command": ["sh", "-c", _TALK]}
@@ -63,7 +63,7 @@ def test_two_commands_connect_a_laptop_that_then_operates_both_hosts(network):
     assert (follower.stdout.read(), follower.wait()) == ("ended\n", 0)
 
     def status():
-        return next(each["status"] for each in gamma.call("agents") if "flaky" in str(each))
+        return next(each["status"] for each in gamma.client().agents() if "flaky" in str(each))
 
     laptop.call("send", to="flaky@gamma", body="try")
     eventually(lambda: status() == "failed")
