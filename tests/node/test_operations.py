@@ -218,6 +218,9 @@ async def use_turns(alpha, beta):
 
 
 async def use_the_node(alpha, beta):
+    card = (await beta.call("pair.card"))["card"]
+    await alpha.call("pair.check", card=card)
+    await alpha.call("pair.add", card=card)
     bare = "status operations reload metrics checkup peers agents console console.stop"
     for op in bare.split():
         await alpha.call(op)
