@@ -34,8 +34,8 @@ HIDDEN = ["run-model", "run-client", "ssh-pair", "ssh-link"]
 
 _HELP = """Durable mail and wake-ups for agents on different machines, with no server.
 
-Exit codes: 0 done; 1 failed or refused; 2 bad usage or configuration; 3 the node is not running;
-4 nothing arrived in time."""
+Exit codes: 0 done; 1 failed or refused; 2 bad usage or configuration; 3 the node is not running,
+or cannot be reached; 4 nothing arrived in time."""
 _EXAMPLES = """meshpost demo
 meshpost pair beta
 meshpost ask shout@beta "hello" --wait 5m"""
