@@ -1,9 +1,9 @@
-"""G1 to G9, as guarantees.md states them, over what users saw. Each yields its breaches."""
+"""G1 to G9 and G11, as guarantees.md states them, over what users saw. Each yields its breaches."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.simulation import channel_checks, file_checks
+from tests.simulation import channel_checks, file_checks, job_checks
 from tests.simulation.history import SECRET, body_of, steps_of
 from tests.simulation.settings import CHANNEL
 
@@ -171,6 +171,7 @@ GUARANTEES = {
     "G7": g7_one_activation_at_a_time,
     "G8": g8_one_notice_each,
     "G9": file_checks.g9_refused_files_stay_at_home,
+    "G11": job_checks.g11_started_once_and_one_true_notice,
 }
 
 

@@ -38,6 +38,10 @@ OUTCOMES = (
     *(f"task left {state}" for state in ("waiting", "open", "stalled", "cancelled")),
     *("task cancel", "task retry", "task resume", "task after others", "quiet task done"),
     *("got a result", "got files of earlier tasks", "activation stopped for a cancel"),
+    *(f"job {how}" for how in ("succeeded", "failed", "timeout", "cancelled", "lost")),
+    *("job run by a user", "job run by a runner", "job cancelled before its start"),
+    *("job outlived its node", "job ended while its node was down", "order in a slot compared"),
+    *("job's notice from another node", "task's worker has a job"),
 )
 
 

@@ -13,6 +13,7 @@ from node.schema import open_database
 from tests.simulation import file_faults
 from tests.simulation.history import Reload
 from tests.simulation.runners import Runners
+from tests.simulation.shims import Shims
 from tests.simulation.task_moves import TaskMoves
 from tests.simulation.world import VirtualNode
 
@@ -121,6 +122,7 @@ class FragileNode(VirtualNode):
         self.history, self.chance = world.history, world.chance(name)
         self.write_settings(settings, 0).done = 0
         self.runners, self.task_moves = Runners(self), TaskMoves(self)
+        self.shims = Shims(self)
         self.is_dead, self._up = True, trio.Event()
 
     def note(self, what, *detail):
@@ -179,9 +181,11 @@ class FragileNode(VirtualNode):
             self.kill()
             file_faults.lose_unsynced(self, self.home.files)
             self.runners.outlive()
+            self.shims.close()
             if self.chance.random() < REBOOTS:
                 self.note("reboot")
                 self.runners.reboot()
+                self.shims.reboot()
             await trio.sleep(self.chance.choice([0.1, 0.5, 2, 8]))
 
     def started(self):

@@ -61,6 +61,30 @@ class Given:
 
 
 @dataclass
+class Job:
+    name: str
+    node: str
+    owner: str
+    notify: str
+    slot: str | None
+    seconds: float  # That its command would take,
+    status: int  # and how it would then exit.
+    limit: float | None
+    step: int  # Just before it was asked for.
+    id: str | None = None
+    accepted: float = math.inf  # The steps at which `jobs.run` and `jobs.cancel` returned.
+    cancelled: float = math.inf
+    is_unwanted: bool = False
+    could_not_start: int | None = None
+    starts: list = field(default_factory=list)
+    outcome: str | None = None  # What its shim saw. Only a reboot makes it `lost`.
+
+    @property
+    def output(self):
+        return f"The output of {self.name}."
+
+
+@dataclass
 class Change:
     """Something that took effect between two steps, if at all."""
 
@@ -110,6 +134,7 @@ class History:
         self.trace, self.seen = [], Counter()
         self.letters = {}  # By body, in the order sent.
         self.tasks = {}  # Those of plans, by body.
+        self.jobs = {}  # By name, in the order asked for.
         self.attempts = {}  # By id, its task's id and its worker's node.
         self.left_running, self.cancelled, self.reported = set(), set(), set()  # Ids of attempts.
         self.ends = defaultdict(list)  # By task's id, those that are news to its giver.

@@ -1,6 +1,7 @@
-"""What must hold besides G1 to G9, over what users saw. Each yields its breaches."""
+"""What must hold besides the guarantees, over what users saw. Each yields its breaches."""
 
 from tests.simulation.channel_checks import memberships_agree
+from tests.simulation.job_checks import slots_keep_their_order
 from tests.simulation.settings import RUNNERS
 from tests.simulation.task_checks import each_end_is_heard_once
 
@@ -58,5 +59,6 @@ RULES = {
     "channels": memberships_agree,
     "roles": roles_choose_a_holder,
     "ends": each_end_is_heard_once,
+    "slots": slots_keep_their_order,
     "reloads": signals_outlast_reloads,
 }

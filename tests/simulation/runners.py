@@ -6,7 +6,7 @@ import trio
 
 from scheduler.runners.outcomes import timed_out
 from scheduler.runners.runner import INPUT, End, Outcome
-from tests.simulation import file_checks, givers, task_moves
+from tests.simulation import file_checks, givers, jobs, task_moves
 from tests.simulation.client import Outlasting
 from tests.simulation.settings import TIMEOUT
 
@@ -143,6 +143,8 @@ class Runners:
         chance, client = self._chance, Outlasting(self._node, token=launch.token)
         await trio.sleep(chance.choice([0.01, 1, 4]))
         if not self._node.world.is_stormy or chance.random() > self._failure_rate:
+            if self._node.world.is_stormy and chance.random() < (0.3 if tasks else 0.05):
+                await jobs.run_as_runner(self._node, chance, client, launch.agent)
             for task in tasks:
                 await givers.work_on(self._node, chance, client, task)
             says_something = chance.random() < 0.8 and launch.spec.reply == "stdout"

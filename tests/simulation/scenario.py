@@ -12,7 +12,7 @@ import trio
 import trio.testing
 
 from meshpost.errors import BadInput, NotFound
-from tests.simulation import ageing, file_checks, file_faults, idleness, settling, task_checks
+from tests.simulation import ageing, file_checks, file_faults, idleness, jobs, settling, task_checks
 from tests.simulation.chance import seeded
 from tests.simulation.checks import GUARANTEES
 from tests.simulation.client import Client
@@ -92,6 +92,10 @@ async def _weather(mesh, users, name, seconds):
         async with trio.open_nursery() as writers:
             for node, each in users.items():
                 writers.start_soon(each.write, [at for where, at in acts if where == node])
+            for node, moment in chance.sample(acts, seconds // 10):
+                writers.start_soon(
+                    jobs.run_some, mesh, mesh.nodes[node], mesh.chance(moment), moment
+                )
             with trio.move_on_after(seconds):
                 await storm.run()
             storm.end()

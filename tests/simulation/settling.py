@@ -20,6 +20,7 @@ _OWED = {
     "armed sentinels": "sentinels WHERE state = 'armed'",
     "open tasks": "tasks WHERE state IN ('waiting', 'open', 'stalled')",
     "unfinished runs": "task_runs WHERE state != 'ended'",
+    "open jobs": "jobs WHERE ended_at IS NULL",
     "timers": "timers",
     "parcels": "parcels",
 }
@@ -31,6 +32,7 @@ _MOVING = {
     "held mail": "mailbox WHERE state = 'held'",
     "signals": "signals WHERE stage IN ('pending', 'riding', 'out')",
     "activations": "activations WHERE state = 'running'",
+    "jobs": "jobs WHERE ended_at IS NULL",
 }
 STILL_FOR = 3  # Looks: longer than it takes to see a DONE.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import trio
 
 from meshpost.errors import Refused
+from tests.simulation import job_checks
 from tests.simulation.client import Client
 from tests.simulation.givers import BOUNCED
 from tests.simulation.task_moves import ACTIVE, STARTED
@@ -17,6 +18,7 @@ ENDS = ("bounce", "sentinel.matched", "sentinel.exhausted", "sentinel.killed")
 _AT_REST = """
 SELECT address, state, role FROM agents WHERE runner != 'attached' AND state != 'running'
 AND NOT EXISTS (SELECT 1 FROM signals WHERE target = address AND stage IN ('pending', 'out'))"""
+_WITH_JOBS = "SELECT owner FROM jobs WHERE ended_at IS NULL"
 _READY = """
 SELECT id, address FROM tasks AS t WHERE state = 'waiting'
 AND NOT EXISTS (SELECT 1 FROM task_attempts WHERE task = t.message AND NOT over)
@@ -42,12 +44,16 @@ async def watch(node):
 
 
 def _overlooked(node):
+    yield from job_checks.overlooked(node)
     runs = [run for run in node.task_moves.runs.values() if run.state != "ended"]
     if runs:
         resting, free = {each for each, *_ in node.db.execute(_AT_REST)}, _free(node)
+        resting -= {owner for (owner,) in node.db.execute(_WITH_JOBS)}
     for run in runs:
         if run.state == "working" and run.worker in resting and not _is_done(run):
             yield "G10", f"nothing will move {run.task} on, and {node.name} has not said so"
+        if run.state == "working" and any(job.owner == run.worker for job in node.shims.at_work()):
+            node.history.seen["task's worker has a job"] += 1
         if run.state == "queued":
             # Another than its first choice may have it only if the policy is the same for both.
             is_open = run.role and not any("to" in rule for rule in node.settings.policy)

@@ -118,9 +118,11 @@ class TaskMoves:
         query = """SELECT stage, state FROM signals JOIN agents ON address = target
                    WHERE message = ?"""
         stage, state = db.execute(query, (run.number,)).fetchone() or (None, None)
+        has_a_job = any(job.owner == run.worker for job in node.shims.at_work())
         if (
             (run.id in node.runners.at_work() and state != "stopped")
             or (stage == "pending" and state != "stopped")
+            or (has_a_job and state != "stopped")
             or Path(run.folder, "DONE").exists()
         ):
             node.history.breach("G10", node.name, f"{run.task} was called stalled, and was moving")

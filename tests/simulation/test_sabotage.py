@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.simulation import sabotage, task_sabotage
+from tests.simulation import job_sabotage, sabotage, task_sabotage
 from tests.simulation.layout import Shape
 from tests.simulation.scenario import simulate
 
 pytestmark = pytest.mark.slow
 
 RESTLESS = (sabotage.ack_before_commit, sabotage.turn_lost_to_a_signal)  # Mail may stay for good.
+RESTLESS += (job_sabotage.freed_slot_overlooked,)
 
 
 def caught_by(check, fault, prunes, is_a_team=False):
@@ -51,6 +52,10 @@ def caught_by(check, fault, prunes, is_a_team=False):
         (sabotage.text_passes_files, "G4"),
         (sabotage.partial_files_kept, "leftovers"),
         (sabotage.transfers_never_ended, "leftovers"),
+        (job_sabotage.lost_job_started_again, "G11"),
+        (job_sabotage.jobs_lost_with_their_node, "G11"),
+        (job_sabotage.slots_ignored, "slots"),
+        (job_sabotage.freed_slot_overlooked, "slots"),
     ],
 )
 def test_a_fault_is_caught_by_the_check_for_its_guarantee(fault, guarantee):
@@ -84,6 +89,7 @@ def test_a_fault_in_pruning_is_caught(fault, check):
         (task_sabotage.order_ignored, "after"),
         (task_sabotage.cancel_leaves_the_activation, "cancel"),
         (task_sabotage.end_told_twice, "ends"),
+        (job_sabotage.task_does_not_wait_for_a_job, "G10"),
     ],
 )
 def test_a_fault_in_tasks_is_caught(fault, check):
