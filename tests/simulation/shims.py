@@ -67,6 +67,7 @@ class Shims:
 
     async def _live(self, folder, request, shim):
         node, job, end = self._node, shim.job, Exit(status=-15)
+        began = trio.current_time()
         with shim.power:
             with shim.stop, trio.move_on_after(request.limit or math.inf) as limit:
                 await trio.sleep(job.seconds)
@@ -77,12 +78,12 @@ class Shims:
                 end.reason, job.outcome = files.STOPPED, "cancelled"
             if end.reason:
                 await trio.sleep(self._chance.choice([0, 1]))
-            end.ended_at = node.now()
+            end.seconds, end.ended_at = trio.current_time() - began, node.now()
             end.write(folder)
         if shim.power.cancelled_caught:
             job.outcome = "lost"
             if self._chance.random() < 0.5:  # The machine was shut down in good order.
-                Exit(status=-15, reason=files.SIGNALLED).write(folder)
+                Exit(status=-15, seconds=0.0, reason=files.SIGNALLED).write(folder)
         node.note("job ended" if node.node else "job ended while its node was down", job.name)
         del self._alive[folder]
         shim.gone.set()

@@ -149,6 +149,20 @@ class Node:
         self.kill()
         return self.up()
 
+    def restart_by_command(self):
+        self.daemon = psutil.Process(self.json("restart")["pid"])
+        self._processes.append(self.daemon)
+        return self
+
+    def at_work(self):
+        """This home's shims, each of which works in its own folder, and all that they started."""
+        home, found = self.home.resolve(), []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.pid != os.getpid() and _works_for(home, process):
+                    found += [process, *process.children(recursive=True)]
+        return [each for each in dict.fromkeys(found) if not has_ended(each)]
+
     def close(self):
         """End every process that this node started, and no other.
 
@@ -162,8 +176,9 @@ class Node:
         if self.daemon is None or has_ended(self.daemon):
             with suppress(MeshpostError, psutil.NoSuchProcess):  # A test's own `up -d`.
                 self._processes.append(psutil.Process(self.call("status")["pid"]))
-        while self._processes:
-            self._end(self._processes.pop())
+        self._end_all()
+        self._processes += self.at_work()  # Their node may have gone long ago.
+        self._end_all()
         self._claim.close()
         if not self.expects_unknown_arguments:
             assert self.unknown_arguments() == []
@@ -174,11 +189,23 @@ class Node:
         except (OSError, UnicodeError):  # The test has damaged its home.
             return []
 
+    def _end_all(self):
+        while self._processes:
+            self._end(self._processes.pop())
+
     def _end(self, process):
         with suppress(psutil.NoSuchProcess):
             self._processes += process.children(recursive=True)
             process.kill()
         eventually(lambda: has_ended(process))
+
+
+def _works_for(home, process):
+    if Path(process.cwd()).parent in (home / "runs", home / "jobs"):
+        return True
+    env = process.environ()
+    is_work = "MESHPOST_JOB" in env or "MESHPOST_ACTIVATION" in env
+    return is_work and Path(env.get("MESHPOST_HOME", "/")).resolve() == home
 
 
 def pair(inviter, joiner, accept=True):
