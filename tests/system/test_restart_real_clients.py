@@ -11,6 +11,8 @@ from tests.system.real_client_fixtures import alpha, client, no_network
 
 __all__ = ["alpha", "client", "no_network"]
 
+RUNS = 'until [ "$(cat /proc/$!/comm)" = sleep ]; do sleep 0.05; done'
+
 
 def test_a_turn_and_its_tools_go_on_through_a_restart_and_a_crash(alpha, client, tmp_path):
     gate, is_away = Gate(tmp_path), threading.Event()
@@ -50,7 +52,9 @@ def test_only_what_its_shell_left_behind_is_named_as_ended(alpha, client, tmp_pa
     agent.mail("Look around.")
     assert agent.ended()["endedProcesses"] == []
 
-    client.model.will(client.shell(f"nohup sleep 600 >/dev/null 2>&1 & echo $! >{noted}; sleep 1"))
+    # Codex itself ends a command's process group, as soon as the tool call is over.
+    nohup = "setsid nohup" if client.name == "codex" else "nohup"
+    client.model.will(client.shell(f"{nohup} sleep 600 >/dev/null 2>&1 & echo $! >{noted}; {RUNS}"))
     agent.mail("Start the training.")
     named, pid = agent.ended(2)["endedProcesses"], int(noted.read_text())
     assert not psutil.pid_exists(pid) or has_ended(psutil.Process(pid))
