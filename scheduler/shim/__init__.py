@@ -9,5 +9,5 @@ The node writes a request in a folder, listens on a socket there, and hands both
 | Else                          | The shim was killed, or the machine restarted              |
 
 A shim's memory is mostly its imports. So this package uses only the standard library, and of that
-not `typing`, `re`, `json` or `pathlib`.
+not `typing`, `re`, `json`, `pathlib` or `socket`, whose core `_socket` is enough.
 """

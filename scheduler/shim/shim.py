@@ -1,10 +1,10 @@
 """One shim's life: it starts its command, watches it, ends all of it, and records how it went."""
 
+import _socket
 import errno
 import os
 import select
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable
@@ -34,7 +34,7 @@ def main(folder: int, listener: int) -> None:
         null = os.open(os.devnull, os.O_RDWR)
         os.dup2(null, 0)
         if (request := Request()).load("."):
-            Shim(request, socket.socket(fileno=listener)).run()
+            Shim(request, _socket.socket(fileno=listener)).run()
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
@@ -42,7 +42,7 @@ def main(folder: int, listener: int) -> None:
 
 
 class Shim:
-    def __init__(self, request: Request, listener: socket.socket) -> None:
+    def __init__(self, request: Request, listener: _socket.socket) -> None:
         self._request, self._listener = request, listener
         self._exit = Exit(
             program=request.command[0], limit=request.limit, reply_limit=request.reply_limit
@@ -174,7 +174,7 @@ class Shim:
 
     def _accept(self, _: int) -> None:
         with suppress(OSError):
-            node = self._listener.accept()[0].detach()
+            node = self._listener._accept()[0]  # type: ignore[attr-defined]
             self._watch(node, self._hear)
             os.write(node, files.READY)
 
