@@ -1,10 +1,13 @@
-"""G7 and G11 with real processes, while their node is killed and restarted over and over."""
+"""G7 and G11 with real processes, while their node is killed and restarted over and over.
+
+SHIM_KILLS sets how often, and SHIM_KILLS_SEED chooses the work and the moments.
+"""
 
 import os
 import random
 import subprocess
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -77,7 +80,7 @@ class Work(NamedTuple):
 class Ordeal:
     def __init__(self, node, folder, pool):
         self.node, self.folder, self.pool = node, folder, pool
-        self.chance, self.ids, self.seen = random.Random(SEED), {}, Counter()
+        self.chance, self.ids = random.Random(SEED), {}
 
     def blow(self, number):
         chance = self.chance
@@ -93,10 +96,8 @@ class Ordeal:
         (self.folder / f"{work.name}.id").write_text(found)
 
     def _try(self, work):
-        try:
+        with suppress(NodeDown):
             self.ids[work] = work.hand_to(self.node, self.folder)
-        except NodeDown:
-            self.seen["calls cut"] += 1
 
     def _kill_aimed(self, work, open_gate):
         """Somewhere between the call's arrival and its command's start."""
@@ -155,7 +156,6 @@ def test_all_work_runs_once_and_is_reported_once_and_truly(make_node, tmp_path):
     check_activations(node, ids, [each for each in mail if each.kind != "job.ended"])
     sent = sorted(f"from {work.name}" for work in ids if work.call == SEND)
     assert sorted(each.body for each in operator.inbox()) == sent
-    print(ordeal.seen)
 
 
 def check_each_ran_once_and_alone(works, ledger):
@@ -187,7 +187,6 @@ def check_activations(node, ids, replies):
     for each in node.client().pages("activations"):
         log = node.home / "runs" / each["id"] / "output.log"
         logs[each["state"]].append(log.read_text() if log.exists() else "")
-    print({k: len(v) for k, v in logs.items()})
     assert sorted(logs.pop("completed")) == sorted(work.output for work in asked)
     assert not any(logs.pop("cancelled", []))
     assert not logs
