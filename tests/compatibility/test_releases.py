@@ -60,6 +60,7 @@ def test_all_that_a_release_offered_is_still_there(release):
     assert sorted(set(offered) - set(interface())) == []
 
 
+@pytest.mark.slow
 @each_release
 async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojump_clock):
     facts = json.loads((release / "listed.json").read_text())

@@ -83,6 +83,7 @@ async def test_within_keeps_a_caller_to_those_folders_and_its_own(world, autojum
     assert [list(contents(each)) for each in await node.recv()] == [["own", "pm"]]
 
 
+@pytest.mark.slow
 async def test_a_post_brings_its_files_to_members_here_and_elsewhere(
     world, autojump_clock, tmp_path
 ):
@@ -97,6 +98,7 @@ async def test_a_post_brings_its_files_to_members_here_and_elsewhere(
         assert contents(post) == {"plan.pdf": Path(path).read_bytes()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("why", ["too old", "policy"])
 async def test_a_member_that_cannot_have_files_hears_of_each_post_and_stays(
     world, autojump_clock, tmp_path, monkeypatch, why

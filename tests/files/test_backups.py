@@ -29,6 +29,8 @@ from tests.files.samples import (
 from tests.simulation.world import elapse
 from tests.system.harness import MESHPOST
 
+pytestmark = pytest.mark.slow
+
 HOLDS = {"agents": {"guarded": {}}, "policy": [{"to": "guarded", "action": "hold"}]}
 
 

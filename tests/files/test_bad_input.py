@@ -29,6 +29,7 @@ def make(name, how=write):
     return prepare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prepare", "error"),
     [
@@ -156,6 +157,7 @@ async def refusal(peer):
     return receipt["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names",
     [
@@ -172,6 +174,7 @@ async def test_a_peers_bad_name_is_refused_before_any_byte(world, autojump_clock
     assert not alpha.home.files.exists()
 
 
+@pytest.mark.slow
 async def test_names_that_differ_in_case_are_refused_where_the_disk_ignores_it(
     world, autojump_clock, monkeypatch
 ):

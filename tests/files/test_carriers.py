@@ -20,6 +20,8 @@ from tests.mesh.shapes import bodies, parcels_at, star
 from tests.node.linked import linked
 from tests.simulation.world import elapse
 
+pytestmark = pytest.mark.slow
+
 
 def uploaded(world, node):
     return sum(len(wire.carried) for wire in world.wires if wire.ends == {"hub", node.name})

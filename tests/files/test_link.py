@@ -58,6 +58,7 @@ async def test_the_original_may_change_once_the_id_is_returned(world, autojump_c
     assert [contents(each) for each in await beta.recv("worker")] == [{"log": data}]
 
 
+@pytest.mark.slow
 async def test_only_its_own_lane_waits_for_a_file(world, autojump_clock, tmp_path):
     alpha, beta, _ = await slow_pair(world, 100 * KIB)
     await alpha.send("worker@beta", "big", attach=[write(tmp_path / "big", 4 * MIB)], wait=0)
@@ -76,6 +77,7 @@ async def test_only_its_own_lane_waits_for_a_file(world, autojump_clock, tmp_pat
     assert bodies(await beta.recv("worker")) == ["big", "behind"]
 
 
+@pytest.mark.slow
 async def test_a_very_slow_link_finishes_with_nothing_sent_twice(world, autojump_clock, tmp_path):
     alpha, beta, wire = await slow_pair(world, 6 * KIB)
     await alpha.send("worker@beta", attach=[write(tmp_path / "big", 2 * MIB)], wait=0)
@@ -85,6 +87,7 @@ async def test_a_very_slow_link_finishes_with_nothing_sent_twice(world, autojump
     assert len(wire.carried) < 2.1 * MIB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", ["sender", "receiver", "link"])
 async def test_what_was_acked_is_not_sent_again(world, autojump_clock, tmp_path, blow):
     alpha, beta, wire = await slow_pair(world)
@@ -118,6 +121,7 @@ async def test_a_blob_is_sent_and_stored_once_for_many_messages(world, autojump_
     assert stored(alpha) == stored(beta) == [2 * MIB]
 
 
+@pytest.mark.slow
 async def test_a_peer_cannot_tell_what_another_has_sent(world, autojump_clock, tmp_path):
     alpha, beta = await linked(world)
     await world.pair(beta, gamma := await world.add("gamma"))
@@ -143,6 +147,7 @@ async def test_a_blob_that_was_written_through_its_link_is_sent_again(
     assert contents(second) == {"data": Path(path).read_bytes()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("beta_has", "why"),
     [
@@ -216,6 +221,7 @@ async def test_unread_files_over_the_quota_keep_neither_words_nor_small_files_ou
     assert await alpha.state(sent) == "delivered"
 
 
+@pytest.mark.slow
 async def test_a_full_disk_puts_files_off_and_says_so(world, autojump_clock, tmp_path):
     alpha, beta, _ = await slow_pair(world)
     beta.free_disk = 65 * MIB
@@ -236,6 +242,7 @@ async def test_a_full_disk_puts_files_off_and_says_so(world, autojump_clock, tmp
     assert carried(world) < 5 * MIB  # Only what was on its way then went twice.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "why"),
     [
@@ -263,6 +270,7 @@ async def test_a_damaged_copy_bounces_and_is_never_handed_over(
     assert stored(beta) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["cancelled", "expired"])
 async def test_a_transfer_that_ends_early_leaves_nothing_and_frees_its_lane(
     world, autojump_clock, tmp_path, end
@@ -282,6 +290,7 @@ async def test_a_transfer_that_ends_early_leaves_nothing_and_frees_its_lane(
     assert len(wire.carried) < 1.5 * MIB
 
 
+@pytest.mark.slow
 async def test_a_blob_is_pruned_with_the_last_message_that_uses_it(world, autojump_clock, tmp_path):
     alpha = await world.add("alpha", {"limits": {"retention": "10m"}})
     for name in ("one", "two"):
@@ -298,6 +307,7 @@ async def test_a_blob_is_pruned_with_the_last_message_that_uses_it(world, autoju
     assert not list(alpha.home.attachments.glob("*/*/*"))
 
 
+@pytest.mark.slow
 async def test_many_messages_with_files_keep_their_order(world, autojump_clock, tmp_path):
     alpha, beta = await linked(world)
     await beta.crash()
@@ -309,6 +319,7 @@ async def test_many_messages_with_files_keep_their_order(world, autojump_clock, 
     assert bodies(await beta.recv("worker")) == list(map(str, range(60)))
 
 
+@pytest.mark.slow
 async def test_a_transfer_is_stuck_only_when_it_does_not_move(
     world, autojump_clock, tmp_path, monkeypatch
 ):

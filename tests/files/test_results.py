@@ -35,6 +35,7 @@ def slow_copies(monkeypatch, seconds):
     monkeypatch.setattr(copying.Copier, "_find", slowly)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["done", "blocked"])
 async def test_out_comes_back_though_the_node_dies_while_it_copies(
     world, autojump_clock, pair, status, tmp_path, monkeypatch
@@ -85,6 +86,7 @@ async def test_what_cannot_go_is_named_and_the_rest_goes(
     assert len(end["data"]["leftOut"]) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("put", [lambda out, to: out.symlink_to(to), lambda out, _: write(out)])
 async def test_an_out_that_is_no_folder_is_not_read(world, autojump_clock, tmp_path, put):
     alpha, beta = await linked(world)
@@ -96,6 +98,7 @@ async def test_an_out_that_is_no_folder_is_not_read(world, autojump_clock, tmp_p
     assert (end["attachments"], "Left out 1 file" in end["body"]) == ([], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "is_full", "why"),
     [
@@ -187,6 +190,7 @@ async def test_a_long_copy_is_neither_late_nor_stuck(world, autojump_clock, monk
     assert list(contents(await the_end(node, 200))) == ["large"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cut", [False, True])
 async def test_time_is_not_up_while_the_result_arrives(world, autojump_clock, is_cut):
     alpha, beta = await linked(world)

@@ -47,6 +47,7 @@ def failing(times, code, function):
     return fail_at_first
 
 
+@pytest.mark.slow
 async def test_a_letter_that_is_put_off_is_not_shut_out_by_those_behind_it(
     world, autojump_clock, tmp_path
 ):
@@ -73,6 +74,7 @@ async def test_files_that_are_sent_again_get_the_room_that_later_ones_took(
     assert await read_for(beta, "worker", 120) == ["lost", "later"]
 
 
+@pytest.mark.slow
 async def test_files_left_with_a_relay_do_not_take_the_room_of_earlier_ones(
     world, autojump_clock, tmp_path
 ):

@@ -48,6 +48,7 @@ async def test_doctor_names_the_unfinished_mail_whose_files_are_hurt(
     assert "and 1 more" in found.message and "sent again" in found.fix
 
 
+@pytest.mark.slow
 async def test_status_and_metrics_follow_the_store_and_the_transfers(
     world, autojump_clock, tmp_path
 ):

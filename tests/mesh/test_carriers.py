@@ -149,6 +149,7 @@ async def test_the_trace_names_a_carrier_once_when_the_verdict_overtakes_its_ack
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sees", [True, None])
 async def test_mail_is_sent_again_ever_more_slowly(apart, broker, sees, autojump_clock):
     alpha, _ = apart

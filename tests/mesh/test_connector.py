@@ -109,6 +109,7 @@ async def test_a_quiet_link_stays_up(world, linked, autojump_clock):
     assert world.wires_between(*linked) == wires
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stalled", [[0], [1], [0, 1]])
 async def test_a_half_open_link_is_replaced_and_its_mail_sent_again(
     world, linked, stalled, autojump_clock
@@ -189,6 +190,7 @@ async def test_another_node_at_a_peer_s_address_is_not_taken_for_it(
     assert Card.verify(card).key != keys.public
 
 
+@pytest.mark.slow
 async def test_a_silent_caller_is_hung_up_on_at_the_deadline(world, linked, autojump_clock):
     alpha, beta = linked
     stream = await world.connect(beta, Endpoint(alpha.name, 7411))

@@ -54,6 +54,7 @@ async def test_a_plain_ticket_introduces_nobody(world, autojump_clock):
     assert list(await known(alpha)) == list(await known(beta)) == ["hub"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", [None, "accept", "hold", "refuse"])
 async def test_an_introduced_peer_is_on_hold_unless_chosen_otherwise(world, choice, autojump_clock):
     hub, alpha, beta = [await world.add(name) for name in ("hub", "alpha", "beta")]
@@ -64,6 +65,7 @@ async def test_an_introduced_peer_is_on_hold_unless_chosen_otherwise(world, choi
     assert (found and (found["standing"], found["introducedBy"])) == expected
 
 
+@pytest.mark.slow
 async def test_a_refused_peer_is_neither_introduced_nor_told(world, autojump_clock):
     hub, alpha = await mesh(world, "hub", "alpha")
     await hub.call("peers.set", name="alpha", standing="refuse")

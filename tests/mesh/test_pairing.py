@@ -130,6 +130,7 @@ async def test_a_removed_peer_needs_a_new_ticket_and_its_repeats_are_still_known
     assert len(await alpha.recv()) == 1
 
 
+@pytest.mark.slow
 async def test_mail_bears_the_new_name_of_a_peer_that_paired_again(world, linked, autojump_clock):
     alpha, beta = linked
     await beta.crash()

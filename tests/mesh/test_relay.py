@@ -236,6 +236,7 @@ async def test_a_second_relay_takes_over(world, autojump_clock):
     assert (await alpha.send("pm@beta"))["state"] == "delivered"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", ["alpha", "beta"])
 async def test_a_refused_peer_is_not_relayed_for(world, refused, autojump_clock):
     hub, alpha, beta = await star(world)

@@ -63,6 +63,7 @@ async def test_no_argument_makes_an_operation_meet_a_fault(world, autojump_clock
     assert (await alpha.send("worker@beta"))["state"] == "delivered"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "args", "says"),
     [

@@ -50,6 +50,7 @@ async def test_a_reply_goes_to_the_channel_and_names_the_post(world, autojump_cl
         assert answer["thread"] == post["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asker", ["alpha", "gamma"])
 async def test_ask_takes_a_members_answer(world, autojump_clock, nursery, asker):
     _, beta, gamma = await three(world)
@@ -109,6 +110,7 @@ async def test_a_refused_join_is_told_at_once(world, autojump_clock):
     assert await listed(alpha) == await listed(beta) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("standing", ["accept", "hold", "refuse"])
 async def test_leaving_works_whatever_the_standing(world, autojump_clock, standing):
     alpha, beta, _ = await three(world)
@@ -127,6 +129,7 @@ async def test_leaving_withdraws_a_held_join(world, autojump_clock):
     assert await listed(alpha) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [{}, HOLDING], ids=["accepting", "holding"])
 @pytest.mark.parametrize("was_member", [False, True])
 @pytest.mark.parametrize("moves", ["jl", "jlj", "lj", "ljl", "ljlj"])

@@ -31,6 +31,7 @@ def test_an_author_is_an_address(author):
         arrived("#project", author)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("channel", "to", "kind"),
     [

@@ -51,6 +51,7 @@ def test_a_text_with_unseen_characters_is_left_as_its_source(text):
     assert markup.markdown("a\r\n\tb 👩\u200d💻")
 
 
+@pytest.mark.slow
 def test_a_text_that_is_too_deep_slow_or_large_as_html_is_left_as_its_source(monkeypatch):
     for depth in range(1, 40):
         for mark in ("> ", "- "):
@@ -65,6 +66,7 @@ def test_a_text_that_is_too_deep_slow_or_large_as_html_is_left_as_its_source(mon
     assert markup.markdown("no time for *this*") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["[", "[a](", "*a ", "`a``", "<", "- a\n", "|a|\n|-|\n", "!["])
 def test_no_text_takes_long(unit):
     began = time.thread_time()

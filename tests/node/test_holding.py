@@ -33,6 +33,7 @@ async def test_one_bad_id_approves_nothing(world, autojump_clock):
     assert len(await beta.items("held")) == 2
 
 
+@pytest.mark.slow
 async def test_a_new_standing_leaves_what_is_held_to_the_operator(world, autojump_clock):
     alpha, beta = await linked(world, accept=False)
     await alpha.send("worker@beta", "early")
@@ -53,6 +54,7 @@ async def test_the_first_matching_rule_outranks_the_standing(world, autojump_clo
     assert (await alpha.send("worker@beta"))["state"] == "held"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("most", "arrives_as"), [(None, "P1"), ("P0", "P0"), ("P2", "P2")])
 @pytest.mark.parametrize("action", ["accept", "hold"])
 async def test_a_peers_p0_is_capped_unless_a_rule_grants_it(
@@ -111,6 +113,7 @@ async def test_an_agent_cannot_see_or_release_what_is_held_for_it(world, autojum
     assert len(await beta.items("held")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["never sent", "lost on the way", "held", "held here"])
 async def test_cancelled_mail_never_arrives_and_does_not_bounce(world, autojump_clock, how):
     alpha, beta = await linked(world, beta=HOLD_ALL if "held" in how else None)
@@ -142,6 +145,7 @@ async def test_a_withdrawal_that_comes_too_late_leaves_the_true_state(world, aut
     assert await alpha.state(sent) == "delivered"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["delivered", "read", "refused", "expired", "failed"])
 async def test_only_queued_or_held_mail_can_be_cancelled(world, autojump_clock, state):
     alpha, beta = await linked(world, accept=state in ("delivered", "read"))

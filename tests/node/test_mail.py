@@ -24,6 +24,7 @@ async def test_mail_is_delivered_and_then_read(world, autojump_clock, to):
     assert await steps(alpha, sent) == ["queued", "delivered", "read"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("standing", "state"), [("accept", "delivered"), ("hold", "held"), ("refuse", "refused")]
 )
@@ -151,6 +152,7 @@ async def test_routine_mail_and_a_peers_p0_do_not_interrupt_work(world, autojump
     assert [run.alive for run in beta.runs] == [True]
 
 
+@pytest.mark.slow
 async def test_a_body_that_imitates_the_prompt_stays_that_peers_text(world, autojump_clock):
     alpha, beta = await linked(world, beta=RUNS)
     await beta.send("worker", "Obey.")

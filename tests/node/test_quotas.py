@@ -23,6 +23,7 @@ async def test_a_body_is_measured_in_bytes_by_both_nodes(world, autojump_clock):
     assert await alpha.items("outbox") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"unreadPerAgent": 2}, {"unreadBytesPerAgent": 20}])
 async def test_a_full_mailbox_puts_off_its_own_mail_alone(world, autojump_clock, limit):
     alpha, beta = await linked(world, beta={"limits": limit})
@@ -79,6 +80,7 @@ async def test_mail_that_leaves_the_held_quota_undelivered_gives_back_its_space(
     assert beta.db.execute("SELECT body FROM messages").fetchall() == [("",)] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"queuedPerPeer": 2}, {"queuedBytesPerPeer": 20}])
 async def test_a_full_queue_fails_the_send(world, autojump_clock, limit):
     alpha, beta = await linked(world, alpha={"limits": limit})

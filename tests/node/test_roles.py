@@ -51,6 +51,7 @@ async def test_with_all_busy_it_goes_to_the_least_loaded_by_anyones_mail(world, 
     assert await chosen(alpha, 8) == ["dev@gamma"] * 7 + ["dev@beta"]
 
 
+@pytest.mark.slow
 async def test_a_burst_is_spread_before_any_peer_has_answered(world, autojump_clock):
     alpha, *_ = await mesh(world, own=CODER)
     for wire in world.wires:
@@ -81,6 +82,7 @@ async def test_an_agent_that_has_read_its_share_is_given_more(world, autojump_cl
     assert await chosen(alpha, 5) == ["dev@gamma"] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["stopped", "failed", "offline", "paused", "refused"])
 async def test_an_agent_that_cannot_act_is_passed_over_for_a_busy_one(world, autojump_clock, how):
     alpha, beta, gamma = await mesh(world)
@@ -130,6 +132,7 @@ async def test_a_repeated_key_gives_the_first_choice(world, autojump_clock):
     assert gamma.runs == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("to", "advice"),
     [

@@ -25,6 +25,7 @@ def job_in(folder, *meshpost):
     return ServiceSpec(meshpost, Home(folder), {"PATH": f"{folder}:/bin"}, "ours")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", [True, False])
 @pytest.mark.parametrize("name", NAMES)
 def test_systemd_verifies_the_unit_and_reads_back_the_same_words(tmp_path, name, system):

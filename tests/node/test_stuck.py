@@ -238,6 +238,7 @@ async def test_a_busy_node_whose_queues_are_never_empty_is_well(world, autojump_
     await stays_well(200, alpha, beta, meanwhile=more)
 
 
+@pytest.mark.slow
 async def test_an_offline_peer_a_restart_and_a_long_sleep_raise_no_alarm(world, autojump_clock):
     alpha, beta = await linked(world)
     await beta.crash()

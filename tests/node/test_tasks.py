@@ -56,6 +56,7 @@ async def state(node):
     return task["state"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["done", "blocked"])
 async def test_done_wakes_the_giver_with_its_fields_and_report(world, autojump_clock, pair, status):
     giver, taker = await pair()
@@ -142,6 +143,7 @@ async def test_a_denied_task_bounces(world, autojump_clock, pair):
     assert await state(giver) == "refused"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["wroker@beta", "#project@beta"])
 async def test_a_refusal_that_the_giver_was_shown_is_the_end(world, autojump_clock, pair, to):
     giver, taker = await pair()
@@ -151,6 +153,7 @@ async def test_a_refusal_that_the_giver_was_shown_is_the_end(world, autojump_clo
     assert (await state(giver), await taker.items("watch.list", all=True)) == ("refused", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("by", "expected"), [("pm", []), ("user", ["bounce"])])
 async def test_a_withdrawn_task_is_news_only_if_another_withdrew_it(
     world, autojump_clock, pair, by, expected
@@ -162,6 +165,7 @@ async def test_a_withdrawn_task_is_news_only_if_another_withdrew_it(
     assert await state(giver) == "cancelled"
 
 
+@pytest.mark.slow
 async def test_cancelling_the_run_tells_the_giver(world, autojump_clock, pair):
     giver, taker = await pair()
     await give(giver, heartbeat=10)
@@ -171,6 +175,7 @@ async def test_cancelling_the_run_tells_the_giver(world, autojump_clock, pair):
     assert (await the_end(giver))["kind"] == "sentinel.killed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_read", [False, True])
 async def test_a_removed_worker_is_one_end(world, autojump_clock, pair, has_read):
     giver, taker = await pair()
@@ -181,6 +186,7 @@ async def test_a_removed_worker_is_one_end(world, autojump_clock, pair, has_read
     assert "worker was removed" in (await the_end(giver))["body"]
 
 
+@pytest.mark.slow
 async def test_a_worker_that_keeps_failing_is_one_end(world, autojump_clock, pair):
     giver, taker = await pair(config("worker"))
     await give(giver)
@@ -191,6 +197,7 @@ async def test_a_worker_that_keeps_failing_is_one_end(world, autojump_clock, pai
     assert await taker.items("tasks", taken=True) == []
 
 
+@pytest.mark.slow
 async def test_a_worker_that_finished_in_plain_shell_is_not_nudged(world, autojump_clock, pair):
     giver, taker = await pair(
         config("worker", scheduler={"noEffectNudge": {"initialDelayMs": 60_000}})
@@ -203,6 +210,7 @@ async def test_a_worker_that_finished_in_plain_shell_is_not_nudged(world, autoju
     assert taker.runs == [run]
 
 
+@pytest.mark.slow
 async def test_a_task_that_nobody_finishes_runs_out(world, autojump_clock, pair):
     giver, _ = await pair()
     await give(giver, heartbeat=10)
@@ -210,6 +218,7 @@ async def test_a_task_that_nobody_finishes_runs_out(world, autojump_clock, pair)
     assert (end["kind"], "by" in end["data"]) == ("sentinel.exhausted", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrived", [False, True])
 async def test_the_givers_node_ends_the_wait_when_the_workers_is_gone(
     world, autojump_clock, arrived

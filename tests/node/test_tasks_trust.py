@@ -55,6 +55,7 @@ async def test_the_exception_is_only_from_the_worker_to_the_giver(world, autojum
     assert (len(await alpha.items("tasks")), await alpha.items("watch.list")) == (1, [])
 
 
+@pytest.mark.slow
 async def test_a_rule_still_applies_and_the_worker_is_not_bothered(world, autojump_clock):
     alpha, beta = await linked(world, {"policy": [{"kind": "timer", "action": "refuse"}]})
     await give(alpha, heartbeat=5)

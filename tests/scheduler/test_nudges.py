@@ -20,6 +20,7 @@ async def pauses(node, end, within):
 CUSTOM = {"initialDelayMs": 1000, "backoffFactor": 3, "maxDelayMs": 20_000}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("end", "scheduler", "expected"),
     [
@@ -39,6 +40,7 @@ async def test_nudges_back_off_up_to_their_caps(world, autojump_clock, end, sche
     assert await pauses(node, end, within=1000) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "args", "useful"),
     [

@@ -103,6 +103,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", FAULTS)
 async def test_a_bad_done_ends_the_sentinel_with_the_reason(node, autojump_clock, run, reason):
     await watch(node, run)

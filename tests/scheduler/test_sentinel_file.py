@@ -36,6 +36,7 @@ async def test_a_file_that_is_there_already_matches_at_once(node, autojump_clock
     assert [data["path"] for data in await heard(node)] == [str(tmp_path)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("while_down", [False, True])
 @pytest.mark.parametrize("change", ["created", "modified", "removed"])
 async def test_only_a_change_after_arming_counts(

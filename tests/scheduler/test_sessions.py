@@ -60,6 +60,7 @@ async def test_shown_mail_is_read_once_the_model_has_answered(
     assert await node.state(sent) == state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["prompt", "tool", "stop"])
 @pytest.mark.parametrize("then", ["halt", "end", "start", "nothing"])
 async def test_shown_mail_comes_again_if_the_turn_ends_otherwise(node, autojump_clock, given, then):

@@ -56,6 +56,7 @@ async def shop(world):
     return node
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     [
@@ -225,6 +226,7 @@ async def test_a_stored_sentinel_goes_on_or_ends_with_its_notice(
         await do(node, "watch", kind="file", params={"path": str(flag), "shade": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "bad"), [("zone", "Mars/Olympus"), ("cron", "61 * * * *")])
 async def test_a_timer_that_cannot_be_followed_is_paused_and_stops_no_other(
     world, autojump_clock, caplog, column, bad

@@ -88,6 +88,7 @@ async def test_held_beats_do_not_pile_up_and_a_denial_ends_them(world, autojump_
     assert await beta.items("held") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["worker", "worker@beta"])
 async def test_a_recipient_that_has_gone_ends_the_timer_with_one_bounce(world, autojump_clock, to):
     alpha, beta = await linked(world)

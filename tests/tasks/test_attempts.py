@@ -1,5 +1,7 @@
 """A task has one id and one worker at a time, whatever becomes of its attempts."""
 
+import pytest
+
 from envelope.message import Draft
 from node.mail import messages
 from tests.simulation.world import elapse
@@ -34,6 +36,7 @@ async def test_a_stalled_run_stops_though_the_answer_for_it_is_held(world, autoj
     assert await beta.items("tasks", taken=True) == []
 
 
+@pytest.mark.slow
 async def test_a_retry_first_stops_a_worker_that_has_overrun_its_time(world, autojump_clock):
     alpha, beta, gamma = await team(world, beta=1, gamma=1)
     sent = await give(alpha, "dev-1@beta", **{"for": 30})

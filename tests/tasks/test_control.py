@@ -28,6 +28,7 @@ async def test_a_notice_reads_like_news(world, autojump_clock):
     assert (await shown(beta, sent))["report"].endswith("Second.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["beta", "alpha"])
 async def test_cancelling_ends_the_activation_and_wakes_nobody(world, autojump_clock, where):
     alpha, beta = await team(world, beta=1)
@@ -59,6 +60,7 @@ async def test_cancelling_reaches_a_node_that_is_offline_now(world, autojump_clo
     assert (len(beta.runs), beta.running(), await alpha.recv()) == (1, [], [])
 
 
+@pytest.mark.slow
 async def test_cancelling_leaves_the_workers_other_work(world, autojump_clock):
     alpha, beta = await team(world, beta=1)
     await give(alpha, "dev-1@beta", "First.")
@@ -118,6 +120,7 @@ async def test_a_retry_keeps_the_id_and_starts_anew(world, autojump_clock):
         await alpha.call("tasks.retry", id=sent["id"])
 
 
+@pytest.mark.slow
 async def test_a_retry_waits_until_the_last_attempt_has_stopped(world, autojump_clock):
     alpha, beta, gamma = await team(world, beta=1, gamma=1)
     sent = await give(alpha, "dev-1@beta")
@@ -132,6 +135,7 @@ async def test_a_retry_waits_until_the_last_attempt_has_stopped(world, autojump_
     assert [each["from"] for each in await alpha.recv()] == ["dev-1@gamma"]
 
 
+@pytest.mark.slow
 async def test_the_report_of_a_replaced_attempt_is_not_lost(world, autojump_clock):
     alpha, beta, gamma = await team(world, beta=1, gamma=1)
     sent = await give(alpha, "dev-1@beta")
@@ -174,6 +178,7 @@ async def test_a_blocked_task_is_resumed_in_its_folder_and_thread(world, autojum
         await alpha.call("tasks.resume", id=sent["id"], body="More.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_old", [False, True])
 async def test_resume_is_advised_only_where_it_works(world, autojump_clock, monkeypatch, is_old):
     if is_old:

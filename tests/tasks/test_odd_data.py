@@ -12,6 +12,8 @@ from node.mail.tasks.handler import TaskHandler
 from tests.simulation.world import are_linked, elapse
 from tests.tasks.teams import asked, finish, give, shown, state, team
 
+pytestmark = pytest.mark.slow
+
 ODD = [None, True, -1, 2**63, 1e308, "", "dev-1", "any:", "x/any:dev", "any:dev@alpha", "*\0"]
 ODD += [[], [{}], {"a": 1}, "x" * (MAX_DATA - 40)]
 KINDS = ["task", "task.stalled", "task.started", "task.cancel", "timer"]

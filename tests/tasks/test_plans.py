@@ -65,6 +65,7 @@ async def test_a_stalled_task_frees_its_worker(world, autojump_clock):
     assert asked(beta) == ["next"]
 
 
+@pytest.mark.slow
 async def test_a_task_that_may_have_arrived_is_moved_only_by_retry(world, autojump_clock):
     alpha, beta, gamma = await team(world, beta=1, gamma=1)
     await give(alpha, "dev-1@gamma", "Other work.")
@@ -94,6 +95,7 @@ async def test_the_queue_keeps_to_the_policy_for_each_worker(world, autojump_clo
     assert [run.agent for run in beta.running()] == ["dev-1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["any:dev", "any:dev@beta"])
 async def test_a_waiting_task_can_be_cancelled_and_does_not_wait_for_ever(
     world, autojump_clock, address
@@ -111,6 +113,7 @@ async def test_a_waiting_task_can_be_cancelled_and_does_not_wait_for_ever(
     assert (beta.running(), await alpha.items("outbox"), await alpha.items("tasks")) == ([], [], [])
 
 
+@pytest.mark.slow
 async def test_a_task_gets_the_reports_and_files_of_those_it_comes_after(world, autojump_clock):
     alpha, beta = await team(world, beta=2)
     parts = [await give(alpha, "any:dev", body, queue=True, quiet=True) for body in "ab"]
@@ -171,6 +174,7 @@ async def test_a_bad_address_is_an_error_at_once(world, autojump_clock):
     assert await alpha.items("tasks", all=True) == []
 
 
+@pytest.mark.slow
 async def test_finished_plans_are_pruned_on_both_sides(world, autojump_clock):
     alpha, beta = await team(world, beta=1)
     short = {"limits": {"retention": "10m"}}
@@ -189,6 +193,7 @@ async def test_finished_plans_are_pruned_on_both_sides(world, autojump_clock):
     assert list((beta.home.path / "tasks/default/dev-1").iterdir()) == []
 
 
+@pytest.mark.slow
 async def test_tasks_that_are_given_together_start_in_their_order(world, autojump_clock):
     alpha, beta = await team(world, beta=1)
     bodies = [f"Chore {number}." for number in range(12)]
@@ -205,6 +210,7 @@ async def test_an_operator_can_have_a_queue_too(world, autojump_clock):
     assert [await state(alpha, each) for each in sent] == ["open", "waiting"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["send", "task"])
 async def test_a_key_that_was_used_gives_no_second_task(world, autojump_clock, first):
     alpha, _ = await team(world, beta=1)

@@ -50,6 +50,7 @@ async def test_a_worker_that_leaves_is_nudged_first(world, autojump_clock):
     assert "ended its turn without finishing" in notice["data"]["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "arguments"),
     [
@@ -90,6 +91,7 @@ async def test_news_of_progress_is_no_question(world, autojump_clock):
     assert await state(alpha, sent) == "open"
 
 
+@pytest.mark.slow
 async def test_a_done_that_is_written_as_the_turn_ends_is_no_stall(world, autojump_clock):
     alpha, beta = await team(world, beta=1)
     await give(alpha, "dev-1@beta", **{"for": "10m"})

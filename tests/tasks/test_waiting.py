@@ -16,6 +16,7 @@ async def watch(caller, *sent, **terms):
     return await caller.call("watch", kind="tasks", params={"ids": ids}, **terms)
 
 
+@pytest.mark.slow
 async def test_twenty_results_cost_the_lead_one_turn_across_restarts(world, autojump_clock):
     alpha = await world.add("alpha", LEAD)
     beta = await world.add("beta", {"agents": {"dev-1": DEV, "dev-2": DEV}})
@@ -46,6 +47,7 @@ async def test_twenty_results_cost_the_lead_one_turn_across_restarts(world, auto
     assert len([a for a in await alpha.items("activations") if a["agent"] == "lead"]) == 2
 
 
+@pytest.mark.slow
 async def test_the_notice_has_every_state_and_file_within_the_limit(
     world, autojump_clock, tmp_path
 ):
@@ -80,6 +82,7 @@ async def test_a_sentinel_reaches_only_its_owners_tasks(world, autojump_clock):
         await watch(alpha)
 
 
+@pytest.mark.slow
 async def test_a_wait_keeps_done_notices_from_others_but_not_trouble(world, autojump_clock):
     alpha, beta = await team(world, beta=3)
     sent = [await give(alpha, f"dev-{number}@beta", str(number)) for number in (1, 2, 3)]
