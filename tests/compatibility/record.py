@@ -88,6 +88,7 @@ def _members(path, value):
 
 async def listings(each):
     listed = {op: await each.items(op) for op in LISTS}
+    listed["jobs"] = await each.items("jobs", all=True)
     listed["inbox"] = await each.items("inbox")
     listed["peers"] = [
         {key: peer[key] for key in ("name", "key", "standing")} for peer in await each.call("peers")
@@ -131,6 +132,9 @@ async def _fill(folder):
         await alpha.running("worker")[0].call("wait")
         await alpha.running("worker")[0].complete()
         await alpha.call("watch", kind="idle", params={"address": "broken"})
+        job = await alpha.call("jobs.run", caller="pm", command=["true"], cwd="/", slot="gpu")
+        await alpha.call("jobs.cancel", id=job["id"])
+        await alpha.recv("pm")
         await alpha.call("every", schedule="10m", to="pm", body="a beat")
         world.partition(alpha, beta)
         await elapse(1)

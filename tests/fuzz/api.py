@@ -21,9 +21,15 @@ ADDRESSES = [*AGENTS, *CHANNELS, "worker@beta", "user@beta", "nobody@beta", "any
 MOMENTS = ["start", "prompt", "tool", "stop", "halt", "end"]
 IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "model.begin"}
 # A field that tells each kind of record that has an id.
-RECORDS = {"armedAt": "sentinel", "nextAt": "timer", "giver": "task", "to": "message"}
-PAGED = "outbox held tasks timers watch.list signals activations history events"
-BARE = """status reload down metrics peers project.list boundary wait self memory.get model.begin
+RECORDS = {
+    "slot": "job",
+    "armedAt": "sentinel",
+    "nextAt": "timer",
+    "giver": "task",
+    "to": "message",
+}
+PAGED = "jobs outbox held tasks timers watch.list signals activations history events"
+BARE = """status reload restart metrics peers project.list boundary wait self memory.get model.begin
     console.stop notices checkup operations transfers"""
 
 
@@ -55,6 +61,11 @@ def calls(choose, ids):
         "thread progress": {"id": known, "after": 0, "wait": wait},
         "logs": {"id": latest["activation"], "after": 0},
         "watch.cancel watch.wait": {"id": latest["sentinel"], "wait": wait},
+        "jobs.run": {"command": ["true", "a"], "name": "n", "cwd": "/", "env": {"A": "b"}}
+        | {"notify": to, "slot": "gpu" if flag else None, "failOn": "(a|b)+", "key": known}
+        | {"stall": lasting, "for": lasting},
+        "jobs.logs jobs.cancel jobs.wait": {"id": latest["job"], "after": -5, "wait": wait},
+        "down": {"drain": True, "wait": 1.0},
         "timers.cancel": {"id": latest["timer"]},
         "search": {"query": '"two words" wor*', "after": 0, "limit": 5},
         "approve deny": chosen | {"reason": "No."},

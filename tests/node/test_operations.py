@@ -165,6 +165,10 @@ async def use_wakeups(alpha, beta):
     await alpha.call("watch.list", all=True)
     await alpha.call("watch.cancel", id=armed["id"])
     await alpha.call("watch.wait", id=armed["id"])
+    job = await alpha.call("jobs.run", command=["true"])
+    await alpha.call("jobs")
+    for op in ("jobs.logs", "jobs.cancel", "jobs.wait"):
+        await alpha.call(op, id=job["id"])
     timer = await alpha.call("every", schedule="1h", body="a beat")
     await alpha.call("at", when="1h", body="a reminder")
     await alpha.call("timers")
@@ -224,6 +228,7 @@ async def use_the_node(alpha, beta):
     await alpha.call("peers.set", name="beta", standing="accept")
     await alpha.call("peers.remove", name="beta")
     await alpha.call("peers.revoke", name="beta")
+    await alpha.call("restart")
     await alpha.call("down")
 
 

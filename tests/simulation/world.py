@@ -29,7 +29,7 @@ from node.daemon.local_api import server_for
 from node.schema import open_database
 from scheduler.runners.outcomes import timed_out
 from scheduler.runners.runner import INPUT, STDIN, End, Outcome
-from scheduler.runners.shims import Shims
+from scheduler.shim.files import STOPPED, Exit
 from tests.declared import check_result
 
 EPOCH = 1_800_000_000
@@ -217,6 +217,13 @@ class ScriptedRunner:
         run.gone.set()
 
 
+class IdleShims:
+    """No command is run, and each job lasts until it is stopped."""
+
+    async def wait(self, folder, stop=False):
+        return Exit(reason=STOPPED) if stop else await trio.sleep_forever()
+
+
 class VirtualNode:
     def __init__(self, world, name, db=None):
         self.world, self.name = world, name
@@ -230,7 +237,7 @@ class VirtualNode:
         self.runs, self.overlaps = [], []
         self.script = None  # async (run) -> Outcome, for runners that act by themselves.
         self.slow_to_die = 0
-        self.shims = Shims(self.home.path)
+        self.shims = IdleShims()
 
     def now(self):
         return EPOCH + trio.current_time() + self.clock_offset

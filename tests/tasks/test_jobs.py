@@ -1,23 +1,13 @@
 """Who may run a job, and what a job means for its agent's task."""
 
 import pytest
-import trio
 
 from meshpost.errors import Refused
-from scheduler.shim.files import STOPPED, Exit
 from tests.scheduler.team import RUNS, config, wake
 from tests.simulation.world import elapse
 from tests.tasks.teams import give, state, team
 
 CONTAINER = {"docker": {"image": "any"}}
-
-
-@pytest.fixture(autouse=True)
-def jobs_never_end(monkeypatch):
-    async def wait(self, folder, stop=False):
-        return Exit(reason=STOPPED) if stop else await trio.sleep_forever()
-
-    monkeypatch.setattr("scheduler.runners.shims.Shims.wait", wait)
 
 
 @pytest.mark.parametrize("entry", [{"client": "claude"}, {"model": "openai:any"}, CONTAINER])
