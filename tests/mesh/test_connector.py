@@ -8,8 +8,8 @@ import trio
 from envelope.card import Card
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
-from mesh.connector import HEALTHY_AGE, LOGGED_FLAPS
-from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Strangers
+from mesh.connector import HEALTHY_AGE, LOGGED_FLAPS, replaces
+from mesh.link.greeting import DEADLINE, MAX_STRANGERS, Greeted, Strangers
 from meshpost.units import HOUR
 from tests.simulation.world import are_linked, elapse, peer_of, settle
 
@@ -211,3 +211,12 @@ async def test_the_oldest_stranger_of_the_busiest_host_makes_room(nursery, autoj
         nursery.start_soon(wait, number, host)
         await settle()
     assert evicted == [1, 2]
+
+
+@pytest.mark.parametrize("own_key", [bytes(32), b"\xff" * 32])
+@pytest.mark.parametrize("dialled", [False, True])
+def test_of_two_links_that_cross_the_direct_one_stays_before_ssh(own_key, dialled):
+    card = Card.issue(Keys(bytes(32)), "host", [], 0)
+    direct = Greeted(None, card, dialled, b"boot", 0, 0)
+    ssh = direct._replace(dialled=not dialled, over_ssh=True)
+    assert replaces(direct, ssh, 1, own_key) and not replaces(ssh, direct, 1, own_key)

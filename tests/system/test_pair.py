@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from meshpost import Client
 from meshpost.errors import BadInput, Refused
 from tests.system.harness import MESHPOST
 
@@ -64,5 +65,8 @@ def test_only_this_machines_operator_sets_a_route(make_node):
         beta.client("pm").call("pair.add", **route)
     with pytest.raises(BadInput):
         beta.call("pair.add", card=route["card"], ssh={"host": "-v", "command": ["true"]})
-    alpha.run("--on", "beta", "pair", "a", "--ssh", "true", code=2)
+    with Client(home=alpha.home, on="beta") as admin:
+        assert admin.status()["node"] == "beta"
+        with pytest.raises((BadInput, Refused), match="machine"):
+            admin.call("pair.add", **route)
     assert [each["ssh"] for each in beta.call("peers")] == [None]

@@ -53,7 +53,7 @@ def test_two_commands_connect_a_laptop_that_then_operates_both_hosts(network):
     sent = laptop.call("send", to="user@beta", body="let me in")["id"]
     eventually(lambda: [each["id"] for each in laptop.json("--on", "beta", "held")] == [sent])
     laptop.run("--on", "beta", "approve", sent)
-    assert "let me in" in beta.run("recv").stdout
+    assert "let me in" in laptop.run("--on", "beta", "recv").stdout
 
     laptop.call("send", to="talker@gamma", body="talk")
     [activation] = eventually(lambda: laptop.json("--on", "gamma", "activations"))
