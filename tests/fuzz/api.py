@@ -90,7 +90,11 @@ def calls(choose, ids):
         "every": mail | {"schedule": choose.pick(["30s", "*/5 1-3 * * mon"]), "zone": "UTC"},
         "at": mail | {"when": choose.pick(["5s", "14:30", "2027-03-28 02:30"]), "zone": "CET"},
         "invite": {"accept": True, "introduce": flag},
-        "peers.set": {"name": "beta", "standing": choose.pick(["accept", "hold", "refuse"])},
+        "peers.set": {"name": "beta", "standing": choose.pick(["accept", "hold", "refuse"])}
+        | {"admin": flag},
+        "peers.introduce": {"names": ["beta", "gamma"]},
+        "on": {"node": "beta", "op": choose.pick(["send", "at", "ack", "watch.wait", "jobs.run"])}
+        | {"args": mail | {"when": "5s", "ids": [known], "id": known, "command": ["true"]}},
         "peers.remove peers.revoke": {"name": "beta" if choose.one_in(4) else "gamma"},
         "agents.add agents.set": {"name": agent, "role": "lead", "status": "busy"},
         "agents.stop agents.start agents.retry agents.remove agents.forget": {"name": agent},
@@ -142,6 +146,7 @@ class _Caller:
 async def local_api(world, data):
     alpha, beta = await world.add("alpha", CONFIG), await world.add("beta", CONFIG)
     await world.pair(alpha, beta, accept=(False, True))
+    await beta.call("peers.set", name="alpha", admin=True)
     ids = {kind: [new_id()] for kind in (*RECORDS.values(), "activation")}
     ids["message"] = [(await alpha.send("pm"))["id"], (await beta.send("worker@alpha"))["id"]]
     ids["task"] = [(await alpha.call("task", to="worker", body="Work."))["id"]]

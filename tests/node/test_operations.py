@@ -228,6 +228,10 @@ async def use_the_node(alpha, beta):
     bare = "status operations reload metrics checkup peers agents console console.stop"
     for op in bare.split():
         await alpha.call(op)
+    await beta.call("peers.set", name="alpha", admin=True)
+    await alpha.call("on", node="beta", op="status")
+    await alpha.world.pair(alpha, await alpha.world.add("gamma"))
+    await alpha.call("peers.introduce", names=["beta", "gamma"])
     await alpha.call("peers.set", name="beta", standing="accept")
     await alpha.call("peers.remove", name="beta")
     await alpha.call("peers.revoke", name="beta")
