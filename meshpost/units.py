@@ -69,6 +69,14 @@ def show_size(size: int) -> str:
     return "1 byte" if size == 1 else f"{size} bytes"
 
 
+def show_usd(usd: float | None, unpriced: int = 0) -> str:
+    """`$1.20`, or `$0.0042`. It says so if the price of some tokens, or of all, is unknown."""
+    if usd is None:
+        return "unknown"
+    known = "<$0.0001" if 0 < usd < 0.0001 else f"${usd:,.{4 if 0 < usd < 0.1 else 2}f}"
+    return f"{known} + unknown" if unpriced else known
+
+
 def show_progress(done: int, total: int) -> str:
     """`12% of 2 GiB`. It is 100% only once all is done."""
     return f"{100 * done // total if total else 0}% of {show_size(total)}"

@@ -11,7 +11,7 @@ from scheduler.sentinels import ending
 from scheduler.state import activations, agents, memory, projects, signals
 from scheduler.state.agents import ATTACHED, Agent
 from scheduler.state.projects import Project
-from scheduler.waking import failures, finishing, nudges
+from scheduler.waking import failures, finishing, nudges, spending
 
 
 def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Project:
@@ -27,6 +27,7 @@ def apply_project(tx: Transaction, context: Context, spec: ProjectSpec) -> Proje
             _switch_runner(tx, context, agent)
     for name, each in roster.items():
         agents.put(tx, local_part(spec.name, name), each.role, each.runner, declared=True)
+    spending.check_project(tx, context, spec.name)
     return project
 
 
@@ -61,6 +62,7 @@ def remove_project(tx: Transaction, context: Context, project: Project) -> int:
         raise Refused("node.yaml describes the project default. Edit that file instead.")
     bounced = sum(remove_agent(tx, context, a) for a in agents.in_project(tx.db, project.name))
     projects.delete(tx, project)
+    spending.check_project(tx, context, project.name)
     return bounced
 
 

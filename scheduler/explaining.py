@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from meshpost.units import show_duration, show_size, show_time
 from scheduler.attached import doorbell
 from scheduler.config.stored import UNUSABLE
-from scheduler.state import activations, agents, projects, signals
+from scheduler.state import activations, agents, budgets, projects, signals
 from scheduler.state.agents import Agent
 
 
@@ -28,6 +28,10 @@ def why(db: Connection, agent: Agent, slots: int, now: float, way: str | None) -
         return f"{backlog}; {_waking(db, agent, way)}" if waiting or way else backlog
     if agent.error and agent.error.startswith(UNUSABLE):
         return f"{backlog}; failed: {agent.error}"
+    if budget := budgets.holding_back(db, agent.address):
+        left = show_duration(max((budget.spent_until or 0) - now, 0))
+        failure = f"; failed: {agent.error}" if agent.error else ""
+        return f"{backlog}; {budget.as_reason}, in {left} ({budget.terms}){failure}"
     if next(signals.in_stage(db, agent.address, signals.PENDING), None):
         if last:
             return f"{backlog}; its last runner is still being ended"

@@ -104,6 +104,9 @@ class Mailer(Protocol):
     def tasks_of(self, giver: str, listener: str) -> GivenTasks:
         """`listener` is the address that is to get their results."""
 
+    def worked_on(self, db: Connection, agent: str, activation: str) -> list[tuple[str, str]]:
+        """The id and the title of each task that this activation is working on."""
+
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None: ...
 
     def mark_failed(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None: ...

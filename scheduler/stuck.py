@@ -6,18 +6,18 @@ from sqlite3 import Connection
 
 from scheduler.sentinels import registry
 from scheduler.sentinels.registry import Sentinel
-from scheduler.state import agents, projects
+from scheduler.state import agents, budgets, projects
 from scheduler.state.agents import Agent
 from scheduler.timers.timers import Timer
 
 
 def idle_with_signals(db: Connection, attached: bool, most: int) -> list[Agent]:
-    """Those that nobody has stopped or paused, by how long they have been quiet or failed."""
+    """Those that no operator or budget holds back, by how long they have been quiet or failed."""
     rows = db.execute(
-        """SELECT address FROM agents JOIN projects ON name = project
+        f"""SELECT address FROM agents JOIN projects ON name = project
            WHERE agents.state IN (?, ?) AND projects.state = ? AND (runner = ?) = ? AND EXISTS (
                SELECT 1 FROM signals WHERE stage IN ('pending', 'riding') AND target = address
-           ) ORDER BY agents.since LIMIT ?""",
+           ) AND NOT {budgets.HOLDS_BACK} ORDER BY agents.since LIMIT ?""",
         (agents.QUIET, agents.FAILED, projects.RUNNING, agents.ATTACHED, attached, most),
     )
     return [agents.named(db, address) for (address,) in rows.fetchall()]

@@ -173,6 +173,16 @@ class Operations(Wakeups, Jobs):
         """The agents of the whole mesh."""
         return items("agents")
 
+    @operation
+    def usage(self, since: Duration = "1d", by: str = "agent") -> Steps[Json]:
+        """Tokens and dollars, by agent, project or task. An unknown price is None."""
+        return result("usage", since=since, by=by)
+
+    @operation
+    def budgets(self, *, spent: bool = False) -> Steps[list[Json]]:
+        """This node's budgets, with what each has used; or only those that are spent."""
+        return result("budgets", spent=spent)
+
 
 def _decide(op: str, ids: str | Iterable[str], everything: bool, **args: Any) -> Steps[list[str]]:
     decided = yield from result(op, ids=_listed(ids) or None, all=everything or None, **args)

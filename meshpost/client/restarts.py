@@ -17,9 +17,9 @@ from meshpost.errors import NodeDown, PeerDown
 LONGEST_RESTART = 60  # Seconds.
 
 # A call that was cut may have been carried out. These can be made again all the same.
-KEYED = ("send", "ask", "task", "jobs.run")
+KEYED = ("send", "ask", "task", "jobs.run", "step")
 REPEATABLE = (
-    *("self", "status", "agents", "peers", "tools", "operations", "memory.get", "step", "wait"),
+    *("self", "status", "agents", "peers", "tools", "operations", "memory.get", "wait"),
     *("receive", "ack", "boundary", "inbox", "thread", "files", "search", "trace", "progress"),
     *("outbox", "history", "signals", "activations", "logs", "timers", "channel.list", "done"),
     *("tasks", "tasks.show", "tasks.wait", "watch.list", "watch.wait"),

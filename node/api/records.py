@@ -119,7 +119,20 @@ class SignalRecord(TypedDict):
     redelivered: bool
 
 
-class ActivationRecord(TypedDict):
+class CostRecord(TypedDict):
+    """`inputTokens` includes the cache's. `usd` leaves out `unpricedTokens`, whose price is
+    unknown, and is nil if that is all of them.
+    """
+
+    inputTokens: int
+    outputTokens: int
+    cacheReadTokens: int
+    cacheWriteTokens: int
+    usd: float | None
+    unpricedTokens: int
+
+
+class ActivationRecord(CostRecord):
     id: str
     agent: str
     project: str
@@ -128,8 +141,6 @@ class ActivationRecord(TypedDict):
     startedAt: str
     endedAt: str | None
     usefulEffects: int
-    inputTokens: int
-    outputTokens: int
     error: str | None
     reason: str | None
     endedProcesses: list[str]

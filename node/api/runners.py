@@ -9,10 +9,15 @@ from node.api.arguments import Arguments, Json
 from node.api.call import Call, operation
 from node.api.records import Empty
 from node.mail.context import MailContext
-from scheduler.state import activations, history, memory
+from scheduler.context import Context
+from scheduler.state import activations, history, memory, usage
+from scheduler.state.usage import Used
+from scheduler.waking import spending
 
 MAX_STEP = 64_000  # Characters of one step in the history.
 MAX_TOKENS = 10**9  # In one step.
+MAX_USD = 10**6
+MAX_KEY = 200  # Characters.
 
 
 class About(TypedDict):
@@ -89,27 +94,50 @@ class Step(Arguments):
     note: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float | None = None
+    unpriced_tokens: int | None = None
+    key: str | None = None
 
 
 @operation("step")
-async def step(call: Call, args: Step) -> Empty:
+async def step(call: Call, args: Step, scheduler: Context) -> Empty:
     """In an activation, in one transaction: keeps up to 8 MiB for the next one, adds a line of
-    history, and counts tokens.
+    history, and counts tokens and dollars. `inputTokens` includes the cache's. `usd` is the price
+    of all but `unpricedTokens`; without it the price is unknown. A step with the `key` of the one
+    before it does nothing.
     """
     agent, activation = call.caller.agent, _activation(call)
-    content, note, used = args.memory, args.note, (args.input_tokens, args.output_tokens)
-    if not all(0 <= each <= MAX_TOKENS for each in used):
-        raise BadInput(f"A count of tokens is from 0 to {MAX_TOKENS:,}.")
+    content, note, key, used = args.memory, args.note, args.key, _used(args)
+    if key and len(key) > MAX_KEY:
+        raise BadInput(f"A key has at most {MAX_KEY} characters.")
 
     def work(tx: Transaction) -> None:
+        if key and not activations.is_new_step(tx, activation, key):
+            return
         if content is not None:
             memory.keep(tx, agent, content)
         if note:
             history.append(tx, agent, activation, history.STEP, note[:MAX_STEP])
-        activations.count_tokens(tx, activation, *used)
+        usage.note_tasks(tx, activation, scheduler.mailer.worked_on(tx.db, agent, activation))
+        if any(used):
+            spending.charge(tx, scheduler, activation, agent, used)
 
     await call.run(work)
     return {}
+
+
+def _used(args: Step) -> Used:
+    counts = args.input_tokens, args.output_tokens, args.cache_read_tokens, args.cache_write_tokens
+    if not all(0 <= each <= MAX_TOKENS for each in counts):
+        raise BadInput(f"A count of tokens is from 0 to {MAX_TOKENS:,}.")
+    if not 0 <= (args.usd or 0) <= MAX_USD:
+        raise BadInput(f"Give usd from 0 to {MAX_USD:,}, or leave it out if it is unknown.")
+    used = Used(*counts, args.usd or 0)
+    if not 0 <= (args.unpriced_tokens or 0) <= used.tokens:
+        raise BadInput("Give unpricedTokens from 0 to the sum of inputTokens and outputTokens.")
+    return used._replace(unpriced=used.tokens if args.usd is None else args.unpriced_tokens or 0)
 
 
 def _activation(call: Call) -> str:

@@ -25,7 +25,7 @@ from node.mail import delivery, intake, mailbox, messages, restoring, revoking, 
 from node.mail.context import MailContext
 from node.mail.ending import unpair
 from node.mail.roles.loads import LoadReporter
-from node.mail.tasks import result, tasks
+from node.mail.tasks import result, tasks, wording, working
 from node.mail.tasks.outcomes import OwnTasks
 from scheduler.context import Context
 from scheduler.ports import Attached, Collected, GivenTasks, ObservedStatus
@@ -172,6 +172,10 @@ class MailService:
     def tasks_of(self, giver: str, listener: str) -> GivenTasks:
         """Another node might refuse the files, and the reports with them."""
         return OwnTasks(self._mail, giver, listener.endswith(f"@{self.name}"))
+
+    def worked_on(self, db: Connection, agent: str, activation: str) -> list[tuple[str, str]]:
+        found = working.tasks_of(db, agent, activation)
+        return [(run.task, wording.title(messages.get(db, run.message))) for run in found]
 
     def mark_read(self, tx: Transaction, numbers: Sequence[int]) -> None:
         delivery.settle(tx, self._mail, numbers, State.READ)

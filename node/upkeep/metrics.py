@@ -22,9 +22,10 @@ from node.upkeep.stuck.rules import Stall
 from scheduler import pruning
 from scheduler.jobs import jobs
 from scheduler.sentinels import registry
-from scheduler.state import activations, agents, signals
+from scheduler.state import activations, agents, signals, usage
 
 _STATUSES = (status.IDLE, status.BUSY, status.FAILED, status.STOPPED)
+_TOKENS = ("input", "output", "cache_read", "cache_write")
 
 
 class Figures(Collector):
@@ -52,7 +53,7 @@ class Figures(Collector):
         yield about
         yield _gauge("stuck", "What should be moving, and is not.", len(self._stalls()))
         parts = (self._mail, self._files, self._peers, self._scheduler, self._jobs, self._store)
-        for part in parts:
+        for part in (*parts, self._cost):
             yield from part()
 
     def _mail(self) -> Iterator[Metric]:
@@ -106,6 +107,20 @@ class Figures(Collector):
         for outcome, count in self._job_outcomes.items():
             ended.add_metric([outcome], count)
         yield ended
+
+    def _cost(self) -> Iterator[Metric]:
+        tokens = CounterMetricFamily("meshpost_tokens", "Used.", labels=["agent", "kind"])
+        usd = CounterMetricFamily("meshpost_usd", "Of known prices.", labels=["agent"])
+        unpriced = CounterMetricFamily("meshpost_unpriced_tokens", "Not in usd.", labels=["agent"])
+        for agent, used in usage.totals(self._db).items():
+            # So that the kinds add up.
+            fresh = max(used.input_tokens - used.cache_read - used.cache_write, 0)
+            for kind, count in zip(_TOKENS, (fresh, *used[1:4]), strict=True):
+                tokens.add_metric([agent, kind], count)
+            unpriced.add_metric([agent], used.unpriced)
+            if used.known_usd is not None:
+                usd.add_metric([agent], used.known_usd)
+        yield from (tokens, usd, unpriced)
 
     def _store(self) -> Iterator[Metric]:
         db = self._db

@@ -19,6 +19,7 @@ from node.mail.context import MailContext
 from node.mail.search import index
 from node.store import database, folders
 from scheduler.jobs import jobs
+from scheduler.state import usage
 
 EVERY = 5 * MINUTE
 SHORTEST_RETENTION = 5  # Seconds. Whoever waits for a record's end must get to see it.
@@ -50,6 +51,7 @@ class Pruner:
             pruning.withdrawals,
             pruning.chains,
             scheduler.pruning.signals,
+            usage.prune,
             mesh.delivery.pruning.receipts,
         )
         # Sentinels go first, since each refers to its task and its notice.

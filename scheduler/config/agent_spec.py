@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 from envelope.status import MAX_AGENTS
 from meshpost.text import quoted
 from meshpost.units import HOUR, KIB, MIB, show_size
+from scheduler.config.budget_spec import BudgetSpec
 from scheduler.config.client_spec import Client
 from scheduler.config.model_spec import Model
 from scheduler.config.section import Fault, Section, Source
@@ -44,7 +45,16 @@ _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
 _OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER, FILES)
 _NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/", f"{FILES}/")
 _PROGRAMS = ("command", "model", "client")
-_RUNNER_KEYS = ("cwd", "env", "timeout_ms", "grace_ms", "input", "reply", "max_input_bytes")
+_RUNNER_KEYS = (
+    "cwd",
+    "env",
+    "timeout_ms",
+    "grace_ms",
+    "input",
+    "reply",
+    "max_input_bytes",
+    "budget",
+)
 
 
 def command_words(typed: str) -> list[str]:
@@ -127,7 +137,9 @@ class DockerSpec(Section):
 
 
 class AgentSpec(Section):
-    needs_value = frozenset({"command", "docker", "model", "client", "tools", "timeoutMs"})
+    needs_value = frozenset(
+        {"command", "docker", "model", "client", "tools", "timeoutMs", "budget"}
+    )
     belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(
         DockerSpec.model_fields.keys() - {"env"}, "docker"
     )
@@ -144,6 +156,7 @@ class AgentSpec(Section):
     reply: Annotated[Literal["none", "stdout"], FOLDED] = "none"
     max_input_bytes: Annotated[Size, AfterValidator(_room_for_a_prompt)] | None = None
     tools: Annotated[list[Annotated[str, from_text(_tool)]], ONE_OR_LIST] = Field(default=["*"])
+    budget: BudgetSpec | None = None
     docker: DockerSpec | None = None
     model: Model | None = None
     client: Client | None = None

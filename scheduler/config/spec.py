@@ -16,6 +16,7 @@ from envelope.address import (
 from envelope.status import MAX_AGENTS
 from meshpost.text import did_you_mean, quoted
 from scheduler.config.agent_spec import AgentSpec, DockerSpec, Mount
+from scheduler.config.budget_spec import BudgetSpec
 from scheduler.config.section import Fault, Section
 from scheduler.config.settings import MonitorRule, SchedulerSettings
 from scheduler.config.values import ONE_OR_LIST, AgentName, FilePath, from_text, name_of
@@ -45,12 +46,15 @@ def agent_names(key: str, count: int | None) -> list[str]:
 class Team(Section):
     """The keys that a project file and node.yaml share."""
 
+    needs_value = frozenset({"budget"})
+
     agents: dict[AgentName, AgentSpec] = Field(default_factory=dict)
     channels: Annotated[list[Annotated[str, from_text(_channel)]], ONE_OR_LIST] = Field(
         default=list(STANDING_CHANNELS)
     )
     toolpacks: Annotated[list[FilePath], ONE_OR_LIST] = Field(default_factory=list)
     scheduler: SchedulerSettings = SchedulerSettings()
+    budget: BudgetSpec | None = None
 
     @property
     def all_channels(self) -> list[str]:

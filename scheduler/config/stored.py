@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from envelope.address import DEFAULT_PROJECT
 from meshpost.text import quoted
 from scheduler.config.agent_spec import AgentSpec, DockerSpec
+from scheduler.config.budget_spec import BudgetSpec
 from scheduler.config.model_spec import ModelSpec
 from scheduler.config.section import KeyPath, Section
 from scheduler.config.settings import MonitorRule, SchedulerSettings
@@ -91,6 +92,7 @@ class _Reader:
         self._ignored += [dotted((key,)) for key in data if key not in ProjectSpec.model_fields]
         if not isinstance(task := data.get("task"), str | None):
             task, self._fault = None, "'task' is not text"
+        budget = self._budget(data.get("budget"))
         # A name that is refused today is still where its mail goes.
         stored_channels = data.get("channels", [])
         listed = stored_channels if isinstance(stored_channels, list) else []
@@ -98,6 +100,7 @@ class _Reader:
         spec = ProjectSpec.model_construct(
             name=self._project,
             task=task,
+            budget=budget,
             agents=self._agents(data.get("agents")),
             channels=channels,
             toolpacks=self._toolpacks(data.get("toolpacks", [])),
@@ -108,6 +111,14 @@ class _Reader:
         error = self._fault and self._advice(self._fault)
         ignored = tuple(self._ignored)
         return Plan(spec, self._roster, self._unusable, ignored, error, channels == stored_channels)
+
+    def _budget(self, stored: Any) -> BudgetSpec | None:
+        """With a limit that cannot be read, no agent runs."""
+        try:
+            return None if stored is None else self._part(BudgetSpec, stored, "budget")
+        except _RefusedValue as error:
+            self._fault = str(error)
+            return None
 
     def _agents(self, stored: Any) -> dict[str, AgentSpec]:
         usable = {}

@@ -12,6 +12,7 @@ from envelope.ports import Transaction
 from meshpost.protocol.ids import only_match
 from meshpost.units import show_time
 from scheduler.config.spec import AgentSpec
+from scheduler.state.usage import Used
 
 MAX_OUTCOME = 160  # Characters, in a summary.
 ENDED = "activation ended"  # Topic.
@@ -50,6 +51,14 @@ class Activation(NamedTuple):
     replies: bool  # It began with `reply: stdout`.
     announced: int | None  # The signal that it is to fetch, being too long for its prompt.
     leftovers: str | None  # JSON.
+    cache_read: int
+    cache_write: int
+    usd: float
+    unpriced: int
+
+    @property
+    def used(self) -> Used:
+        return Used._make(getattr(self, each) for each in Used._fields)
 
     @property
     def chain(self) -> Chain | None:
@@ -80,8 +89,7 @@ class Activation(NamedTuple):
             "startedAt": show_time(self.started_at),
             "endedAt": None if self.ended_at is None else show_time(self.ended_at),
             "usefulEffects": self.useful,
-            "inputTokens": self.input_tokens,
-            "outputTokens": self.output_tokens,
+            **self.used.to_json(),
             "error": self.error,
             "reason": self.ending,
             "endedProcesses": self.ended_processes,
@@ -169,12 +177,10 @@ def count_useful(tx: Transaction, activation: str | None, count: int = 1) -> Non
         )
 
 
-def count_tokens(tx: Transaction, activation: str, taken: int, written: int) -> None:
-    tx.db.execute(
-        """UPDATE activations SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?
-           WHERE id = ?""",
-        (taken, written, activation),
-    )
+def is_new_step(tx: Transaction, activation: str, key: str) -> bool:
+    """False for a repeat of its last one."""
+    query = "UPDATE activations SET last_step = ?1 WHERE id = ?2 AND last_step IS NOT ?1"
+    return bool(tx.db.execute(query, (key, activation)).rowcount)
 
 
 def get(db: Connection, activation: str | None) -> Activation | None:

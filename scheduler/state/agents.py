@@ -11,7 +11,7 @@ from envelope.status import MAX_AGENTS, OWN_STATUS, AgentStatus, StatusNews
 from meshpost.errors import NotFound, Refused
 from meshpost.text import did_you_mean
 from scheduler.ports import TICK
-from scheduler.state import projects
+from scheduler.state import budgets, projects
 
 ATTACHED = "attached"
 
@@ -60,7 +60,7 @@ class Agent(NamedTuple):
 
 class RoleHolder(NamedTuple):
     address: str
-    paused: bool  # Its project is not running.
+    paused: bool  # Its project is not running, or a budget is spent.
     attached: bool
 
 
@@ -94,7 +94,7 @@ def in_role(db: Connection, role: str | None) -> list[Agent]:
 
 def with_roles(db: Connection, address: str | None = None) -> list[RoleHolder]:
     """Every agent that has a role, or only the one at `address`."""
-    query = """SELECT address, projects.state != ?, runner = ?
+    query = f"""SELECT address, projects.state != ? OR {budgets.HOLDS_BACK}, runner = ?
                FROM agents JOIN projects ON name = project WHERE role IS NOT NULL"""
     values = [projects.RUNNING, ATTACHED]
     if address is not None:

@@ -131,4 +131,70 @@ ALTER TABLE activations ADD COLUMN leftovers TEXT;
 ALTER TABLE signals ADD COLUMN alone INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE agents ADD COLUMN wants_disk INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE history ADD COLUMN quotes TEXT;
+
+ALTER TABLE activations ADD COLUMN cache_read INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE activations ADD COLUMN cache_write INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE activations ADD COLUMN usd REAL NOT NULL DEFAULT 0;
+ALTER TABLE activations ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE activations ADD COLUMN last_step TEXT;
+UPDATE activations SET unpriced = input_tokens + output_tokens;
+
+-- What each activation used in each minute. `at` is its last step in that minute.
+CREATE TABLE spending (
+    activation TEXT NOT NULL,
+    minute INTEGER NOT NULL,
+    at REAL NOT NULL,
+    agent TEXT NOT NULL,
+    project TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    usd REAL NOT NULL,
+    unpriced INTEGER NOT NULL,
+    UNIQUE (activation, minute)
+);
+CREATE INDEX spending_by_time ON spending (at);
+CREATE INDEX spending_by_agent ON spending (agent, at);
+INSERT INTO spending
+    SELECT id, 0, coalesce(ended_at, started_at), agent,
+           iif(instr(agent, '/'), substr(agent, 1, instr(agent, '/') - 1), 'default'),
+           input_tokens, output_tokens, 0, 0, 0, unpriced
+    FROM activations WHERE unpriced;
+
+-- For the metrics, whose counters must not fall when `spending` is pruned.
+CREATE TABLE spending_totals (
+    agent TEXT PRIMARY KEY,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    usd REAL NOT NULL,
+    unpriced INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE TRIGGER spending_totals_go_with_agent AFTER DELETE ON agents
+    BEGIN DELETE FROM spending_totals WHERE agent = old.address; END;
+
+-- The tasks that each activation worked on.
+CREATE TABLE spending_tasks (
+    activation TEXT NOT NULL,
+    task TEXT NOT NULL,
+    title TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (activation, task)
+) WITHOUT ROWID;
+CREATE INDEX spending_tasks_by_time ON spending_tasks (at);
+
+CREATE TABLE budgets (
+    scope TEXT NOT NULL,
+    name TEXT NOT NULL,
+    project TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    checked_at REAL NOT NULL,
+    spent_until REAL,
+    told_at REAL,
+    told_of_prices INTEGER NOT NULL,
+    PRIMARY KEY (scope, name)
+) WITHOUT ROWID;
+CREATE INDEX budgets_spent ON budgets (spent_until) WHERE spent_until IS NOT NULL;
 """

@@ -18,7 +18,7 @@ from scheduler.config.stored import Plan
 from scheduler.context import Context
 from scheduler.ports import LaunchRequest, Mailer
 from scheduler.runners.runner import INPUT, STDIN, long_text_file, path_for_agent
-from scheduler.state import activations, agents, history, signals
+from scheduler.state import activations, agents, history, signals, usage
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
 from scheduler.waking import budget, file_list, nudges, prompt
@@ -91,6 +91,8 @@ def start(tx: Transaction, context: Context, plan: Plan, agent: Agent, batch: Ba
         signals.move(tx, [left] if left.stage == signals.PENDING else [], signals.DEFERRED)
         activations.set_announced(tx, activation, left.number)
     agents.remember(tx, agents.move(tx, agent, agents.RUNNING)._replace(activation=activation))
+    # Now, since a client reports its tokens at the end of its turn, when the task may be over.
+    usage.note_tasks(tx, activation, mailer.worked_on(tx.db, agent.address, activation))
 
     document = {
         "activation": activation,

@@ -10,10 +10,10 @@ from meshpost.units import KIB, MIB
 from scheduler.config import template
 from scheduler.config.stored import Plan
 from scheduler.context import Context
-from scheduler.state import activations, agents, projects, signals
+from scheduler.state import activations, agents, budgets, projects, signals
 from scheduler.state.agents import Agent
 from scheduler.state.projects import Project
-from scheduler.waking import finishing, monitors, nudges, slots, starting
+from scheduler.waking import finishing, monitors, nudges, slots, spending, starting
 
 STEP_BYTES = 2 * MIB  # Of inputs in one commit, since they are in memory until it is over.
 SMALL_INPUT = 256 * KIB  # It is written however low the disk is.
@@ -24,7 +24,8 @@ def tick(context: Context, tx: Transaction) -> float:
     mailer = context.mailer
     running = [each for each in projects.everyone(tx.db) if each.state == projects.RUNNING]
     plans = {project.name: context.plans.of(tx.db, project) for project in running}
-    again = _wake_agents(tx, context, plans)
+    again = spending.check_due(tx, context)
+    again = min(again, _wake_agents(tx, context, plans))
     for project in running:
         for hook in context.hooks:
             hook(tx, project, plans[project.name])
@@ -49,6 +50,7 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
         return NEVER
     active = {activation.agent: activation for activation in activations.running(tx.db)}
     free = 0 if context.launcher.closings else context.mailer.limits.activations - len(active)
+    spent = {(each.scope, each.name) for each in budgets.spent(tx.db)}
     claims = []
     for agent in due.values():
         runs = agent.runner != agents.ATTACHED and agent.state != agents.STOPPED
@@ -62,6 +64,8 @@ def _wake_agents(tx: Transaction, context: Context, plans: Mapping[str, Plan]) -
                     if agent.error != why:
                         agents.move(tx, agent, agents.FAILED, why)
                     continue  # It stays due, so it starts as soon as its settings can be used.
+            elif spent & {("agent", agent.address), ("project", agent.project)}:
+                pass  # It is made due again when there is room.
             elif free <= 0:
                 continue
             else:

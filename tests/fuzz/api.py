@@ -104,7 +104,10 @@ def calls(choose, ids):
         "submit": {"report": "Done."},
         "signal": mail | {"kind": "tests.passed", "to": agent, "useful": flag, "data": {"a": 1}},
         "tools toolpacks tool.call": {"name": "a.b", "arguments": {"a": 1}, "project": "default"},
-        "step": {"memory": b"m", "note": "n", "inputTokens": 1, "outputTokens": 1},
+        "step": {"memory": b"m", "note": "n", "inputTokens": 1, "outputTokens": 1}
+        | {"cacheReadTokens": 1, "usd": 0.5 if flag else None, "unpricedTokens": 1, "key": "k"},
+        "usage": {"since": lasting, "by": choose.pick(["agent", "project", "task"]), "parts": 3},
+        "budgets": {"spent": flag},
         # With no `parent`, the node looks for no program to wake a client with.
         "hook hook.wait": moment | {"room": 9_500, "again": flag},
         "hook.written": moment | {"announced": 1, "numbers": [1, 2, 3]},

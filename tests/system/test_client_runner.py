@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from node.agents.client_runner.activation import SavedSession
-from node.agents.client_runner.adapter import RunProgress, Tokens
+from node.agents.client_runner.adapter import RunProgress
+from node.agents.cost import Cost
 from tests.real_clients import Gate, Hired
 from tests.system.harness import TIMEOUT, eventually
 
@@ -170,5 +171,5 @@ def test_another_runners_memory_is_not_resumed(memory):
     ],
 )
 def test_a_run_is_charged_only_its_own_part_of_the_clients_totals(saved, totals, used):
-    progress = RunProgress(tokens=Tokens(100), totals=Tokens(totals))
+    progress = RunProgress(tokens=Cost(100), totals=Cost(totals))
     assert progress.tokens_used(SavedSession(client="claude", **saved).totals).input == used

@@ -1,12 +1,14 @@
 """The real Claude Code and Codex at their limits: of permission, and of a model's output."""
 
 import json
+import re
 from contextlib import closing
 
 import pytest
 
+from node.agents.cost import Cost, priced
 from tests.model_server import CUT, INPUT_TOKENS, OUTPUT_TOKENS, REFUSED, Call, Failure, Stopped
-from tests.real_clients import TIMEOUT, Hired, RealClient
+from tests.real_clients import TIMEOUT, Gate, Hired, RealClient
 from tests.system.harness import eventually
 from tests.system.real_client_fixtures import alpha, client, no_network
 
@@ -66,7 +68,7 @@ def test_an_answer_that_claude_code_had_continued_is_sent_whole(alpha, claude):
 
 
 def test_claude_codes_tokens_include_its_subagents_and_each_is_counted_once(alpha, claude):
-    agent = Hired(alpha, claude.agent())
+    agent, prices = Hired(alpha, claude.agent()), []
     for number in (1, 2):
         claude.model.will(Call("Agent", description="Look", prompt="Be the subagent."))
         agent.mail("Delegate.")
@@ -74,6 +76,51 @@ def test_claude_codes_tokens_include_its_subagents_and_each_is_counted_once(alph
         assert any("Delegate." not in each.text for each in requests)
         assert used["inputTokens"] == len(requests) * INPUT_TOKENS
         assert used["outputTokens"] == len(requests) * OUTPUT_TOKENS
+        prices.append(used["usd"] / len(requests))
+    assert prices[0] == pytest.approx(prices[1]) and prices[0] > 0
+
+
+def test_a_model_that_nobody_knows_has_no_price_and_history_has_the_command(alpha, client):
+    agent = Hired(alpha, client.agent("--model", "scripted", *client.shell_allowed))
+    client.model.will(client.shell("echo heron"))
+    agent.mail("Go.")
+    used = agent.ended()
+    assert (used["usd"], used["unpricedTokens"]) == (None, 2 * (INPUT_TOKENS + OUTPUT_TOKENS))
+    said = [each["content"] for each in alpha.client().pages("history", agent=agent.name)]
+    [call] = [each for each in said if each.startswith("Called ")]
+    assert "echo heron" in call
+
+
+def test_codex_is_priced_by_the_list_with_its_subagents(alpha, tmp_path):
+    def answer(request):
+        if "Delegate." not in request.text:
+            return "Looked."
+        if spawned := re.search(r'"agent_id": ?"([\w-]+)"', request.text):
+            return (
+                "Done." if "Looked." in request.text else Call("wait_agent", targets=[spawned[1]])
+            )
+        return codex.subagent("Be the subagent.")
+
+    with closing(RealClient("codex", tmp_path / "codex")) as codex:
+        agent, codex.model.otherwise = Hired(alpha, codex.agent("--model", "gpt-4.1")), answer
+        each = priced(Cost(INPUT_TOKENS, OUTPUT_TOKENS), "gpt-4.1").usd
+        for number in (1, 2):
+            codex.model.will()
+            agent.mail("Delegate.")
+            used, requests = agent.ended(number), codex.model.requests
+            assert any("Delegate." not in each.text for each in requests) == (number == 1)
+            assert used["inputTokens"] == len(requests) * INPUT_TOKENS
+            assert used["usd"] == pytest.approx(len(requests) * each)
+
+
+def test_what_an_interrupted_turn_used_is_counted_with_the_next(alpha, client, tmp_path):
+    gate, agent = Gate(tmp_path), Hired(alpha, client.agent(*client.shell_allowed))
+    client.model.will(client.shell("true"), client.shell(gate.command))
+    agent.mail("Run the build.")
+    eventually(gate.is_reached, TIMEOUT)
+    agent.mail("Stop.", "P0")
+    both = agent.ended(1, "cancelled"), agent.ended(2)
+    assert sum(each["inputTokens"] for each in both) == len(client.model.requests) * INPUT_TOKENS
 
 
 def test_mail_is_unread_if_a_hook_of_the_clients_blocks_the_prompt(alpha, client):

@@ -14,10 +14,11 @@ from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
 from node.agents.client_runner import program
-from node.agents.client_runner.adapter import Event, RunInput, RunProgress, Tokens
+from node.agents.client_runner.adapter import Event, RunInput, RunProgress
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
+from node.agents.cost import Cost
 from scheduler.config.client_spec import ClientSpec
 from scheduler.config.tools import DENIED
 from scheduler.runners.client_folders import working_folder
@@ -41,6 +42,9 @@ class SavedSession(BaseModel):
     # What the client's own count had reached, if it counts over the whole conversation.
     input_tokens: int = 0
     output_tokens: int = 0
+    details: tuple[int, int, float, int] = (0, 0, 0, 0)  # The rest of that `Cost`.
+    # The wall time up to which the client's own record has been counted: at first, its start.
+    counted_until: float | None = None
 
     @classmethod
     def from_memory(cls, client: str, memory: bytes | None) -> Self:
@@ -52,10 +56,10 @@ class SavedSession(BaseModel):
         return kept if kept.client == client else cls(client=client)
 
     @property
-    def totals(self) -> Tokens | None:
+    def totals(self) -> Cost | None:
         """None for a conversation that has begun, but was never counted so."""
-        totals = Tokens(self.input_tokens, self.output_tokens)
-        return None if self.session and not any(totals) else totals
+        totals = Cost(self.input_tokens, self.output_tokens, *self.details)
+        return None if self.session and not (any(totals) or self.counted_until) else totals
 
     def as_memory(self) -> bytes:
         return self.model_dump_json().encode()
@@ -93,42 +97,49 @@ class ClientActivation:
         return progress.answer
 
     def _run(self, prompt: str) -> tuple[RunProgress, program.ProcessExit]:
-        progress, before, counted = RunProgress(), self._saved.totals, Tokens()
+        progress, before, counted = RunProgress(), self._saved.totals, Cost()
+        recorded, began = self._adapter.recorded, time.time()
 
         def take(event: Event) -> None:
             nonlocal counted
             self._adapter.read(event, progress)
-            more = Tokens(*(max(each, 0) for each in progress.tokens_used(before).minus(counted)))
+            more = Cost() if recorded else progress.tokens_used(before).beyond(counted)
             counted = counted.plus(more)
-            self._record(progress, more)
+            self._record(progress, more, began)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
             run = RunInput(
                 prompt, self._saved.session, self._spec.args, Path(scratch), *self._folders
             )
-            began = time.time()
             exited = program.run(self._spec.program, self._adapter.start(run), take)
         if progress.session:
             denials = self._adapter.denials(progress.session, began)[-MAX_DENIALS:]
             progress.notes += [DENIED + each for each in denials]
-            self._record(progress, Tokens())
+            rest = Cost()
+            if recorded:  # With what an earlier run had used when it was ended.
+                found = recorded(progress.session, self._saved.counted_until or began)
+                counted = rest = found if any(found) else progress.tokens_used(before)
+                self._saved.counted_until = time.time()
+            self._record(progress, rest, began)
         # A client calls the run a success even if one of its hooks kept the prompt from the model.
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED
         return progress, exited
 
-    def _record(self, progress: RunProgress, used: Tokens) -> None:
+    def _record(self, progress: RunProgress, used: Cost, began: float) -> None:
         """At once, since a P0 may end this process at any moment."""
         if progress.session not in (None, self._saved.session):
-            self._saved = SavedSession(client=self._spec.name, session=progress.session)
+            self._saved = SavedSession(
+                client=self._spec.name, session=progress.session, counted_until=began
+            )
             self._node.call("step", memory=self._saved.as_memory())
         while progress.notes:
             self._node.call("step", note=progress.notes.pop(0)[:MAX_NOTE])
         if any(used):
             if progress.totals:
-                self._saved.input_tokens, self._saved.output_tokens = progress.totals
-            memory = self._saved.as_memory()
-            self._node.call("step", memory=memory, inputTokens=used.input, outputTokens=used.output)
+                self._saved.input_tokens, self._saved.output_tokens = progress.totals[:2]
+                self._saved.details = progress.totals[2:]
+            self._node.call("step", memory=self._saved.as_memory(), **used.for_step())
 
     def _session_is_gone(self, progress: RunProgress, exited: program.ProcessExit) -> bool:
         # A run that got as far as a session may have acted, and must not be repeated.

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from meshpost.text import flattened, shortened
 from node.agents.connect import settings
 from node.agents.connect.settings import Identity
+from node.agents.cost import Cost
 from node.agents.hooks.dialects import DIALECTS, TOOL, Json
 
 Event = Mapping[str, Any]
@@ -18,6 +20,12 @@ VARIABLES = (
     "MESHPOST_AGENT",
     "MESHPOST_TOKEN",
     "MESHPOST_ACTIVATION",
+)
+MAX_SUBJECT = 500  # Characters of a tool call's file or command, in the history.
+# The arguments that say what a tool call is about. Of each group, the first that it has is shown.
+_SUBJECTS = (
+    ("command", "cmd", "pattern", "query", "url", "to", "description", "prompt"),
+    ("file_path", "absolute_path", "notebook_path", "dir_path", "path"),
 )
 
 
@@ -36,36 +44,28 @@ class CommandLine(NamedTuple):
     env: Mapping[str, str] = {}
 
 
-class Tokens(NamedTuple):
-    input: int = 0
-    output: int = 0
-
-    def plus(self, other: "Tokens") -> "Tokens":
-        return Tokens(self.input + other.input, self.output + other.output)
-
-    def minus(self, other: "Tokens") -> "Tokens":
-        return Tokens(self.input - other.input, self.output - other.output)
-
-
 @dataclass
 class RunProgress:
     session: str | None = None
     answer: str = ""
     answer_began: str = ""  # What came before `answer`, and was cut by the limit on output.
-    tokens: Tokens = field(default_factory=Tokens)  # Of this run, perhaps without subagents'.
-    totals: Tokens | None = None  # The client's own count, over the whole conversation.
+    tokens: Cost = field(default_factory=Cost)  # Of this run, perhaps without subagents'.
+    totals: Cost | None = None  # The client's own count, over the whole conversation.
+    model: str | None = None
+    calls: set[str] = field(default_factory=set)  # The ids of those that have been noted.
     model_has_acted: bool = False
     finished: bool = False
     error: str | None = None
     notes: list[str] = field(default_factory=list)  # Steps that the history does not have yet.
 
-    def tokens_used(self, before: Tokens | None) -> Tokens:
+    def tokens_used(self, before: Cost | None) -> Cost:
         """So far in this run. `before` is what the totals were at its start, if that is known."""
         if self.totals is None or (before is None and any(self.tokens)):
             return self.tokens
-        added = self.totals.minus(before or Tokens())
         # Less than this run alone used means that the client began its count again.
-        return added if min(added.minus(self.tokens)) >= 0 else self.totals
+        least = self.tokens.plus(before or Cost())
+        is_anew = self.totals.input < least.input or self.totals.output < least.output
+        return self.totals if is_anew else self.totals.beyond(before or Cost())
 
 
 class Adapter(NamedTuple):
@@ -78,6 +78,18 @@ class Adapter(NamedTuple):
     how_to_log_in: str
     # For a client whose events lack them: what it denied in a session, since a wall time.
     denials: Callable[[str, float], list[str]] = lambda session, since: []
+    # For a client whose events leave some of it out: what a session has cost since a wall time.
+    recorded: Callable[[str, float], Cost] | None = None
+
+
+def called(tool: str, arguments: object) -> str:
+    """A tool call's line in the history, with its file or command."""
+    given, words = arguments if isinstance(arguments, dict) else {}, list[str]()
+    for names in _SUBJECTS:
+        value = next(filter(None, map(given.get, names)), "")
+        words += map(str, value) if isinstance(value, list) else [str(value)]
+    subject = shortened(flattened(" ".join(words)), MAX_SUBJECT)
+    return f"Called {tool}: {subject}" if subject else f"Called {tool}."
 
 
 def mcp_entry() -> Json:

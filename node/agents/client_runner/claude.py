@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import reduce
 from pathlib import Path
 
 from meshpost.errors import MeshpostError
@@ -11,15 +12,16 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
-    Tokens,
+    called,
     mcp_entry,
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER
+from node.agents.cost import Cost, priced
 from scheduler.config.tools import DENIED
 
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_MODEL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+_TURN = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MODEL = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _GO_ON = "Output token limit hit"  # How it starts to ask its model for the rest of an answer.
 _IN_A_PATTERN = re.compile(r"[][()*\\]")
 _NOT_WHOLE = ("max_tokens", "model_context_window_exceeded", "refusal")
@@ -74,7 +76,7 @@ def _read(event: Event, progress: RunProgress) -> None:
                     case {"type": "text", "text": str(text)}:
                         progress.notes.append(text)
                     case {"type": "tool_use", "name": str(name)}:
-                        progress.notes.append(f"Called {name}.")
+                        progress.notes.append(called(name, block.get("input")))
         case {"type": "result"}:
             _count(event, progress)
             _end(event, progress)
@@ -98,15 +100,25 @@ def _follow_the_answer(event: Event, progress: RunProgress) -> None:
 
 
 def _count(result: Event, progress: RunProgress) -> None:
-    """`usage` is the main agent's, for one turn. `modelUsage` has the subagents' too."""
-    usage, models = result.get("usage") or {}, (result.get("modelUsage") or {}).values()
-    turn = Tokens(sum(usage.get(name) or 0 for name in _INPUT), usage.get("output_tokens") or 0)
-    progress.tokens = progress.tokens.plus(turn)
-    if models:
-        progress.totals = Tokens(
-            sum(each.get(name) or 0 for each in models for name in _MODEL_INPUT),
-            sum(each.get("outputTokens") or 0 for each in models),
-        )
+    """`usage` is the main agent's, for one turn. `modelUsage` has the subagents' too, and goes on
+    from where it was when the conversation is resumed, even after a run that was ended.
+    """
+    progress.tokens = progress.tokens.plus(_tokens(result.get("usage") or {}, _TURN))
+    if models := result.get("modelUsage"):
+        progress.totals = reduce(Cost.plus, (_of_model(*each) for each in models.items()))
+
+
+def _of_model(model: str, usage: Event) -> Cost:
+    """For a model that it does not know, Claude Code gives the price of another."""
+    used = _tokens(usage, _MODEL)
+    if usage.get("costUSD") and usage.get("costBasis") != "unknown":
+        return used.at(usage["costUSD"])
+    return priced(used, model, is_sum=True)
+
+
+def _tokens(usage: Event, names: tuple[str, ...]) -> Cost:
+    fresh, output, read, written = (usage.get(name) or 0 for name in names)
+    return Cost(fresh + read + written, output, read, written)
 
 
 def _end(result: Event, progress: RunProgress) -> None:

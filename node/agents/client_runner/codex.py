@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,17 +20,20 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
-    Tokens,
+    called,
     mcp_entry,
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER
+from node.agents.cost import Cost, priced
 
 _FLAGS = "/<session-flags>/config.toml"  # Codex's name for the settings given with -c.
 _DENIAL = re.compile(
     r"(?m)^(approval policy is .*; reject|patch rejected:|.{0,200}: (Read-only file system"
     r"|Operation not permitted)).{0,200}"
 )
+_CALLS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
+_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 RECORD_TAIL = MIB  # Of its record of a conversation, which is searched for denials.
 
 
@@ -80,24 +84,69 @@ def _read(event: Event, progress: RunProgress) -> None:
         case {"type": "item.completed", "item": {"type": "error", "message": str(text)}}:
             progress.notes.append(f"Codex warns: {text}")
         case {"type": "item.started", "item": {"type": str(kind)} as item}:
-            progress.notes.append(f"Called {item.get('tool', kind)}.")
-            progress.model_has_acted = True
+            _note_call(kind, item, progress)
+        case {"type": "item.completed", "item": {"type": str(kind)} as item} if kind in _CALLS:
+            _note_call(kind, item, progress)
         case {"type": "error", "message": str(text)}:
             progress.notes.append(f"Codex warns: {text}")
         case {"type": "turn.failed", "error": {"message": str(text)}}:
             progress.error = text
         case {"type": "turn.completed"}:
-            usage = event.get("usage") or {}
-            progress.totals = Tokens(
-                usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
-            )
-            progress.finished = True
+            progress.totals, progress.finished = _tokens(event.get("usage") or {}), True
+
+
+def _note_call(kind: str, item: Event, progress: RunProgress) -> None:
+    """Some calls are reported when they start and when they end, and some only once."""
+    progress.model_has_acted = True
+    if (call := str(item.get("id"))) not in progress.calls:
+        progress.calls.add(call)
+        paths = [each.get("path") for each in item.get("changes") or []]
+        arguments = item.get("arguments") or {**item, "path": paths}
+        progress.notes.append(called(item.get("tool", kind), arguments))
+
+
+def _tokens(usage: Event) -> Cost:
+    return Cost(*(usage.get(name) or 0 for name in _COUNTS))
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def _recorded(session: str, since: float) -> Cost:
+    """Its events name no model, and leave out its subagents. Each has a record of its own."""
+    total = Cost()
+    for record in _home().glob("sessions/*/*/*/rollout-*.jsonl"):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            # A file's time is coarser than the clock.
+            if record.stat().st_mtime >= since - 2:
+                for each in _requests(record, session, since):
+                    total = total.plus(each)
+    return total
+
+
+def _requests(record: Path, session: str, since: float) -> Iterator[Cost]:
+    with record.open("rb") as lines:
+        about, model = json.loads(lines.readline())["payload"], None
+        if about["session_id"] != session:
+            return
+        for line in lines:
+            if b'"turn_context"' not in line and b'"token_usage_record"' not in line:
+                continue
+            with suppress(ValueError):  # An ended run may have left half a line.
+                match json.loads(line):
+                    case {"type": "turn_context", "payload": {"model": str(named)}}:
+                        model = named
+                    case {"type": "token_usage_record", "timestamp": at, "payload": request}:
+                        is_new = datetime.fromisoformat(at).timestamp() >= since
+                        if is_new and request["thread_id"] == about["id"]:
+                            yield priced(_tokens(request["usage"]), model)
 
 
 def _denials(session: str, since: float) -> list[str]:
     """Its events leave out a call that it or its sandbox stopped. Its own record has the result."""
-    home, found = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex"), []
-    for record in home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+    found = []
+    for record in _home().glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
         with suppress(OSError), record.open("rb") as lines:
             lines.seek(max(record.stat().st_size - RECORD_TAIL, 0))
             found += [said for line in lines if (said := _denial(line, since))]
@@ -122,4 +171,5 @@ CODEX = Adapter(
     not_logged_in=r"401 Unauthorized|Missing environment variable|(log|sign) in again",
     how_to_log_in="Run `codex login` as the node's user, or set CODEX_API_KEY",
     denials=_denials,
+    recorded=_recorded,
 )

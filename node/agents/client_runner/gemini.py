@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from node.agents.client_runner.adapter import (
     Event,
     RunInput,
     RunProgress,
-    Tokens,
+    called,
     mcp_entry,
     tool_hooks,
 )
 from node.agents.connect.settings import SERVER, settings_paths
 from node.agents.connect.settings_file import SettingsFile
+from node.agents.cost import Cost, priced
 from scheduler.config.tools import DENIED
 
 _ENDS_THE_TURN = ("Loop detected", "Agent execution blocked")
@@ -89,12 +91,12 @@ def _add_ours(settings: dict[str, Any], folders: list[str]) -> None:
 def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "init", "session_id": str(session)}:
-            progress.session = session
+            progress.session, progress.model = session, event.get("model")
         case {"type": "message", "role": "assistant", "content": str(text)}:
             progress.answer = progress.answer + text if event.get("delta") else text
             progress.model_has_acted, progress.error = True, None
         case {"type": "tool_use", "tool_name": str(name)}:
-            progress.notes += filter(None, [progress.answer, f"Called {name}."])
+            progress.notes += filter(None, [progress.answer, called(name, event.get("parameters"))])
             progress.answer, progress.model_has_acted, progress.error = "", True, None
         case {"type": "tool_result", "error": {"type": str(kind), "message": str(text)}}:
             if kind in _DENIALS:
@@ -106,9 +108,8 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.notes.append(f"Gemini CLI warns: {text}")
         case {"type": "result"}:
             stats = event.get("stats") or {}
-            progress.tokens = Tokens(
-                stats.get("input_tokens") or 0, stats.get("output_tokens") or 0
-            )
+            models = stats.get("models") or {progress.model: stats}
+            progress.tokens = reduce(Cost.plus, (_of_model(*each) for each in models.items()))
             progress.notes += filter(None, [progress.answer])
             progress.finished = True
             if event.get("status") != "success":
@@ -116,6 +117,11 @@ def _read(event: Event, progress: RunProgress) -> None:
                 progress.error = said or progress.error or "it gave no reason"
             elif not progress.model_has_acted:
                 progress.error = progress.error or _UNASKED
+
+
+def _of_model(model: str | None, stats: Event) -> Cost:
+    counts = (stats.get(name) or 0 for name in ("input_tokens", "output_tokens", "cached"))
+    return priced(Cost(*counts), model, is_sum=True)
 
 
 GEMINI = Adapter(

@@ -36,8 +36,7 @@ async def run(prompt: str, warn: Callable[[str], None]) -> str:
         room = max(MIN_RESULT, min(MAX_RESULT, spec.context_tokens // 2))
 
         async def store(step: SavedStep) -> None:
-            used = {"inputTokens": step.input_tokens, "outputTokens": step.output_tokens}
-            await client.call("step", memory=step.memory, note=step.note, **used)
+            await client.call("step", memory=step.memory, note=step.note, **step.cost.for_step())
 
         async with Toolbox(page=room) as toolbox:
             model_tools = ModelTools(

@@ -7,6 +7,7 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, User
 from pydantic_ai.tools import ToolDefinition
 
 from meshpost.errors import MeshpostError
+from node.agents.cost import Cost
 from node.agents.model_runner import stopping
 from node.agents.model_runner.clipping import clip
 from node.agents.model_runner.conversation import Conversation
@@ -48,8 +49,7 @@ class Tools(Protocol):
 class SavedStep(NamedTuple):
     memory: bytes
     note: str
-    input_tokens: int = 0
-    output_tokens: int = 0
+    cost: Cost = Cost()
 
 
 class ModelLoop:
@@ -164,5 +164,5 @@ class ModelLoop:
     async def _keep(
         self, conversation: Conversation, note: str, answer: ModelResponse | None = None
     ) -> None:
-        used = (answer.usage.input_tokens, answer.usage.output_tokens) if answer else ()
-        await self._store(SavedStep(conversation.dump(), note, *used))
+        used = self._provider.cost_of(answer) if answer else Cost()
+        await self._store(SavedStep(conversation.dump(), note, used))

@@ -15,6 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from envelope.backoff import Backoff
 from meshpost.errors import MeshpostError
+from node.agents.cost import Cost, priced
 from node.agents.model_runner.clipping import clip
 from scheduler.config.model_spec import ModelSpec
 
@@ -64,7 +65,7 @@ class Provider:
             raise MeshpostError(
                 f"{spec.key_variable} has a space or a character that no key has. Copy it again."
             )
-        self._spec, self._key, self._warn = spec, key or "", warn
+        self._spec, self._key, self._warn, self._url = spec, key or "", warn, url
         self._model = _connect(spec, key or _NO_KEY, url)
         self._settings = ModelSettings(timeout=spec.request_timeout_ms / 1000)
         if spec.provider == "anthropic" and url is None:
@@ -76,6 +77,12 @@ class Provider:
 
     def hide_key(self, text: str) -> str:
         return text.replace(self._key, HIDDEN) if len(self._key) >= MIN_KEY else text
+
+    def cost_of(self, answer: ModelResponse) -> Cost:
+        usage = answer.usage
+        cached = usage.cache_read_tokens, usage.cache_write_tokens
+        used = Cost(usage.input_tokens, usage.output_tokens, *cached)
+        return priced(used, answer.model_name or self._spec.name, self._url)
 
     async def ask(
         self, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition] = ()

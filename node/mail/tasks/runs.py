@@ -75,6 +75,10 @@ def unfinished(db: Connection) -> list[Run]:
     return list(_select(db, "WHERE state != 'ended' ORDER BY priority, message"))
 
 
+def started_by(db: Connection, worker: str) -> list[Run]:
+    return list(_select(db, "WHERE state != 'ended' AND state != 'queued' AND worker = ?", worker))
+
+
 def any_unfinished(db: Connection, worker: str | None = None) -> bool:
     query = "SELECT 1 FROM task_runs WHERE state != 'ended' AND coalesce(worker = ?, 1)"
     return db.execute(query, (worker,)).fetchone() is not None

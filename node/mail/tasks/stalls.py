@@ -23,7 +23,7 @@ from scheduler.jobs import jobs
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.probe import Evidence
 from scheduler.shim.files import LOG
-from scheduler.state import agents, history, projects, signals
+from scheduler.state import agents, budgets, history, projects, signals
 from scheduler.state.agents import Agent
 from scheduler.state.signals import Signal
 from scheduler.timers import timers
@@ -102,6 +102,8 @@ def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | No
         halted = f"{worker}'s project {project.name} is {project.state}."
     pending = signals.in_stage(db, worker, signals.PENDING)
     due = [*signals.out_for(db, worker), *islice(pending, LOOKED_AT)]
+    if due and not halted and (budget := budgets.holding_back(db, worker)):
+        halted = f"{worker} cannot start: {budget.as_reason}. It then goes on by itself."
     is_running = agent.state == agents.RUNNING
     has_news = any(not _is_task(db, each) for each in due) or (is_running and not due)
     is_waiting = (

@@ -172,13 +172,16 @@ def stop(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -
 
 def only_task_of(db: Connection, worker: str, activation: str | None) -> int | None:
     """The message of the task that this activation is working on, if that is beyond doubt."""
-    started = (e for e in runs.unfinished(db) if e.worker == worker and e.state != runs.QUEUED)
-    found = [
-        run.message
-        for run in started
-        if activation and _is_on(db, activation, run, signals.unfinished(db, [run.message]))
+    found = tasks_of(db, worker, activation) if activation else []
+    return found[0].message if len(found) == 1 else None
+
+
+def tasks_of(db: Connection, worker: str, activation: str) -> list[Run]:
+    return [
+        run
+        for run in runs.started_by(db, worker)
+        if _is_on(db, activation, run, signals.unfinished(db, [run.message]))
     ]
-    return found[0] if len(found) == 1 else None
 
 
 def finish_stopping(tx: Transaction, mail: MailContext, run: Run, why: str = HAS_STOPPED) -> None:
