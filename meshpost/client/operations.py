@@ -7,7 +7,7 @@ from meshpost.client import features, files, mail
 from meshpost.client.files import AnyPath, Paths
 from meshpost.client.jobs import Jobs
 from meshpost.client.methods import operation
-from meshpost.client.steps import Duration, OnWait, Steps, items, result
+from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
 from meshpost.client.wakeups import Wakeups
 from meshpost.errors import BadInput
 from meshpost.records import Json, Message, Sent
@@ -176,7 +176,7 @@ class Operations(Wakeups, Jobs):
     @operation
     def usage(self, since: Duration = "1d", by: str = "agent") -> Steps[Json]:
         """Tokens and dollars, by agent, project or task. An unknown price is None."""
-        return result("usage", since=since, by=by)
+        return result("usage", since=seconds(since), by=by)
 
     @operation
     def budgets(self, *, spent: bool = False) -> Steps[list[Json]]:
