@@ -81,8 +81,8 @@ def test_a_turn_runs_calls_until_the_model_stops_and_counts_its_tokens(agent):
     assert agent.turn("Hello.", ["Looking.", Call("echo", text="pong")], "Finished.") == "Finished."
     assert "pong" in agent.model.requests[1].text
     assert KEY in json.dumps(agent.model.requests[0].headers)
-    assert sum(each.input_tokens for each in agent.steps) == 2 * INPUT_TOKENS
-    assert sum(each.output_tokens for each in agent.steps) == 2 * OUTPUT_TOKENS
+    assert sum(each.cost.input for each in agent.steps) == 2 * INPUT_TOKENS
+    assert sum(each.cost.output for each in agent.steps) == 2 * OUTPUT_TOKENS
 
 
 def test_a_turn_that_is_cut_off_at_any_step_can_be_resumed(agent):
@@ -160,7 +160,7 @@ def test_a_full_conversation_becomes_notes_with_the_prompt_and_unread_results_ke
     assert summarising.tools == []
     assert "Old mail." not in after.text
     assert all(each in after.text for each in ("My notes.", "New mail.", "fresh " * 200))
-    assert sum(each.input_tokens for each in agent.steps) == 4 * INPUT_TOKENS
+    assert sum(each.cost.input for each in agent.steps) == 4 * INPUT_TOKENS
 
 
 def test_a_provider_that_finds_it_too_long_gets_it_shorter_even_with_no_summary(agent):

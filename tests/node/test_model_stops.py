@@ -57,7 +57,7 @@ def test_a_cut_or_refused_answer_fails_and_leaves_the_conversation_as_it_was(age
     with pytest.raises(MeshpostError, match=why):
         agent.turn("Hard mail.", answer)
     assert agent.called == []
-    assert sum(each.output_tokens for each in agent.steps) == 2 * OUTPUT_TOKENS
+    assert sum(each.cost.output for each in agent.steps) == 2 * OUTPUT_TOKENS
 
     assert agent.turn("Easy mail.", "Here.") == "Here."
     assert "Old mail." in agent.model.requests[0].text
