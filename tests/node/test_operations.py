@@ -207,10 +207,11 @@ async def use_turns(alpha, beta):
     for op in ("show", "approve", "start"):
         await alpha.call(f"project.{op}", name="default")
     (file := alpha.home.path / "shop.yaml").write_text(
-        json.dumps({"name": "shop", "agents": {"a": {"command": ["work"]}}})
+        json.dumps({"name": "shop", "agents": {"a": {"command": ["work"]}}, "budget": {"usd": 1}})
     )
     await alpha.call("project.add", file=str(file))
     await alpha.call("project.start", name="shop")
+    await alpha.call("budgets")
     await alpha.send("shop/a")
     await elapse(1)
     await alpha.running("shop/a")[0].fail()
@@ -225,7 +226,7 @@ async def use_the_node(alpha, beta):
     card = (await beta.call("pair.card"))["card"]
     await alpha.call("pair.check", card=card)
     await alpha.call("pair.add", card=card)
-    bare = "status operations reload metrics checkup peers agents console console.stop"
+    bare = "status operations reload metrics checkup peers agents usage console console.stop"
     for op in bare.split():
         await alpha.call(op)
     await beta.call("peers.set", name="alpha", admin=True)
