@@ -174,9 +174,16 @@ class Operations(Wakeups, Jobs):
         return items("agents")
 
     @operation
-    def usage(self, since: Duration = "1d", by: str = "agent") -> Steps[Json]:
+    def usage(
+        self, since: Duration = "1d", by: str = "agent", *, here: bool = False
+    ) -> Steps[Json]:
         """Tokens and dollars, by agent, project or task. An unknown price is None."""
-        return result("usage", since=seconds(since), by=by)
+        return result("usage", since=seconds(since), by=by, here=here)
+
+    @operation
+    def digest(self, since: Duration = "1d", *, here: bool = False) -> Steps[Json]:
+        """What failed, waits, goes on and finished, and what it cost. `text` fits one screen."""
+        return result("digest", since=seconds(since), here=here)
 
     @operation
     def budgets(self, *, spent: bool = False) -> Steps[list[Json]]:

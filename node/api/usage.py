@@ -1,15 +1,20 @@
 """Operations on what agents have cost, and on their budgets."""
 
+from collections.abc import Iterable
 from functools import reduce
+from itertools import zip_longest
 from sqlite3 import Connection
-from typing import TypedDict, cast
+from typing import NamedTuple, TypedDict, cast
 
 from meshpost.errors import BadInput
+from meshpost.protocol.codec import Fields
 from meshpost.text import quoted
 from meshpost.units import DAY, show_duration, show_time
+from node.api.all_nodes import Unreached, gather
 from node.api.arguments import Arguments, Duration
 from node.api.call import Call, operation
 from node.api.records import CostRecord
+from node.api.remote import Remote
 from scheduler.state import budgets, usage
 from scheduler.state.usage import Used
 from scheduler.waking import spending
@@ -23,6 +28,7 @@ class Usage(Arguments):
     since: Duration = DAY
     by: str = "agent"
     parts: int = 0
+    here: bool = False
 
 
 class UsageRow(CostRecord):
@@ -37,13 +43,29 @@ class UsageReport(TypedDict):
     rows: list[UsageRow]
     more: int
     parts: list[CostRecord]
+    nodes: list[str]
+    unreached: list[Unreached]
+
+
+class Row(NamedTuple):
+    name: str | None
+    title: str | None
+    used: Used
+
+
+class NodeUsage(NamedTuple):
+    total: Used
+    rows: list[Row]
+    more: int
+    parts: list[Used]
 
 
 @operation("usage", operator=True)
-async def report(call: Call, args: Usage) -> UsageReport:
+async def report(call: Call, args: Usage, remote: Remote) -> UsageReport:
     """What was used in the last `since`, by `agent`, `project` or `task`: the 1,000 costliest, and
     how many `more` there are. A task has a `title`; what was used on no task has no `name`. `parts`
-    cuts that time into up to 200 equal spans, oldest first.
+    cuts that time into up to 200 equal spans, oldest first. Unless `here`, it covers the nodes that
+    this one administers, but for those in `unreached`.
     """
     by, parts, span = args.by.strip().lower(), args.parts, args.since
     if by not in GROUPINGS:
@@ -53,20 +75,33 @@ async def report(call: Call, args: Usage) -> UsageReport:
     since = start_of(call, span)
     if span > usage.KEPT:
         call.warnings.append(f"Usage is kept for only {show_duration(usage.KEPT)}.")
-    rows = _rows(call.db, call.node_name, by, since)
-    series = usage.over_time(call.db, since, parts, span / parts) if parts else []
-    total = reduce(Used.plus, usage.by_scope(call.db, "project", since).values(), Used())
-    costliest = sorted(rows.items(), key=lambda row: (-row[1][1].usd, -row[1][1].tokens))
+    asked = None if args.here else remote
+    others, unreached = await gather(call, asked, "usage", _read, since=span, by=by, parts=parts)
+    own = NodeUsage(
+        sum_of(usage.by_scope(call.db, "project", since).values()),
+        _rows(call.db, call.node_name, by, since),
+        0,
+        usage.over_time(call.db, since, parts, span / parts) if parts else [],
+    )
+    everyone = [own, *others.values()]
+    rows: dict[str | None, Row] = {}
+    for row in (row for each in everyone for row in each.rows):  # A task may have moved.
+        known = rows.get(row.name)
+        rows[row.name] = known._replace(used=known.used.plus(row.used)) if known else row
+    costliest = sorted(rows.values(), key=lambda row: (-row.used.usd, -row.used.tokens))
+    series = list(zip_longest(*(each.parts for each in everyone), fillvalue=Used()))
     return {
         "since": show_time(since),
         "by": by,
-        "total": cost_record(total),
+        "total": cost_record(sum_of(each.total for each in everyone)),
         "rows": [
             {"name": name, "title": title, **cost_record(used)}
-            for name, (title, used) in costliest[:MAX_ROWS]
+            for name, title, used in costliest[:MAX_ROWS]
         ],
-        "more": max(len(rows) - MAX_ROWS, 0),
-        "parts": [cost_record(each) for each in series],
+        "more": len(costliest[MAX_ROWS:]) + sum(each.more for each in everyone),
+        "parts": [cost_record(sum_of(each)) for each in series[:parts]],
+        "nodes": [call.node_name, *others],
+        "unreached": unreached,
     }
 
 
@@ -121,10 +156,28 @@ def cost_record(used: Used) -> CostRecord:
     return cast(CostRecord, used.to_json())
 
 
-def _rows(
-    db: Connection, node: str, by: str, since: float
-) -> dict[str | None, tuple[str | None, Used]]:
+def sum_of(some: Iterable[Used]) -> Used:
+    return reduce(Used.plus, some, Used())
+
+
+def read_cost(given: Fields) -> Used:
+    names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "unpricedTokens")
+    *counts, unpriced = (max(given.need(name, int), 0) for name in names)
+    return Used._make((*counts, max(given.get("usd", float) or 0.0, 0.0), unpriced))
+
+
+def _read(node: str, report: Fields) -> NodeUsage:
+    rows = report.maps("rows", MAX_ROWS)
+    return NodeUsage(
+        read_cost(Fields(report.need("total", dict))),
+        [Row(each.get("name", str), each.get("title", str), read_cost(each)) for each in rows],
+        report.need("more", int),
+        [read_cost(each) for each in report.maps("parts", MAX_PARTS)],
+    )
+
+
+def _rows(db: Connection, node: str, by: str, since: float) -> list[Row]:
     if by == "task":
-        return {task: (title, used) for task, title, used in usage.by_task(db, since)}
+        return list(map(Row._make, usage.by_task(db, since)))
     found = usage.by_scope(db, "agent" if by == "agent" else "project", since)
-    return {f"{name}@{node}": (None, used) for name, used in found.items()}
+    return [Row(f"{name}@{node}", None, used) for name, used in found.items()]

@@ -24,7 +24,7 @@ SECTIONS = {
     "Jobs": "run jobs",
     "What gets in": "held approve deny review policy",
     "Watching and upkeep": "console doctor top notices metrics backup restore service completion",
-    "Results and cost": "usage",
+    "Results and cost": "digest usage",
     "Scheduler": "project activations logs signals history events image",
     "During an agent's turn": "boundary wait submit signal tool",
     "Claude Code, Codex and other clients": "connect disconnect mcp hook",

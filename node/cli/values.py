@@ -102,3 +102,9 @@ priority_option = click.option(
     "-p", "--priority", type=priority, metavar="P0..P3", help="P0 is most urgent. Default: P3."
 )
 agent_option = click.option("--agent", "whose", metavar="A", help="Only this agent's.")
+
+
+since_option = click.option(
+    "--since", type=duration, default="1d", metavar="D", help="How far back. Default: 1d."
+)
+here_option = click.option("--here", is_flag=True, help="Only this node.")

@@ -1,5 +1,6 @@
 """What node.yaml says: the node itself, its policy, its limits and the project `default`."""
 
+import time
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
@@ -19,7 +20,7 @@ from envelope.endpoint import Endpoint
 from envelope.files import FILES_CEILING
 from envelope.limits import BODY_CEILING, Limits
 from meshpost.errors import BadInput
-from meshpost.units import show_size
+from meshpost.units import HOUR, show_duration, show_size
 from node.config.endpoints import DEFAULT_LISTEN, is_dialable
 from node.config.nats import Nats
 from node.config.policy import RuleSpec
@@ -27,6 +28,7 @@ from node.notices.spec import Notices
 from scheduler.config.section import Fault, Section
 from scheduler.config.spec import ProjectSpec, Team
 from scheduler.config.values import ONE_OR_LIST, OR_NONE, Count, Duration, Size, from_text, name_of
+from scheduler.timers.schedule import Schedule
 
 
 def _endpoint(value: Any) -> Endpoint:
@@ -106,12 +108,20 @@ def _write_limits(limits: Limits) -> dict[str, Any]:
     return {to_camel(name): limit for name, limit in limits._asdict().items()}
 
 
+def _schedule(typed: str) -> str:
+    interval = Schedule.parse(typed, None, time.time()).interval
+    if interval and interval < HOUR:
+        raise Fault(f'That is every {show_duration(interval)}. For each morning, write "08:00".')
+    return typed
+
+
 class NodeConfig(Team):
     belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(NodeSettings.model_fields, "node")
 
     node: NodeSettings = NodeSettings()
     policy: list[RuleSpec] = Field(default_factory=list)
     notices: Notices = Field(default_factory=list)
+    digest: Annotated[str, from_text(_schedule)] | None = None
     limits: Annotated[Limits, PlainValidator(_read_limits), PlainSerializer(_write_limits)] = (
         Limits()
     )

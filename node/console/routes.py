@@ -23,7 +23,7 @@ from node.console.actions import ACTIONS, Action
 from node.console.admission import Refusal, Secrets
 from node.console.change_feed import ChangeFeed
 from node.console.operations import ConsoleParts
-from node.console.pages import activity, files, held, job, mail, mesh, task, work
+from node.console.pages import activity, files, held, job, mail, mesh, task, usage, work
 from node.console.visit import Visit
 from scheduler.attached.leases import Lessee
 
@@ -56,6 +56,7 @@ PAGES: dict[str, Page] = {
     "/work/{project}": work.report,
     "/tasks/{task}": task.one,
     "/jobs/{job}": job.one,
+    "/usage": usage.overview,
     admission.METRICS: _metrics,
 }
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

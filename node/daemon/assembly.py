@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import trio
 
+from envelope.address import USER
 from envelope.endpoint import Endpoint
 from envelope.keys import Keys
 from envelope.ports import NEVER, Transaction
@@ -24,7 +25,11 @@ from mesh.peers.presence import Presence
 from mesh.router import Router
 from mesh.this_node import Carriers, ThisNode, issue_card
 from meshpost.home import Home
+from node.api import digest
+from node.api.call import Call, Caller
+from node.api.remote import Remote
 from node.config.settings import NodeConfig
+from node.daemon import digest_mail
 from node.daemon.clock import WallClock
 from node.files.blobs import Blobs, Offload
 from node.files.copying import Copier
@@ -178,6 +183,7 @@ class Node:
             tasks.start_soon(chores.repeat, "sweeping", self._sweeper.run)
             await tasks.start(self._receiver.run)
             await tasks.start(self.router.run)
+            tasks.start_soon(chores.repeat, "the digest", self._mail_digest)
             task_status.started()
 
     async def configure(self, config: NodeConfig) -> None:
@@ -196,6 +202,7 @@ class Node:
             approval.bounce_strays(tx, self.mail)
             own = [OperatorNotice.of(operator)] if operator else []
             self.notifier.configure(tx, [*config.notices, *own])
+            digest_mail.configure(tx, config.digest)
             tx.after_commit(adopt)
 
         await self.store.run(apply)
@@ -209,6 +216,12 @@ class Node:
             return not running or None
 
         await self.store.until([activations.ENDED], end_all)
+
+    async def _mail_digest(self) -> None:
+        store, clock, nobody = self.store, self.clock, leases.Lessee("digest", 0)
+        call = Call(Caller(USER), nobody, self.name, store, clock, self.mail.plans, [])
+        compose = partial(digest.compose, call, Remote(self.router, self.this_node.calls.caller))
+        await digest_mail.send_next(store, clock, self.mailer, compose)
 
     def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
         if outcome is None or outcome.error:

@@ -1,7 +1,7 @@
 """The record of each job, and its lifecycle."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -156,6 +156,14 @@ def listed(
 def newest_ended(db: Connection, before: int, most: int) -> list[Job]:
     clause = "WHERE number < ? AND ended_at IS NOT NULL ORDER BY number DESC LIMIT ?"
     return list(_select(db, clause, before, most))
+
+
+def in_states(db: Connection, states: Set[str], since: float, most: int) -> tuple[int, list[Job]]:
+    """How many there are that had not ended by `since`, and the newest."""
+    clause = "WHERE state IN (SELECT value FROM json_each(?)) AND coalesce(ended_at > ?, 1)"
+    values = json.dumps(sorted(states)), since
+    (count,) = db.execute(f"SELECT count(*) FROM jobs {clause}", values).fetchone()
+    return count, list(_select(db, f"{clause} ORDER BY number DESC LIMIT ?", *values, most))
 
 
 def being_cancelled(db: Connection) -> list[Job]:

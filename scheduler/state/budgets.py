@@ -32,6 +32,10 @@ class Standing(NamedTuple):
     def as_reason(self) -> str:
         return f"{self.title} is spent until {show_time(self.spent_until or 0)}"
 
+    @property
+    def until_when(self) -> str:
+        return f"{self.terms}, until {show_time(self.spent_until or 0)}"
+
 
 def get(db: Connection, scope: Scope, name: str) -> Standing | None:
     return next(iter(_select(db, "WHERE scope = ? AND name = ?", scope, name)), None)

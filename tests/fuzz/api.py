@@ -107,6 +107,7 @@ def calls(choose, ids):
         "step": {"memory": b"m", "note": "n", "inputTokens": 1, "outputTokens": 1}
         | {"cacheReadTokens": 1, "usd": 0.5 if flag else None, "unpricedTokens": 1, "key": "k"},
         "usage": {"since": lasting, "by": choose.pick(["agent", "project", "task"]), "parts": 3},
+        "digest": {"since": lasting, "here": flag},
         "budgets": {"spent": flag},
         # With no `parent`, the node looks for no program to wake a client with.
         "hook hook.wait": moment | {"room": 9_500, "again": flag},

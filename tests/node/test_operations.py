@@ -226,7 +226,7 @@ async def use_the_node(alpha, beta):
     card = (await beta.call("pair.card"))["card"]
     await alpha.call("pair.check", card=card)
     await alpha.call("pair.add", card=card)
-    bare = "status operations reload metrics checkup peers agents usage console console.stop"
+    bare = "status operations reload metrics checkup peers agents usage digest console console.stop"
     for op in bare.split():
         await alpha.call(op)
     await beta.call("peers.set", name="alpha", admin=True)

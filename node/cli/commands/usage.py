@@ -3,12 +3,12 @@
 import click
 
 from meshpost.text import counted
-from meshpost.units import DAY, show_duration, show_usd
+from meshpost.units import show_duration, show_usd
 from node.cli.command import Invocation, command
 from node.cli.terminal.messages import relative
-from node.cli.terminal.output import emit, note, say, short
+from node.cli.terminal.output import emit, note, say, short, warn
 from node.cli.terminal.tables import Column, Item
-from node.cli.values import duration
+from node.cli.values import here_option, since_option
 
 _COUNTS = {
     "Input": "inputTokens",
@@ -19,20 +19,22 @@ _COUNTS = {
 
 
 @command("meshpost usage", "meshpost usage --since 7d --by task")
-@click.option("--since", type=duration, default=DAY, metavar="D", help="How far back. Default: 1d.")
+@since_option
 @click.option(
     "--by",
     type=click.Choice(["agent", "project", "task"], case_sensitive=False),
     default="agent",
     help="Default: agent.",
 )
-def usage(cli: Invocation, since: float, by: str) -> None:
+@here_option
+def usage(cli: Invocation, since: float, by: str, here: bool) -> None:
     """Total the tokens and dollars that agents have used.
 
+    It covers this node and those that it administers.
     Input includes the cache's tokens. A price that is not known is never counted as nothing.
     """
     with cli.client() as client:
-        report = client.usage(since, by)
+        report = client.usage(since, by, here=here)
         if cli.json:
             return emit(report)
         budgets = client.budgets()
@@ -45,6 +47,8 @@ def usage(cli: Invocation, since: float, by: str) -> None:
     total = report["total"]
     rows = report["rows"] and [*report["rows"], total]
     cli.show(rows, columns, f"No agent has reported any usage in the last {show_duration(since)}.")
+    for each in report["unreached"]:
+        warn(f"This leaves out {each['node']}: {each['error']}")
     if report["more"]:
         note(f"The total includes {report['more']:,} more.")
     if unpriced := total["unpricedTokens"]:

@@ -1,6 +1,7 @@
 """Tasks for a person to browse. Each query walks an index, and stops after a page."""
 
 import json
+from collections.abc import Set
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -41,6 +42,14 @@ def count_in_trouble(db: Connection) -> int:
 def in_trouble(db: Connection, limit: int) -> list[Task]:
     """Those that are stalled or blocked, and so wait for their giver. Oldest first."""
     return _tasks(db, f"{_IN_TROUBLE} ORDER BY message LIMIT ?", limit)
+
+
+def in_states(db: Connection, states: Set[str], since: float, limit: int) -> tuple[int, list[Task]]:
+    """How many there are that had not ended by `since`, and the newest. It reads every task."""
+    clause = f"WHERE state IN {_GIVEN} AND coalesce(ended_at > ?2, 1)"
+    values = json.dumps(sorted(states)), since
+    (count,) = db.execute(f"SELECT count(*) FROM tasks {clause}", values).fetchone()
+    return count, _tasks(db, f"{clause} ORDER BY message DESC LIMIT ?3", *values, limit)
 
 
 def given(db: Connection, before: int, limit: int, ended_too: bool) -> list[Task]:
