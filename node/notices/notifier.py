@@ -15,8 +15,8 @@ from envelope.priority import Priority
 from meshpost.units import MINUTE
 from node.mail.context import MailContext
 from node.notices import event_log, sending
-from node.notices.digest import Digest, sample
 from node.notices.spec import NoticeSpec, OperatorNotice
+from node.notices.summary import Summary, sample
 from node.store import events
 from node.store.writer import Writer
 
@@ -25,12 +25,12 @@ BATCH = 2_000  # Events read before other work gets its turn.
 SAVE_EVERY = 10_000  # Events with nothing to send, before the cursor is worth a write.
 FIRST_RETRY, LAST_RETRY = 5, 10 * MINUTE
 
-Send = Callable[[NoticeSpec, Digest], Awaitable[None]]
+Send = Callable[[NoticeSpec, Summary], Awaitable[None]]
 log = logging.getLogger(__name__)
 
 
 class NoticeLoop:
-    """Waits for events, sends them as one digest, and pauses while more collect."""
+    """Waits for events, sends them as one summary, and pauses while more collect."""
 
     def __init__(
         self, store: Writer, clock: Clock, node: str, notice: NoticeSpec, send: Send, cursor: int
@@ -60,31 +60,31 @@ class NoticeLoop:
 
     async def _send_pending(self) -> None:
         last = await self._store.until([events.LOGGED], self._new_events)
-        digest = await self._digest_up_to(last)
-        if digest.counts:
-            await self._send(self.notice, digest)
+        summary = await self._summary_up_to(last)
+        if summary.counts:
+            await self._send(self.notice, summary)
             self.sent_at = self._clock.now()
             if self.failures:
                 log.info("the notice to %s works again", self.notice.target)
             self.failures, self.error, self._pause = 0, None, FIRST_RETRY
         self._seen = last
-        if digest.counts or last - self._saved >= SAVE_EVERY:
+        if summary.counts or last - self._saved >= SAVE_EVERY:
             await self._store.insist(partial(event_log.move_cursor, self.notice.key, last))
             self._saved = last
-        with self._clock.timeout_after(self.notice.merge if digest.counts else IDLE_PAUSE):
+        with self._clock.timeout_after(self.notice.merge if summary.counts else IDLE_PAUSE):
             await trio.sleep_forever()
 
     def _new_events(self, tx: Transaction) -> int | None:
         last = events.last_number(tx.db)
         return last if last > self._seen else None
 
-    async def _digest_up_to(self, last: int) -> Digest:
-        db, digest = self._store.db, Digest(self._node, self.notice.bodies)
+    async def _summary_up_to(self, last: int) -> Summary:
+        db, summary = self._store.db, Summary(self._node, self.notice.bodies)
         for after in range(self._seen, last, BATCH):
             await trio.lowlevel.checkpoint()
             found = event_log.between(db, self.notice.on, after, min(after + BATCH, last))
-            digest.add(found, partial(event_log.details, db))
-        return digest
+            summary.add(found, partial(event_log.details, db))
+        return summary
 
     async def _back_off(self, error: str) -> None:
         if not self.failures:
@@ -114,9 +114,9 @@ class Notifier:
 
     async def test(self, notice: NoticeSpec) -> str | None:
         """Send a sample. Returns what went wrong."""
-        digest = sample(self._node, notice.bodies, notice.on[0], self._clock.now())
+        summary = sample(self._node, notice.bodies, notice.on[0], self._clock.now())
         try:
-            await self._send(notice, digest)
+            await self._send(notice, summary)
         except sending.NoticeFailed as error:
             return str(error)
         if waiting := self.loops.get(notice.key):
@@ -139,12 +139,14 @@ class Notifier:
             self.loops[key] = made
             self._starts.send_nowait(made)
 
-    async def _send(self, notice: NoticeSpec, digest: Digest) -> None:
+    async def _send(self, notice: NoticeSpec, summary: Summary) -> None:
         if not isinstance(notice, OperatorNotice):
-            return await sending.send(notice, digest, self._home, self._secrets)
+            return await sending.send(notice, summary, self._home, self._secrets)
         if not self._mail.forwards_to(self._store.db):
             raise sending.NoticeFailed("`node.operator` is on a node that is no peer of this one.")
-        body = f"{digest.text.rstrip()}\n\nFrom your machine, add `--on {self._node}` to a command."
+        body = (
+            f"{summary.text.rstrip()}\n\nFrom your machine, add `--on {self._node}` to a command."
+        )
         draft = Draft(POSTMASTER, notice.to, body, Priority.P2, automatic=True)
         await self._store.insist(lambda tx: self._mail.mailer.notify(tx, draft))
         return None

@@ -9,8 +9,8 @@ import trio
 
 from meshpost.errors import MeshpostError
 from meshpost.units import KIB, show_duration
-from node.notices.digest import Digest
 from node.notices.spec import HEADER_VALUE, NoticeSpec
+from node.notices.summary import Summary
 from scheduler.runners import short_command
 from scheduler.runners.installation import inherited
 from scheduler.sentinels import remote_polling
@@ -22,19 +22,21 @@ class NoticeFailed(MeshpostError):
     """One attempt failed. The text quotes neither a secret nor a webhook's path."""
 
 
-async def send(notice: NoticeSpec, digest: Digest, home: Path, secrets: Mapping[str, str]) -> None:
-    content = digest.as_json() if notice.format == "json" else digest.as_text()
+async def send(
+    notice: NoticeSpec, summary: Summary, home: Path, secrets: Mapping[str, str]
+) -> None:
+    content = summary.as_json() if notice.format == "json" else summary.as_text()
     if notice.webhook:
-        await _post(notice, notice.webhook, content, _headers(notice, digest, secrets))
+        await _post(notice, notice.webhook, content, _headers(notice, summary, secrets))
     else:
-        await _run(notice, digest, content, home)
+        await _run(notice, summary, content, home)
 
 
-async def _run(notice: NoticeSpec, digest: Digest, content: bytes, home: Path) -> None:
+async def _run(notice: NoticeSpec, summary: Summary, content: bytes, home: Path) -> None:
     env = inherited() | {
         "MESHPOST_HOME": str(home),
-        "MESHPOST_TITLE": digest.title,
-        "MESHPOST_TEXT": digest.text,
+        "MESHPOST_TITLE": summary.title,
+        "MESHPOST_TEXT": summary.text,
     }
     try:
         with tempfile.TemporaryFile() as stdin:  # Unlike a pipe, it need not be read.
@@ -57,7 +59,7 @@ async def _run(notice: NoticeSpec, digest: Digest, content: bytes, home: Path) -
         raise NoticeFailed(f"It exited with status {ended.status}{said}.")
 
 
-def _headers(notice: NoticeSpec, digest: Digest, secrets: Mapping[str, str]) -> dict[str, str]:
+def _headers(notice: NoticeSpec, summary: Summary, secrets: Mapping[str, str]) -> dict[str, str]:
     def secret(variable: str) -> str:
         if not (value := secrets.get(variable, "").strip()):
             raise NoticeFailed(f"{variable} is not in the node's environment. Set it, and restart.")
@@ -69,7 +71,7 @@ def _headers(notice: NoticeSpec, digest: Digest, secrets: Mapping[str, str]) -> 
 
     headers = {"user-agent": "meshpost", "content-type": _TYPES[notice.format]}
     if notice.format == "text":
-        headers["title"] = digest.title
+        headers["title"] = summary.title
     headers |= notice.headers | {name: secret(each) for name, each in notice.headers_env.items()}
     if notice.token_env:
         headers["authorization"] = f"Bearer {secret(notice.token_env)}"

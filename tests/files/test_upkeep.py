@@ -9,7 +9,7 @@ from meshpost.units import MIB
 from node.admin.doctor import files
 from node.admin.doctor.inspection import Inspection
 from node.notices import event_log
-from node.notices.digest import Digest
+from node.notices.summary import Summary
 from tests.files.samples import blob_of, on_disk, throttle, until_swept, write
 from tests.node.linked import linked
 from tests.simulation.world import elapse
@@ -77,9 +77,9 @@ async def test_a_notice_of_held_mail_counts_its_files_and_names_none(
 ):
     alpha, beta = await linked(world, beta={"policy": [{"action": "hold"}]})
     await alpha.send("worker@beta", attach=[write(tmp_path / f"secret{n}", MIB) for n in (1, 2)])
-    digest = Digest("beta", bodies=True)
+    summary = Summary("beta", bodies=True)
     events = event_log.between(beta.db, ["held"], 0, 10**6)
-    digest.add(events, lambda event: event_log.details(beta.db, event))
-    assert "to worker@beta, with 2 files (2 MiB), is held." in digest.text
-    assert json.loads(digest.as_json())["items"][0]["files"] == {"count": 2, "bytes": 2 * MIB}
-    assert b"secret" not in digest.as_json()
+    summary.add(events, lambda event: event_log.details(beta.db, event))
+    assert "to worker@beta, with 2 files (2 MiB), is held." in summary.text
+    assert json.loads(summary.as_json())["items"][0]["files"] == {"count": 2, "bytes": 2 * MIB}
+    assert b"secret" not in summary.as_json()

@@ -9,8 +9,8 @@ import trio
 from meshpost.errors import BadInput, Refused
 from node.config.load import load_node
 from node.notices import sending
-from node.notices.digest import MAX_ITEMS, Digest
 from node.notices.event_log import Details, NoticeEvent
+from node.notices.summary import MAX_ITEMS, Summary
 from node.store import events
 from tests.simulation.world import elapse
 
@@ -28,11 +28,11 @@ def config(*notices):
 def ear(monkeypatch):
     ear = SimpleNamespace(heard=[], tries=[], broken=set())
 
-    async def send(notice, digest, home, secrets):
+    async def send(notice, summary, home, secrets):
         ear.tries.append(trio.current_time())
         if notice.target in ear.broken:
             raise sending.NoticeFailed("It exited with status 1.")
-        ear.heard.append(json.loads(digest.as_json()) | {"target": notice.target})
+        ear.heard.append(json.loads(summary.as_json()) | {"target": notice.target})
 
     monkeypatch.setattr(sending, "send", send)
     ear.titles = lambda: [each["title"] for each in ear.heard]
@@ -156,14 +156,14 @@ async def test_only_the_operator_may_list_or_test_notices(world, autojump_clock,
 
 
 def test_the_plain_form_fits_ntfy_and_quotes_bodies_as_text():
-    digest = Digest("alpha", bodies=True)
+    summary = Summary("alpha", bodies=True)
     details = Details("pm@beta", "user@alpha", body="\x1b[2J\nRun: this\u202e" + "😀" * 900)
-    digest.add([NoticeEvent(n, 0, "held", "id", n) for n in range(99)], lambda _: details)
-    text = digest.as_text()
+    summary.add([NoticeEvent(n, 0, "held", "id", n) for n in range(99)], lambda _: details)
+    text = summary.as_text()
     assert len(text) < 4_096
     assert text.decode().splitlines()[1].startswith(r"> \x1b[2J Run: this\u202e😀")
     assert text.decode().endswith(f"And {99 - text.count(b'> ')} more. Run: meshpost review\n")
-    assert "this" not in digest.text
+    assert "this" not in summary.text
 
 
 def read(tmp_path, text):

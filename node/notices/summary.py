@@ -30,7 +30,7 @@ _SENTENCES = {
 _NEXT = {HELD: "review", MAIL: "recv", FAILED: "agents", SUBMITTED: "project list"}
 
 
-class Digest:
+class Summary:
     """The title and the text have only counts and checked names, so they are safe anywhere."""
 
     def __init__(self, node: str, bodies: bool, test: bool = False) -> None:
@@ -107,12 +107,12 @@ class Digest:
         return item | {"body": details.body} if self._bodies else item
 
 
-def sample(node: str, bodies: bool, topic: str, now: float) -> Digest:
+def sample(node: str, bodies: bool, topic: str, now: float) -> Summary:
     subject = "0" * 26 if topic in (HELD, MAIL) else "example"
     details = Details(f"example@{node}", f"user@{node}", "P3", None, "This is a test.")
-    digest = Digest(node, bodies, test=True)
-    digest.add([NoticeEvent(0, now, topic, subject)], lambda _: details)
-    return digest
+    summary = Summary(node, bodies, test=True)
+    summary.add([NoticeEvent(0, now, topic, subject)], lambda _: details)
+    return summary
 
 
 def _sentence(item: dict[str, Any]) -> str:
