@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from operator import add, sub
+from threading import Thread
 from typing import NamedTuple
 
 SHORT_REQUEST = 100_000  # Tokens. Some models charge more for each token of a longer one.
@@ -40,6 +41,11 @@ class Cost(NamedTuple):
             "usd": self.usd if self.priced or self.usd else None,
             "unpricedTokens": max(self.tokens - self.priced, 0),
         }
+
+
+def load_prices_meanwhile() -> None:
+    """So that the end of a turn, which may have only its grace time, does not wait for them."""
+    Thread(target=priced, args=(Cost(1), "any")).start()
 
 
 def priced(used: Cost, model: str | None, url: str | None = None, *, is_sum: bool = False) -> Cost:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from node.agents.client_runner.activation import SavedSession
+from node.agents.client_runner.activation import ADAPTERS, SavedSession
 from node.agents.client_runner.adapter import RunProgress
 from node.agents.cost import Cost
 from tests.real_clients import Gate, Hired
@@ -173,3 +173,29 @@ def test_another_runners_memory_is_not_resumed(memory):
 def test_a_run_is_charged_only_its_own_part_of_the_clients_totals(saved, totals, used):
     progress = RunProgress(tokens=Cost(100), totals=Cost(totals))
     assert progress.tokens_used(SavedSession(client="claude", **saved).totals).input == used
+
+
+@pytest.mark.parametrize(
+    ("client", "events", "note"),
+    [
+        (
+            "gemini",
+            [{"type": "tool_use", "tool_name": "read_file", "parameters": {"file_path": "a.py"}}],
+            "Called read_file: a.py",
+        ),
+        (
+            "codex",
+            [
+                {"type": when, "item": {"id": "1", "type": "file_change", "changes": changes}}
+                for changes in [[{"path": "a.py"}, {"path": "b.py"}]]
+                for when in ("item.started", "item.completed")
+            ],
+            "Called file_change: a.py b.py",
+        ),
+    ],
+)
+def test_the_history_names_the_files_of_a_call_once(client, events, note):
+    progress = RunProgress()
+    for event in events:
+        ADAPTERS[client].read(event, progress)
+    assert progress.notes == [note]

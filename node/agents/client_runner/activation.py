@@ -18,7 +18,7 @@ from node.agents.client_runner.adapter import Event, RunInput, RunProgress
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
-from node.agents.cost import Cost
+from node.agents.cost import Cost, load_prices_meanwhile
 from scheduler.config.client_spec import ClientSpec
 from scheduler.config.tools import DENIED
 from scheduler.runners.client_folders import working_folder
@@ -102,9 +102,16 @@ class ClientActivation:
 
         def take(event: Event) -> None:
             nonlocal counted
+            is_unknown = progress.session is None
             self._adapter.read(event, progress)
             more = Cost() if recorded else progress.tokens_used(before).beyond(counted)
             counted = counted.plus(more)
+            if is_unknown and progress.session:
+                if not self._adapter.gives_prices:
+                    load_prices_meanwhile()
+                # The last run may have been ended before it was counted.
+                if recorded and progress.session == self._saved.session:
+                    more = more.plus(self._recorded(progress.session, began, until=began))
             self._record(progress, more, began)
 
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
@@ -116,15 +123,19 @@ class ClientActivation:
             denials = self._adapter.denials(progress.session, began)[-MAX_DENIALS:]
             progress.notes += [DENIED + each for each in denials]
             rest = Cost()
-            if recorded:  # With what an earlier run had used when it was ended.
-                found = recorded(progress.session, self._saved.counted_until or began)
+            if recorded:
+                found = self._recorded(progress.session, began, until=time.time())
                 counted = rest = found if any(found) else progress.tokens_used(before)
-                self._saved.counted_until = time.time()
             self._record(progress, rest, began)
         # A client calls the run a success even if one of its hooks kept the prompt from the model.
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED
         return progress, exited
+
+    def _recorded(self, session: str, began: float, until: float) -> Cost:
+        """What the client's own record has that has not been counted yet."""
+        since, self._saved.counted_until = self._saved.counted_until or began, until
+        return self._adapter.recorded(session, since, until) if self._adapter.recorded else Cost()
 
     def _record(self, progress: RunProgress, used: Cost, began: float) -> None:
         """At once, since a P0 may end this process at any moment."""

@@ -78,8 +78,9 @@ class Adapter(NamedTuple):
     how_to_log_in: str
     # For a client whose events lack them: what it denied in a session, since a wall time.
     denials: Callable[[str, float], list[str]] = lambda session, since: []
-    # For a client whose events leave some of it out: what a session has cost since a wall time.
-    recorded: Callable[[str, float], Cost] | None = None
+    # For a client whose events leave some of it out: what a session cost between two wall times.
+    recorded: Callable[[str, float, float], Cost] | None = None
+    gives_prices: bool = False
 
 
 def called(tool: str, arguments: object) -> str:

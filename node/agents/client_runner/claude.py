@@ -142,4 +142,5 @@ CLAUDE = Adapter(
     session_is_gone=r"No conversation found",
     not_logged_in=r"/login|Failed to authenticate",
     how_to_log_in="Run `claude auth login` as the node's user, or set ANTHROPIC_API_KEY",
+    gives_prices=True,
 )

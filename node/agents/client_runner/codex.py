@@ -113,19 +113,19 @@ def _home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
-def _recorded(session: str, since: float) -> Cost:
+def _recorded(session: str, since: float, until: float) -> Cost:
     """Its events name no model, and leave out its subagents. Each has a record of its own."""
     total = Cost()
     for record in _home().glob("sessions/*/*/*/rollout-*.jsonl"):
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             # A file's time is coarser than the clock.
             if record.stat().st_mtime >= since - 2:
-                for each in _requests(record, session, since):
+                for each in _requests(record, session, since, until):
                     total = total.plus(each)
     return total
 
 
-def _requests(record: Path, session: str, since: float) -> Iterator[Cost]:
+def _requests(record: Path, session: str, since: float, until: float) -> Iterator[Cost]:
     with record.open("rb") as lines:
         about, model = json.loads(lines.readline())["payload"], None
         if about["session_id"] != session:
@@ -138,7 +138,7 @@ def _requests(record: Path, session: str, since: float) -> Iterator[Cost]:
                     case {"type": "turn_context", "payload": {"model": str(named)}}:
                         model = named
                     case {"type": "token_usage_record", "timestamp": at, "payload": request}:
-                        is_new = datetime.fromisoformat(at).timestamp() >= since
+                        is_new = since <= datetime.fromisoformat(at).timestamp() < until
                         if is_new and request["thread_id"] == about["id"]:
                             yield priced(_tokens(request["usage"]), model)
 
