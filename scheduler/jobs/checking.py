@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from meshpost.errors import BadInput
@@ -46,9 +48,9 @@ def _check_program(program: str, cwd: str, path: str) -> None:
                 f"{quoted_path(program)} cannot be run. Use `chmod +x`, or put its interpreter "
                 "before it."
             )
-        return
+        return _check_first_line(program, file)
     folders = os.pathsep.join(str(Path(cwd, each)) for each in path.split(os.pathsep))
-    if "/" in program or not shutil.which(program, path=folders):
+    if "/" in program or not (found := shutil.which(program, path=folders)):
         where = f"in {quoted_path(cwd)}" if "/" in program else "on PATH"
         advice = "Check its name."
         if re.search(r"[\s=]", program):
@@ -56,6 +58,24 @@ def _check_program(program: str, cwd: str, path: str) -> None:
         elif program and Path(cwd, program).is_file():
             advice = f"For the file in this folder, write {quoted_path('./' + program)}."
         raise BadInput(f"There is no program {quoted_path(program)} {where}. {advice}")
+    return _check_first_line(program, Path(found))
+
+
+def _check_first_line(program: str, file: Path) -> None:
+    """The system would only say that the script itself is missing, or is no program."""
+    line = b""
+    with suppress(OSError), open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as script:
+        line = script.readline(MAX_NAME) or b""
+    if line.startswith(BOM_UTF8 + b"#!") or (line.startswith(b"#!") and line.endswith(b"\r\n")):
+        raise BadInput(
+            f"{quoted_path(program)} has Windows line ends or a byte-order mark, so its #! line "
+            "cannot work. Run dos2unix on it."
+        )
+    if (named := re.match(rb"#!\s*(/\S+)\s", line)) and not Path(os.fsdecode(named[1])).exists():
+        raise BadInput(
+            f"There is no program {quoted_path(os.fsdecode(named[1]))}, which the #! line of "
+            f"{quoted_path(program)} names. Install it, or change that line."
+        )
 
 
 def _check_pattern(typed: str) -> None:

@@ -140,6 +140,8 @@ def test_collect_takes_what_it_can_and_says_the_rest(caller):
         ({"command": ["make && make test"]}, "sh -c"),
         ({"command": ["notes"]}, "write './notes'"),
         ({"command": ["./notes"]}, "chmod"),
+        ({"command": ["./crlf"]}, "Windows line ends"),
+        ({"command": ["./gone"]}, "no program '/no/python'"),
         ({"command": []}, "needs a command"),
         ({"command": ["true", "a\0"]}, "NUL"),
         ({"command": ["true", "x" * 70_000]}, "at most 64 KiB"),
@@ -156,6 +158,9 @@ def test_collect_takes_what_it_can_and_says_the_rest(caller):
 )
 def test_a_job_that_cannot_work_fails_at_once_and_leaves_nothing(caller, options, words):
     (caller.folder / "notes").touch()
+    for name, first_line in {"crlf": b"#!/bin/sh\r\n", "gone": b"#!/no/python -u\n"}.items():
+        (caller.folder / name).touch(0o755)
+        (caller.folder / name).write_bytes(first_line)
     before = set(caller.node.home.glob("jobs/*"))
     with pytest.raises((BadInput, NotFound), match=words):
         caller.client.call("jobs.run", **{"command": ["true"], "cwd": str(caller.folder)} | options)
