@@ -43,7 +43,7 @@ def check(spec: JobSpec, environment: Mapping[str, str]) -> None:
 
 def _check_program(program: str, cwd: str, path: str) -> None:
     if "/" in program and (file := Path(cwd, program)).exists():
-        if file.is_dir() or not os.access(file, os.X_OK):
+        if not file.is_file() or not os.access(file, os.X_OK):
             raise BadInput(
                 f"{quoted_path(program)} cannot be run. Use `chmod +x`, or put its interpreter "
                 "before it."
@@ -64,8 +64,8 @@ def _check_program(program: str, cwd: str, path: str) -> None:
 def _check_first_line(program: str, file: Path) -> None:
     """The system would only say that the script itself is missing, or is no program."""
     line = b""
-    with suppress(OSError), open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as script:
-        line = script.readline(MAX_NAME) or b""
+    with suppress(OSError), file.open("rb") as script:
+        line = script.readline(MAX_NAME)
     if line.startswith(BOM_UTF8 + b"#!") or (line.startswith(b"#!") and line.endswith(b"\r\n")):
         raise BadInput(
             f"{quoted_path(program)} has Windows line ends or a byte-order mark, so its #! line "
