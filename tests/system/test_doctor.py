@@ -177,7 +177,7 @@ def test_faults_of_a_running_node_and_its_agents(make_node, tmp_path):
         node.configure(config | {"policy": [{"from": "*", "action": "hold"}]})
         report = run_checks(node)
         finds(report, "configuration", "warning", "policy", "meshpost reload")
-        finds(report, "configuration", "warning", "node.relay", "meshpost down")
+        finds(report, "configuration", "warning", "node.relay", "meshpost restart")
         finds(report, "agents", "broken", "fails has failed", "agents retry fails")
         finds(report, "agents", "broken", "lost runs", "PATH")
         finds(report, "agents", "broken", "plain runs", "chmod")

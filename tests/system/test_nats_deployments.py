@@ -34,8 +34,11 @@ def test_the_documented_permissions_allow_the_long_ack_subjects(tmp_path):
 
     with Cluster(tmp_path, settings={"authorization": {"users": users}}) as cluster:
         cluster.as_client(publish, user="u", password=SECRET)
-        log = (cluster.servers[0].folder / "server.log").read_text()
-    assert ["orders" in line for line in log.splitlines() if "Violation" in line] == [True]
+        log = cluster.servers[0].folder / "server.log"
+        eventually(lambda: "orders" in log.read_text())
+    assert ["orders" in line for line in log.read_text().splitlines() if "Violation" in line] == [
+        True
+    ]
 
 
 def test_a_second_copy_of_a_home_waits_and_all_three_say_why(tmp_path, make_node):

@@ -99,7 +99,8 @@ def test_a_p0_ends_the_client_and_keeps_its_conversation_and_nothing_holds_the_t
     agent.mail("Stop: that is production.", "P0")
     agent.ended(1, "cancelled")
     agent.ended(2)
-    assert all(map(has_ended, family))
+    [server] = [each for each in family if not has_ended(each)]  # That of the shims.
+    assert server.cmdline()[-1].endswith("shim/__main__.py")
     assert "Stop: that is production." in client.model.requests[-1].text
     assert "Dropping the tables now." in client.model.requests[-1].text
     assert {path: path.read_bytes() for path in client.home.rglob("*.toml")} == settings

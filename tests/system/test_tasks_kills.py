@@ -17,7 +17,9 @@ WORKER = """
 import fcntl, json, os, re, sys, time
 from pathlib import Path
 from meshpost import Client
+from meshpost.client import restarts
 
+restarts.LONGEST_RESTART = 0  # As if its node had been down for over a minute.
 board, worker = Path(sys.argv[1]), f"{os.environ['MESHPOST_AGENT']}@{sys.argv[2]}"
 signals = json.loads(Path(os.environ["MESHPOST_INPUT"]).read_text())["signals"]
 tasks = [each["payload"] for each in signals if each["payload"].get("kind") == "task"]
