@@ -76,7 +76,7 @@ class CallsUnderWay:
 
 class Server:
     def __init__(self, dispatcher: Dispatcher, card: Card) -> None:
-        self._dispatcher, self._card = dispatcher, card
+        self.dispatcher, self._card = dispatcher, card
         self._open = {False: 0, True: 0}
         self.calls = CallsUnderWay()
 
@@ -85,7 +85,7 @@ class Server:
         self._open[guest] += 1
         crowded = self._open[guest] > (MAX_GUESTS if guest else MAX_CONNECTIONS - MAX_GUESTS)
         try:
-            await _Session(self._dispatcher, self._card, self.calls, stream, guest).run(crowded)
+            await _Session(self.dispatcher, self._card, self.calls, stream, guest).run(crowded)
         except Exception:
             log.exception("a local connection failed")
         finally:

@@ -60,11 +60,11 @@ class ChangeFeed:
             if is_waiting:
                 return True
             is_waiting = True
-            tx.after_commit(self._announce)
+            tx.after_commit(self.announce)
             return None
 
         await self._store.until(_TOPICS, look)
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
         self._changed.set()
         self._changed = trio.Event()

@@ -34,9 +34,13 @@ def wants_json(request: Request) -> bool:
     return request.headers.get("accept") == "application/json"
 
 
+def wall_time(moment: float | str) -> float:
+    return datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+
+
 @jinja2.pass_context
 def _when(context: jinja2.runtime.Context, moment: float | str) -> Markup:
-    wall = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+    wall = wall_time(moment)
     ahead, exact = wall - context["now"], show_time(wall)
     size, unit = next(each for each in _UNITS if abs(ahead) >= each[0] or each[1] == "s")
     span = f"{round(abs(ahead) / size)}{unit}"
@@ -72,6 +76,7 @@ _ENVIRONMENT.filters |= {
     "number": "{:,}".format,
     "sentence": _sentence,
     "size": show_size,
+    "wall": wall_time,
     "when": _when,
 }
 _ENVIRONMENT.globals["plan_sizes"] = plan_picture

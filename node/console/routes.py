@@ -13,19 +13,13 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from envelope.address import USER
 from meshpost.errors import BadInput, MeshpostError
-from meshpost.protocol.ids import new_id
-from node.api.call import Caller
-from node.api.dispatch import Dispatcher
 from node.console import admission, rendering, visible
 from node.console.actions import ACTIONS, Action
 from node.console.admission import Refusal, Secrets
 from node.console.change_feed import ChangeFeed
-from node.console.operations import ConsoleParts
-from node.console.pages import activity, files, held, job, mail, mesh, task, usage, work
+from node.console.pages import activity, files, held, job, mail, mesh, other_node, task, usage, work
 from node.console.visit import Visit
-from scheduler.attached.leases import Lessee
 
 MAX_FIELDS = 1_000  # In one form.
 
@@ -57,6 +51,11 @@ PAGES: dict[str, Page] = {
     "/tasks/{task}": task.one,
     "/jobs/{job}": job.one,
     "/usage": usage.overview,
+    "/run": job.form,
+    "/on/{node}/mail/{message}": other_node.message,
+    "/on/{node}/activity/{activation}": other_node.activation,
+    "/on/{node}/jobs/{job}": other_node.job,
+    "/on/{node}/work/{project}": other_node.report,
     admission.METRICS: _metrics,
 }
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -70,15 +69,12 @@ _FAULTS = {
     "malformed": (400, "That did not make sense"),
     "not-found": (404, "Not found"),
     "refused": (409, "That was refused"),
+    "peer-down": (504, "That node cannot be reached"),
     "cannot-store": (503, "The node cannot write"),
 }
 
 
-def application(
-    dispatcher: Dispatcher, parts: ConsoleParts, known: Secrets, feed: ChangeFeed
-) -> Starlette:
-    visit = partial(Visit, dispatcher, parts, dispatcher.call(Caller(USER), Lessee(new_id(), 0)))
-
+def application(visit: NewVisit, known: Secrets, feed: ChangeFeed) -> Starlette:
     async def sign_in(request: Request) -> Response:
         if not admission.matches(request.query_params.get("token"), known.token):
             return rendering.refused(request, admission.NOT_SIGNED_IN)
@@ -122,7 +118,11 @@ async def _act(visit: NewVisit, action: Action, request: Request) -> Response:
         fields = parse_qsl(form, max_num_fields=MAX_FIELDS, errors="strict")
     except ValueError:
         raise BadInput(f"A form is UTF-8, with up to {MAX_FIELDS:,} fields. Send less.") from None
-    done = await action(visit(ImmutableMultiDict(fields)))
+    own = visit(ImmutableMultiDict(fields))
+    own.on = own.text("on")
+    done = await action(own)
+    if own.on:
+        await own.others.renew(own.on)
     if rendering.wants_json(request):
         return JSONResponse({"said": visible.plain(done.said), "go": done.go})
     return RedirectResponse(done.go or "/", 303)

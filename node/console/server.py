@@ -4,6 +4,7 @@ import logging
 import secrets
 import socket
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from typing import Any, cast
 
@@ -14,16 +15,24 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
+from envelope.address import USER
 from envelope.endpoint import Endpoint
 from meshpost.errors import MeshpostError
+from meshpost.protocol.ids import new_id
 from meshpost.units import KIB
+from node.api.call import Caller
 from node.api.dispatch import Dispatcher
+from node.api.remote import Remote
 from node.console import admission
 from node.console.admission import Secrets
 from node.console.change_feed import ChangeFeed
 from node.console.guard import Guard
 from node.console.operations import ConsoleParts
+from node.console.other_nodes import OtherNodes
+from node.console.remembered import Remembered
 from node.console.routes import application
+from node.console.visit import Visit
+from scheduler.attached.leases import Lessee
 
 MAX_CONNECTIONS = 128
 SEND_DEADLINE = 30  # Seconds for a browser to take one piece of an answer.
@@ -54,19 +63,23 @@ class Console:
         host: str,
         listeners: list[trio.SocketListener],
         metrics_token: str,
+        before: Remembered | None = None,
     ) -> None:
         self._parts, names = parts, [each.socket.getsockname() for each in listeners]
         self.listen = Endpoint(host, names[0][1])
         self.is_loopback = all(ip_address(name[0]).is_loopback for name in names)
         # Browsers share cookies among the ports of a host, and two nodes may have one name.
         cookie_name = f"meshpost-{parts.card.name}-{parts.card.key.hex()[:8]}"
-        self.secrets = Secrets(
-            secrets.token_urlsafe(32), cookie_name, secrets.token_urlsafe(32), metrics_token
-        )
+        token = before.token if before else secrets.token_urlsafe(32)
+        cookie = before.cookie if before else secrets.token_urlsafe(32)
+        self.secrets = Secrets(token, cookie_name, cookie, metrics_token)
         self._listeners, self._feed = listeners, ChangeFeed(dispatcher.store)
         self._scope, self._ended, self._open = trio.CancelScope(), trio.Event(), 0
+        call = dispatcher.call(Caller(USER), Lessee(new_id(), 0))
+        self._others = OtherNodes(dispatcher.part(Remote), call, self._feed.announce)
+        visit = partial(Visit, dispatcher, parts, call, self._others)
         self._guard = Guard(
-            application(dispatcher, parts, self.secrets, self._feed),
+            application(visit, self.secrets, self._feed),
             admission.LOOPBACK | {host, socket.gethostname().lower()},
             self.secrets,
             lambda: 3 * parts.mail.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
@@ -86,6 +99,7 @@ class Console:
         try:
             with self._scope:
                 async with trio.open_nursery() as tasks:
+                    self._others.tasks = tasks
                     tasks.start_soon(self._feed.run)
                     for listener in self._listeners:
                         tasks.start_soon(self._parts.accept, listener, self._answer)

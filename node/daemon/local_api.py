@@ -48,7 +48,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         NatsConnector | None: nats_behind(node.machine.connect),
         Card: node.card,
         Configuration: configuration,
-        ConsoleSwitch: ConsoleSwitch(console),
+        ConsoleSwitch: ConsoleSwitch(console, home.path),
         Context: node.scheduler,
         Home: home,
         JobPool: node.jobs,

@@ -23,6 +23,7 @@ from meshpost.home import Home
 from node.api.daemon import Process, Stop
 from node.config.load import load_node
 from node.config.settings import NodeConfig
+from node.console.operations import ConsoleSwitch
 from node.daemon import listening
 from node.daemon.assembly import Machine, Node
 from node.daemon.clock import WallClock
@@ -126,6 +127,7 @@ async def _serve(
             # Before any runner starts, since the first thing that one does may be to call.
             await files.listen()
             await tasks.start(node.run)
+            tasks.start_soon(server.dispatcher.part(ConsoleSwitch).resume, server.dispatcher)
             tasks.start_soon(files.serve, server.serve, partial(server.serve, guest=True))
             if broker:
                 tasks.start_soon(broker.run, node.this_node, node.router)

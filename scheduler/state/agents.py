@@ -84,6 +84,10 @@ def everyone(db: Connection) -> list[Agent]:
     return _select(db, "ORDER BY address")
 
 
+def failed(db: Connection) -> list[Agent]:
+    return _select(db, "WHERE state = ? ORDER BY since", FAILED)
+
+
 def in_project(db: Connection, project: str) -> list[Agent]:
     return _select(db, "WHERE project = ?", project)
 

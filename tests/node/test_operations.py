@@ -133,6 +133,8 @@ async def use_mail(alpha, beta):
     await alpha.call("send.many", to="user", bodies=["one"])
     await alpha.call("ask", to="me", body="Well?")
     await alpha.call("trace", id=sent["id"])
+    [own] = (await alpha.call("attention", everywhere=True))["nodes"]
+    await alpha.call("attention.message", number=own["needs"][0]["message"])
     await alpha.call("search", query="words")
     await alpha.call("inbox")
     await alpha.call("thread", id=sent["id"])
@@ -204,6 +206,8 @@ async def use_turns(alpha, beta):
         await alpha.call(op)
     await alpha.call("history", agent="pm")
     await alpha.call("logs", id=pm.launch.activation)
+    await alpha.call("activity")
+    await alpha.call("activity.show", id=pm.launch.activation)
     for op in ("show", "approve", "start"):
         await alpha.call(f"project.{op}", name="default")
     (file := alpha.home.path / "shop.yaml").write_text(

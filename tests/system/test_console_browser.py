@@ -69,7 +69,7 @@ def test_a_held_message_appears_with_no_reload_and_once_approved_its_agent_runs(
     shows(page, "hello there")
     expect(page.locator(".case")).to_contain_text("sealed by beta")
     expect(page.locator(".case")).to_contain_text("beta's standing is hold")
-    expect(page).to_have_title("(1) Held · alpha · meshpost")
+    expect(page).to_have_title("(1) Needs you · alpha · meshpost")
     page.get_by_role("button", name="Approve").click()
 
     pm = nodes[1].client("pm")

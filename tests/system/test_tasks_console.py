@@ -103,7 +103,7 @@ def test_tasks_in_trouble_need_the_operator_until_the_forms_have_dealt_with_them
     eventually(lambda: "Your task for ci@farm is stalled." in told())
     page = open_page(browser, desk, "light")
     page.on("dialog", lambda dialog: dialog.accept())
-    expect(page.locator("#nothing-held")).to_contain_text(trouble)
+    expect(page.locator("#all-task .state")).to_have_text(["blocked", "stalled"])
     expect(page.locator(".count.of-work")).to_have_text("2")
 
     open_task(page, "Port the parser")
@@ -126,6 +126,8 @@ def test_tasks_in_trouble_need_the_operator_until_the_forms_have_dealt_with_them
     open_task(page, "Merge the ports")
     page.get_by_role("button", name="Cancel the task").click()
     shows(page, "cancelled")
-    go(page, "Held")
+    go(page, "Needs you")
+    expect(page.locator("#all-task")).to_have_count(0)
+    page.get_by_role("button", name="Mark these").click()
     expect(page.locator("#nothing-held")).to_contain_text("Nothing is waiting for you")
     assert "Stuck    nothing" in desk.run("status").stdout

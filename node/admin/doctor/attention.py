@@ -1,17 +1,19 @@
-"""Checks of what waits for the operator: held mail, tasks, and the clients' settings."""
+"""Checks of what waits for the operator: held mail, tasks, other nodes, and clients' settings."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from meshpost.errors import BadInput
 from meshpost.units import DAY, show_duration
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
 from node.admin.doctor.inspection import Inspection
 from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, still_works, survey
 from node.agents.hooks.dialects import DIALECTS
 from node.mail import mailbox
-from node.upkeep.stuck.wording import tasks_in_trouble
+from node.upkeep.stuck.wording import needs_listed, tasks_in_trouble
 
 SOON = DAY
+CHECKED_HERE = ("held", "task", "agent", "stuck")
 
 
 def held(inspection: Inspection) -> Iterator[Finding]:
@@ -38,6 +40,33 @@ def tasks(inspection: Inspection) -> Iterator[Finding]:
     if trouble := tasks_in_trouble((inspection.status or {}).get("tasks", {})):
         fix = "See `meshpost tasks --all`, and resume, retry or cancel each."
         yield Finding(WARNING, f"{trouble}.", fix)
+
+
+def everywhere(inspection: Inspection) -> Iterator[Finding]:
+    """What the console's first page has, but for what the other checks say of this node."""
+    if inspection.checkup is None:
+        return
+    try:
+        with inspection.client() as client:
+            own, *others = client.call("attention", everywhere=True)["nodes"]
+    except BadInput:  # An older daemon, after an upgrade.
+        return
+    if rest := {kind: n for kind, n in own["totals"].items() if kind not in CHECKED_HERE}:
+        yield judge_needs(own["node"], rest, "meshpost top")
+    for each in others:
+        node = each["node"]
+        if each["error"]:
+            unknown = f"What needs you on {node} is unknown: {each['error']}"
+            yield advised(WARNING, unknown, "See `meshpost peers`.")
+        else:
+            yield judge_needs(node, each["totals"], f"meshpost top --on {node}")
+
+
+def judge_needs(node: str, totals: Mapping[str, int], command: str) -> Finding:
+    said = f"On {node}: {needs_listed(totals) or 'nothing needs you'}."
+    if totals.keys() <= {"unread"}:
+        return Finding(OK, said)
+    return Finding(WARNING, said, f"Deal with each in `meshpost console`, or see `{command}`.")
 
 
 def clients(inspection: Inspection) -> Iterator[Finding]:

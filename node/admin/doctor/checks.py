@@ -37,6 +37,7 @@ CHECKS: dict[str, Check] = {
     "toolpacks": workers.toolpacks,
     "held": attention.held,
     "tasks": attention.tasks,
+    "attention": attention.everywhere,
     "clients": attention.clients,
 }
 

@@ -12,7 +12,7 @@ from node.cli.terminal.output import note, warn
 def console(cli: Invocation, listen: str | None, stop: bool) -> None:
     """Start the web console, and print its sign-in link.
 
-    It runs inside the node, until --stop or until the node stops.
+    It runs inside the node, and comes back with it after a restart, until --stop.
     """
     if stop:
         if listen is not None:

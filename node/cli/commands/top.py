@@ -4,10 +4,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from meshpost import Client
 from meshpost.errors import MeshpostError, NodeDown
 from meshpost.protocol.features import FILES, JOBS
+from node.cli.attention import attention, doubting
 from node.cli.command import Invocation, command
 from node.cli.terminal import top_page
 from node.cli.terminal.output import emit, write
@@ -26,26 +28,32 @@ STALE_AFTER = 5  # Seconds that an answer may be late before the snapshot is mar
 
 @command("meshpost top", "meshpost top --json")
 def top(cli: Invocation) -> None:
-    """Watch nodes, queues, transfers, held mail, agents, jobs and events. q quits.
+    """Watch what needs you, nodes, queues, transfers, agents, jobs and events. q quits.
 
-    With --json, or with no terminal, print one snapshot.
+    What needs you is of every node that this one administers. With --json, or with no terminal,
+    print one snapshot.
     """
-    with cli.client() as client:
+    with cli.client() as client, doubting(cli.on):
         feed = Feed(client)
-        if cli.json:
-            emit(feed.snapshot)
-        elif is_available():
+        if is_available() and not cli.json:
             _watch(feed)
+            return
+        feed.ask_others()
+        if cli.json:
+            emit(feed.whole)
         else:
-            lines = top_page.lines(feed.snapshot)
+            lines = top_page.lines(feed.whole)
             write("".join(fitted(line, sys.maxsize) + "\n" for line in lines))
 
 
 class Feed:
-    """It follows the node in a thread of its own, so that one that hangs cannot hold up `q`."""
+    """It follows the node in a thread of its own, so that one that hangs cannot hold up `q`; and
+    the nodes that it administers in another, so that they cannot hold up this one.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._others: list[Item] = []
         self._held: list[Item] = []
         self._held_as_of: object = None
         self._error: str | None = None
@@ -57,6 +65,21 @@ class Feed:
     def problem(self) -> str | None:
         is_late = time.monotonic() > self._due + STALE_AFTER
         return self._error or ("The node does not answer. This is old." if is_late else None)
+
+    @property
+    def whole(self) -> Item:
+        return {**self.snapshot, "attention": self.snapshot["attention"] + self._others}
+
+    def ask_others(self) -> None:
+        self._others = attention(self._client, everywhere=True)[1:]
+
+    def follow_others(self, changed: Callable[[], None]) -> None:
+        while not self.stopped.is_set():
+            with suppress(MeshpostError):  # `follow` says what is wrong with this node.
+                self.ask_others()
+            if self._others and not self.stopped.is_set():
+                changed()
+            self.stopped.wait(REFRESH)
 
     def follow(self, changed: Callable[[], None]) -> None:
         rest = 0.0
@@ -93,6 +116,7 @@ class Feed:
             "transfers": self._client.call("transfers") if has_files else [],
             "jobs": self._jobs() if JOBS in status.get("features", ()) else [],
             "events": events,
+            "attention": attention(self._client),
         }
 
     def _jobs(self) -> list[Item]:
@@ -107,10 +131,11 @@ def _brief(message: Item) -> Item:
 
 def _watch(feed: Feed) -> None:
     with full_screen() as screen:
-        threading.Thread(target=feed.follow, args=[screen.wake], daemon=True).start()
+        for follow in (feed.follow, feed.follow_others):
+            threading.Thread(target=follow, args=[screen.wake], daemon=True).start()
         try:
             while True:
-                screen.draw(top_page.lines(feed.snapshot, screen.size[1], feed.problem))
+                screen.draw(top_page.lines(feed.whole, screen.size[1], feed.problem))
                 if any(key.name in ("q", "Q") for key in screen.presses(1)):
                     return
         finally:

@@ -9,7 +9,7 @@ from node.cli.terminal.messages import local_time, relative, since
 from node.cli.terminal.output import colour_of, short
 from node.cli.terminal.spans import Line, Span, width_of
 from node.cli.terminal.tables import Item, event_details, preview
-from node.upkeep.stuck.wording import sentence, tasks_in_trouble
+from node.upkeep.stuck.wording import NEEDS, sentence, tasks_in_trouble
 
 ROOMY = 20  # Rows. A lower window has no blank lines.
 _URGENCY = ("failed", "busy", "stopped", "idle", "offline")
@@ -52,6 +52,8 @@ def lines(snapshot: Item, rows: int | None = None, problem: str | None = None) -
         panels.insert(2, _jobs(snapshot))
     if snapshot.get("transfers"):
         panels.insert(1, _transfers(snapshot))
+    if (needs := _needs(snapshot)).rows:
+        panels.insert(0, needs)
     gap = int(rows is None or rows >= ROOMY)
     heights = [panel.need for panel in panels]
     if rows is not None:
@@ -98,6 +100,26 @@ def _state(word: str) -> Span:
 
 def _number(number: int) -> Span:
     return Span(f"{number:,}", "yellow" if number else "dim")
+
+
+def _needs(snapshot: Item) -> Panel:
+    """Without this node's held mail, stalls and agents, which have places of their own."""
+    rows: list[Line] = []
+    found, total = [], 0
+    for place, each in enumerate(snapshot.get("attention", ())):
+        node, left_out = Span(each["node"]), () if place else ("held", "stuck", "agent")
+        if each["error"]:
+            rows.append([Span("unreachable", "red"), node, Span(""), Span(each["error"], "dim")])
+        total += sum(count for kind, count in each["totals"].items() if kind not in left_out)
+        found += [(node, need) for need in each["needs"] if need["kind"] not in left_out]
+    total += len(rows)
+    order = {kind: place for place, kind in enumerate(NEEDS)}
+    for node, need in sorted(found, key=lambda pair: order.get(pair[1]["kind"], 0)):
+        kind, state = need["kind"], need["state"]
+        what = Span(kind if kind == state else f"{state} {kind}", colour_of(state))
+        said = ": ".join(filter(None, [need["title"], preview(need["text"])]))
+        rows.append([what, node, Span(relative(need["sinceAt"]), "dim"), Span(said)])
+    return Panel(("NEEDS YOU", "ON", "SINCE", ""), rows, "", total)
 
 
 def _nodes(snapshot: Item) -> Panel:
@@ -175,7 +197,8 @@ def _held(snapshot: Item) -> Panel:
         for message in snapshot["held"]
     ]
     total = snapshot["status"]["counts"]["held"]
-    return Panel(("HELD", "FROM", "TO", "SENT", "BODY"), rows, "No mail is held.", total)
+    empty = "No mail is held here." if snapshot.get("attention", [])[1:] else "No mail is held."
+    return Panel(("HELD", "FROM", "TO", "SENT", "BODY"), rows, empty, total)
 
 
 def _events(snapshot: Item) -> Panel:

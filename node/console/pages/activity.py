@@ -1,20 +1,23 @@
 """The timeline of activations, and each one's prompt, signals and log."""
 
 import json
-import os
 from functools import partial
 from typing import NamedTuple
+from urllib.parse import quote
 
 from starlette.responses import Response
 
 from meshpost.errors import NotFound
 from meshpost.units import DAY, HOUR, MINUTE
+from node.api.activity import RunRecord, about, log_part
+from node.api.remote import NodeAnswer
 from node.console import excerpts, shown_mail
 from node.console.excerpts import Excerpt
-from node.console.visit import LAST, PAGE, Visit
+from node.console.rendering import wall_time
+from node.console.visit import PAGE, Visit
 from scheduler.shim.files import LOG
 from scheduler.state import activations, history, signals
-from scheduler.state.activations import Activation, Summary
+from scheduler.state.activations import Activation
 
 MAX_LANES = 30
 SPANS = (  # Seconds across the picture.
@@ -26,37 +29,85 @@ SPANS = (  # Seconds across the picture.
 NARROWEST = 0.6  # Per cent of a lane, so that a quick run can be seen and clicked.
 
 
+class Run(NamedTuple):
+    on: str | None  # None for this node.
+    record: RunRecord
+    start: float
+    end: float
+
+    @property
+    def name(self) -> str:
+        return self.record["agent"] + (f"@{self.on}" if self.on else "")
+
+    @property
+    def url(self) -> str:
+        where = f"/on/{self.on}" if self.on else ""
+        return f"{where}/activity/{quote(self.record['id'], safe='')}"
+
+
 class Bar(NamedTuple):
-    run: Summary
+    run: Run
     left: float  # Per cent.
     width: float
 
 
 async def timeline(visit: Visit) -> Response:
-    """The picture is of the page's own runs, and of any older one that is still running."""
-    db, agent, before = visit.db, visit.text("agent"), visit.number("before", LAST)
-    runs = activations.summaries(db, before, agent, PAGE + 1)
-    drawn, end = runs[:PAGE], visit.call.clock.now()
-    if before == LAST and not agent:
-        drawn = list(dict.fromkeys(drawn + activations.running_summaries(db, PAGE)))
-    elif before != LAST:
-        end = max((run.ended_at or end for run in drawn), default=end)
-    covered = end - min((run.started_at for run in drawn), default=end)
+    """Of every node, unless the address names a node, an agent or a later page.
+
+    The picture is of the page's own runs, and of any older one that is still running.
+    """
+    here, now, agent = visit.call.node_name, visit.call.clock.now(), visit.text("agent")
+    terms: dict[str, object] = {"agent": agent, "before": visit.number("before")}
+    terms = {name: value for name, value in terms.items() if value}
+    chosen = visit.text("on") or (here if terms else None)
+    if chosen not in (None, here, *visit.administered):
+        raise NotFound("This node does not administer that one. See `meshpost peers`.")
+    answers = [
+        visit.others.said(node, "activity", **terms)
+        for node in visit.administered
+        if chosen in (None, node)
+    ]
+    if chosen in (None, here):
+        answers.insert(0, NodeAnswer(here, await visit.perform("activity", **terms), None))
+
+    def runs_of(part: str) -> list[Run]:
+        return [
+            _run(None if each.node == here else each.node, record, now)
+            for each in answers
+            if each.result
+            for record in each.result[part][:PAGE]
+        ]
+
+    found = sorted(runs_of("runs"), key=lambda run: -run.start)
+    runs, drawn = found[:PAGE], found[:PAGE] + runs_of("running")
+    drawn += [run for run in found[PAGE:] if not run.record["endedAt"]]
+    end = max([run.end for run in drawn] + ([] if drawn and "before" in terms else [now]))
+    covered = end - min((run.start for run in drawn), default=end)
     span = next((each for each in SPANS if each >= covered), covered)
     lanes: dict[str, list[Bar]] = {}
     for run in drawn:
-        left = min(100 * (1 - (end - run.started_at) / span), 100 - NARROWEST)
-        width = max(100 * ((run.ended_at or end) - run.started_at) / span, NARROWEST)
-        lanes.setdefault(run.agent, []).insert(0, Bar(run, round(left, 2), round(width, 2)))
+        left = min(100 * (1 - (end - run.start) / span), 100 - NARROWEST)
+        width = max(100 * (run.end - run.start) / span, NARROWEST)
+        lanes.setdefault(run.name, []).insert(0, Bar(run, round(left, 2), round(width, 2)))
+    # Each node numbers its own runs, so each has its own link to older ones.
+    older = {each.node: each.result["next"] for each in answers if each.result}
+    older |= {run.on or here: run.record["number"] + 1 for run in reversed(found[PAGE:])}
     return visit.page(
         "activity",
         agent=agent,
-        runs=runs[:PAGE],
-        older=runs[PAGE - 1].number if len(runs) > PAGE else None,
+        chosen=chosen,
+        answers=answers,
+        runs=runs,
+        older={node: before for node, before in older.items() if before},
         lanes=sorted(list(lanes.items())[:MAX_LANES]),
         span=span,
         end=end,
     )
+
+
+def _run(on: str | None, record: RunRecord, now: float) -> Run:
+    start = wall_time(record["startedAt"])
+    return Run(on, record, start, max(wall_time(record["endedAt"] or now), start))
 
 
 async def activation(visit: Visit) -> Response:
@@ -72,7 +123,8 @@ async def activation(visit: Visit) -> Response:
     ]
     others = [each for each in given if not each.message]
     log = _log(visit, run, None)
-    return visit.page("activation", run=run, mail=mail, others=others, told=told, log=log)
+    shown = {"mail": mail, "others": others, "told": told, "log": log, "about": about(db, run.id)}
+    return visit.page("activation", run=run, **shown)
 
 
 async def whole_text(visit: Visit) -> Response:
@@ -101,14 +153,8 @@ def _share(role: str) -> int:
 
 def _log(visit: Visit, run: Activation, start: int | None) -> Excerpt:
     """Without `start`, its end."""
-    try:
-        with (visit.parts.runs / run.id / LOG).open("rb") as log:
-            size = log.seek(0, os.SEEK_END)
-            start = log.seek(max(size - excerpts.SCREEN, 0) if start is None else min(start, size))
-            data = log.read(min(excerpts.SCREEN, size - start))
-    except OSError:  # It never started, or its folder was pruned.
-        return Excerpt("", 0, 0, 0)
-    return Excerpt(data.decode(errors="replace"), start, start + len(data), size)
+    part = log_part(visit.parts.runs / run.id / LOG, start)
+    return excerpts.cut(part["bytes"], excerpts.SCREEN, part["start"], part["size"])
 
 
 def _entry(visit: Visit, number: int, most: int, start: int = 0) -> Excerpt:

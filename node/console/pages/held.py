@@ -1,4 +1,4 @@
-"""The held queue, and the one message that is open beside it."""
+"""The first page: this node's held queue with one message open, and all else that needs you."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from envelope.message import utf8_size
 from mesh.peers import peers
-from node.console import excerpts, shown_files, shown_mail
+from node.console import excerpts, needs, shown_files, shown_mail
 from node.console.shown_mail import ShownMessage
 from node.console.visit import PAGE, Visit
 from node.mail import listings
@@ -31,6 +31,8 @@ async def queue(visit: Visit) -> Response:
         later=numbers[PAGE - 1] if len(numbers) > PAGE else None,
         last=listings.last_held(db),
         shown=shown,
+        groups=needs.groups(visit.attention),
+        nodes=visit.attention,
     )
 
 

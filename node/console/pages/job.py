@@ -1,13 +1,18 @@
-"""One job: how it stands, and its output."""
+"""One job: the form that runs it, how it stands, and its output."""
 
 from starlette.responses import Response
 
 from meshpost.errors import NotFound
+from meshpost.protocol.ids import new_id
 from node.api.jobs import job_record
 from node.console.excerpts import SCREEN
 from node.console.visit import Visit
 from scheduler.jobs import jobs, notices, reading
 from scheduler.jobs.pool import JobPool
+
+
+async def form(visit: Visit) -> Response:
+    return visit.page("run", key=new_id(), chosen=visit.text("on"))
 
 
 async def one(visit: Visit) -> Response:

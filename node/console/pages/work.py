@@ -34,6 +34,7 @@ async def overview(visit: Visit) -> Response:
         given=[shown_tasks.given(visit, each) for each in given],
         taken=[shown_tasks.taken(visit, each) for each in taken],
         **_jobs(visit),
+        elsewhere=visit.everywhere("activity"),
         submitted=submitted,
         markdown=await markup.of_each(markup.markdown, (p["report"] or "" for p in submitted)),
         preview=REPORT_IN_LIST,

@@ -1,5 +1,6 @@
 // The keyboard, and dialogs.
 import "./forms.js";
+import "./needs.js";
 import { isSettled, step, tickOpen } from "./held.js";
 
 const CHORD = 1500; // Milliseconds for the key after `g`.

@@ -1,4 +1,4 @@
-"""A stall as `status` lists it, in one sentence for a person."""
+"""A stall as `status` lists it, and what else needs the operator, in words for a person."""
 
 from collections.abc import Mapping
 
@@ -7,12 +7,30 @@ from meshpost.text import counted
 from meshpost.units import show_duration
 
 MAX_SHOWN = 5  # Where there is room for only a few. `doctor` has the rest.
+NEEDS = {  # The kinds that `attention` gives, the most pressing first.
+    "held": "held message",
+    "task": "stalled or blocked task",
+    "agent": "failed agent",
+    "job": "failed job",
+    "project": "submitted project",
+    "stuck": "stuck thing",
+    "unread": "unread message",
+}
 
 
 def sentence(stall: Json) -> str:
     since = f"For {show_duration(stall['seconds'])}" if stall["seconds"] else "As of now"
     reason = f": {stall['reason'].rstrip('.')}." if stall["reason"] else ". No reason is known."
     return f"{since}, {stall['what']}{reason}"
+
+
+def needs_counted(kind: str, total: int) -> str:
+    return counted(total, NEEDS.get(kind, kind))
+
+
+def needs_listed(totals: Mapping[str, int]) -> str:
+    """Such as "1 held message, 2 failed agents"."""
+    return ", ".join(needs_counted(kind, total) for kind, total in totals.items() if total)
 
 
 def tasks_in_trouble(counts: Mapping[str, int]) -> str:

@@ -1,0 +1,58 @@
+"""Checking another node's answer against the type that its operation declares. No I/O."""
+
+import math
+from datetime import datetime
+from functools import cache
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddict
+
+from meshpost.errors import MeshpostError
+
+MAX_NUMBER = 2**63
+YEARS = range(1970, 10_000)
+
+
+def checked(node: str, hint: Any, answer: object) -> Any:
+    """Without the fields that are not declared. A field whose name ends in `At` is a time."""
+    try:
+        return _checked(hint, answer, "answer")
+    except ValueError as fault:
+        raise MeshpostError(
+            f"{node}'s answer makes no sense: its `{fault}` is wrong. Compare the versions of "
+            "meshpost on the two nodes."
+        ) from None
+
+
+def _checked(hint: Any, value: Any, name: str) -> Any:
+    origin, inner = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return value
+    if origin in (Union, UnionType):  # Always `X | None`.
+        return None if value is None else _checked(inner[0], value, name)
+    if is_typeddict(hint) and isinstance(value, dict):
+        return {
+            field: _checked(kind, value.get(field), field)
+            for field, kind in _fields(hint).items()
+            if field in value or field in hint.__required_keys__
+        }
+    if origin is list and isinstance(value, list):
+        return [_checked(inner[0], each, name) for each in value]
+    if type(value) is not (origin or hint) and (type(value), hint) != (int, float):
+        raise ValueError(name)
+    if hint in (int, float) and not (math.isfinite(value) and abs(value) < MAX_NUMBER):
+        raise ValueError(name)
+    if hint is str and name.endswith("At") and not _is_time(value):
+        raise ValueError(name)
+    return value
+
+
+@cache
+def _fields(record: type) -> dict[str, Any]:
+    return get_type_hints(record)
+
+
+def _is_time(text: str) -> bool:
+    try:
+        return text.endswith("Z") and datetime.fromisoformat(text).year in YEARS
+    except ValueError:
+        return False
