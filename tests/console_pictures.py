@@ -32,7 +32,15 @@ NODES = {
         },
         "policy": [{"from": "*@gpu-box", "to": "deployer", "action": "hold"}],
     },
-    "gpu-box": {"agents": {"trainer": {"role": "ml"}, "evals": {"role": "ml"}}},
+    "gpu-box": {
+        "agents": {
+            "trainer": {"role": "ml"},
+            "evals": {"role": "ml"},
+            "uploader": script("echo Pushed.", "release"),
+            "sweeper": script("echo 'No space left on /scratch' >&2; exit 1", "ml"),
+        },
+        "policy": [{"to": "uploader", "action": "hold"}],
+    },
     "laptop": {"agents": {"codex": {"role": "code"}, "docs": {}}},
     "fresh": {},
     "desk": {},
@@ -97,6 +105,7 @@ def send_files(studio, gpu):
 def fill(studio, gpu, laptop):
     pair(studio, gpu, accept=(False, True))
     pair(studio, laptop, accept=(False, True))
+    gpu.call("peers.set", name="studio", admin=True)
     pm, trainer, codex = studio.client("pm"), gpu.client("trainer"), laptop.client("codex")
     for branch in ("retry-backoff", "queue-limits"):
         pm.ask("tester", f"Run the suite on {branch}.", wait=30)
@@ -123,6 +132,9 @@ def fill(studio, gpu, laptop):
     studio.call("project.start", name="release")
     report = "2.4 is tagged and built. All 412 tests pass, and the changelog is written."
     studio.client("release/lead").call("submit", report=report)
+    trainer.send("uploader", "Push checkpoint 48 to the public bucket.")
+    trainer.send("sweeper", "Sweep the learning rate.")
+    gpu.client().run(["sh", "-c", "echo 'CUDA out of memory' >&2; exit 1"], name="fine-tune")
     laptop.down()
     eventually(lambda: not studio.sees(laptop))
     pm.send_many("codex@laptop", ["Rebase on main when you are back.", "Then update the docs."])
@@ -180,6 +192,7 @@ def open_page(browser, node, look):
     page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
     page.goto(link_to(node))
     page.wait_for_selector("#liveness.is-live")
+    page.wait_for_selector("#asking", state="detached")
     return page
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from sqlite3 import Connection
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from envelope.address import USER
+from envelope.address import DEFAULT_PROJECT, USER
 from envelope.files import attachments
 from meshpost.errors import MeshpostError, NotFound
 from meshpost.text import flattened, printable, shortened
@@ -23,7 +23,7 @@ from node.mail.tasks import attempts, browsing, giving, lifecycle, tasks, wordin
 from node.upkeep.stuck.rules import Stall
 from node.upkeep.stuck.watch import StallWatch
 from scheduler.jobs import jobs
-from scheduler.state import agents, projects, signals
+from scheduler.state import agents, budgets, projects, signals
 
 MOST = 20  # Items of one kind.
 MOST_OF_A_NODE = 400  # A newer node may have more kinds.
@@ -33,10 +33,10 @@ PART = 32 * KIB + 4  # Bytes of a body at a time: a screen, and the rest of its 
 
 
 class NeedRecord(TypedDict):
-    """`kind` is `held`, `task`, `agent`, `job`, `project`, `stuck` or `unread`. `id` is what the
-    operations on that kind take. `text` is up to 2,000 characters, and `isWhole` says that there is
-    no more to read. `message` is for `attention.message`, and `notice` for `ack`. `run` is the
-    activation that failed, and `ranOn` a job's node.
+    """`kind` is `held`, `task`, `agent`, `job`, `budget`, `project`, `stuck` or `unread`. `id` is
+    what the operations on that kind take. `text` is up to 2,000 characters, and `isWhole` says that
+    there is no more to read. `message` is for `attention.message`, and `notice` for `ack`. `run` is
+    the activation that failed, and `ranOn` a job's node.
     """
 
     kind: str
@@ -86,7 +86,7 @@ async def attention(
 
 def of_this_node(call: Call, mail: MailContext, watch: StallWatch) -> AttentionRecord:
     db, stalls = call.db, watch.stalls()
-    failed = agents.failed(db)
+    failed, spent = agents.failed(db), budgets.spent(db)
     submitted = [each for each in projects.everyone(db) if each.state == projects.SUBMITTED]
     failed_jobs, unread, unread_total = _unread(db)
     held = listings.summaries(db, listings.held(db, 0, MOST))
@@ -95,6 +95,7 @@ def of_this_node(call: Call, mail: MailContext, watch: StallWatch) -> AttentionR
         "task": (browsing.count_in_trouble(db), _tasks(db, mail)),
         "agent": (len(failed), map(_agent, failed)),
         "job": (len(failed_jobs), (_job(db, *each) for each in failed_jobs)),
+        "budget": (len(spent), map(_budget, spent)),
         "project": (len(submitted), (_project(db, each) for each in submitted)),
         "stuck": (len(stalls), (_stall(call, each) for each in stalls)),
         "unread": (unread_total, (_mail(db, "unread", each) for each in unread)),
@@ -259,6 +260,14 @@ def _job(db: Connection, notice: Summary, job: str, outcome: str) -> NeedRecord:
     more = {"message": notice.number, "notice": notice.id, "isWhole": is_whole}
     more |= {"ranOn": notice.source.rpartition("@")[2], "text": text.partition("\n")[2].strip()}
     return _need("job", job, outcome, first_line(text), notice.created_at, **more)
+
+
+def _budget(budget: budgets.Standing) -> NeedRecord:
+    is_in_node = budget.project == DEFAULT_PROJECT
+    how = "node.yaml, and run `meshpost reload`" if is_in_node else "its file, and add that again"
+    more = {"text": budget.until_when, "why": f"Its mail waits. To go on now, raise it in {how}."}
+    name, since = f"{budget.scope} {budget.name}", budget.told_at or budget.checked_at
+    return _need("budget", name, "spent", "T" + budget.title[1:], since, **more)
 
 
 def _project(db: Connection, project: projects.Project) -> NeedRecord:

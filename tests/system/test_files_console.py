@@ -88,7 +88,7 @@ def test_held_files_can_be_looked_at_before_any_agent_has_them(page, nodes, tmp_
     assert not (nodes[0].home / "attachments").exists()
     page.get_by_role("link", name="The held message").click()
     page.get_by_role("button", name="Approve", exact=True).click()
-    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    expect(page.locator("#summary")).to_have_text("1 unread message")
 
 
 def test_html_and_svg_are_shown_as_text_and_never_opened(page, nodes, tmp_path):

@@ -13,7 +13,7 @@ from node.mail import mailbox
 from node.upkeep.stuck.wording import needs_listed, tasks_in_trouble
 
 SOON = DAY
-CHECKED_HERE = ("held", "task", "agent", "stuck")
+CHECKED_HERE = ("held", "task", "agent", "stuck", "project", "unread")
 
 
 def held(inspection: Inspection) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ NEEDS = {  # The kinds that `attention` gives, the most pressing first.
     "task": "stalled or blocked task",
     "agent": "failed agent",
     "job": "failed job",
+    "budget": "spent budget",
     "project": "submitted project",
     "stuck": "stuck thing",
     "unread": "unread message",
