@@ -10,8 +10,8 @@ from tests.system.harness import TIMEOUT
 
 
 @contextmanager
-def chromium():
-    program = need("chromium")
+def chromium(program=None):
+    program = program or need("chromium")
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.browser import chromium
 from tests.namespaces import private_network
 from tests.programs import need
 from tests.system.harness import MESHPOST, eventually
@@ -119,6 +120,20 @@ class SshNetwork:
 
     def pair(self, host, *options, ssh=None, **how):
         return self.laptop.run("pair", host.name, "--ssh", ssh or self.ssh, *options, **how)
+
+    def chromium(self):
+        """A browser on the laptop."""
+        program = self._folder / "chromium"
+        words = [
+            need("nsenter"),
+            "--net",
+            "--target",
+            str(self.laptop.namespace.pid),
+            need("chromium"),
+        ]
+        program.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        program.chmod(0o755)
+        return chromium(program)
 
     def _machine(self, name, home):
         machine = self._network.plug(name, home)

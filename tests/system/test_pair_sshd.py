@@ -5,12 +5,14 @@ import subprocess
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
+from tests.browser import address_of, link_to
 from tests.programs import need
 from tests.ssh_network import ssh_network
 from tests.system.harness import SHOUT, eventually, has_ended
 
-# It fails until the file that it is given exists.
+# It fails until there is a file.
 FLAKY = {"command": ["sh", "-c", 'test -e "$MESHPOST_HOME/mended"']}
 # It goes on until there is a file, so a line can only be seen by following its log.
 _TALK = 'echo begun; until test -e "$MESHPOST_HOME/enough"; do sleep 0.05; done; echo ended'
@@ -25,6 +27,11 @@ def network(tmp_path):
 
 def peer(node, other):
     return next(each for each in node.call("peers") if each["name"] == other.name)
+
+
+def status_of_flaky(node):
+    agents = node.call("agents")["items"]
+    return next(each["status"] for each in agents if each["address"].startswith("flaky@"))
 
 
 def ssh_processes(node):
@@ -50,6 +57,14 @@ def test_two_commands_connect_a_laptop_that_then_operates_both_hosts(network):
     assert (known["introducedBy"], known["admin"], known["ssh"]) == ("laptop", False, None)
 
     laptop.run("--on", "beta", "peers", "set", "laptop", "hold")
+    operate_by_commands(laptop, beta, gamma)
+    for file in ("enough", "mended"):
+        (gamma.home / file).unlink()
+    with network.chromium() as browser:
+        operate_by_console(browser.new_page(), laptop, beta, gamma)
+
+
+def operate_by_commands(laptop, beta, gamma):
     sent = laptop.call("send", to="user@beta", body="let me in")["id"]
     eventually(lambda: [each["id"] for each in laptop.json("--on", "beta", "held")] == [sent])
     laptop.run("--on", "beta", "approve", sent)
@@ -62,16 +77,40 @@ def test_two_commands_connect_a_laptop_that_then_operates_both_hosts(network):
     (gamma.home / "enough").touch()
     assert (follower.stdout.read(), follower.wait()) == ("ended\n", 0)
 
-    def status():
-        return next(each["status"] for each in gamma.client().agents() if "flaky" in str(each))
-
     laptop.call("send", to="flaky@gamma", body="try")
-    eventually(lambda: status() == "failed")
+    eventually(lambda: status_of_flaky(gamma) == "failed")
     (gamma.home / "mended").touch()
     laptop.run("--on", "gamma", "agents", "retry", "flaky")
-    eventually(lambda: status() == "idle")
+    eventually(lambda: status_of_flaky(gamma) == "idle")
 
     assert "beta" in laptop.json("--on", "beta", "run", "--block", "--", "hostname")["data"]["tail"]
+
+
+def operate_by_console(page, laptop, beta, gamma):
+    page.goto(link := link_to(laptop))
+    laptop.call("send", to="user@beta", body="and me")
+    page.locator(".need", has_text="and me").get_by_role("button", name="Approve").click()
+    eventually(lambda: "and me" in str(beta.call("inbox")))
+
+    laptop.call("send", to="flaky@gamma", body="try again")
+    failed = page.locator(".need.of-agent", has_text="flaky")
+    expect(failed).to_be_visible()
+    (gamma.home / "mended").touch()
+    failed.get_by_role("button", name="Retry").click()
+    eventually(lambda: status_of_flaky(gamma) == "idle")
+
+    laptop.call("send", to="talker@gamma", body="talk more")
+    page.goto(f"{address_of(link)}/activity")
+    page.locator("tr", has_text="talk more").get_by_role("link").click()
+    expect(page.locator("#log")).to_contain_text("begun")
+    (gamma.home / "enough").touch()
+    expect(page.locator("#log")).to_contain_text("ended")
+
+    page.goto(f"{address_of(link)}/run")
+    page.locator("#run select").select_option("beta")
+    page.get_by_label("Command").fill("echo ran on $(hostname)")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#log")).to_contain_text("ran on beta")
 
 
 def test_the_link_comes_back_and_leaves_no_ssh_behind(network):
