@@ -104,13 +104,14 @@ def by_scope(db: Connection, scope: Scope, since: float) -> dict[str, Used]:
 
 def by_task(db: Connection, since: float) -> list[tuple[str | None, str | None, Used]]:
     """Each task's id and title. Both are None for what was used on no task."""
-    shares = ", ".join(f"total(1.0 * {each} / parts)" for each in Used._fields)
+    sums = ", ".join(f"total({each}) AS {each}" for each in Used._fields)
+    shares = ", ".join(f"total({each} / parts)" for each in Used._fields)
     query = f"""SELECT task, max(title), {shares} FROM (
-                    SELECT *, max((SELECT count(*) FROM spending_tasks
-                                   WHERE activation = s.activation), 1) AS parts
-                    FROM spending AS s WHERE at > ?
+                    SELECT activation, {sums}, max((SELECT count(*) FROM spending_tasks
+                                                    WHERE activation = s.activation), 1) AS parts
+                    FROM spending AS s INDEXED BY spending_by_time WHERE at > ? GROUP BY activation
                 ) LEFT JOIN spending_tasks USING (activation) GROUP BY task"""
-    return [(task, title, _rounded(sums)) for task, title, *sums in db.execute(query, (since,))]
+    return [(task, title, _rounded(share)) for task, title, *share in db.execute(query, (since,))]
 
 
 def over_time(db: Connection, since: float, parts: int, length: float) -> list[Used]:
