@@ -56,7 +56,7 @@ def test_a_route_through_a_carrier_is_named():
 
 
 def test_a_daemon_from_before_an_upgrade_needs_a_restart():
-    assert "down" in judge_version({"node": "a", "version": "1", "pid": 1}, "2").fix
+    assert "meshpost restart" in judge_version({"node": "a", "version": "1", "pid": 1}, "2").fix
 
 
 @pytest.mark.slow
