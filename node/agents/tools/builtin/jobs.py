@@ -22,7 +22,7 @@ _AS_TEXT = WithJsonSchema({"type": "string"})  # It costs fewer tokens. A list i
 
 @builtin("run", tools.RUN)
 class Run(BuiltinTool):
-    """Start a long sh job; its end comes as mail."""
+    """Run a long sh job; its end is mailed."""
 
     command: Annotated[str | list[str], _AS_TEXT]
     slot: str | None = None

@@ -46,7 +46,7 @@ class Watch(BuiltinTool):
     from_start: Unlisted[bool | None] = None
     to: str | None = None
     priority: str | None = None
-    lifetime: str | None = Field(None, alias="for", description="30m; tasks: 24h")
+    lifetime: str | None = Field(None, alias="for", description="Default 30m; tasks 24h")
 
     @classmethod
     def narrow(cls, schema: Json, allowed: Sequence[str]) -> None:
