@@ -113,13 +113,14 @@ def test_codex_is_priced_by_the_list_with_its_subagents(alpha, tmp_path):
             assert used["usd"] == pytest.approx(len(requests) * each)
 
 
-def test_what_an_interrupted_turn_used_is_counted_with_the_next(alpha, client, tmp_path):
+def test_what_an_interrupted_turn_used_is_counted_at_once_and_only_once(alpha, client, tmp_path):
     gate, agent = Gate(tmp_path), Hired(alpha, client.agent(*client.shell_allowed))
     client.model.will(client.shell("true"), client.shell(gate.command))
     agent.mail("Run the build.")
     eventually(gate.is_reached, TIMEOUT)
     agent.mail("Stop.", "P0")
     both = agent.ended(1, "cancelled"), agent.ended(2)
+    assert both[0]["inputTokens"] >= INPUT_TOKENS
     assert sum(each["inputTokens"] for each in both) == len(client.model.requests) * INPUT_TOKENS
 
 

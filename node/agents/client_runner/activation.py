@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +19,7 @@ from node.agents.client_runner.adapter import Event, RunInput, RunProgress
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
-from node.agents.cost import Cost, load_prices_meanwhile
+from node.agents.cost import Cost, load_prices_meanwhile, priced
 from scheduler.config.client_spec import ClientSpec
 from scheduler.config.tools import DENIED
 from scheduler.runners.client_folders import working_folder
@@ -45,6 +46,7 @@ class SavedSession(BaseModel):
     details: tuple[int, int, float, int] = (0, 0, 0, 0)  # The rest of that `Cost`.
     # The wall time up to which the client's own record has been counted: at first, its start.
     counted_until: float | None = None
+    ahead: Cost = Cost()  # Counted for runs that were ended, and yet to show in the client's count.
 
     @classmethod
     def from_memory(cls, client: str, memory: bytes | None) -> Self:
@@ -98,13 +100,13 @@ class ClientActivation:
 
     def _run(self, prompt: str) -> tuple[RunProgress, program.ProcessExit]:
         progress, before, counted = RunProgress(), self._saved.totals, Cost()
-        recorded, began = self._adapter.recorded, time.time()
+        recorded, began, ahead = self._adapter.recorded, time.time(), self._saved.ahead
 
         def take(event: Event) -> None:
             nonlocal counted
             is_unknown = progress.session is None
             self._adapter.read(event, progress)
-            more = Cost() if recorded else progress.tokens_used(before).beyond(counted)
+            more = Cost() if recorded else progress.tokens_used(before).beyond(counted.plus(ahead))
             counted = counted.plus(more)
             if is_unknown and progress.session:
                 if not self._adapter.gives_prices:
@@ -118,7 +120,12 @@ class ClientActivation:
             run = RunInput(
                 prompt, self._saved.session, self._spec.args, Path(scratch), *self._folders
             )
-            exited = program.run(self._spec.program, self._adapter.start(run), take)
+            try:
+                exited = program.run(self._spec.program, self._adapter.start(run), take)
+            finally:
+                if progress.session and not progress.finished:
+                    with suppress(MeshpostError):
+                        self._count_unfinished(progress, progress.session, began)
         if progress.session:
             denials = self._adapter.denials(progress.session, began)[-MAX_DENIALS:]
             progress.notes += [DENIED + each for each in denials]
@@ -131,6 +138,15 @@ class ClientActivation:
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED
         return progress, exited
+
+    def _count_unfinished(self, progress: RunProgress, session: str, began: float) -> None:
+        """As far as is known, or an agent that always runs out of time would spend no budget."""
+        used = self._recorded(session, began, until=time.time())
+        for model, request in progress.requests.values():
+            used = used.plus(each := priced(request, model))
+            self._saved.ahead = self._saved.ahead.plus(each)
+        if any(used):
+            self._node.call("step", memory=self._saved.as_memory(), **used.for_step())
 
     def _recorded(self, session: str, began: float, until: float) -> Cost:
         """What the client's own record has that has not been counted yet."""
@@ -149,7 +165,7 @@ class ClientActivation:
         if any(used):
             if progress.totals:
                 self._saved.input_tokens, self._saved.output_tokens = progress.totals[:2]
-                self._saved.details = progress.totals[2:]
+                self._saved.details, self._saved.ahead = progress.totals[2:], Cost()
             self._node.call("step", memory=self._saved.as_memory(), **used.for_step())
 
     def _session_is_gone(self, progress: RunProgress, exited: program.ProcessExit) -> bool:

@@ -52,6 +52,8 @@ class RunProgress:
     tokens: Cost = field(default_factory=Cost)  # Of this run, perhaps without subagents'.
     totals: Cost | None = None  # The client's own count, over the whole conversation.
     model: str | None = None
+    # By id, each request's model and what it is known to have used, until there are totals.
+    requests: dict[str, tuple[str, Cost]] = field(default_factory=dict)
     calls: set[str] = field(default_factory=set)  # The ids of those that have been noted.
     model_has_acted: bool = False
     finished: bool = False

@@ -71,6 +71,8 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.notes.append(f"A hook stopped the prompt: {reason}")
         case {"type": "assistant", "message": {"content": list(blocks)} as message}:
             progress.model_has_acted |= message.get("model") != "<synthetic>"
+            used = _tokens(message.get("usage") or {}, _TURN)
+            progress.requests[str(message.get("id"))] = str(message.get("model")), used
             for block in blocks:
                 match block:
                     case {"type": "text", "text": str(text)}:
