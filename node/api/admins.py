@@ -44,6 +44,8 @@ async def _answer(dispatcher: Dispatcher, peer: Peer, request: Fields) -> dict[s
     operation, given = find_operation(name), request.get("args", dict) or {}
     if "cwd" in operation.arguments.declared:  # The caller's own folder means nothing here.
         given["cwd"] = _from_home(Fields(given).get("cwd", str))
+    if name == "project.add" and (file := Fields(given).get("file", str)):
+        given["file"] = _from_home(file)
     # Its leases outlast the call, and end when their time does.
     call = dispatcher.call(Caller(USER, admin=admin), Lessee(f"admin {peer.number}", 0))
     result = await dispatcher.perform(operation, call, Fields(given))
@@ -51,5 +53,5 @@ async def _answer(dispatcher: Dispatcher, peer: Peer, request: Fields) -> dict[s
     return {"result": result, "warnings": call.warnings, **ignored}
 
 
-def _from_home(folder: str | None) -> str:
-    return str(Path.home() / os.path.expanduser(folder or "."))  # noqa: PTH111
+def _from_home(path: str | None) -> str:
+    return str(Path.home() / os.path.expanduser(path or "."))  # noqa: PTH111

@@ -1,5 +1,7 @@
 """`--on`, with real nodes and commands."""
 
+from pathlib import Path
+
 import pytest
 
 from node.cli.command import LOCAL_COMMANDS
@@ -45,6 +47,13 @@ def test_commands_act_there_and_keep_their_exit_codes(nodes):
     )
     assert "gamma" in laptop.run("--on", "gamma", "status", code=1).stderr
     assert set(LOCAL_COMMANDS) <= {*LISTED, *HIDDEN, "pair"}
+
+
+def test_a_project_file_is_found_from_that_nodes_home(nodes):
+    laptop, beta = nodes
+    Path(beta.env["HOME"], "p.yaml").write_text("{name: rel, task: go, agents: {w: {}}}")
+    for typed in ("p.yaml", "~/p.yaml"):
+        assert laptop.json("--on", "beta", "project", "add", typed)["name"] == "rel"
 
 
 def test_a_node_is_restarted_from_afar_and_one_that_is_frozen_or_down_is_said_to_be(nodes):
