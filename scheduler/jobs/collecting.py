@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +25,7 @@ def matches(spec: JobSpec, most: int) -> Matches:
         pattern = os.path.expanduser(typed)  # noqa: PTH111
         if os.path.lexists(Path(spec.cwd, pattern)):  # Such as `run[1].csv`.
             pattern = glob.escape(pattern)
-        every = glob.iglob(pattern, root_dir=spec.cwd, recursive=True)  # noqa: PTH207
-        some = sorted(islice(every, most + 1))
+        some = sorted(islice(_paths(pattern, spec.cwd), most + 1))
         if not some:
             warnings.append(f"--collect {quoted_path(typed)} matched nothing.")
         elif len(some) > most:
@@ -37,6 +37,32 @@ def matches(spec: JobSpec, most: int) -> Matches:
     # What is inside a folder that matched goes with that folder.
     tops = {n: path for n, path in found.items() if not _has_parent_among(n, path, found)}
     return Matches([(n, WatchedPath(str(path), path)) for n, path in tops.items()], warnings[:20])
+
+
+def _paths(pattern: str, cwd: str) -> Iterator[str]:
+    """Python's own `**` never ends among links that lead in a circle."""
+    if "**" not in (parts := pattern.split("/")):
+        yield from glob.iglob(pattern, root_dir=cwd)  # noqa: PTH207
+        return
+    at = parts.index("**")
+    before, after = "/".join([*parts[:at], "."]), "/".join(parts[at + 1 :])
+    for top in glob.iglob(before, root_dir=cwd):  # noqa: PTH207
+        for folder in _folders(Path(cwd, top)):
+            yield from _paths(f"{glob.escape(folder)}/{after or '*'}", cwd)
+
+
+def _folders(top: Path) -> Iterator[str]:
+    """Each once, but for hidden ones. A link counts only if it leads out of `top`."""
+    real_top, seen = os.path.realpath(top), set[str]()
+    for folder, inside, _ in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        is_detour = Path(folder) != top and Path(folder).is_symlink()
+        if real in seen or (is_detour and Path(real).is_relative_to(real_top)):
+            inside.clear()
+            continue
+        seen.add(real)
+        inside[:] = sorted(name for name in inside if not name.startswith("."))
+        yield folder
 
 
 def _name(path: Path, cwd: Path) -> str:
