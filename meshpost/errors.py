@@ -50,6 +50,7 @@ class PeerDown(NodeDown):
     """The node that a call was to be made on cannot be reached, or the call to it was cut."""
 
     code = "peer-down"
+    CUT = "its outcome is unknown"  # In the message, if the call had left.
 
 
 class TimedOut(MeshpostError):

@@ -96,7 +96,7 @@ class Caller:
         if step == calls.NOT_BEGUN:
             return PeerDown(f"{name} does not answer, and nothing was done. See `meshpost peers`.")
         return OutcomeUnknown(
-            f"The call to {name} was cut, so its outcome is unknown. Look before you repeat it: "
+            f"The call to {name} was cut, so {PeerDown.CUT}. Look before you repeat it: "
             f"`meshpost events --on {name}`."
         )
 

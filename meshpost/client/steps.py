@@ -96,15 +96,18 @@ class Wait:
 
     def persist(self, request: Callable[[], Request]) -> Steps[Any]:
         """The result of a request that is safe to repeat. It is made afresh for each attempt."""
+        cut = None
         while True:
             try:
-                answer = yield request()
+                answer = yield (made := request())
             except NodeDown as error:
                 self._reached |= isinstance(error, ConnectionLost)
+                if PeerDown.CUT in str(error) and made.args.get("wait"):
+                    cut, self._was_answered = error, True
                 if not (self._was_answered if isinstance(error, PeerDown) else self._reached):
                     raise
                 if not self.left:
-                    raise ConnectionLost(str(error)) from None
+                    raise ConnectionLost(str(cut or error)) from None
             else:
                 self._reached = self._was_answered = True
                 return answer

@@ -6,7 +6,7 @@ import pytest
 
 from node.cli.command import LOCAL_COMMANDS
 from node.cli.root import HIDDEN, LISTED
-from tests.system.harness import SHOUT, eventually, pair
+from tests.system.harness import SHOUT, TIMEOUT, eventually, pair
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,15 @@ def test_a_project_file_is_found_from_that_nodes_home(nodes):
     Path(beta.env["HOME"], "p.yaml").write_text("{name: rel, task: go, agents: {w: {}}}")
     for typed in ("p.yaml", "~/p.yaml"):
         assert laptop.json("--on", "beta", "project", "add", typed)["name"] == "rel"
+
+
+def test_a_wait_goes_on_though_a_restart_there_cuts_its_first_call(nodes):
+    laptop, beta = nodes
+    waiting = laptop.start("--on", "beta", "watch", "file", "late", "--block")
+    assert "Waiting" in waiting.stderr.readline()
+    beta.restart()
+    Path(beta.env["HOME"], "late").touch()
+    assert waiting.wait(TIMEOUT) == 0
 
 
 def test_a_node_is_restarted_from_afar_and_one_that_is_frozen_or_down_is_said_to_be(nodes):
