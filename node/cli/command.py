@@ -11,7 +11,7 @@ from meshpost import Client
 from meshpost.errors import BadInput, Refused
 from meshpost.home import Home
 from meshpost.text import did_you_mean, quoted
-from node.cli.terminal.output import emit, emit_array, name_home, say
+from node.cli.terminal.output import emit, emit_array, name_home, name_node, say
 
 if TYPE_CHECKING:
     from node.cli.terminal.tables import Column, Item
@@ -109,6 +109,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         if ctx.obj.on and (name := ctx.command_path.split()[1:2]) and name[0] in LOCAL_COMMANDS:
             raise BadInput(f"`{name[0]}` makes sense only on this machine. Leave out --on.")
+        name_node(ctx.obj.on, (*LOCAL_COMMANDS, "join"))
         return super().invoke(ctx)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -74,7 +74,8 @@ def body(job: Job, node: str, ended: Verdict, tail: str, collected: Attached) ->
         f"It is the job {job.id[-8:]} on {node}: {shown_command(job.spec.command)}",
     ]
     if tail:
-        lines.append(f"\nThe end of its output (`meshpost jobs logs {job.id[-8:]}`):\n{tail}")
+        on = "" if job.spec.notify.endswith(f"@{node}") else f" --on {node}"
+        lines.append(f"\nThe end of its output (`meshpost{on} jobs logs {job.id[-8:]}`):\n{tail}")
     return "\n".join(filter(None, lines))
 
 

@@ -28,6 +28,7 @@ def test_a_job_runs_in_that_nodes_home_and_its_one_notice_comes_back(nodes, agen
     run = ("--on", "beta", "--as", agent, "run", "--collect", "result")
     notice = laptop.json(*run, "--block", "--", "sh", "-c", script)
     assert notice["data"]["tail"] == f"beta {beta.env['HOME']}"
+    assert "`meshpost --on beta jobs logs " in notice["body"]
     assert notice["attachments"][0]["path"].startswith(str(laptop.home))
     assert laptop.client(agent).inbox() == []
     job = laptop.json(*run, "--", "sh", "-c", script)["id"]
@@ -47,6 +48,16 @@ def test_commands_act_there_and_keep_their_exit_codes(nodes):
     )
     assert "gamma" in laptop.run("--on", "gamma", "status", code=1).stderr
     assert set(LOCAL_COMMANDS) <= {*LISTED, *HIDDEN, "pair"}
+
+
+def test_advice_names_the_node_unless_it_is_for_another(nodes):
+    laptop, _ = nodes
+    assert (
+        "`meshpost --on beta jobs --all`"
+        in laptop.run("--on=beta", "jobs", "cancel", "ZZZZZZZZ", code=1).stderr
+    )
+    assert "`meshpost peers`" in laptop.run("--on", "gamma", "held", code=1).stderr
+    assert "--on" not in laptop.run("--on", "beta", "invite").stderr
 
 
 def test_a_project_file_is_found_from_that_nodes_home(nodes):

@@ -13,6 +13,12 @@ import click
 SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command takes them.
 
 _meshpost = "meshpost"
+_on: tuple[str, tuple[str, ...]] | None = None  # A node, and the commands that are not for it.
+# Not one that says where it is to be run, nor `peers` alone, which tells why a node is not reached.
+_ADVICE = (
+    r"(?<=`)meshpost(?= (?!peers`)([a-z]+)(?![^`]*(?:--on |--help|` (?:there|here|on)\b)))"
+    r"|(?<=with: )meshpost(?= (trace))"
+)
 
 _COLOURS = {
     "green": "accept delivered read idle online completed matched done succeeded",
@@ -79,7 +85,18 @@ def name_home(home: str) -> None:
     _meshpost = f"meshpost --home {shlex.quote(home)}"
 
 
+def name_node(node: str | None, but_for: tuple[str, ...]) -> None:
+    """From now on advice has `--on`, without which it would act on this node."""
+    global _on
+    _on = (node, but_for) if node else None
+
+
 def _advised(sentence: str) -> str:
+    if _on:
+        node, but_for = _on
+        sentence = re.sub(
+            _ADVICE, lambda it: it[0] if it[1] in but_for else f"meshpost --on {node}", sentence
+        )
     return re.sub(r"meshpost(?= (?:up|down)\b)", lambda _: _meshpost, sentence)
 
 
