@@ -15,6 +15,10 @@ class Transaction(Protocol):
     now: float
     by: str | None  # An admin, whom each event then names.
 
+    @property
+    def events(self) -> Sequence[object]:
+        """What has been logged so far."""
+
     def insert_rows(self, into: str, rows: Sequence[Sequence[object]]) -> None:
         """`into` is a table, with its columns unless each row has them all."""
 

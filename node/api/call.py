@@ -97,6 +97,11 @@ class Call(NamedTuple):
             return await self.store.until(topics, checked, first)
         return None
 
+    async def log_if_admin(self) -> None:
+        """For a change that does not go through `run`."""
+        if self.caller.admin:
+            await self.store.run(partial(self._checked, lambda tx: None, is_change=True))
+
     def activation(self) -> Activation | None:
         """The caller's own. A token ends with its activation, even in the middle of a call."""
         if self.caller.activation is None:
@@ -125,15 +130,15 @@ class Call(NamedTuple):
     def local_agent(self, typed: str) -> str:
         return local_agent(typed, self.node_name, split_local_part(self.caller.agent)[0])
 
-    def _checked(self, work: Work[T], tx: Transaction) -> T:
+    def _checked(self, work: Work[T], tx: Transaction, is_change: bool = False) -> T:
         self.activation()
         if (admin := self.caller.admin) is None:
             return work(tx)
         if not ((peer := peers.by_number(tx.db, admin.peer)) and peer.admin):
             raise Refused(f"{admin.node} is no longer an admin of {self.node_name}.")
-        tx.by, before = admin.address, tx.db.total_changes
+        tx.by, before = admin.address, (tx.db.total_changes, len(tx.events))
         result = work(tx)
-        if tx.db.total_changes > before:
+        if is_change or (tx.db.total_changes, len(tx.events)) != before:
             tx.log("admin.call", subject=admin.address, op=self.op)
         return result
 

@@ -54,6 +54,7 @@ async def test_notices(
     async def try_out(notice: NoticeSpec, result: NoticeOutcome) -> None:
         result["error"] = await notifier.test(notice)
 
+    await call.log_if_admin()
     results = []
     async with trio.open_nursery() as tries:
         for number, notice in enumerate(configuration.current().notices, 1):

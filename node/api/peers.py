@@ -89,6 +89,7 @@ class Join(Arguments):
 async def join(call: Call, args: Join, router: Router, broker: NatsConnector | None) -> PeerRecord:
     """Pairs with the node that made the ticket."""
     ticket, accept, introduced = Ticket.parse(args.ticket), args.accept, _standing(args.introduced)
+    await call.log_if_admin()
     if not (ticket.addresses and all(map(is_through_nats, ticket.addresses))):
         return _shown(call, router, await router.join(ticket, accept, introduced))
     if broker is None:

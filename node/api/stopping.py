@@ -88,9 +88,8 @@ async def restart(
 
 async def _log(call: Call) -> None:
     """An admin's call leaves a record. A node must stop on a full disk, too."""
-    if call.caller.admin:
-        with suppress(CannotStore), trio.CancelScope(shield=True):
-            await call.run(lambda tx: tx.log("admin.call", subject=call.caller.name, op=call.op))
+    with suppress(CannotStore), trio.CancelScope(shield=True):
+        await call.log_if_admin()
 
 
 def _stopping(call: Call) -> Stopping:

@@ -55,6 +55,7 @@ async def call_tool(call: Call, args: ToolCall, toolpacks: ToolpackPool) -> Tool
         # A name that no agent has would have no allow-list.
         agents.named(call.db, call.caller.agent)
         call.check_tool(name)
+    await call.log_if_admin()
     try:
         with call.clock.timeout_after(args.wait or NEVER):
             return {"result": await toolpacks.call(project, call.actor(), name, arguments)}

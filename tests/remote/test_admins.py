@@ -114,6 +114,18 @@ async def test_each_change_is_logged_with_who_made_it_and_a_look_is_not(world, a
     assert [e["detail"]["op"] for e in logged if e["event"] == "admin.call"] == ["agents.stop"]
 
 
+async def test_a_change_outside_the_tables_or_by_another_part_is_logged_too(world, autojump_clock):
+    laptop, beta = await administer(world)
+    gamma = await world.add("gamma")
+    await on(laptop, "reload")
+    await on(laptop, "join", ticket=(await gamma.call("invite"))["ticket"])
+    await on(laptop, "notices.test")
+    with pytest.raises(NotFound):
+        await on(laptop, "tool.call", name="no.such")
+    logged = [e["detail"]["op"] for e in await beta.items("events") if e["event"] == "admin.call"]
+    assert logged == ["reload", "join", "notices.test", "tool.call"]
+
+
 async def test_taking_the_right_away_ends_an_open_stream_at_once(world, autojump_clock):
     laptop, beta = await administer(world)
 
