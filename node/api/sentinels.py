@@ -92,6 +92,7 @@ async def watch(
         args.and_file,
         rearm,
         passed,
+        call.node_name if call.caller.admin and args.notify is None else None,
     )
     if len(data_to_text(terms._asdict()) or "") > MAX_TERMS:
         raise BadInput(

@@ -107,7 +107,8 @@ def _command(sentinel: Sentinel, words: list[str]) -> str:
     spec = sentinel.spec
     options = {
         "--for": exact_duration(spec.lifetime),
-        "--notify": spec.notify,
+        "--on": spec.on,
+        "--notify": None if spec.on else spec.notify,
         "-p": spec.priority != Priority.P2 and f"P{spec.priority}",
         "--every": spec.every and exact_duration(spec.every),
         "--and-file": spec.and_file,

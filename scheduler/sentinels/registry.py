@@ -33,6 +33,7 @@ class SentinelSpec(NamedTuple):
     and_file: str | None = None
     rearm: int = 0
     env: dict[str, str] | None = None
+    on: str | None = None  # This node's name, if its listener armed it from another.
 
 
 class Sentinel(NamedTuple):

@@ -72,6 +72,14 @@ async def test_an_agent_that_may_watch_runs_nothing_and_sees_only_its_own(world,
         await on(laptop, "watch.cancel", caller="lead", id=others["id"])
 
 
+async def test_the_command_to_wait_again_waits_on_that_node(world, autojump_clock):
+    laptop, _ = await administer(world)
+    await on(laptop, "watch", **WATCH | {"for": 1})
+    await elapse(5)
+    (notice,) = await laptop.items("inbox")
+    assert notice["data"]["rearm"].endswith("--for 1s --on beta")
+
+
 async def test_notices_come_back_through_a_standing_of_hold_and_nothing_else_does(
     world, autojump_clock
 ):
