@@ -1,4 +1,4 @@
-"""A `model` agent and a container go on through `meshpost restart`."""
+"""A `model` agent, a container and a followed log go on through `meshpost restart`."""
 
 import threading
 
@@ -19,6 +19,18 @@ def check_one_turn_said(agent, question, *bodies):
     mail = agent.node.client().inbox()
     assert tuple(each.body for each in mail) == bodies
     assert mail[-1].reply_to == question.id
+
+
+def test_a_log_is_followed_through_a_restart(make_node, tmp_path):
+    script = f"echo before; until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo after"
+    node = make_node(config={"agents": {"slow": {"command": ["sh", "-c", script]}}})
+    node.client().send("slow", "go")
+    (run,) = eventually(lambda: node.call("activations")["items"])
+    following = node.start("logs", run["id"], "--follow")
+    assert following.stdout.readline() == "before\n"
+    node.restart()
+    (tmp_path / "go").touch()
+    assert (following.stdout.read(), following.wait()) == ("after\n", 0)
 
 
 def test_a_model_agent_goes_on(make_node):

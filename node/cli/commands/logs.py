@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from meshpost import Client
+from meshpost.client.restarts import LONGEST_RESTART
+from meshpost.errors import NodeDown
 from node.cli.command import Invocation, command
 from node.cli.terminal.output import emit, escape_lines, note, write
 
@@ -45,4 +47,16 @@ def _log_chunks(client: Client, found: dict[str, Any], follow: bool) -> Iterator
             time.sleep(LOG_PAUSE)
         else:
             return
-        found |= client.call("logs", id=found["id"], after=found["next"])
+        found |= _next_part(client, found, LONGEST_RESTART if follow else 0)
+
+
+def _next_part(client: Client, found: dict[str, Any], patience: float) -> Any:
+    """An activation goes on while its node restarts."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return client.call("logs", id=found["id"], after=found["next"])
+        except NodeDown:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(LOG_PAUSE)
