@@ -52,6 +52,8 @@ class Jobs(ClientBase):
         """Starts a job, by default in this folder and environment. Its end comes as mail."""
         if isinstance(command, str | os.PathLike):
             raise BadInput('A command is a list of words. For a shell, give ["sh", "-c", TEXT].')
+        if cwd == "":
+            raise BadInput("The job's folder is empty. Perhaps a variable is not set.")
         args = {
             "command": _plain(command),
             "name": name,
@@ -173,8 +175,6 @@ def _plain(words: Iterable[Any]) -> list[Any]:
 def _folder(cwd: AnyPath | None) -> str:
     if (named := "." if cwd is None else os.fspath(cwd)).startswith(("/", "~")):
         return named
-    if not named:
-        raise BadInput("The job's folder is empty. Perhaps a variable is not set.")
     try:
         return os.path.join(os.getcwd(), named)  # noqa: PTH109, PTH118
     except FileNotFoundError:

@@ -46,6 +46,7 @@ def test_commands_act_there_and_keep_their_exit_codes(nodes):
     assert (
         "remote.watch" in laptop.run("--on=beta", "--as=lead", "watch", "file", "x", code=1).stderr
     )
+    assert "is empty" in laptop.run("--on", "beta", "run", "--cwd", "", "true", code=2).stderr
     assert "gamma" in laptop.run("--on", "gamma", "status", code=1).stderr
     assert set(LOCAL_COMMANDS) <= {*LISTED, *HIDDEN, "pair"}
 
