@@ -13,9 +13,10 @@ from mesh.peers import peers
 from mesh.peers.peers import Peer
 from mesh.router import Router
 from meshpost.client.connection import ignored_in, result_of
-from meshpost.errors import CannotStore, MeshpostError, PeerDown
+from meshpost.errors import CannotStore, Malformed, MeshpostError, PeerDown
 from meshpost.protocol import features
 from meshpost.protocol.codec import Fields, decode, encode
+from meshpost.protocol.ids import is_id
 from node.api.arguments import Arguments, Duration, Json
 from node.api.call import OPERATIONS, Call, not_granted, operation
 from node.api.sentinels import lend_notice
@@ -134,13 +135,15 @@ async def _expecting(call: Call, remote: Remote, node: str, op: str, given: Json
     row = await call.run(lambda tx: expected.add(tx, peer.number, listener))
     try:
         result = await remote.call(call, node, op, **given)
+        if not is_id(Fields(result).need("id", str)):
+            raise Malformed(f"{peer.name}'s answer has no valid id. See its node.log.")
     except MeshpostError as error:
         if not isinstance(error, OutcomeUnknown):
             await call.store.insist(partial(expected.drop, row=row))
         raise
 
     def name_it(tx: Transaction) -> None:
-        expected.name(tx, row, Fields(result).need("id", str))
+        expected.name(tx, row, result["id"])
         effects.note(tx, call.actor(), "remote.armed", {"node": peer.name, "id": result["id"]})
 
     await call.run(name_it)

@@ -3,7 +3,8 @@
 import pytest
 import trio
 
-from meshpost.errors import BadInput, NotFound, PeerDown, Refused
+from meshpost.errors import BadInput, Malformed, NotFound, PeerDown, Refused
+from node.api import admins
 from node.api.call import OPERATIONS
 from tests.remote.laptop import administer, on
 from tests.scheduler.team import RUNS, config, current
@@ -78,6 +79,22 @@ async def test_the_command_to_wait_again_waits_on_that_node(world, autojump_cloc
     await elapse(5)
     (notice,) = await laptop.items("inbox")
     assert notice["data"]["rearm"].endswith("--for 1s --on beta")
+
+
+@pytest.mark.parametrize("result", [None, {}, {"id": "\x1b[2J"}])
+async def test_an_answer_with_no_valid_id_opens_no_way_past_a_hold(
+    world, autojump_clock, monkeypatch, result
+):
+    async def answer(*_):
+        return {"result": result}
+
+    laptop, beta = await administer(world)
+    monkeypatch.setattr(admins, "_answer", answer)
+    with pytest.raises(Malformed):
+        await on(laptop, "watch", **WATCH)
+    await beta.call("watch", **WATCH | {"for": 1, "notify": "user@laptop"})
+    await elapse(5)
+    assert len(await laptop.items("held")) == 1
 
 
 async def test_notices_come_back_through_a_standing_of_hold_and_nothing_else_does(
