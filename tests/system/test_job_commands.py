@@ -130,15 +130,15 @@ async def test_python_runs_waits_and_reads_a_long_log(alpha, agent, tmp_path):
         assert await client.inbox() == []
 
 
-def test_a_run_that_was_cut_is_repeated_with_its_key_and_an_old_node_is_told_so():
-    steps = vars(Jobs)["run"].__wrapped__(None, [sys.executable])
+def test_a_run_that_was_cut_is_repeated_with_its_key_and_an_old_node_is_told_so(tmp_path):
+    steps = vars(Jobs)["run"].__wrapped__(Jobs(None, tmp_path), [sys.executable])
     next(steps)
     first = steps.send({"node": "alpha", "features": ["jobs"]})
     steps.throw(ConnectionLost("It went away."))
     assert next(steps) == first
     assert (first.op, len(first.args["key"])) == ("jobs.run", 32)
 
-    steps = vars(Jobs)["run"].__wrapped__(None, [sys.executable])
+    steps = vars(Jobs)["run"].__wrapped__(Jobs(None, tmp_path), [sys.executable])
     next(steps)
     with pytest.raises(Refused, match="alpha is too old for this: it lacks jobs"):
         steps.send({"node": "alpha"})
