@@ -4,7 +4,17 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from meshpost.client import remote, restarts
 from meshpost.client.connection import Target, ignored_in, result_of
@@ -53,6 +63,12 @@ class ClientBase:
         self, agent: str | None, home: str | os.PathLike[str] | None, on: str | None = None
     ) -> None:
         self._target, self._on = Target(agent, home), on
+
+    def on(self, node: str) -> Self:
+        """A view of this client whose calls are made on that node. Close the client, not it."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _on=node, _run=self._run)
+        return view
 
     def _run(self, steps: Steps[Any]) -> Any:
         raise NotImplementedError

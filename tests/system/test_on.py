@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from node.agents.tools import Toolbox
 from node.cli.command import LOCAL_COMMANDS
 from node.cli.root import HIDDEN, LISTED
 from tests.system.harness import SHOUT, TIMEOUT, eventually, pair
@@ -11,7 +12,9 @@ from tests.system.harness import SHOUT, TIMEOUT, eventually, pair
 
 @pytest.fixture(scope="module")
 def nodes(make_shared_node, tmp_path_factory):
-    laptop = make_shared_node("laptop", {"agents": {"lead": {"tools": ["*", "remote.run"]}}})
+    agents = {"lead": {"tools": ["*", "remote.run"]}}
+    agents["remote"] = {"tools": ["messages.*", "remote.run", "remote.watch"]}
+    laptop = make_shared_node("laptop", {"agents": agents})
     beta = make_shared_node("beta", {"agents": {"shout": SHOUT}}, up=False)
     beta.env |= {"HOME": str(tmp_path_factory.mktemp("beta-user")), "WHERE": "beta"}
     laptop.env["WHERE"] = "laptop"
@@ -92,3 +95,20 @@ def test_a_node_is_restarted_from_afar_and_one_that_is_frozen_or_down_is_said_to
     ops = [each["detail"]["op"] for each in events if each["event"] == "admin.call"]
     assert ops[-2:] == ["restart", "down"]
     eventually(lambda: laptop.sees(beta))
+
+
+async def test_an_agent_with_only_tools_watches_and_runs_there_by_its_grants(nodes):
+    laptop, beta = nodes
+    async with Toolbox("remote", laptop.home) as toolbox:
+        offered = {each.name: each.schema["properties"] for each in await toolbox.tools()}
+        assert [name for name in offered if "on" in offered[name]] == ["watch", "run", "jobs"]
+        assert (await toolbox.call("run", {"command": "true"})).is_error
+        armed = await toolbox.call("watch", {"kind": "log", "args": ["log", "be.a"], "on": "beta"})
+        assert beta.env["HOME"] in armed.text
+        assert "log" in (await toolbox.call("watch", {"kind": "list", "on": "beta"})).text
+        await toolbox.call("run", {"command": "echo $WHERE >> log", "on": "beta"})
+        unread = laptop.client("remote").inbox
+        eventually(lambda: {each.kind for each in unread()} == {"sentinel.matched", "job.ended"})
+        assert (await toolbox.call("jobs", {"on": "beta"})).text == "You have no open jobs."
+    async with Toolbox("user", laptop.home) as toolbox:
+        assert (await toolbox.call("run", {"command": "true", "on": "beta"})).is_error

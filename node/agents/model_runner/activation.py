@@ -113,6 +113,7 @@ def _confined(tool: Tool) -> Tool:
     if tool.name == "watch":
         kind, args = (tool.schema["properties"][each] for each in ("kind", "args"))
         listed = kind.pop("description").partition(": ")[2].split("; ")
-        usages = [each for each in listed if each.split()[0] not in _UNCONFINED]
+        barred = () if "on" in tool.schema["properties"] else _UNCONFINED
+        usages = [each for each in listed if each.split()[0] not in barred]
         kind["enum"], args["description"] = [e.split()[0] for e in usages], "; ".join(usages)
     return tool

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from meshpost.records import Json
 from node.agents.tools import builtin
-from node.agents.tools.declaring import BUILTIN
+from node.agents.tools.declaring import BUILTIN, RemoteTool
 from scheduler.config import tools
 
 # Providers take 64 characters of these, and a client puts `mcp__meshpost__` in front.
@@ -34,8 +34,11 @@ def own(allowed: Sequence[str]) -> list[Tool]:
     offered = []
     for name in dict.fromkeys([*_ORDER, *sorted(BUILTIN)]):
         tool, permissions = BUILTIN[name]
-        if any(tools.allows(allowed, each) for each in permissions):
+        is_granted = issubclass(tool, RemoteTool) and tool.grant in allowed
+        if is_granted or any(tools.allows(allowed, each) for each in permissions):
             tool.narrow(schema := tool.offered(), allowed)
+            if is_granted:
+                schema["properties"]["on"] = {"type": "string", "description": "Another node"}
             offered.append(Tool(name, str(tool.__doc__), schema))
     return offered
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from envelope.address import USER
 from meshpost.client.asynchronous import AsyncClient
-from meshpost.errors import MeshpostError
+from meshpost.errors import MeshpostError, Refused
 from meshpost.records import Json
 from node.agents.hooks.dialects import TOOL
-from node.agents.tools.arguments import Arguments
+from node.agents.tools.arguments import Arguments, Unlisted
 from node.agents.tools.reading import Answer
 from scheduler.config import tools
 
@@ -53,6 +53,20 @@ class BuiltinTool(Arguments):
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
         """Returns the text for the model. Mail, and the end of the turn, go in `answer`."""
         raise NotImplementedError
+
+
+class RemoteTool(BuiltinTool):
+    """One that can act on an administered node. `on` is listed only for an agent with the grant."""
+
+    grant: ClassVar[str]
+    on: Unlisted[str | None] = None
+
+    def acting(self, caller: ToolUser) -> ToolUser:
+        if self.on is None:
+            return caller
+        if self.grant not in caller.allowed:
+            raise Refused(f"`on` needs {self.grant}. {tools.how_to_name(self.grant)}")
+        return caller._replace(client=caller.client.on(self.on))
 
 
 class Declared(NamedTuple):

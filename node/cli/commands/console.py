@@ -27,5 +27,7 @@ def console(cli: Invocation, listen: str | None, stop: bool) -> None:
             "Other machines can reach the console, and it has no TLS. Use it only on a network "
             "that you trust, or keep it on 127.0.0.1 behind an SSH tunnel."
         )
+    if cli.on and not cli.json:
+        note(f"That address is {cli.on}'s own. The console of this machine shows {cli.on} too.")
     if not cli.json:
         note("Whoever has this link acts as the operator, until `meshpost console --stop`.")

@@ -10,7 +10,7 @@ from meshpost.text import flattened, quoted, shortened
 from meshpost.units import show_duration
 from node.agents.tools import pages
 from node.agents.tools.arguments import Texts, Unlisted
-from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
+from node.agents.tools.declaring import RemoteTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import in_quotes, listing
 from scheduler.config import tools
@@ -21,9 +21,10 @@ _AS_TEXT = WithJsonSchema({"type": "string"})  # It costs fewer tokens. A list i
 
 
 @builtin("run", tools.RUN)
-class Run(BuiltinTool):
+class Run(RemoteTool):
     """Run a long sh job; its end is mailed."""
 
+    grant = tools.REMOTE_RUN
     command: Annotated[str | list[str], _AS_TEXT]
     slot: str | None = None
     fail_on: str | None = None
@@ -37,19 +38,21 @@ class Run(BuiltinTool):
             if not words.strip():
                 raise BadInput("Give `command`, as you would type it in a shell.")
             name, words = shortened(flattened(words), NAME), ["sh", "-c", words]
-        terms = self.model_dump(exclude={"command"}, exclude_none=True)
-        job = await caller.client.run(words, name=name, **terms)
+        terms = self.model_dump(exclude={"command", "on"}, exclude_none=True)
+        job = await self.acting(caller).client.run(words, name=name, **terms)
         return f"{_line(job.to_json())} Its end comes as mail, so do not poll."
 
 
 @builtin("jobs", tools.RUN)
-class Jobs(BuiltinTool):
+class Jobs(RemoteTool):
     """List jobs, or read one's log."""
 
+    grant = tools.REMOTE_RUN
     id: str | None = None
     cancel: bool = False
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
+        caller = self.acting(caller)
         if self.id is None:
             if self.cancel:
                 raise BadInput("Give the `id` of the job to cancel. With no arguments, this lists.")

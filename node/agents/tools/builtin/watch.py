@@ -10,7 +10,7 @@ from meshpost.errors import BadInput
 from meshpost.records import Json
 from meshpost.text import did_you_mean, quoted
 from node.agents.tools.arguments import Unlisted
-from node.agents.tools.declaring import BuiltinTool, ToolUser, builtin
+from node.agents.tools.declaring import RemoteTool, ToolUser, builtin
 from node.agents.tools.reading import Answer
 from node.agents.tools.wording import in_quotes, listing, one_of
 from scheduler.config import tools
@@ -33,9 +33,10 @@ _UPKEEP = {"list": "(and tasks)", "cancel": "ID"}
 
 
 @builtin("watch", tools.TIMERS, *(f"{tools.SENTINELS}.{kind}" for kind in SENTINELS))
-class Watch(BuiltinTool):
+class Watch(RemoteTool):
     """Get mail on an event; don't poll."""
 
+    grant = tools.REMOTE_WATCH
     kind: str
     args: list[str] = Field(default_factory=list)
     body: str | None = Field(None, description="For at, every")
@@ -53,20 +54,21 @@ class Watch(BuiltinTool):
         kinds = {
             kind: usage
             for kind, usage in SENTINELS.items()
-            if tools.allows(allowed, f"{tools.SENTINELS}.{kind}")
+            if tools.allows(allowed, name := f"{tools.SENTINELS}.{kind}")
+            or (cls.grant in allowed and tools.REMOTE_GRANTS.get(name) in allowed)
         }
         kinds |= (TIMERS if tools.allows(allowed, tools.TIMERS) else {}) | _UPKEEP
         usages = "; ".join(map(" ".join, kinds.items()))
         schema["properties"]["kind"]["description"] = f"With args: {usages}"
 
     async def perform(self, caller: ToolUser, answer: Answer) -> str:
-        kind = self.kind.strip().lower()
+        kind, caller = self.kind.strip().lower(), self.acting(caller)
         if kind in SENTINELS:
             return await _arm(caller, kind, self)
         if kind in TIMERS:
             return await _set_timer(caller, kind, self)
         if kind == "list":
-            return await _list(caller)
+            return await _list(caller, only_sentinels=bool(self.on))
         if kind == "cancel":
             return await _cancel(caller, self)
         kinds = [*SENTINELS, *TIMERS, *_UPKEEP]
@@ -121,11 +123,13 @@ async def _owned(caller: ToolUser, op: str) -> list[Json]:
     return [each async for each in caller.client.pages(op) if caller.is_own(each["owner"])]
 
 
-async def _list(caller: ToolUser) -> str:
+async def _list(caller: ToolUser, only_sentinels: bool) -> str:
     lines = [
         f"Sentinel {each['id']} until {each['expiresAt']}: {in_quotes(each['waitingFor'], PREVIEW)}"
         for each in await _owned(caller, "watch.list")
     ]
+    if only_sentinels:
+        return listing(lines, "`meshpost watch list` shows all.") or "You have no sentinels there."
     lines += [
         f"Timer {each['id']} for {each['to']} at {each['nextAt']}: "
         + in_quotes(each["body"], PREVIEW)
@@ -146,7 +150,8 @@ async def _cancel(caller: ToolUser, args: Watch) -> str:
     if len(args.args) != 1:
         raise BadInput("Give cancel one id in `args`. The kind list shows yours.")
     ops = {each["id"]: "watch.cancel" for each in await _owned(caller, "watch.list")}
-    ops |= {each["id"]: "timers.cancel" for each in await _owned(caller, "timers")}
+    if not args.on:
+        ops |= {each["id"]: "timers.cancel" for each in await _owned(caller, "timers")}
     found = one_of(list(ops), args.args[0], "sentinel or timer")
     await caller.client.call(ops[found], id=found)
     return f"{found} is cancelled."
