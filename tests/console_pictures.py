@@ -230,7 +230,9 @@ def main(folder=None):
             every_page(browser, nodes[0], nodes[1], nodes[3], Path(folder))
             every_task(browser, *nodes[4:], Path(folder))
         else:
-            open_page(browser, nodes[0], "light").screenshot(path=PICTURE)
+            page = open_page(browser, nodes[0], "light")
+            page.set_viewport_size({"width": 1240, "height": 1160})
+            page.screenshot(path=PICTURE)
             hand_out(*nodes[4:])
             page = open_work(browser, nodes[4], "light")
             page.set_viewport_size({"width": 1240, "height": 800})

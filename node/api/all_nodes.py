@@ -7,7 +7,7 @@ from meshpost.errors import MeshpostError
 from meshpost.protocol.codec import Fields
 from meshpost.text import flattened, shortened
 from node.api.call import Call
-from node.api.remote import Remote
+from node.api.remote import NodeAnswer, Remote
 
 MAX_ERROR = 300  # Characters.
 
@@ -28,10 +28,14 @@ async def gather(
     call: Call, remote: Remote | None, op: str, read: Callable[[str, Fields], Part], /, **args: Any
 ) -> Gathered[Part]:
     """The others' own parts, each read with its node's name. With no `remote`, there are none."""
-    found = Gathered[Part]({}, [])
     # Their warnings would only repeat this node's.
     quietly = call._replace(warnings=[])
     answers = await remote.everywhere(quietly, op, here=True, **args) if remote else []
+    return read_all(answers, read)
+
+
+def read_all(answers: list[NodeAnswer], read: Callable[[str, Fields], Part]) -> Gathered[Part]:
+    found = Gathered[Part]({}, [])
     for node, result, error in answers:
         try:
             if error is None:

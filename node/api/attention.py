@@ -1,6 +1,7 @@
 """All that needs the operator, on this node and on those that it administers."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -28,7 +29,9 @@ from scheduler.state import agents, budgets, projects, signals
 MOST = 20  # Items of one kind.
 MOST_OF_A_NODE = 400  # A newer node may have more kinds.
 SORTED = 200  # Unread messages that are looked through for the notices of jobs and tasks.
-TITLE, TEXT = 200, 2_000  # Characters.
+TITLE, TEXT, MAX_ERROR = 200, 2_000, 500  # Characters.
+LAST_LINES = 4  # Of a job's output.
+JOB_FACTS = 256 * KIB  # The most data that a job's notice is taken to have.
 PART = 32 * KIB + 4  # Bytes of a body at a time: a screen, and the rest of its last character.
 
 
@@ -85,8 +88,10 @@ async def attention(
 
 
 def of_this_node(call: Call, mail: MailContext, watch: StallWatch) -> AttentionRecord:
-    db, stalls = call.db, watch.stalls()
+    db = call.db
     failed, spent = agents.failed(db), budgets.spent(db)
+    listed = {("agent", agent.address) for agent in failed}
+    stalls = [each for each in watch.stalls() if (each.kind, each.subject) not in listed]
     submitted = [each for each in projects.everyone(db) if each.state == projects.SUBMITTED]
     failed_jobs, unread, unread_total = _unread(db)
     held = listings.summaries(db, listings.held(db, 0, MOST))
@@ -94,7 +99,7 @@ def of_this_node(call: Call, mail: MailContext, watch: StallWatch) -> AttentionR
         "held": (mailbox.total(db, mailbox.HELD), (_mail(db, "held", each) for each in held)),
         "task": (browsing.count_in_trouble(db), _tasks(db, mail)),
         "agent": (len(failed), map(_agent, failed)),
-        "job": (len(failed_jobs), (_job(db, *each) for each in failed_jobs)),
+        "job": (len(failed_jobs), (_job(*each) for each in failed_jobs)),
         "budget": (len(spent), map(_budget, spent)),
         "project": (len(submitted), (_project(db, each) for each in submitted)),
         "stuck": (len(stalls), (_stall(call, each) for each in stalls)),
@@ -122,8 +127,13 @@ def of_other_node(answer: NodeAnswer) -> AttentionRecord:
                 return {"node": node, "error": None, "totals": totals, "needs": needs}
         except MeshpostError as fault:
             error = str(fault)
-    error = shortened(error or f"{node} said nothing of itself.", TEXT)
+    error = why_unanswered(error or f"{node} said nothing of itself.")
     return {"node": node, "error": error, "totals": {}, "needs": []}
+
+
+def why_unanswered(error: str) -> str:
+    """The error of a call that only reads, without what is said for one that changes things."""
+    return shortened(re.sub(", (so|and) nothing was done", "", error), MAX_ERROR)
 
 
 class Reading(Arguments):
@@ -246,7 +256,7 @@ def _tasks(db: Connection, mail: MailContext) -> Iterator[NeedRecord]:
                 report = wording.without_advice(details).partition("\n")[2] + f"\n{report}"
             more |= {"text": report.strip(), "isWhole": is_whole, "message": notice.number}
             more["notice"] = notice.id if notice.destination == f"{USER}@{mail.name}" else None
-        title = first_line(start_of(db, task.message)[0]) or task.id
+        title = first_line(start_of(db, task.message)[0]).rstrip(".") or task.id
         yield _need("task", task.id, task.state, title, [own, *notices][-1].created_at, **more)
 
 
@@ -255,11 +265,12 @@ def _agent(agent: agents.Agent) -> NeedRecord:
     return _need("agent", agent.address, agent.state, agent.address, agent.since, **more)
 
 
-def _job(db: Connection, notice: Summary, job: str, outcome: str) -> NeedRecord:
-    text, is_whole = start_of(db, notice.number)
-    more = {"message": notice.number, "notice": notice.id, "isWhole": is_whole}
-    more |= {"ranOn": notice.source.rpartition("@")[2], "text": text.partition("\n")[2].strip()}
-    return _need("job", job, outcome, first_line(text), notice.created_at, **more)
+def _job(notice: Summary, facts: Json) -> NeedRecord:
+    name, reason, tail = (str(facts.get(each) or "") for each in ("name", "reason", "tail"))
+    last_lines = tail.strip().splitlines()[-LAST_LINES:]
+    more = {"message": notice.number, "notice": notice.id, "isWhole": False}
+    more |= {"ranOn": notice.source.rpartition("@")[2], "text": "\n".join([reason, *last_lines])}
+    return _need("job", facts["job"], facts["outcome"], name, notice.created_at, **more)
 
 
 def _budget(budget: budgets.Standing) -> NeedRecord:
@@ -281,7 +292,7 @@ def _stall(call: Call, stall: Stall) -> NeedRecord:
     return _need("stuck", name.strip(), "stuck", printable(stall.what), round(since), **more)
 
 
-def _unread(db: Connection) -> tuple[list[tuple[Summary, str, str]], list[Summary], int]:
+def _unread(db: Connection) -> tuple[list[tuple[Summary, Json]], list[Summary], int]:
     """The operator's mail: the notices of jobs that failed, the rest, and how many the rest are.
 
     What says that a task is in trouble is left out, since the task itself is listed.
@@ -291,17 +302,18 @@ def _unread(db: Connection) -> tuple[list[tuple[Summary, str, str]], list[Summar
     for message in found:
         task = tasks.by_notice(db, message.number) if message.kind != "message" else None
         if failure := _failure_in(db, message):
-            failed.append((message, *failure))
+            failed.append((message, failure))
         elif not (task and task.state in (lifecycle.STALLED, lifecycle.BLOCKED)):
             rest.append(message)
     return failed, rest, mailbox.usage(db, (mailbox.UNREAD, USER))[0] - len(found) + len(rest)
 
 
-def _failure_in(db: Connection, notice: Summary) -> tuple[str, str] | None:
-    """A job's id and its outcome. Whoever cancelled a job knows of it."""
+def _failure_in(db: Connection, notice: Summary) -> Json | None:
+    """What a notice says of a job that went wrong. Whoever cancelled one knows of it."""
     if notice.kind == jobs.NOTICE and notice.has_data:
         with suppress(ValueError, RecursionError):
-            match json.loads(listings.read_part(db, notice.number, "data", 0, PART)[0]):
-                case {"job": str(job), "outcome": str(outcome)} if outcome in jobs.OUTCOMES:
-                    return None if outcome in (jobs.SUCCEEDED, jobs.CANCELLED) else (job, outcome)
+            facts = json.loads(listings.read_part(db, notice.number, "data", 0, JOB_FACTS)[0])
+            match facts:
+                case {"job": str(), "outcome": str(outcome)} if outcome in jobs.OUTCOMES:
+                    return None if outcome in (jobs.SUCCEEDED, jobs.CANCELLED) else dict(facts)
     return None

@@ -1,6 +1,7 @@
 """Checking another node's answer against the type that its operation declares. No I/O."""
 
 import math
+import re
 from datetime import datetime
 from functools import cache
 from types import UnionType
@@ -10,6 +11,9 @@ from meshpost.errors import MeshpostError
 
 MAX_NUMBER = 2**63
 YEARS = range(1970, 10_000)
+WORDS = ("kind", "state", "priority")  # Fields that a page makes a style's name of.
+
+_WORD = re.compile(r"\S{0,200}")
 
 
 def checked(node: str, hint: Any, answer: object) -> Any:
@@ -42,6 +46,8 @@ def _checked(hint: Any, value: Any, name: str) -> Any:
     if hint in (int, float) and not (math.isfinite(value) and abs(value) < MAX_NUMBER):
         raise ValueError(name)
     if hint is str and name.endswith("At") and not _is_time(value):
+        raise ValueError(name)
+    if hint is str and name in WORDS and not _WORD.fullmatch(value):
         raise ValueError(name)
     return value
 

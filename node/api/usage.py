@@ -10,7 +10,7 @@ from meshpost.errors import BadInput
 from meshpost.protocol.codec import Fields
 from meshpost.text import quoted
 from meshpost.units import DAY, show_duration, show_time
-from node.api.all_nodes import Unreached, gather
+from node.api.all_nodes import Gathered, Unreached, gather
 from node.api.arguments import Arguments, Duration
 from node.api.call import Call, operation
 from node.api.records import CostRecord
@@ -72,11 +72,19 @@ async def report(call: Call, args: Usage, remote: Remote) -> UsageReport:
         raise BadInput(f"Usage is not counted by {quoted(by)}. Use agent, project or task.")
     if not 0 <= parts <= MAX_PARTS:
         raise BadInput(f"Give parts from 0 to {MAX_PARTS}.")
-    since = start_of(call, span)
+    start_of(call, span)  # Before any node is asked.
     if span > usage.KEPT:
         call.warnings.append(f"Usage is kept for only {show_duration(usage.KEPT)}.")
     asked = None if args.here else remote
-    others, unreached = await gather(call, asked, "usage", _read, since=span, by=by, parts=parts)
+    others = await gather(call, asked, "usage", read_usage, since=span, by=by, parts=parts)
+    return combined(call, span, by, parts, others)
+
+
+def combined(
+    call: Call, span: float, by: str, parts: int, gathered: Gathered[NodeUsage]
+) -> UsageReport:
+    """This node's usage, with what the others said of theirs."""
+    since, (others, unreached) = start_of(call, span), gathered
     own = NodeUsage(
         sum_of(usage.by_scope(call.db, "project", since).values()),
         _rows(call.db, call.node_name, by, since),
@@ -166,7 +174,7 @@ def read_cost(given: Fields) -> Used:
     return Used._make((*counts, max(given.get("usd", float) or 0.0, 0.0), unpriced))
 
 
-def _read(node: str, report: Fields) -> NodeUsage:
+def read_usage(node: str, report: Fields) -> NodeUsage:
     rows = report.maps("rows", MAX_ROWS)
     return NodeUsage(
         read_cost(Fields(report.need("total", dict))),

@@ -11,8 +11,8 @@ from typing import Any
 import trio
 
 from meshpost.errors import MeshpostError
-from meshpost.text import shortened
 from node.api import shapes
+from node.api.attention import why_unanswered
 from node.api.call import OPERATIONS, Call
 from node.api.remote import ALL_AT_ONCE, NodeAnswer, Remote
 
@@ -21,7 +21,6 @@ KEPT = 25  # Seconds. An open page asks every 20 s at least.
 ATTENTION_KEPT = 90  # A hidden tab asks once a minute, for the count in its title.
 AFTER_A_CHANGE = 1  # Seconds for which a form waits, so that its page then shows what it did.
 MAX_QUESTIONS = 8  # Of one node. The one that was wanted longest ago gives way.
-MAX_ERROR = 500  # Characters.
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +76,7 @@ class OtherNodes:
                 result = await self._remote.call(call, node, op, **question.args)
                 answer = NodeAnswer(node, shapes.checked(node, OPERATIONS[op].result, result), None)
         except MeshpostError as error:
-            answer = NodeAnswer(node, None, shortened(str(error), MAX_ERROR) or answer.error)
+            answer = NodeAnswer(node, None, why_unanswered(str(error)) or answer.error)
         except Exception as error:  # No answer may take this node down.
             log.warning("the console could not read %s's answer to %s: %r", node, op, error)
             answer = NodeAnswer(node, None, f"{node}'s answer could not be read. See node.log.")

@@ -61,9 +61,9 @@ class Visit:
     def administered(self) -> list[str]:
         return [peer.name for peer in peers.administered(self.db)]
 
-    def everywhere(self, op: str) -> list[NodeAnswer]:
+    def everywhere(self, op: str, /, **args: Any) -> list[NodeAnswer]:
         """What each other node last said."""
-        return [self.others.said(node, op) for node in self.administered]
+        return [self.others.said(node, op, **args) for node in self.administered]
 
     @cached_property
     def attention(self) -> list[AttentionRecord]:

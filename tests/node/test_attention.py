@@ -22,7 +22,10 @@ def heard(result):
         *({"nodes": [SOUND | {"totals": {"held": bad}}]} for bad in ("1", None, 1.5, 2**63)),
         *(
             {"nodes": [SOUND | {"needs": [NEED | bad]}]}
-            for bad in ({"text": b"x"}, {"sinceAt": "soon"}, {"message": "1/x"}, {"id": None})
+            for bad in (
+                *({"text": b"x"}, {"sinceAt": "soon"}, {"message": "1/x"}),
+                *({"id": None}, {"state": "failed side"}),
+            )
         ),
     ],
 )

@@ -81,6 +81,8 @@ async def test_a_projects_agents_share_its_budget_and_one_that_runs_is_not_ended
     await node.send("shop/b")
     assert not node.running()
     assert "the budget of the project shop is spent" in await why(node, "shop/b")
+    [own] = (await node.call("attention"))["nodes"]
+    assert [each["id"] for each in own["needs"] if each["kind"] == "budget"] == ["project shop"]
     await wake(node)
 
 

@@ -3,14 +3,14 @@
 import re
 import socket
 import stat
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import address_of, chromium, http_client, link_to
-from tests.system.harness import SHOUT, TIMEOUT, eventually, pair
+from tests.browser import address_of, chromium, link_to
+from tests.system.harness import SHOUT, TIMEOUT, eventually, pair, reserve_port
 from tests.system.terminal import terminal
 
 MARKUP = "<img src=x onerror=alert(1)>**bold**\u202e"
@@ -142,6 +142,17 @@ def test_a_remote_task_is_answered_and_remote_mail_denied_beside_them(page, node
     eventually(lambda: "Not today." in (beta.call("trace", id=sent)["reason"] or ""))
 
 
+def test_the_decision_on_a_long_message_of_this_node_is_on_a_phones_first_screen(page, nodes):
+    laptop, beta = nodes
+    laptop.call("peers.set", name="beta", standing="hold")
+    beta.client("pm").send("user@laptop", "A long line of it.\n" * 200)
+    expect(page.get_by_role("button", name="Approve")).to_be_in_viewport(ratio=1)
+    laptop.call("peers.set", name="beta", standing="accept")
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Mark as read").click()
+    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+
+
 def test_a_frozen_node_is_named_and_no_page_waits_for_it(page, nodes):
     laptop, beta = nodes
     address = address_of(page.url).rstrip("/")
@@ -149,10 +160,13 @@ def test_a_frozen_node_is_named_and_no_page_waits_for_it(page, nodes):
         doctor = laptop.start("doctor")
         # A page that had waited could only say that the call failed.
         assert "Asking beta…" in page.request.get(f"{address}/on/beta/jobs/ABCDEF").text()
-        expect(page.locator("#unreached-beta")).to_contain_text("beta cannot be reached")
+        assert "It is being asked." in page.request.get(f"{address}/usage").text()
+        expect(page.locator("#unreached-beta")).to_contain_text("beta does not answer")
         expect(page.get_by_text("Nothing is waiting for you")).to_have_count(0)
         assert "What needs you on beta is unknown" in doctor.communicate(timeout=TIMEOUT)[0]
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    page.get_by_role("link", name="Usage").click()
+    expect(page.locator(".top")).to_contain_text("on laptop, beta.")
     for path in ("/on/gamma/jobs/ABCDEF", "/on/laptop/mail/1", "/activity?on=gamma"):
         assert page.request.get(address + path).status == 404
 
@@ -176,21 +190,26 @@ def test_top_doctor_and_review_see_what_is_held_elsewhere(nodes):
 
 
 def test_the_console_comes_back_with_its_link_until_it_is_stopped(make_node):
-    node = make_node("desk")
-    with closing(http_client(node)) as tab:
-        first = node.call("console")
+    node, (port, claim) = make_node("desk"), reserve_port()
+
+    def take_its_port():
+        with suppress(OSError):  # A killed node's threads may outlast it by a moment.
+            return socket.create_server(("127.0.0.1", port))
+
+    with claim, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as tab:
+        first = node.call("console", listen=f"127.0.0.1:{port}")
+        tab.get(first["url"])
         assert stat.S_IMODE((node.home / "console.json").stat().st_mode) == 0o600
         node.restart()
         assert node.call("console") == first
         assert tab.get("/").status_code == 200 and tab.get(first["url"]).status_code == 303
 
         node.kill()
-        with socket.create_server(("127.0.0.1", tab.base_url.port)):
+        with eventually(take_its_port):
             node.up()
             eventually(lambda: "did not come back as it was" in node.log)
             moved = node.call("console")
         assert moved["url"].partition("=")[2] != first["url"].partition("=")[2]
-        del tab.headers["origin"]
         assert tab.get(address_of(moved["url"])).status_code == 401
 
         node.call("console.stop")

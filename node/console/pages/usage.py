@@ -7,7 +7,8 @@ from starlette.responses import Response
 from meshpost.errors import BadInput
 from meshpost.text import counted
 from meshpost.units import DAY, HOUR, show_usd
-from node.api.usage import GROUPINGS
+from node.api.all_nodes import read_all
+from node.api.usage import GROUPINGS, combined, read_usage
 from node.console.visit import PAGE, Visit
 
 # Seconds across the chart, and in one of its columns.
@@ -32,7 +33,13 @@ async def overview(visit: Visit) -> Response:
     if since not in SPANS:
         raise BadInput(f"The chart goes back {', '.join(SPANS)}. Use the console's own links.")
     span, step = SPANS[since]
-    report = await visit.perform("usage", since=span, by=by, parts=span // step)
+    if by not in GROUPINGS:
+        raise BadInput(f"Usage is counted by {', '.join(GROUPINGS)}. Use the console's own links.")
+    answers = [
+        each if each.result or each.error else each._replace(error="It is being asked.")
+        for each in visit.everywhere("usage", since=span, by=by, parts=span // step, here=True)
+    ]
+    report: Any = combined(visit.call, span, by, span // step, read_all(answers, read_usage))
     return visit.page(
         "usage",
         report=report,
