@@ -314,6 +314,7 @@ async def test_a_peer_that_is_away_for_days_costs_a_few_parcels(world, monkeypat
     for name in (
         "mesh.link.link.PING_EVERY",
         "node.daemon.clock.LOOK_EVERY",
+        "node.upkeep.stuck.watch.LOOK_EVERY",
         "mesh.connector.NOTE_SEEN_EVERY",
     ):
         monkeypatch.setattr(name, DAY / 4)  # What ticks anyway would make days slow to pass.

@@ -10,11 +10,24 @@ pytestmark = pytest.mark.slow
 
 RESTLESS = (sabotage.ack_before_commit, sabotage.turn_lost_to_a_signal)  # Mail may stay for good.
 RESTLESS += (job_sabotage.freed_slot_overlooked,)
+# Where to start, for those that few seeds show. A change may move them, which only costs time.
+LIKELY = {
+    sabotage.leaving_does_nothing: 61,
+    sabotage.unread_mail_pruned: 17,
+    sabotage.ack_before_commit: 18,
+    sabotage.turn_lost_to_a_signal: 28,
+    job_sabotage.lost_job_started_again: 42,
+    job_sabotage.task_does_not_wait_for_a_job: 27,
+    task_sabotage.cancel_leaves_the_activation: 27,
+    task_sabotage.waits_for_nothing_named: 103,
+    task_sabotage.retry_does_not_wait: 31,
+}
 
 
 def caught_by(check, fault, prunes, is_a_team=False):
     """A search, so that it outlives changes to what each seed does. It mostly ends at once."""
-    smallest = (seed for seed in range(400) if Shape.of(seed) == Shape(3, prunes, is_a_team))
+    seeds = sorted(range(400), key=lambda seed: seed != LIKELY.get(fault))
+    smallest = (seed for seed in seeds if Shape.of(seed) == Shape(3, prunes, is_a_team))
     with fault():
         for result in (simulate(seed, seconds=60) for seed in smallest):
             # What is still on its way looks lost, so a run that was cut short shows nothing.

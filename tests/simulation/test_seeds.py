@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from itertools import count, cycle, islice
+from itertools import chain, count, cycle, islice
 from pathlib import Path
 
 import pytest
@@ -15,8 +15,9 @@ from tests.simulation.scenario import simulate
 
 pytestmark = pytest.mark.slow
 
+LIKELY = [2, 31, 72, 92, 69, 60, 71, 45]  # Together they have it all, until a change moves it.
 FEWEST, MOST = 12, 120  # Between them it goes on until all has come up. Any change moves that.
-# Every size, and both kinds of longer run, within the first five seeds.
+# Every size, and both kinds of longer run, within five seeds.
 SHAPES = [Shape(3, True), Shape(4, False, True), Shape(5, False), Shape(6, False), Shape(7, False)]
 SHAPES += [Shape(3, False, True)]
 # Each comes up in about one seed of 20 to 50, whatever its shape. `make soak` demands these too.
@@ -30,7 +31,7 @@ def seeds_of(shape):
 
 @pytest.mark.timeout(1_200)  # A seed takes 2 s on a quiet core.
 def test_the_guarantees_hold_through_every_kind_of_fault():
-    seen, seeds = Counter(), map(next, cycle(map(seeds_of, SHAPES)))
+    seen, seeds = Counter(), chain(LIKELY, map(next, cycle(map(seeds_of, SHAPES))))
     for number, seed in enumerate(islice(seeds, MOST), 1):
         result = simulate(seed)
         assert not result.breaches, result.report()
