@@ -50,6 +50,7 @@ class MailService:
     ) -> None:
         self.copier = mail.copier = copier
         self._mail, self._presence, self._observe = mail, presence, observe
+        self._no_admin: tuple[int, str] | None = None
         self._loads = LoadReporter(mail.handlers.open_work)
         mail.mailer, mail.roles.seen = self, presence.status
 
@@ -112,7 +113,10 @@ class MailService:
         """A notice under that name only quotes what a log or a job has printed."""
         if message.sender != USER or message.kind.startswith(("sentinel.", "job.")):
             return False
-        peer = peers.by_name(db, message.sender_node)
+        if self._no_admin == (seen := (db.total_changes, message.sender_node)):
+            return False  # So that a batch asks once.
+        if not ((peer := peers.by_name(db, message.sender_node)) and peer.admin):
+            self._no_admin = seen
         return bool(peer and peer.admin and messages.numbers_of(db, [message.id], peer.number))
 
     def views_in_use(self, db: Connection, names: Sequence[str]) -> set[str]:
