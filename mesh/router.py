@@ -55,7 +55,7 @@ class Router:
             return read(tx.db) != known or bool(self._connectors.keys() - known.keys()) or None
 
         async with trio.open_nursery() as self._tasks:
-            await self._tasks.start(self._this_node.calls.callee.run)
+            await self._tasks.start(self._this_node.calls.incoming.run)
             while True:
                 known = read(store.db)
                 for key in list(self._connectors):

@@ -8,7 +8,7 @@ import trio
 
 from envelope.address import Address, parse_name
 from envelope.ports import Transaction
-from mesh.calls.caller import Caller, NoAdmin, OutcomeUnknown
+from mesh.calls.outgoing import NoAdmin, OutcomeUnknown, OutgoingCalls
 from mesh.peers import peers
 from mesh.peers.peers import Peer
 from mesh.router import Router
@@ -42,7 +42,7 @@ class NodeAnswer(NamedTuple):
 
 class Remote(NamedTuple):
     router: Router
-    caller: Caller
+    outgoing: OutgoingCalls
 
     async def call(self, call: Call, node: str, op: str, /, **args: Any) -> Any:
         """As the caller of `call`. The node's warnings are added to that call's."""
@@ -56,7 +56,7 @@ class Remote(NamedTuple):
             )
         request = {"op": op, "args": args, "agent": call.caller.agent, "grants": grants}
         try:
-            answer = decode(await self.caller.call(peer, encode(request)))
+            answer = decode(await self.outgoing.call(peer, encode(request)))
         except NoAdmin:
             await _note(call, peer, False)
             raise

@@ -220,7 +220,7 @@ class Node:
     async def _mail_digest(self) -> None:
         store, clock, nobody = self.store, self.clock, leases.Lessee("digest", 0)
         call = Call(Caller(USER), nobody, self.name, store, clock, self.mail.plans, [])
-        compose = partial(digest.compose, call, Remote(self.router, self.this_node.calls.caller))
+        compose = partial(digest.compose, call, Remote(self.router, self.this_node.calls.outgoing))
         await digest_mail.send_next(store, clock, self.mailer, compose)
 
     def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:

@@ -60,7 +60,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Presence: node.presence,
         Process: process,
         Progress: Progress(node.mail, node.mailer, node.router),
-        Remote: Remote(node.router, node.this_node.calls.caller),
+        Remote: Remote(node.router, node.this_node.calls.outgoing),
         Router: node.router,
         SentinelPool: node.sentinels,
         StallWatch: node.stall_watch,
@@ -69,5 +69,5 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         **{type(part): part for handler in node.mail.handlers for part in handler.parts()},
     }
     dispatcher = Dispatcher(node.name, node.store, node.clock, node.mail.plans, parts)
-    node.this_node.calls.callee.perform = partial(admins.perform, dispatcher)
+    node.this_node.calls.incoming.perform = partial(admins.perform, dispatcher)
     return Server(dispatcher, node.card)

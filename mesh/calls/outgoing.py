@@ -8,7 +8,7 @@ import trio
 
 from envelope import calls
 from envelope.calls import CallStep
-from mesh.calls.callee import MAX_CALLS, Send
+from mesh.calls.incoming import MAX_CALLS, Send
 from mesh.peers.peers import Peer
 from meshpost.errors import BadInput, MeshpostError, PeerDown, Refused
 from meshpost.protocol.codec import MAX_FRAME
@@ -27,7 +27,7 @@ class OutcomeUnknown(PeerDown):
     """The request had left."""
 
 
-class Caller:
+class OutgoingCalls:
     def __init__(self, own_name: str, send: Send) -> None:
         self._own_name, self._send = own_name, send
         self._waiting: dict[tuple[bytes, bytes], trio.MemorySendChannel[CallStep]] = {}

@@ -32,7 +32,7 @@ class _Call:
     answer: bytes | None = None
 
 
-class Callee:
+class IncomingCalls:
     perform: Perform  # The node gives it, before this runs.
 
     def __init__(self, store: Store, clock: Clock, send: Send) -> None:
