@@ -36,6 +36,8 @@ def go(page, name):
 def open_task(page, title):
     go(page, "Work")
     page.locator("#tasks, #taken").get_by_role("link", name=title).click()
+    expect(page.locator("h1")).to_contain_text(title)
+    expect(page.locator("#liveness")).to_have_text("live")  # Its script now sends the forms.
 
 
 def test_a_plan_of_twenty_is_drawn_with_its_results_on_both_sides(browser, nodes):
@@ -108,7 +110,8 @@ def test_tasks_in_trouble_need_the_operator_until_the_forms_have_dealt_with_them
 
     open_task(page, "Port the parser")
     page.get_by_label("Answer its worker").fill("Yes.\nAll of them.")
-    page.get_by_role("button", name="Resume").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Resume").click()
     shows(page, "open")
     eventually(lambda: farm.call("tasks.show", id=ids["blocked"])["body"] == "Yes.\nAll of them.")
 
@@ -119,7 +122,8 @@ def test_tasks_in_trouble_need_the_operator_until_the_forms_have_dealt_with_them
     expect(page.locator("#toast.failed")).to_contain_text("nowhere")
     expect(page.locator("form[aria-busy]")).to_have_count(0)
     page.get_by_label("Start it anew").fill(" dev-1@farm ")
-    page.get_by_role("button", name="Retry").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Retry").click()
     shows(page, "open")
     assert desk.call("tasks.show", id=ids["stalled"])["worker"] == "dev-1@farm"
 
