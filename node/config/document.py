@@ -107,7 +107,7 @@ class YamlDocument:
     def _list(self, node: yaml.SequenceNode, path: KeyPath, depth: int) -> list[Any]:
         start, end = node.start_mark, node.end_mark
         if node.flow_style and path == ("channels",):
-            lost = LOST_ITEM.search(start.buffer or "", start.pointer, end.pointer)
+            lost = LOST_ITEM.search(start.buffer or "", start.pointer or 0, end.pointer or 0)
             if lost:
                 raise Unreadable(start.line + 1, path, quote_advice(lost[1]))
         built = []
@@ -130,7 +130,7 @@ class YamlDocument:
             raise Unreadable(line, path, "The text has a NUL character. Remove it.")
         if node.style is not None:
             return text
-        lost = _LOST_WORD.match(node.end_mark.buffer or "", node.end_mark.pointer)
+        lost = _LOST_WORD.match(node.end_mark.buffer or "", node.end_mark.pointer or 0)
         if lost and not text and (key in _ADDRESS_KEYS or isinstance(key, int)):
             raise Unreadable(line, path, quote_advice(lost[1]))
         if lost and key in _PROSE_KEYS:

@@ -52,7 +52,7 @@ def syntax_fault(error: yaml.MarkedYAMLError) -> Unreadable:
     where = marks[-1 if noticed_late else 0].line + 1 if marks else 1
     if "'\\t'" in problem:
         return Unreadable(where, (), "YAML takes no tab here. Use spaces.")
-    before = (marks[0].buffer or "")[: marks[0].pointer + 1] if marks else ""
+    before = (marks[0].buffer or "")[: (marks[0].pointer or 0) + 1] if marks else ""
     if space := _ODD_SPACE.search(before):
         advice = f"It has a no-break or wide space, U+{ord(space[1]):04X}. Type a plain space."
         return Unreadable(before.count("\n", 0, space.start(1)) + 1, (), advice)
