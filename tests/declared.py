@@ -11,6 +11,7 @@ from node.api.server import ABANDON, HELLO
 DECLARED = {HELLO.name: HELLO, ABANDON.name: ABANDON, **OPERATIONS}
 # These have something to say only beside real processes, so virtual time cannot cover them.
 NEED_PROCESSES = {"tools", "tool.call", "toolpacks", "notices", "notices.test"}
+NEED_PROCESSES |= {"permission.ask", "permission.wait", "permission.withdraw"}
 
 
 def check_result(op, result):

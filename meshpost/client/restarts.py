@@ -24,6 +24,7 @@ REPEATABLE = (
     *("outbox", "history", "signals", "activations", "logs", "timers", "channel.list", "done"),
     *("tasks", "tasks.show", "tasks.wait", "watch.list", "watch.wait"),
     *("jobs", "jobs.logs", "jobs.wait"),
+    *("permission.ask", "permission.wait", "permission.withdraw"),
 )
 
 

@@ -20,6 +20,7 @@ from node.api.remote import NodeAnswer, Remote
 from node.mail import listings, mailbox
 from node.mail.context import MailContext
 from node.mail.listings import Summary
+from node.mail.permissions import requests
 from node.mail.tasks import attempts, browsing, giving, lifecycle, tasks, wording
 from node.upkeep.stuck.rules import Stall
 from node.upkeep.stuck.watch import StallWatch
@@ -236,7 +237,8 @@ def _mail(db: Connection, kind: str, message: Summary) -> NeedRecord:
     extras = {"files": message.has_files, "data": message.has_data}
     beside = " and ".join(name for name, has in extras.items() if has)
     title = f"{message.source} → {message.destination}"
-    title += "" if message.kind == "message" else f", a {message.kind}"
+    what = "request to use a tool" if message.kind == requests.KIND else message.kind
+    title += "" if message.kind == "message" else f", a {what}"
     title += f", with {beside}" if beside else ""
     more = {"text": text, "isWhole": is_whole and not beside, "message": message.number}
     more |= {"why": message.reason} if kind == "held" else {"notice": message.id}

@@ -1,7 +1,7 @@
 """The operator's operations on what gets in."""
 
 from collections.abc import Sequence
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from envelope.address import USER, Address
 from envelope.message import MESSAGE
@@ -20,6 +20,7 @@ from node.mail import approval, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.kinds import KINDS
 from node.mail.mailbox import Item
+from node.mail.permissions import requests
 from node.mail.policy import MAX_REASON, Contents
 from node.mail.service import MailService
 
@@ -54,17 +55,22 @@ class Deny(Chosen):
 class Decided(TypedDict):
     ids: list[str]
     count: int
+    requestsLeft: NotRequired[int]
 
 
 @operation("approve", operator=True)
 async def approve(call: Call, args: Chosen, mail: MailContext) -> Decided:
-    """Delivers held mail. Give either `ids` or `all`. The result lists the first 10,000."""
+    """Delivers held mail. Give either `ids` or `all`. The result lists the first 10,000. `all`
+    leaves out requests for a permission, and counts them in `requestsLeft`.
+    """
 
-    def work(tx: Transaction) -> list[Item]:
-        approval.approve(tx, mail, items := _chosen(call, args))
-        return items
+    def work(tx: Transaction) -> Decided:
+        chosen, asked = _chosen(call, args), requests.numbers(tx.db) if args.all else ()
+        approval.approve(tx, mail, items := [each for each in chosen if each.message not in asked])
+        left = len(chosen) - len(items)
+        return {**_decided(items), "requestsLeft": left} if left else _decided(items)
 
-    return _decided(await call.run(work))
+    return await call.run(work)
 
 
 @operation("deny", operator=True)

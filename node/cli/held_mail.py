@@ -24,5 +24,11 @@ def chosen(ids: tuple[str, ...], everything: bool) -> dict[str, Any]:
 
 
 def report_decision(cli: Invocation, result: Item, verb: str) -> None:
-    number = result["count"]
-    cli.report(result, f"{verb} {counted(number, 'message')}." if number else NOTHING_HELD)
+    number, left = result["count"], result.get("requestsLeft")
+    said = f"{verb} {counted(number, 'message')}." if number or left else NOTHING_HELD
+    if left:
+        said += (
+            f" --all leaves out {counted(left, 'request')} to use a tool: read each with "
+            "`meshpost review`, or approve it by its id."
+        )
+    cli.report(result, said)

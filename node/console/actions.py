@@ -13,6 +13,7 @@ from node.api.jobs import NAME_FROM_COMMAND
 from node.console import shown_mail
 from node.console.visit import Visit, whole_number
 from node.mail import listings, mailbox
+from node.mail.permissions import requests
 
 AT_ONCE = 250  # Decisions in one commit, so that delivery goes on between them.
 
@@ -126,10 +127,18 @@ def _simple_action(operation: str, said: str, *fields: str) -> Action:
 
 async def _decide(visit: Visit, operation: str, **args: str | None) -> str:
     """Forms name rows, not ids: a peer chooses its ids, and so could reuse one that was shown."""
-    count = 0
-    for numbers in _batches(visit):
+    count = left = 0
+    is_blind = operation == "approve" and not visit.on and visit.number("through")
+    for chosen in _batches(visit):
+        asked = requests.numbers(visit.db) if is_blind else ()
+        numbers = [each for each in chosen if each not in asked]
+        left += len(chosen) - len(numbers)
         if ids := await _still_held(visit, numbers):
             count += (await visit.perform(operation, ids=ids, **args))["count"]
+    if left:
+        return (
+            f"{counted(count, 'message')}; open and approve each request to use a tool ({left:,})"
+        )
     if not count:
         raise NotFound("That mail is no longer held, so nothing was changed.")
     gone = len(set(visit.values.getlist("message"))) - count

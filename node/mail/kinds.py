@@ -14,6 +14,7 @@ _FOLDERS = (
     "notices",
     "jobs",
     "remote",
+    "permissions",
 )
 
 HANDLERS: list[type[Handler]] = [

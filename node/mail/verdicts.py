@@ -25,6 +25,7 @@ class Facts(NamedTuple):
     own_report: bool = False  # This node wrote it to keep G1, which outranks the policy.
     awaited: bool = False  # This node asked for it, so a standing of `hold` lets it through.
     approved: bool = False  # The operator has let the same thing through before.
+    always_held: str | None = None  # Why only the operator can decide it, whatever the policy.
     any_size: bool = False
     fault: str | None = None  # Why it must be refused.
     no_room: str | None = None  # Why it cannot be delivered yet.
@@ -137,6 +138,8 @@ def _on_merits(
     priority = message.priority
     if facts.own_report:
         return Verdict(DELIVERED, None, priority)
+    if facts.always_held:
+        return Verdict(HELD, facts.always_held, priority)
     if facts.void:
         return Verdict(State.CANCELLED.value, None, priority)
     if message.expires_at <= now:

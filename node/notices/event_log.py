@@ -15,6 +15,7 @@ from envelope.ports import Transaction
 from meshpost.protocol.lifecycle import State
 from meshpost.units import KIB
 from node.mail import listings, mailbox
+from node.mail.permissions import requests
 from node.mail.tasks import tasks
 from node.mail.tasks.lifecycle import BLOCKED, STALLED
 from node.notices.spec import FAILED, HELD, MAIL, SUBMITTED
@@ -45,6 +46,7 @@ class Details(NamedTuple):
     files_size: int = 0
     task: str | None = None  # The state, if it says that a task is stalled or blocked.
     job: str | None = None  # The outcome, if it says that a job did not succeed.
+    is_request: bool = False  # For a permission.
 
 
 _EVENTS = {
@@ -86,7 +88,8 @@ def details(db: Connection, event: NoticeEvent) -> Details:
             trouble = task.state if task and task.state in (STALLED, BLOCKED) else None
             is_of_job = event.topic == MAIL and each.kind == jobs.NOTICE
             job = _bad_outcome(db, each.number) if is_of_job else None
-            return Details(*heading, body, len(sizes), sum(sizes), trouble, job)
+            is_request = each.kind == requests.KIND
+            return Details(*heading, body, len(sizes), sum(sizes), trouble, job, is_request)
         return Details()
     if event.topic == FAILED:
         text = agent.error if (agent := agents.get(db, event.subject)) else None

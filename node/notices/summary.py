@@ -102,6 +102,8 @@ class Summary:
                 item["task"] = details.task
             if details.job:
                 item["job"] = details.job
+            if details.is_request:
+                item["permission"] = True
             if details.files:
                 item["files"] = {"count": details.files, "bytes": details.files_size}
         return item | {"body": details.body} if self._bodies else item
@@ -118,6 +120,8 @@ def sample(node: str, bodies: bool, topic: str, now: float) -> Summary:
 def _sentence(item: dict[str, Any]) -> str:
     if "task" in item:
         return f"Your task for {item['from']} is {item['task']}."
+    if "permission" in item:
+        return f"{item['from']} asks to use a tool, and waits for you."
     if "job" in item:
         return f"A job of {item['from']} did not succeed: {item['job']}."
     some = item.get("files")

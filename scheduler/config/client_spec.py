@@ -1,12 +1,21 @@
 """`client:` under an agent: a coding agent's own program, run without a terminal."""
 
+import re
 import shlex
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
+from meshpost.units import MINUTE
 from scheduler.config.section import Fault, Section
-from scheduler.config.values import FOLDED, FilePath, from_text
+from scheduler.config.values import FOLDED, Duration, FilePath, Text, from_text
 
 _SECRETS = {
     "claude": [
@@ -17,6 +26,7 @@ _SECRETS = {
     ],
     "codex": ["CODEX_API_KEY", "OPENAI_API_KEY"],
     "gemini": ["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    "acp": [],
 }
 # A second one of these would replace the runner's own, or be replaced by it, in silence.
 _TAKEN = {
@@ -26,6 +36,7 @@ _TAKEN = {
     },
     "codex": {"--json", "--skip-git-repo-check", "--last"},
     "gemini": {"--resume", "-r", "--output-format", "-o", "--prompt-interactive", "-i"},
+    "acp": set(),
 }
 
 # These give the client a folder beside its cwd.
@@ -40,11 +51,24 @@ def _words(typed: str) -> list[str]:
 
 
 class ClientSpec(Section):
-    needs_value = frozenset({"path"})
+    needs_value = frozenset({"path", "permissions", "permissionTimeout"})
 
-    name: Annotated[Literal["claude", "codex", "gemini"], FOLDED]
+    name: Annotated[Literal["claude", "codex", "gemini", "acp"], FOLDED]
     path: FilePath | None = None
     args: Annotated[list[str], from_text(_words)] = Field(default_factory=list)
+    permissions: Annotated[Literal["deny", "ask", "allow"], FOLDED] = "deny"
+    permission_timeout: Duration = 15 * MINUTE
+    auth: Text | None = None  # The id of one of an ACP agent's ways to log in.
+
+    @field_validator("path", mode="wrap")
+    @classmethod
+    def _name_alone(
+        cls, typed: object, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> object:
+        """An ACP agent has no usual name, so a word with no slash is looked for on PATH."""
+        is_word = isinstance(typed, str) and re.fullmatch(r"[^/~\s.][^/]*", typed.strip())
+        is_acp = info.data.get("name") == "acp"
+        return Path(str(typed).strip()) if is_word and is_acp else as_path(typed)
 
     @property
     def program(self) -> str:
@@ -75,6 +99,15 @@ class ClientSpec(Section):
                 if option == "--settings":
                     advice += " Put the settings in .claude/settings.json in the agent's cwd."
                 raise Fault(advice, "args", index)
+        if self.name == "acp" and self.path is None:
+            raise Fault("Name the agent's program: {name: acp, path: PROGRAM}.")
+        if self.name == "acp" and " " in self.program and "/" not in self.program:
+            raise Fault("Write the program alone, and the rest in `args`.", "path")
+        if self.auth and self.name != "acp":
+            raise Fault("Only an ACP agent has ways to log in by name. Remove it.", "auth")
+        if self.permissions != "deny" and self.name not in ("claude", "acp"):
+            advice = f"meshpost cannot answer {self.name}'s requests. Allow its tools in `args`."
+            raise Fault(advice, "permissions")
         return self
 
 

@@ -8,5 +8,5 @@ from node.cli.held_mail import all_option, chosen, ids_argument, report_decision
 @ids_argument
 @all_option
 def approve(cli: Invocation, ids: tuple[str, ...], everything: bool) -> None:
-    """Let held mail through to its agent."""
+    """Let held mail through to its agent, or let an agent use the tool that it asks for."""
     report_decision(cli, cli.call("approve", **chosen(ids, everything)), "Approved")
