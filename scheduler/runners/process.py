@@ -16,6 +16,7 @@ from scheduler.runners.shims import LEFTOVER_GRACE, NoExit, Shims
 from scheduler.shim.files import Exit, Request
 
 HANDLE = "shim"
+HEAD_START = 0.6  # Of the grace.
 
 
 class ProcessRunner:
@@ -33,6 +34,8 @@ class ProcessRunner:
         }
         request = request_for(launch, launch.spec.command, environment)
         request.cwd = str(launch.spec.cwd or self._home)
+        if launch.spec.client and launch.spec.client.name == "acp":  # It is cancelled by a message.
+            request.head_start = request.grace * HEAD_START
         if failed := await start_shim(self._shims, launch.folder, request):
             return failed
         await remember(HANDLE)

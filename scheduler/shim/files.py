@@ -53,6 +53,7 @@ class Request(Record):
     env: dict[str, str]
     log_limit: int
     grace: float  # Between TERM and KILL.
+    head_start: float = 0  # Of that, for the command to end its own processes.
     stdin: str = os.devnull
     limit: float | None = None
     spent: float = 0  # Of the limit, before the start.

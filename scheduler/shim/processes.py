@@ -14,6 +14,7 @@ from scheduler.shim.files import Family
 
 MOST_NAMED, LONGEST_NAME = 20, 200
 
+_OWN_TOOLS = ("/meshpost mcp", " -m node mcp")  # A client may leave these, and no agent meant to.
 _PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 1, 15, 36
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # The second is how a shell reports it.
 _RUSAGE_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -76,11 +77,15 @@ class Tree:
                     os.kill(pid, number)
         _signal(-self._command, number)
 
+    def signal_command(self, number: int) -> None:
+        _signal(self._command, number)
+
     def name_leftovers(self) -> tuple[str, ...]:
         """Those that have lost their parent, and so were meant to go on by themselves."""
         orphans = [pid for pid in _children(os.getpid()) if pid != self._command]
         found = [(pid, _read(pid, "cmdline").replace("\0", " ").strip()) for pid in orphans]
-        names = [f"{words[:LONGEST_NAME]} (pid {pid})" for pid, words in found if words]
+        found = [(pid, words) for pid, words in found if words and not words.endswith(_OWN_TOOLS)]
+        names = [f"{words[:LONGEST_NAME]} (pid {pid})" for pid, words in found]
         more = len(names) - MOST_NAMED
         return (*names[:MOST_NAMED], *([f"{more} more"] if more > 0 else []))
 

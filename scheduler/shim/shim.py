@@ -110,13 +110,23 @@ class Shim:
         tree = self._tree
         if tree.status is None or not self._until_gone(SETTLE):
             self._exit.leftovers = tree.name_leftovers()
+            grace = self._request.grace - self._give_head_start()
             tree.signal(signal.SIGTERM)
             tree.signal(signal.SIGCONT)  # One that is suspended would not see the TERM.
-            if not self._until_gone(self._request.grace):
+            if not self._until_gone(grace):
                 self._until_gone(KILL_WAIT, signal.SIGKILL)
         for pipe, sink in self._pipes.items():  # Its end may never come.
             with suppress(BlockingIOError):
                 sink(os.read(pipe, _LARGEST_PIPE))
+
+    def _give_head_start(self) -> float:
+        """Returns how long it took."""
+        tree, began = self._tree, time.monotonic()
+        if self._request.head_start and tree.status is None:
+            tree.signal_command(signal.SIGTERM)
+            while tree.status is None and time.monotonic() < began + self._request.head_start:
+                self._pump(began + self._request.head_start)
+        return time.monotonic() - began
 
     def _until_gone(self, seconds: float, repeated: int | None = None) -> bool:
         deadline = time.monotonic() + seconds

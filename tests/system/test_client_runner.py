@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from node.agents.client_runner.activation import ADAPTERS, SavedSession
-from node.agents.client_runner.adapter import RunProgress
+from node.agents.client_runner.records import RunProgress
 from node.agents.cost import Cost
 from tests.real_clients import Gate, Hired
 from tests.system.harness import TIMEOUT, eventually

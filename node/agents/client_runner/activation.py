@@ -14,17 +14,19 @@ from meshpost import Client
 from meshpost.errors import MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
-from node.agents.client_runner import program
-from node.agents.client_runner.adapter import Event, RunInput, RunProgress
+from node.agents.client_runner.acp import ACP
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
 from node.agents.client_runner.gemini import GEMINI
+from node.agents.client_runner.permissions import Permissions
+from node.agents.client_runner.program import ProcessExit, Program
+from node.agents.client_runner.records import Event, RunInput, RunProgress
 from node.agents.cost import Cost, load_prices_meanwhile, priced
 from scheduler.config.client_spec import ClientSpec
 from scheduler.config.tools import DENIED
 from scheduler.runners.client_folders import working_folder
 
-ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
+ADAPTERS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "acp": ACP}
 MAX_NOTE = 16_000  # Characters of one step in the history.
 MAX_DENIALS = 10  # The latest, of those that are looked up after a run.
 MAX_CAUSE = 400  # Characters of the client's own error. The next step must fit in a receipt too.
@@ -47,6 +49,7 @@ class SavedSession(BaseModel):
     # The wall time up to which the client's own record has been counted: at first, its start.
     counted_until: float | None = None
     ahead: Cost = Cost()  # Counted for runs that were ended, and yet to show in the client's count.
+    dollars: float = 0  # See `RunInput`.
 
     @classmethod
     def from_memory(cls, client: str, memory: bytes | None) -> Self:
@@ -98,7 +101,7 @@ class ClientActivation:
             raise MeshpostError(self._why_it_failed(progress, exited))
         return progress.answer
 
-    def _run(self, prompt: str) -> tuple[RunProgress, program.ProcessExit]:
+    def _run(self, prompt: str) -> tuple[RunProgress, ProcessExit]:
         progress, before, counted = RunProgress(), self._saved.totals, Cost()
         recorded, began, ahead = self._adapter.recorded, time.time(), self._saved.ahead
 
@@ -106,6 +109,7 @@ class ClientActivation:
             nonlocal counted
             is_unknown = progress.session is None
             self._adapter.read(event, progress)
+            dialogue.read(event)
             more = Cost() if recorded else progress.tokens_used(before).beyond(counted.plus(ahead))
             counted = counted.plus(more)
             if is_unknown and progress.session:
@@ -116,12 +120,17 @@ class ClientActivation:
                     more = more.plus(self._recorded(progress.session, began, until=began))
             self._record(progress, more, began)
 
+        def attend() -> None:
+            permissions.attend()
+            self._record(progress, Cost(), began)
+
         with tempfile.TemporaryDirectory(prefix="meshpost-") as scratch:
-            run = RunInput(
-                prompt, self._saved.session, self._spec.args, Path(scratch), *self._folders
-            )
+            run = self._input(prompt, Path(scratch))
+            dialogue = self._adapter.dialogue(run, progress)
+            program = Program(self._spec.program, dialogue)
+            permissions = Permissions(self._node, dialogue, program.soon)
             try:
-                exited = program.run(self._spec.program, self._adapter.start(run), take)
+                exited = program.run(self._adapter.start(run), take, attend)
             finally:
                 if progress.session and not progress.finished:
                     with suppress(MeshpostError):
@@ -138,6 +147,11 @@ class ClientActivation:
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED
         return progress, exited
+
+    def _input(self, prompt: str, scratch: Path) -> RunInput:
+        spec, saved, (files, tasks) = self._spec, self._saved, self._folders
+        run = RunInput(prompt, saved.session, spec.args, scratch, files, tasks, Path.cwd())
+        return run._replace(permissions=spec.permissions, auth=spec.auth, dollars=saved.dollars)
 
     def _count_unfinished(self, progress: RunProgress, session: str, began: float) -> None:
         """As far as is known, or an agent that always runs out of time would spend no budget."""
@@ -161,19 +175,20 @@ class ClientActivation:
             )
             self._node.call("step", memory=self._saved.as_memory())
         while progress.notes:
-            self._node.call("step", note=progress.notes.pop(0)[:MAX_NOTE])
+            self._node.call("step", note=_whole_characters(progress.notes.pop(0)[:MAX_NOTE]))
         if any(used):
+            self._saved.dollars = progress.dollars or self._saved.dollars
             if progress.totals:
                 self._saved.input_tokens, self._saved.output_tokens = progress.totals[:2]
                 self._saved.details, self._saved.ahead = progress.totals[2:], Cost()
             self._node.call("step", memory=self._saved.as_memory(), **used.for_step())
 
-    def _session_is_gone(self, progress: RunProgress, exited: program.ProcessExit) -> bool:
+    def _session_is_gone(self, progress: RunProgress, exited: ProcessExit) -> bool:
         # A run that got as far as a session may have acted, and must not be repeated.
         said = f"{progress.error}\n{exited.stderr}"
         return progress.session is None and bool(re.search(self._adapter.session_is_gone, said))
 
-    def _why_it_failed(self, progress: RunProgress, exited: program.ProcessExit) -> str:
+    def _why_it_failed(self, progress: RunProgress, exited: ProcessExit) -> str:
         title, retry = self._adapter.title, f"`meshpost agents retry {self._agent}`"
         said = progress.error or exited.stderr
         cause = flattened(said)
@@ -189,6 +204,11 @@ class ClientActivation:
             forget = f"`meshpost agents forget {self._agent}`"
             advice = f"Ask for less, or in other words. If all mail fails so, run {forget}"
         return f"{title} {what}: {cause or 'it gave no reason'}. {advice}."
+
+
+def _whole_characters(text: str) -> str:
+    """JSON can carry half a character, and the local API cannot."""
+    return text.encode(errors="replace").decode()
 
 
 def _leave_the_home(agent: str) -> None:

@@ -8,14 +8,12 @@ from pathlib import Path
 from meshpost.errors import MeshpostError
 from node.agents.client_runner.adapter import (
     Adapter,
-    CommandLine,
-    Event,
-    RunInput,
-    RunProgress,
     called,
     mcp_entry,
     tool_hooks,
 )
+from node.agents.client_runner.claude_permissions import ClaudeDialogue
+from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
 from node.agents.connect.settings import SERVER
 from node.agents.cost import Cost, priced
 from scheduler.config.tools import DENIED
@@ -40,6 +38,7 @@ def _start(run: RunInput) -> CommandLine:
         *("--mcp-config", json.dumps(servers)),
         *("--allowedTools", f"mcp__{SERVER}"),
         *("--settings", json.dumps({"hooks": tool_hooks("claude"), "permissions": allowed})),
+        *([] if run.permissions == "deny" else ["--permission-prompt-tool", "stdio"]),
         *([f"--resume={run.session}"] if run.session else []),
     ]
     # In a plain prompt, `@/some/path` in a peer's mail would attach that file, with no question.
@@ -131,9 +130,11 @@ def _end(result: Event, progress: RunProgress) -> None:
     elif result.get("stop_reason") in _NOT_WHOLE:
         progress.error = f"its model stopped with {result['stop_reason']}"
     for denial in result.get("permission_denials") or []:
+        if denial.get("tool_use_id") in progress.calls:  # Its request has a note of its own.
+            continue
         progress.notes.append(
             f"{DENIED}Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
-            "--allowedTools to the client's args."
+            "--allowedTools to the client's args, or set `permissions: ask`."
         )
 
 
@@ -145,4 +146,5 @@ CLAUDE = Adapter(
     not_logged_in=r"/login|Failed to authenticate",
     how_to_log_in="Run `claude auth login` as the node's user, or set ANTHROPIC_API_KEY",
     gives_prices=True,
+    dialogue=ClaudeDialogue,
 )

@@ -16,14 +16,11 @@ from meshpost.units import MIB
 from node.agents.client_runner.adapter import (
     VARIABLES,
     Adapter,
-    CommandLine,
-    Event,
-    RunInput,
-    RunProgress,
     called,
     mcp_entry,
     tool_hooks,
 )
+from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
 from node.agents.connect.settings import SERVER
 from node.agents.cost import Cost, priced
 

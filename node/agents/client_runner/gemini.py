@@ -10,14 +10,11 @@ from meshpost.errors import MeshpostError
 from node.agents.client_runner.adapter import (
     VARIABLES,
     Adapter,
-    CommandLine,
-    Event,
-    RunInput,
-    RunProgress,
     called,
     mcp_entry,
     tool_hooks,
 )
+from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
 from node.agents.connect.settings import SERVER, settings_paths
 from node.agents.connect.settings_file import SettingsFile
 from node.agents.cost import Cost, priced

@@ -14,6 +14,7 @@ _TOOL_NAMES = {
     "claude": "mcp__meshpost__done",
     "codex": "mcp__meshpost.done",
     "gemini": "mcp_meshpost_done",
+    "acp": "done",  # Each agent puts its own prefix before it.
 }
 
 _TOOL = """\
