@@ -3,16 +3,18 @@
 import os
 from typing import TypedDict
 
+from envelope.letter import MAX_REASON
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, Refused
 from node.api.arguments import Arguments, Json
 from node.api.call import Call, operation
 from node.api.records import Empty
 from node.mail.context import MailContext
+from scheduler.config import tools
 from scheduler.context import Context
-from scheduler.state import activations, history, memory, usage
+from scheduler.state import activations, history, memory, signals, usage
 from scheduler.state.usage import Used
-from scheduler.waking import spending
+from scheduler.waking import failures, spending
 
 MAX_STEP = 64_000  # Characters of one step in the history.
 MAX_TOKENS = 10**9  # In one step.
@@ -123,6 +125,27 @@ async def step(call: Call, args: Step, scheduler: Context) -> Empty:
         usage.note_tasks(tx, activation, scheduler.mailer.worked_on(tx.db, agent, activation))
         if any(used):
             spending.charge(tx, scheduler, activation, agent, used)
+
+    await call.run(work)
+    return {}
+
+
+class Bounce(Arguments):
+    reason: str
+
+
+@operation("bounce", tool=tools.SEND)
+async def bounce(call: Call, args: Bounce, scheduler: Context) -> Empty:
+    """In an activation: gives up the mail and tasks that it was handed, which fail with `reason`,
+    of up to 2,000 characters. They are not tried again, and the agent has not failed.
+    """
+    agent, activation, reason = call.caller.agent, _activation(call), args.reason
+    if not reason.strip() or len(reason) > MAX_REASON:
+        raise BadInput(f"A reason says what went wrong, in up to {MAX_REASON:,} characters.")
+
+    def work(tx: Transaction) -> None:
+        history.append(tx, agent, activation, history.STEP, f"Gave up: {reason}")
+        failures.give_up(tx, scheduler.mailer, signals.held_by(tx.db, activation), reason)
 
     await call.run(work)
     return {}

@@ -19,7 +19,7 @@ AGENTS = [*["worker", "pm"] * 3, "user", "new", "shop/pm"]
 CHANNELS = ["#news", "#project", "#news@beta", "#project@beta"]
 ADDRESSES = [*AGENTS, *CHANNELS, "worker@beta", "user@beta", "nobody@beta", "any:lead"]
 MOMENTS = ["start", "prompt", "tool", "stop", "halt", "end"]
-IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "model.begin"}
+IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "model.begin", "bounce"}
 # A field that tells each kind of record that has an id.
 RECORDS = {
     "slot": "job",
@@ -106,6 +106,7 @@ def calls(choose, ids):
             "name": "default"
         },
         "submit": {"report": "Done."},
+        "bounce": {"reason": "No."},
         "signal": mail | {"kind": "tests.passed", "to": agent, "useful": flag, "data": {"a": 1}},
         "tools toolpacks tool.call": {"name": "a.b", "arguments": {"a": 1}, "project": "default"},
         "step": {"memory": b"m", "note": "n", "inputTokens": 1, "outputTokens": 1}

@@ -197,6 +197,7 @@ async def use_turns(alpha, beta):
     [pm], [ada] = alpha.running("pm"), alpha.running("ada")
     for op in ("self", "model.begin", "step", "memory.get", "wait"):
         await ada.call(op)
+    await ada.call("bounce", reason="No.")
     await alpha.send("pm", priority="P1")
     await pm.call("boundary")
     await pm.call("signal", kind="tests.passed", to="me", data={"n": 1})
