@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LOCAL_COMMANDS = (
     *("demo", "init", "up", "config", "backup", "restore", "service", "completion", "image"),
     *("pair", "save", "doctor", "connect", "disconnect", "mcp", "hook", "run-model", "run-client"),
-    *("ssh-pair", "ssh-link"),
+    *("run-a2a", "ssh-pair", "ssh-link"),
 )
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
 

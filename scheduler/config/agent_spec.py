@@ -10,12 +10,21 @@ from pydantic.alias_generators import to_camel
 
 from envelope.status import MAX_AGENTS
 from meshpost.text import quoted
-from meshpost.units import HOUR, KIB, MIB, show_size
+from meshpost.units import DAY, HOUR, KIB, MIB, show_size
+from scheduler.config.a2a_spec import NO_TOKENS, A2a, A2aSpec
 from scheduler.config.budget_spec import BudgetSpec
 from scheduler.config.client_spec import Client
 from scheduler.config.model_spec import Model
 from scheduler.config.section import Fault, Section, Source
-from scheduler.config.tools import PAST_ANY_LIMIT, PAST_THE_CLIENT, withholding
+from scheduler.config.tools import (
+    DONE,
+    PAST_ANY_LIMIT,
+    PAST_THE_CLIENT,
+    RECEIVE,
+    SEND,
+    allows,
+    withholding,
+)
 from scheduler.config.values import (
     FOLDED,
     ONE_OR_LIST,
@@ -44,7 +53,9 @@ _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[{~#\n]|^\w+=")
 _TOOL = re.compile(r"\*|[\w-]+(?:\.[\w-]+)*(?:\.\*)?")
 _OWN_MOUNTS = ("/", ACTIVATION, WORKSPACE, ARTIFACTS, TASKS, SOCKET_FOLDER, FILES)
 _NO_MOUNTS_INSIDE = (f"{ACTIVATION}/", f"{TASKS}/", f"{SOCKET_FOLDER}/", f"{FILES}/")
-_PROGRAMS = ("command", "model", "client")
+_PROGRAMS = ("command", "model", "client", "a2a")
+# An outside agent gets one message at a time, without the node's prompt or nudges, and answers it.
+_FOR_A2A = {"input": "body", "reply": "stdout"}
 _RUNNER_KEYS = (
     "cwd",
     "env",
@@ -138,11 +149,12 @@ class DockerSpec(Section):
 
 class AgentSpec(Section):
     needs_value = frozenset(
-        {"command", "docker", "model", "client", "tools", "timeoutMs", "budget"}
+        {"command", "docker", "model", "client", "a2a", "tools", "timeoutMs", "budget"}
     )
-    belongs_under: ClassVar[dict[str, str]] = dict.fromkeys(
-        DockerSpec.model_fields.keys() - {"env"}, "docker"
-    )
+    belongs_under: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(DockerSpec.model_fields.keys() - {"env"}, "docker"),
+        **dict.fromkeys(("tokenEnv", "tokenFile"), "a2a"),
+    }
 
     role: Annotated[str, name_of("a role")] | None = None
     count: Annotated[int, Field(ge=1, le=MAX_AGENTS)] | None = None
@@ -160,12 +172,13 @@ class AgentSpec(Section):
     docker: DockerSpec | None = None
     model: Model | None = None
     client: Client | None = None
+    a2a: A2a | None = Field(default=None, alias="a2a")  # Its camel case would be a2A.
 
     @property
     def runner(self) -> Literal["attached", "process", "docker"]:
         if self.docker:
             return "docker"
-        return "process" if self.command or self.model or self.client else "attached"
+        return "process" if any(getattr(self, key) for key in _PROGRAMS) else "attached"
 
     @property
     def allowed_tools(self) -> list[str]:
@@ -181,6 +194,8 @@ class AgentSpec(Section):
             match given.get("command"):
                 case [str(program), *arguments] if program.startswith("~/"):
                     given["command"] = [posixpath.expanduser(program), *arguments]
+        if given.get("a2a"):  # As long as a task lasts by default.
+            return _FOR_A2A | {"timeoutMs": DAY * 1000} | given
         return given
 
     @model_validator(mode="after")
@@ -189,6 +204,8 @@ class AgentSpec(Section):
             raise Fault("It names no program. Write [program, argument].", "command")
         if len(programs := [key for key in _PROGRAMS if getattr(self, key)]) > 1:
             raise Fault(f"An agent has one of {' and '.join(programs)}. Remove one.", programs[1])
+        if self.a2a:
+            self._check_beside(self.a2a)
         if self.docker and self.cwd:
             raise Fault("A container starts in /workspace. Remove cwd, or use mounts.", "cwd")
         if self.runner == "attached":
@@ -198,3 +215,15 @@ class AgentSpec(Section):
                     advice = "Nothing runs this agent. Add a command, or remove this key."
                     raise Fault(advice, to_camel(key))
         return self
+
+    def _check_beside(self, a2a: A2aSpec) -> None:
+        for key, value in {**_FOR_A2A, "docker": None, "max_input_bytes": None}.items():
+            if getattr(self, key) != value:
+                raise Fault("It does not apply to an a2a agent. Remove it.", to_camel(key))
+        if self.budget:
+            raise Fault("A2A reports no tokens or cost, so it limits nothing. Remove it.", "budget")
+        if a2a.token_env in self.env:
+            raise Fault(NO_TOKENS, "env")
+        for tool in (SEND, RECEIVE, DONE):
+            if not allows(self.tools, tool):
+                raise Fault(f"An a2a agent needs {tool}. Add it, or remove this key.", "tools")

@@ -183,6 +183,8 @@ def _remove_large_input(folder: Path) -> None:
 
 def as_launched(spec: AgentSpec) -> AgentSpec:
     """A client's keys go from the node's environment to its own. A model's runner asks for its."""
+    if spec.a2a:
+        return spec.model_copy(update={"command": [*MESHPOST, "run-a2a"]})
     if not (spec.model or spec.client):
         return spec
     meshpost = ("meshpost",) if spec.docker else MESHPOST

@@ -5,6 +5,7 @@ import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -132,7 +133,7 @@ def toolpacks(inspection: Inspection) -> Iterator[Finding]:
 def _missing_needs(
     name: str, spec: AgentSpec, environment: NodeEnvironment, inspection: Inspection
 ) -> Iterator[Finding]:
-    key = spec.model and spec.model.key_variable
+    key = spec.a2a.token_env if spec.a2a else spec.model and spec.model.key_variable
     if key and key not in environment.variables:
         status, where = (BROKEN, "for the node") if inspection.checkup else (WARNING, "here")
         yield Finding(
@@ -140,6 +141,9 @@ def _missing_needs(
             f"{name} needs {key}, which is not set {where}.",
             "Set it where the node is started, and start the node again.",
         )
+    if spec.a2a and find_spec("a2a") is None:
+        fix = "In meshpost's clone, run `pipx install --force '.[a2a]'`."
+        yield Finding(BROKEN, f"{name} needs the extra a2a, which is not installed.", fix)
     if spec.runner != "process":
         return
     folder = spec.cwd or inspection.home.path
