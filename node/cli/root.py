@@ -30,8 +30,8 @@ SECTIONS = {
     "Claude Code, Codex and other clients": "connect disconnect mcp hook",
 }
 LISTED = " ".join(SECTIONS.values()).split()
-# What the scheduler runs for `model` and `client` agents, and ssh on a host. People never do.
-HIDDEN = ["run-model", "run-client", "ssh-pair", "ssh-link"]
+# What the scheduler runs for the built-in kinds of agent, and ssh on a host. People never do.
+HIDDEN = ["run-model", "run-client", "run-a2a", "ssh-pair", "ssh-link"]
 
 _HELP = """Durable mail and wake-ups for agents on different machines, with no server.
 

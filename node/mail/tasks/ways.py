@@ -56,6 +56,8 @@ BY_FILE = Way(_REPORT + _FILE)
 def of(spec: AgentSpec | None, connected: Sequence[str | None] = ()) -> Way | None:
     """None if it has no way. `connected` has the client of each of its live sessions."""
     may_call = spec is None or tools.allows(spec.tools, tools.DONE)
+    if spec and spec.a2a:  # Its runner finishes it, and passes on only the text and the files.
+        return Way(_by_tool("done"), has_folder=False, reads_files=False)
     if spec and spec.model:
         offered = tools.OWN_IN_CONTAINER if spec.docker else ()
         has = {each for each in offered if tools.allows(spec.tools, each)}
@@ -86,9 +88,9 @@ def why_none(worker: str) -> str:
 
 def why_no_code(worker: str) -> str:
     return (
-        f"{worker} cannot work on a task's code: a `model` agent has tools for files only in a "
-        "container. Give it to another agent, or without --repo; or its operator can add `docker` "
-        f"and allow {tools.READ}."
+        f"{worker} cannot work on a task's code: an `a2a` agent gets no checkout, and a `model` "
+        "agent has tools for files only in a container. Give it to another agent, or without "
+        f"--repo; or a model's operator can add `docker` and allow {tools.READ}."
     )
 
 
