@@ -1,6 +1,7 @@
 """A message, as it is stored, as it travels, and as agents see it."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envelope.address import is_channel, is_local_part, is_whole
@@ -27,6 +28,7 @@ WIRE_FIELDS = frozenset(
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
 _MAX_DEPTH = 2**31
+_shown_time = lru_cache(16)(show_time)  # Mail that is sent together has one time.
 
 
 class Chain(NamedTuple):
@@ -104,7 +106,7 @@ class Message(NamedTuple):
             "data": data_from_text(self.data),
             "replyTo": self.reply_to,
             "thread": self.thread,
-            "createdAt": show_time(self.created_at),
+            "createdAt": _shown_time(self.created_at),
             "redelivered": redelivered,
             "attachments": files,
         }

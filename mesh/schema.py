@@ -128,6 +128,11 @@ CREATE TABLE ssh_routes (peer INTEGER PRIMARY KEY, route TEXT NOT NULL);
 DROP INDEX parcels_by_destination;
 CREATE INDEX parcels_by_destination ON parcels (destination, number, slot);
 
+-- For an IN with three values, SQLite builds a table in each statement that changes a row.
+DROP INDEX outbox_undelivered;
+CREATE INDEX outbox_undelivered ON outbox (expires_at)
+    WHERE state = 'queued' OR state = 'relayed' OR state = 'held';
+
 -- The bytes of its files, if it has any.
 ALTER TABLE outbox ADD COLUMN files INTEGER;
 CREATE INDEX outbox_with_files ON outbox (peer, priority, message, files)

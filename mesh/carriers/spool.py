@@ -60,11 +60,11 @@ def totals(db: Connection) -> tuple[int, int]:
 
 
 def waiting(db: Connection, destination: int, after: int, slots: str) -> Iterator[SpooledParcel]:
-    """Those whose slot matches a glob."""
+    """Those whose slot matches a glob. A bare parameter would be planned again at each use."""
     rows = db.execute(
         """SELECT parcels.number, key, stored_at, sealed
            FROM parcels JOIN peers ON peers.number = origin
-           WHERE destination = ? AND parcels.number > ? AND slot GLOB ?
+           WHERE destination = ? AND parcels.number > ? AND slot GLOB ? || ''
            ORDER BY parcels.number""",
         (destination, after, slots),
     )

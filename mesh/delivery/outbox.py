@@ -24,7 +24,7 @@ HELD_GRACE = HOUR
 AGAIN_GRACE = HOUR
 
 _UNACKED = "state IN ('queued', 'relayed')"
-_UNDELIVERED = "state IN ('queued', 'relayed', 'held')"
+_UNDELIVERED = "(state = 'queued' OR state = 'relayed' OR state = 'held')"  # As in its index.
 
 
 class Entry(NamedTuple):

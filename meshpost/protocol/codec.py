@@ -52,6 +52,7 @@ def decode(data: bytes) -> "Fields":
             raise ValueError("too many maps and arrays")
         return container
 
+    hook = count if len(data) > MAX_CONTAINERS else None  # Each takes a byte at least.
     try:
         if len(data) > MAX_ITEMS and count_items(data) > MAX_ITEMS:
             raise ValueError(f"over {MAX_ITEMS:,} values")
@@ -63,8 +64,8 @@ def decode(data: bytes) -> "Fields":
             max_map_len=MAX_MAP,
             max_ext_len=0,
             ext_hook=_no_extension,
-            list_hook=count,
-            object_hook=count,
+            list_hook=hook,
+            object_hook=hook,
         )
     except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise Malformed(f"Not valid msgpack: {str(error) or type(error).__name__}.") from None

@@ -277,11 +277,17 @@ class _Session:
         if self._unsent > MAX_UNSENT:  # The client sends calls, and does not read the answers.
             self._tasks.cancel_scope.cancel()
             return
-        with suppress(*_GONE):
-            async with self._writing:
-                if ends_call is not None:  # Its id and its place are free when the client hears.
-                    del self._calls[ends_call]
+        try:
+            self._writing.acquire_nowait()  # Waiting for a free lock would let all else go first.
+        except trio.WouldBlock:
+            await self._writing.acquire()
+        try:
+            if ends_call is not None:  # Its id and its place are free when the client hears.
+                del self._calls[ends_call]
+            with suppress(*_GONE):
                 await self._stream.send_all(data)
+        finally:
+            self._writing.release()
         self._unsent -= len(data)
 
 

@@ -163,14 +163,36 @@ def _version(db: sqlite3.Connection, path: Path | str, known: int) -> int:
 
 
 _CHUNKS = (128, 32, 8, 1)  # Few sizes, so that few statements have to stay prepared.
+_MANY = 32  # Rows. From here on it pays to look for what they share.
 
 
 def insert_rows(db: Connection, into: str, rows: Sequence[Sequence[object]]) -> None:
-    """Like `executemany`, which pays for a statement and its journal on every row."""
+    """Like `executemany`, which pays for a statement and its journal on every row.
+
+    In a batch of mail most columns are the same in every row, and those are bound only once.
+    """
+    if len(rows) < _MANY:
+        _insert(db, f"INSERT INTO {into} VALUES {{}}", (), rows)
+        return
+    shared, own, names = [], [], []
+    for column in zip(*rows, strict=True):
+        if own and column.count(column[0]) == len(column):
+            shared.append(column[0])
+            names.append("?")
+        else:
+            own.append(column)
+            names.append(f"column{len(own)}")
+    statement = f"INSERT INTO {into} SELECT {', '.join(names)} FROM (VALUES {{}})"
+    _insert(db, statement, shared, list(zip(*own, strict=True)))
+
+
+def _insert(
+    db: Connection, statement: str, shared: Sequence[object], rows: Sequence[Sequence[object]]
+) -> None:
     start = 0
     for size in _CHUNKS:
         while len(rows) - start >= size:
             row = f"({','.join('?' * len(rows[0]))})"
-            values = list(chain.from_iterable(rows[start : start + size]))
-            db.execute(f"INSERT INTO {into} VALUES {','.join([row] * size)}", values)
+            values = [*shared, *chain.from_iterable(rows[start : start + size])]
+            db.execute(statement.format(",".join([row] * size)), values)
             start += size

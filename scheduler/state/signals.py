@@ -152,9 +152,10 @@ def hand_out(
 
 def in_stage(db: Connection, agent: str, stage: str, after: Sequence[int] = ()) -> Iterator[Signal]:
     """An agent's pending or deferred signals, by priority and then age. Read as they are taken."""
-    clause = f"""WHERE {_WAITING} AND target = ? AND stage = ? AND (priority, number) > (?, ?)
-                 ORDER BY priority, number"""
-    return _select(db, clause, agent, stage, *(after or (-1, 0)))
+    # With the stage as a parameter, SQLite would plan the statement again at each use.
+    clause = f"""WHERE {_WAITING} AND target = ? AND stage = '{stage}'
+                 AND (priority, number) > (?, ?) ORDER BY priority, number"""
+    return _select(db, clause, agent, *(after or (-1, 0)))
 
 
 def waiting(db: Connection, agent: str, after: Sequence[int] = ()) -> Iterator[Signal]:
@@ -219,7 +220,7 @@ def out_for(db: Connection, agent: str) -> list[Signal]:
 
 def unfinished(db: Connection, messages: Iterable[int]) -> list[Signal]:
     clause = """WHERE message IN (SELECT value FROM json_each(?))
-                AND +stage IN ('pending', 'riding', 'out')"""
+                AND stage != 'done' AND stage != 'closed'"""
     return list(_select(db, clause, json.dumps(list(messages))))
 
 

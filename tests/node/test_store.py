@@ -11,6 +11,7 @@ from meshpost.errors import CannotStore
 from node.daemon.clock import WallClock
 from node.schema import open_database
 from node.store import events
+from node.store.database import insert_rows
 from node.store.writer import MAX_JOBS, RETRY_PAUSE, Writer
 from tests.node.bad_disk import fail_commits
 from tests.simulation.world import elapse, settle
@@ -246,3 +247,29 @@ async def test_a_failed_sync_stops_the_node_and_nothing_is_acked(world, autojump
         sent = await alpha.send("user@beta", wait=0)
     assert stopped
     assert await alpha.state(sent) == "queued"
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 300])
+def test_many_rows_are_inserted_whole_and_in_order_whatever_they_share(db, count):
+    db.execute("CREATE TABLE wide (a, b, c, d, e)")
+    rows = [("same", -n, None, "odd" if n == count - 1 else None, 1.5) for n in range(count)]
+    insert_rows(db, "wide", rows)
+    insert_rows(db, "wide", [rows[0]] * count)
+    assert db.execute("SELECT * FROM wide ORDER BY rowid").fetchall() == rows + [rows[0]] * count
+
+
+async def test_no_statement_of_a_delivery_is_planned_twice(world, autojump_clock):
+    """SQLite does that in silence when a parameter decides whether an index can be used."""
+    alpha = await world.add("alpha")
+    beta = await world.add("beta", {"agents": {"sink": {}, "coder": {"command": ["true"]}}})
+    await world.pair(alpha, beta)
+    planned = []
+    for node in (alpha, beta):
+        node.db.set_authorizer(lambda *what: planned.append(what) or sqlite3.SQLITE_OK)
+    for _ in range(3):
+        planned.clear()
+        await alpha.send("sink@beta")
+        await alpha.send("coder@beta")
+        await beta.running("coder")[0].complete()
+        assert len(await beta.recv("sink")) == 1
+    assert planned == []
