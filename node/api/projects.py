@@ -16,6 +16,7 @@ from node.api.toolpacks import load_afresh
 from node.config import tool_names
 from node.config.load import load_project
 from node.mail import approval
+from node.mail.a2a import callers
 from node.mail.context import MailContext
 from scheduler import control
 from scheduler.config import tools
@@ -56,6 +57,7 @@ async def add(
     spec = await trio.to_thread.run_sync(load_project, path, abandon_on_cancel=True)
 
     def work(tx: Transaction) -> Project:
+        callers.check_project_name(tx.db, spec.name)
         project = control.apply_project(tx, scheduler, spec)
         approval.bounce_strays(tx, mail)
         return project

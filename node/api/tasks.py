@@ -30,6 +30,7 @@ from node.api.sending import (
 )
 from node.api.task_records import TaskRecord, given_record, given_task, sent_record
 from node.mail import messages, sending
+from node.mail.a2a import requests
 from node.mail.context import MailContext
 from node.mail.tasks import attempts, contract, giving, tasks
 from node.mail.tasks.giving import Terms
@@ -219,10 +220,12 @@ async def retry(call: Call, args: Retry, progress: Progress, queue: TaskQueue) -
     first, unless that node is out of reach. Tasks that were cancelled for its sake wait again.
     """
     to = args.to
-    again = await call.run(
-        lambda tx: giving.retry(tx, progress.mail, given_task(call, args.id), to)
-    )
-    return await _record_once_sent(call, progress, queue, again)
+
+    def work(tx: Transaction) -> Task:
+        requests.check_retry(tx.db, found := given_task(call, args.id))
+        return giving.retry(tx, progress.mail, found, to)
+
+    return await _record_once_sent(call, progress, queue, await call.run(work))
 
 
 class Resume(ById, Attaching):

@@ -228,6 +228,10 @@ class Node:
             had = signals.messages_of(signals.held_by(tx.db, activation))
             for handler in self.mail.handlers:
                 handler.cut_short(tx, had)
+        elif outcome.stdout.strip():
+            had = signals.messages_of(signals.held_by(tx.db, activation))
+            for handler in self.mail.handlers:
+                handler.printed(tx, had, outcome.stdout)
         finishing.finish(tx, self.scheduler, activation, outcome)
         leftovers.wake_if_waiting(tx, self.scheduler.plans, activation)
 

@@ -86,6 +86,7 @@ class _Matcher:
 
 class Policy:
     def __init__(self, rules: Sequence[Rule], own_name: str) -> None:
+        self.rules = rules
         self._matchers = [_Matcher(rule, own_name) for rule in rules]
         self.has_sizes = any(rule.larger_than is not None for rule in rules)
         self._cached = lru_cache(CACHED_DECISIONS)(self._decide)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from envelope.address import USER
+from envelope.address import USER, is_outside
 from meshpost.text import printable
 from scheduler.config import tools
 from scheduler.config.spec import AgentSpec
@@ -138,6 +138,8 @@ def _heading(node: str, signal: Record) -> str:
     sender, _, sender_node = message["from"].partition("@")
     if message.get("fromAdmin"):
         who = "your operator, on another machine"
+    elif is_outside(sender):
+        who = "an outside caller over A2A, not your operator"
     elif sender_node != node:
         who = "a peer on another machine, not your operator"
     else:

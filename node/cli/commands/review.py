@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from envelope.address import is_outside
 from meshpost import Client
 from meshpost.errors import BadInput, CannotStore, MeshpostError, NotFound
 from node.cli.attention import attention, doubting
@@ -97,6 +98,8 @@ class Review:
                 origin = self._where.strip() or "on this node"
             else:
                 origin = "no longer a peer"
+            if is_outside(message["from"]):
+                origin = f"an outside caller; {origin}"
             page = ReviewPage(message, origin, f"{done + 1:,} of {done + left:,}{self._where}")
             outcome = self._ask(ReviewPrompts(screen, page, self._remark), message, peer)
             if outcome is None:

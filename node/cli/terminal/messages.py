@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from envelope.address import is_outside
 from meshpost.text import counted, shortened
 from meshpost.units import show_duration, show_size
 from node.cli.terminal.output import colour_of, escape, escape_lines, paint, short
@@ -48,6 +49,8 @@ def format_message(message: Mapping[str, Any], whole: bool = False) -> str:
     if message.get("state") not in (None, "delivered", "read"):
         details.append(message["state"])
     sender = paint(message["from"], bold=True)
+    if is_outside(message["from"]):
+        sender += " (an outside caller)"
     if author := message.get("author"):
         sender += escape(f" (by {author}, says {message['vouchedBy']})")
     heading = (

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from envelope.address import whole_address
+from envelope.address import OUTSIDE, whole_address
 from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
@@ -26,6 +26,7 @@ from scheduler.timers.schedule import Schedule
 DEFAULT_HEARTBEAT = 30 * MINUTE
 SHORTEST_HEARTBEAT = 1
 MAX_AFTER = 1_000  # Tasks that one comes after.
+MAX_CALLERS_ID = 200  # Characters of an id that an outside caller has chosen.
 MARKER = "\n\n-- How to finish this task --\n"
 
 _FILES = "The task's own files are its attachments. They are read-only: copy one to change it.\n"
@@ -90,7 +91,16 @@ def _passed_on(given: dict[str, Any]) -> dict[str, Any]:
     after = given.get("after")
     ids = [e for e in after if isinstance(e, str) and is_id(e)] if isinstance(after, list) else []
     terms = {"after": ids[:MAX_AFTER], "resume": bool(given.get("resume"))}
-    return {name: value for name, value in terms.items() if value}
+    return {name: value for name, value in terms.items() if value} | callers_ids(given)
+
+
+def callers_ids(given: dict[str, Any]) -> dict[str, Any]:
+    """How an outside caller knows its message and its conversation, if the task is from one."""
+    if not isinstance(ids := given.get(OUTSIDE), dict):
+        return {}
+    return {
+        OUTSIDE: {key: str(ids.get(key))[:MAX_CALLERS_ID] for key in ("messageId", "contextId")}
+    }
 
 
 def _heartbeat(task: Message) -> float:

@@ -127,6 +127,12 @@ def cancel(tx: Transaction, mail: MailContext, task: Task, by: str | None = None
     return give_up(tx, mail, task, CANCELLED, reason, tell=by is not None)
 
 
+def abandon(tx: Transaction, mail: MailContext, task: Task, reason: str) -> None:
+    """Its giver can do nothing about its trouble, and has been told that it failed."""
+    _stop(tx, mail, task, "Its giver has given up on it.")
+    give_up(tx, mail, task, lifecycle.FAILED, reason, tell=False)
+
+
 def cancel_for_earlier(tx: Transaction, mail: MailContext, task: Task) -> None:
     lost = next(each for each in tasks.earlier(tx.db, task) if each.state in GIVEN_UP)
     reason = (
@@ -183,7 +189,12 @@ def retry(tx: Transaction, mail: MailContext, task: Task, to: str | None) -> Tas
 
 
 def resume(
-    tx: Transaction, mail: MailContext, task: Task, answer: str, manifest: str | None
+    tx: Transaction,
+    mail: MailContext,
+    task: Task,
+    answer: str,
+    manifest: str | None,
+    data: str | None = None,
 ) -> Task:
     attempt = attempts.get(tx.db, task.attempt)
     if attempt is None or task.state not in (BLOCKED, STALLED):
@@ -194,7 +205,8 @@ def resume(
     sending.check_body(mail, answer)
     require_control(tx.db, mail, attempt.node)
     _stop(tx, mail, task, "Its giver's answer follows, with a new run.")
-    message = messages.get(tx.db, task.message)._replace(body=answer, files=manifest)
+    record = messages.get(tx.db, task.message)
+    message = record._replace(body=answer, files=manifest, data=data or record.data)
     terms = {"resume": True} | ({"queue": True} if task.queue else {})
     task = task._replace(deadline=tx.now + _lifetime(message))
     return _attempt(tx, mail, task, message, attempt.worker, attempt.worker, terms)
@@ -218,6 +230,7 @@ def _attempt(
     recipient, _, node = worker.rpartition("@")
     heartbeat = task.heartbeat
     terms = {"task": task.id, **terms} | ({"heartbeat": heartbeat} if heartbeat else {})
+    terms |= contract.callers_ids(wording.facts_of(record))
     message = record._replace(
         id=new_id(),
         kind=TASK,

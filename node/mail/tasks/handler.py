@@ -27,6 +27,7 @@ from node.mail.tasks import (
     attempts,
     hearing,
     lifecycle,
+    printed,
     result,
     runs,
     schema,
@@ -205,6 +206,11 @@ class TaskHandler(Handler):
         found = (runs.get(tx.db, number) for number in numbers)
         done = [run.message for run in found if run and stalls.is_finished(tx.db, self.mail, run)]
         delivery.read_without_waking(tx, self.mail, done)
+
+    def printed(self, tx: Transaction, numbers: Sequence[int], stdout: str) -> None:
+        found = (runs.get(tx.db, number) for number in numbers)
+        left = [run for run in found if run and not stalls.is_finished(tx.db, self.mail, run)]
+        printed.report(tx.db, self.mail, [run for run in left if run.state != runs.ENDED], stdout)
 
     def expire(self, tx: Transaction) -> float:
         for run in runs.queued_until(tx.db, tx.now, SWEEP):

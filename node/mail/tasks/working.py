@@ -16,7 +16,7 @@ from meshpost.protocol.ids import is_id
 from meshpost.protocol.lifecycle import State
 from node.mail import delivery, mailbox, messages, policy
 from node.mail.context import MailContext
-from node.mail.tasks import contract, giving, result, runs, ways, wording
+from node.mail.tasks import contract, giving, printed, result, runs, ways, wording
 from node.mail.tasks.lifecycle import HAS_STOPPED, STARTED, STOPPED
 from node.mail.tasks.repo import checkout, checkouts, records
 from node.mail.tasks.repo.checkouts import Checkouts
@@ -248,7 +248,10 @@ def _start(tx: Transaction, mail: MailContext, run: Run, task: Message) -> Messa
     workplace = mail.workplaces.for_tasks(tx.db, task.recipient)
     way = way_of(tx.db, mail, task.recipient) or ways.BY_FILE  # Its tools may have changed since.
     has_code = records.checkout(tx.db, run.message) is not None
+    text = task.body
     task = contract.accept(tx, run.message, task, run.task, workplace, way, earlier, has_code)
+    if printed.takes_only_text(tx.db, mail, task):
+        task = task._replace(body=text)
     messages.rewrite(tx, run.message, task)
     runs.move(tx, run._replace(sentinel=wording.facts_of(task)["run"]), runs.WORKING)
     return task
