@@ -12,6 +12,7 @@ DECLARED = {HELLO.name: HELLO, ABANDON.name: ABANDON, **OPERATIONS}
 # These have something to say only beside real processes, so virtual time cannot cover them.
 NEED_PROCESSES = {"tools", "tool.call", "toolpacks", "notices", "notices.test"}
 NEED_PROCESSES |= {"permission.ask", "permission.wait", "permission.withdraw"}
+NEED_AN_EXTRA = {"a2a.serve"}  # Which `make quick` does not install.
 
 
 def check_result(op, result):

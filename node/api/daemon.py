@@ -20,6 +20,7 @@ from mesh.router import Router
 from meshpost.errors import BadInput
 from meshpost.text import printable
 from meshpost.units import show_time
+from node.a2a.switch import GatewaySwitch
 from node.api.call import OPERATIONS, Call, operation
 from node.api.toolpacks import load_afresh
 from node.config import tool_names
@@ -125,7 +126,8 @@ class StallRecord(TypedDict):
 
 class Status(TypedDict):
     """`stuck` has the 100 longest, and is nil for all but the operator. `waitingTasks` counts those
-    that only this node can send on; they are not among the `queued`.
+    that only this node can send on; they are not among the `queued`. `gateway` is the URL of the
+    A2A gateway, while it runs.
     """
 
     node: str
@@ -135,6 +137,7 @@ class Status(TypedDict):
     listen: str | None
     addresses: list[str]
     nats: NatsStatus | None
+    gateway: str | None
     version: str
     features: list[str]
     counts: Counts
@@ -153,6 +156,7 @@ async def status(
     broker: NatsConnector | None,
     watch: StallWatch,
     mail: MailContext,
+    gateway: GatewaySwitch,
 ) -> Status:
     """The node's name, key, process, features and counts of mail, and what is stuck."""
     return {
@@ -163,6 +167,7 @@ async def status(
         "listen": str(process.listen) if process.listen else None,
         "addresses": [str(address) for address in card.addresses],
         "nats": _nats_status(broker) if broker else None,
+        "gateway": gateway.url,
         "version": _VERSION,
         "features": sorted(card.features),
         "counts": {

@@ -1,5 +1,6 @@
 """The local API of one node: the parts that its handlers may ask for, by type."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from envelope.card import Card
@@ -8,6 +9,7 @@ from mesh.carriers.nats.connector import NatsConnector, nats_behind
 from mesh.peers.presence import Presence
 from mesh.router import Router
 from meshpost.home import Home
+from node.a2a.switch import GatewayParts, GatewaySwitch
 from node.api import admins
 from node.api.agents import LocalAgents
 from node.api.daemon import Configuration, Process
@@ -30,6 +32,13 @@ from scheduler.toolpacks.pool import ToolpackPool
 
 
 def server_for(node: Node, home: Home, process: Process) -> Server:
+    def start_task(task: Callable[[], Awaitable[None]]) -> None:
+        node.tasks.start_soon(task)  # `tasks` is there only once the node runs.
+
+    gateway = GatewaySwitch(
+        GatewayParts(node.store, node.mail, start_task, listening.serve, listening.reachable_at)
+    )
+    node.stall_watch.sources.append(gateway.waits)
     agents = LocalAgents(node.mail, node.waker, node.supervisor)
     console = ConsoleParts(
         node.card,
@@ -37,7 +46,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         node.presence,
         agents,
         home.runs,
-        lambda task: node.tasks.start_soon(task),  # `tasks` is there only once the node runs.
+        start_task,
         listening.serve,
         listening.reachable_at,
     )
@@ -50,6 +59,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Configuration: configuration,
         ConsoleSwitch: ConsoleSwitch(console, home.path),
         Context: node.scheduler,
+        GatewaySwitch: gateway,
         Home: home,
         JobPool: node.jobs,
         Keys: node.this_node.keys,

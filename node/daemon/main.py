@@ -20,6 +20,7 @@ from mesh.link.dialling import connect_tcp
 from mesh.peers import peers
 from meshpost.errors import BadInput, MeshpostError, first_cause
 from meshpost.home import Home
+from node.a2a.switch import GatewaySwitch
 from node.api.daemon import Process, Stop
 from node.config.load import load_node
 from node.config.settings import NodeConfig
@@ -133,6 +134,8 @@ async def _serve(
                 tasks.start_soon(broker.run, node.this_node, node.router)
             for listener in listeners:
                 tasks.start_soon(listening.serve, listener, answer)
+            if not await server.dispatcher.part(GatewaySwitch).resume():
+                node.stall_watch.look_now()
             log.info(
                 "%s is up as process %d, listening on %s", name, os.getpid(), bound or "no port"
             )

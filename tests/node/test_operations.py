@@ -13,7 +13,14 @@ from meshpost.protocol.features import FEATURES, FIRST_RELEASE
 from node.api.arguments import MAX_IGNORED, MAX_NAME
 from node.api.dispatch import Dispatcher
 from tests import api_manual
-from tests.declared import DECLARED, NEED_PROCESSES, OPERATIONS, check_result, is_telling
+from tests.declared import (
+    DECLARED,
+    NEED_AN_EXTRA,
+    NEED_PROCESSES,
+    OPERATIONS,
+    check_result,
+    is_telling,
+)
 from tests.node.linked import linked
 from tests.simulation import world as simulation
 from tests.simulation.world import elapse, peer_of, settle
@@ -125,7 +132,7 @@ async def test_every_operation_gives_a_result_of_its_type(world, autojump_clock,
     alpha, beta = await linked(world, {"agents": agents}, accept=(False, True))
     for part in (use_mail, use_wakeups, use_turns, use_the_node):
         await part(alpha, beta)
-    assert seen == DECLARED.keys() - NEED_PROCESSES
+    assert seen == DECLARED.keys() - NEED_PROCESSES - NEED_AN_EXTRA
 
 
 async def use_mail(alpha, beta):
@@ -234,6 +241,11 @@ async def use_the_node(alpha, beta):
     bare = "status operations reload metrics checkup peers agents usage digest console console.stop"
     for op in bare.split():
         await alpha.call(op)
+    await alpha.call("a2a.add", name="partner")
+    await alpha.call("a2a.set", name="partner", standing="accept")
+    await alpha.call("a2a")
+    await alpha.call("a2a.remove", name="partner")
+    await alpha.call("a2a.stop")
     await beta.call("peers.set", name="alpha", admin=True)
     await alpha.call("on", node="beta", op="status")
     await alpha.world.pair(alpha, await alpha.world.add("gamma"))

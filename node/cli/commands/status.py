@@ -30,6 +30,7 @@ def status(cli: Invocation) -> None:
         "Listens": node["listen"] or "no, it only dials out",
         "Dial it": ", ".join(node["addresses"]) if node["addresses"] != [node["listen"]] else "",
         "NATS": _broker(node["nats"]) if node.get("nats") else "",
+        "A2A": node.get("gateway"),
         "Peers": f"{online} of {len(peers)} online" if peers else "none yet",
         "Mail": ", ".join(f"{counts[name]:,} {name}" for name in ("queued", "held", "unread")),
         "Files": _files(node.get("files")),

@@ -42,13 +42,16 @@ class StallWatch:
     def stalls(self) -> list[Stall]:
         """The longest first. A healthy node answers from memory."""
         if self._waits.stalls():
-            self._waits.see(self._look(), 0)  # So that what was just mended is not shown.
+            self.look_now()  # So that what was just mended is not shown.
         now = self._watched
         found = [*self._waits.stalls(), *self._faults.stalls(now), *self._drops.stalls(now)]
         return [
             each._replace(reason=each.reason and shortened(flattened(each.reason), MAX_REASON))
             for each in sorted(found, key=lambda each: -each.seconds)
         ]
+
+    def look_now(self) -> None:
+        self._waits.see(self._look(), 0)
 
     async def run(self) -> None:
         logging.getLogger().addHandler(self._logged)
