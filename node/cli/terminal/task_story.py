@@ -119,6 +119,8 @@ def _history(task: Story) -> Iterator[str]:
             continue
         detail = {name: value for name, value in each["detail"].items() if name != "attempt"}
         words = _EVENTS.get(each["event"]) or each["event"].rpartition(".")[2].capitalize()
+        if each["event"] == "message.read" and detail.get("reason"):  # By the node, to pass it on.
+            words = "Taken"
         if "{to}" in words:
             words = words.format(to=detail.pop("to", "its worker"))
         said = f"{words.replace('_', ' ')}: {details(detail)}".removesuffix(": ")
