@@ -50,6 +50,7 @@ async def alone(world, accept=True, **config):
     return node
 
 
+@pytest.mark.slow
 async def test_a_request_for_another_node_is_held_here_and_then_there(world, autojump_clock):
     alpha, beta = await linked(world, None, WORKERS, accept=False)
     await alpha.call("a2a.add", name="bob")
@@ -76,6 +77,7 @@ async def test_a_request_for_another_node_is_held_here_and_then_there(world, aut
     assert (await alpha.call("status"))["counts"] == {"queued": 0, "held": 0, "unread": 0}
 
 
+@pytest.mark.slow
 async def test_each_way_to_end_has_its_own_state(world, autojump_clock):
     node = await alone(world, accept=False, limits={"lifetime": "1m"})
     names = ("denied", "forgotten", "crashed", "silent", "overruled", "slow")
