@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, NotRequired, TypedDict
 
-from envelope.address import USER, Address
+from envelope.address import OUTSIDE, USER, Address
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.priority import Priority
@@ -17,12 +17,15 @@ from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.records import MessageRecord, readable_record
 from node.mail import approval, mailbox, messages
+from node.mail.a2a import callers
+from node.mail.a2a.requests import decide as decide_for_caller
 from node.mail.context import MailContext
 from node.mail.kinds import KINDS
 from node.mail.mailbox import Item
 from node.mail.permissions import requests
 from node.mail.policy import MAX_REASON, Contents
 from node.mail.service import MailService
+from scheduler.state import projects
 
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
 
@@ -119,6 +122,9 @@ async def explain(call: Call, args: Explain, mail: MailContext) -> Ruling:
         raise BadInput(f"{quoted(kind)} is not a kind of message. {advice}")
     contents = Contents(args.attachments, args.size)
     decision = mail.policy.decide(source, recipient, args.priority, kind, standing, False, contents)
+    if standing is None and sender.project == OUTSIDE and not projects.get(call.db, OUTSIDE):
+        recipient = to.local_part()
+        decision = decide_for_caller(mail, callers.named(call.db, sender.name), recipient, contents)
     return {
         "from": source,
         "to": f"{recipient}@{name}",

@@ -18,7 +18,7 @@ from node.cli.terminal.output import complain, warn
 # file of its name, in node/cli/commands.
 SECTIONS = {
     "Your node": "demo init up down restart status reload config",
-    "Peers and agents": "pair invite join peers agents",
+    "Peers and agents": "pair invite join peers agents a2a",
     "Mail": "send ask reply recv save thread inbox outbox trace cancel search channel",
     "Sentinels, tasks and timers": "watch task done tasks every at timers",
     "Jobs": "run jobs",

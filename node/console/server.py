@@ -1,19 +1,11 @@
 """A running console: its sockets, its secrets and its connections."""
 
-import logging
 import secrets
 import socket
-from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, cast
 
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
-from hypercorn.config import Config
-from hypercorn.trio.tcp_server import TCPServer
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ConnectionState
 
 from envelope.address import USER
 from envelope.endpoint import Endpoint
@@ -32,17 +24,11 @@ from node.console.other_nodes import OtherNodes
 from node.console.remembered import Remembered
 from node.console.routes import application
 from node.console.visit import Visit
+from node.web.connections import Connections
 from scheduler.attached.leases import Lessee
 
 MAX_CONNECTIONS = 128
-SEND_DEADLINE = 30  # Seconds for a browser to take one piece of an answer.
 FORM_MARGIN = 64 * KIB  # For all of a form but a message's body.
-
-_CROWDED = (
-    b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: text/plain\r\n\r\n"
-    b"The console has too many connections. Close some of its tabs.\n"
-)
-log = logging.getLogger(__name__)
 
 
 async def listen(endpoint: Endpoint) -> list[trio.SocketListener]:
@@ -74,18 +60,18 @@ class Console:
         cookie = before.cookie if before else secrets.token_urlsafe(32)
         self.secrets = Secrets(token, cookie_name, cookie, metrics_token)
         self._listeners, self._feed = listeners, ChangeFeed(dispatcher.store)
-        self._scope, self._ended, self._open = trio.CancelScope(), trio.Event(), 0
+        self._scope, self._ended = trio.CancelScope(), trio.Event()
         call = dispatcher.call(Caller(USER), Lessee(new_id(), 0))
         self._others = OtherNodes(dispatcher.part(Remote), call, self._feed.announce)
         visit = partial(Visit, dispatcher, parts, call, self._others)
-        self._guard = Guard(
+        guard = Guard(
             application(visit, self.secrets, self._feed),
             admission.LOOPBACK | {host, socket.gethostname().lower()},
             self.secrets,
             lambda: 3 * parts.mail.limits.body + FORM_MARGIN,  # A form spells a byte as %XX.
         )
-        self._config = Config()
-        self._config.errorlog, self._config.include_server_header = log, False
+        advice = "Close some of its tabs."
+        self._connections = Connections(guard, "console", MAX_CONNECTIONS, advice)
 
     @property
     def address(self) -> str:
@@ -102,54 +88,10 @@ class Console:
                     self._others.tasks = tasks
                     tasks.start_soon(self._feed.run)
                     for listener in self._listeners:
-                        tasks.start_soon(self._parts.accept, listener, self._answer)
+                        tasks.start_soon(self._parts.accept, listener, self._connections.answer)
         finally:
             self._ended.set()
 
     async def stop(self) -> None:
         self._scope.cancel()
         await self._ended.wait()
-
-    async def _answer(self, stream: trio.SocketStream) -> None:
-        """hypercorn's `serve` cannot limit connections, so each is handed to its worker here."""
-        self._open += 1
-        try:
-            if self._open > MAX_CONNECTIONS:
-                with suppress(trio.BrokenResourceError):
-                    await stream.send_all(_CROWDED)
-                return
-            app, limited = ASGIWrapper(cast(Any, self._guard)), cast(Any, _DeadlineStream(stream))
-            worker = TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), limited)
-            async with trio.open_nursery() as tasks:
-                tasks.start_soon(_close_at_the_end, stream)
-                await worker.run()
-                tasks.cancel_scope.cancel()
-        except Exception as error:  # One browser's fault never takes the node down.
-            log.warning("a connection to the console failed: %r", error)
-        finally:
-            self._open -= 1
-            stream.socket.close()
-
-
-async def _close_at_the_end(stream: trio.SocketStream) -> None:
-    """hypercorn shields its writes, so only closing the socket ends one that is stuck."""
-    try:
-        await trio.sleep_forever()
-    finally:
-        stream.socket.close()
-
-
-class _DeadlineStream:
-    """A stream that gives up on a reader who has stopped reading."""
-
-    def __init__(self, stream: trio.SocketStream) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    async def send_all(self, data: bytes) -> None:
-        with trio.move_on_after(SEND_DEADLINE):
-            return await self._stream.send_all(data)
-        self._stream.socket.close()
-        raise trio.BrokenResourceError

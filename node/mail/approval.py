@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
+from envelope.address import is_outside
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import LENGTH, id_fragment
@@ -65,7 +66,7 @@ def bounce_strays(tx: Transaction, mail: MailContext) -> int:
     for item in list(mailbox.held(tx.db)):
         if (to := item.recipient) not in faults:
             faults[to] = arrivals.why_undeliverable(tx.db, mail.plans, to, mail.name)
-        if faults[to]:
+        if faults[to] and not is_outside(to):  # An outside caller is no agent.
             reason = f"{to} was removed while the message was held."
             bounced += len(delivery.settle(tx, mail, [item.message], State.FAILED, reason))
     for handler in mail.handlers:

@@ -90,6 +90,9 @@ class Handler:
     def cut_short(self, tx: Transaction, numbers: Sequence[int]) -> None:
         """An activation that had these has failed or was ended. What is left unread comes again."""
 
+    def printed(self, tx: Transaction, numbers: Sequence[int], stdout: str) -> None:
+        """An activation that had these has ended well, with this output."""
+
     def expire(self, tx: Transaction) -> float:
         """End what is overdue, and return when to look again. Touch `outbox.EXPIRY` for sooner."""
         return NEVER

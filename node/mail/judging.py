@@ -88,7 +88,7 @@ class Judge:
             message.source, to, message.priority, message.kind, standing, facts.awaited, contents
         )
         # Suggesting a name is slow, and a refused peer would not be told it.
-        if decision.action != policy.REFUSE and not facts.fault:
+        if decision.action != policy.REFUSE and not (facts.fault or facts.has_recipient):
             if to not in self._undeliverable:
                 self._undeliverable[to] = arrivals.why_undeliverable(
                     self._db, mail.plans, to, mail.name

@@ -15,6 +15,7 @@ _FOLDERS = (
     "jobs",
     "remote",
     "permissions",
+    "a2a",
 )
 
 HANDLERS: list[type[Handler]] = [

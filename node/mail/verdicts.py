@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     approved: bool = False  # The operator has let the same thing through before.
     always_held: str | None = None  # Why only the operator can decide it, whatever the policy.
     any_size: bool = False
+    has_recipient: bool = False  # A handler takes it, though no agent has its address.
     fault: str | None = None  # Why it must be refused.
     no_room: str | None = None  # Why it cannot be delivered yet.
     chain_place: int = 0

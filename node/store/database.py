@@ -174,7 +174,8 @@ def insert_rows(db: Connection, into: str, rows: Sequence[Sequence[object]]) -> 
     if len(rows) < _MANY:
         _insert(db, f"INSERT INTO {into} VALUES {{}}", (), rows)
         return
-    shared, own, names = [], [], []
+    own: list[Sequence[object]] = []
+    shared, names = [], []
     for column in zip(*rows, strict=True):
         if own and column.count(column[0]) == len(column):
             shared.append(column[0])
