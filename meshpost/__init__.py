@@ -3,8 +3,7 @@
 The public names load on first use, so that a command pays only for what it needs.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from meshpost.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from meshpost.client.asynchronous import AsyncClient
@@ -57,7 +56,7 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_MODULES[name]), name)
+        return getattr(__import__(_MODULES[name], fromlist=[name]), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

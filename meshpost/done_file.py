@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
 from meshpost.errors import BadInput, MeshpostError
+from meshpost.hints import Any
 
 DONE, DRAFT, REPORT, OUT = "DONE", "DONE.tmp", "report.md", "out"
 MAX_FIELD = 8_000  # Characters of a DONE's notes or commit. More belongs in the report.

@@ -1,5 +1,7 @@
 """The errors that users meet. Each says whose fault it is by its class, and what to do next."""
 
+INTERRUPTED = 130  # The exit code that a shell reports after Ctrl-C.
+
 
 class MeshpostError(Exception):
     """Something failed. `code` names the class in the local protocol."""

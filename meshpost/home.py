@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-# sockaddr_un has 104 bytes for the path on macOS and 108 on Linux, with the closing NUL.
-MAX_SOCKET_PATH = 103
+from meshpost.places import MAX_SOCKET_PATH, SOCKET, named_or_default_home
+
 SYNCS_AT_ONCE = 32
 
 
@@ -19,8 +19,8 @@ class Home:
         self.key = self.path / "node.key"
         self.log = self.path / "node.log"
         self.lock = self.path / "node.lock"
-        self.socket = self.path / "node.sock"
-        self.guest_socket = self.path / "guest" / "node.sock"
+        self.socket = self.path / SOCKET
+        self.guest_socket = self.path / "guest" / SOCKET
         self.runs = self.path / "runs"
         self.jobs = self.path / "jobs"
         self.files = self.path / "files"
@@ -28,12 +28,7 @@ class Home:
 
     @classmethod
     def find(cls, explicit: str | os.PathLike[str] | None = None) -> "Home":
-        """The home that was named, else MESHPOST_HOME, else the platform's user data folder."""
-        if named := explicit or os.environ.get("MESHPOST_HOME"):
-            return cls(named)
-        import platformdirs  # Slow to import, and an agent's environment names its home.
-
-        return cls(platformdirs.user_data_dir("meshpost"))
+        return cls(named_or_default_home(explicit))
 
     def __repr__(self) -> str:
         return f"Home({str(self.path)!r})"

@@ -1,8 +1,12 @@
 """What the clients return. Plain classes, because dataclasses takes long to import."""
 
-from typing import Any
+from meshpost.hints import Any
 
 Json = dict[str, Any]
+
+# States of a `Sent`. They are here as text, so that a client starts without `enum`.
+UNACKED = ("queued", "relayed")
+BOUNCING = ("refused", "expired", "failed")
 
 
 class _Record:

@@ -1,6 +1,5 @@
 """Durations, sizes and times, as people type and read them."""
 
-import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -14,24 +13,35 @@ LAST_TIME = 2.0**36  # The year 4147; later times cannot be printed everywhere.
 
 _SECONDS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1, "ms": 0.001}
 _BYTES = {"g": GIB, "m": MIB, "k": KIB, "": 1}
-_NUMBER = r"([0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
-_TERM = re.compile(rf"{_NUMBER} *(ms|s|m|h|d) *")
-_SIZE = re.compile(rf"{_NUMBER} *(?:([kmg])i?)?(?:b|bytes?)?")
+_DIGITS = 12
+_NUMBER = rf"([0-9]{{1,{_DIGITS}}}(?:\.[0-9]*)?|\.[0-9]+)"
+_TERM = rf"{_NUMBER} *(ms|s|m|h|d) *"
+_SIZE = rf"{_NUMBER} *(?:([kmg])i?)?(?:b|bytes?)?"
 
 
 def parse_duration(typed: str) -> float:
     """Seconds, from `500ms`, `30s`, `5m`, `2h`, `7d`, `1h30m` or a plain number."""
-    text = typed.strip().lower()
-    if re.fullmatch(_NUMBER, text):
-        text += "s"
-    if not re.fullmatch(rf"(?:{_TERM.pattern}){{1,5}}", text):
+    if not (terms := _terms(typed.strip().lower())):
         raise BadInput(
             f"{quoted(typed)} is not a duration. Write 500ms, 30s, 5m, 2h, 7d or plain seconds."
         )
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in terms)
     if seconds > MAX_DURATION:
         raise BadInput(f"{quoted(typed)} is too long. Use at most {show_duration(MAX_DURATION)}.")
     return seconds
+
+
+def _terms(text: str) -> list[tuple[str, str]]:
+    """Each number and its unit; or none, if it is not a duration."""
+    number = text.rstrip("dhms")
+    unit = text[len(number) :] or "s"
+    if number.isascii() and number.isdigit() and len(number) <= _DIGITS and unit in _SECONDS:
+        return [(number, unit)]
+    import re  # A command that is given `30s` starts without it.
+
+    if re.fullmatch(_NUMBER, text):
+        text += "s"
+    return re.findall(_TERM, text) if re.fullmatch(rf"(?:{_TERM}){{1,5}}", text) else []
 
 
 def show_duration(seconds: float) -> str:
@@ -56,7 +66,9 @@ def exact_duration(seconds: float) -> str:
 
 def parse_size(typed: str) -> int:
     """Bytes, from `512m`, `1 GiB`, `64KB` or a plain number. Units are powers of 1,024."""
-    match = _SIZE.fullmatch(typed.strip().lower())
+    import re
+
+    match = re.fullmatch(_SIZE, typed.strip().lower())
     if match is None:
         raise BadInput(f"{quoted(typed)} is not a size. Write 64k, 512m, 1g or plain bytes.")
     return int(float(match[1]) * _BYTES[match[2] or ""])

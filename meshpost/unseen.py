@@ -1,6 +1,5 @@
 """The characters that a model reads and a person does not see. One rule for every display."""
 
-import re
 from collections.abc import Callable
 
 # Unicode's controls, format characters, surrogates, line and paragraph separators, and all that is
@@ -14,17 +13,28 @@ _UNSEEN = (
 # One joiner or emoji selector after a visible character beyond ASCII is ordinary writing.
 _LETTER = rf"[^\x00-\x7f{_UNSEEN}]"
 _ORDINARY = rf"(?<={_LETTER})[\ufe0f\u200c\u200d]|(?<={_LETTER}\ufe0f)[\u200c\u200d]"
+# These blocks hold all of them that Python calls printable.
+_PRINTABLE_UNSEEN = (
+    *(range(0x340, 0x350), range(0x1100, 0x1900), range(0x3160, 0x3170)),
+    *(range(0xFE00, 0x10000), range(0xE0000, 0xE1000)),
+)
 _TAGS = range(0xE0020, 0xE007F)  # Each stands for an ASCII character.
 
 
 def reveal(text: str, spell: Callable[[str], str], keep: str = "") -> str:
     """Replace each run of unseen characters, but for the controls in `keep`, by its spelling."""
-    if text.isascii() and text.isprintable():
+    if text.isprintable() and (text.isascii() or not _may_hide(text)):
         return text
+    import re  # With the pattern below, it would add half to the time of `meshpost recv`.
+
     kept = "".join(f"|{re.escape(char)}" for char in keep)
     return re.sub(
         rf"(?:(?=[{_UNSEEN}])(?!{_ORDINARY}{kept})(?s:.))+", lambda run: spell(run[0]), text
     )
+
+
+def _may_hide(printable: str) -> bool:
+    return any(ord(char) in block for char in set(printable) for block in _PRINTABLE_UNSEEN)
 
 
 def meaning(run: str) -> str:

@@ -3,9 +3,8 @@
 It also offers each name of `meshpost` that it was released with, as the same object.
 """
 
-from typing import TYPE_CHECKING
-
 import meshpost
+from meshpost.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from meshpost import (

@@ -1,16 +1,16 @@
 """The client for ordinary code, in which a call returns when its answer has come."""
 
 import os
-import selectors
+import select
 import time
 from _thread import allocate_lock  # threading.Lock, without the time to import threading.
 from collections.abc import Iterator
-from typing import Any, Self, TypeVar
 
 from meshpost.client.connection import BACKLOG_PAUSE, Connection, closed
 from meshpost.client.operations import Operations
 from meshpost.client.steps import Pause, Request, Steps, Work
 from meshpost.errors import BadInput, MeshpostError
+from meshpost.hints import Any, Self, TypeVar
 from meshpost.protocol.codec import Fields
 from meshpost.records import Json
 from meshpost.units import HOUR
@@ -124,15 +124,14 @@ class Client(Operations):
                 time.sleep(BACKLOG_PAUSE)
 
     def _response(self, connection: Connection, call: int, deadline: float) -> Fields:
-        with selectors.PollSelector() as selector:
-            selector.register(connection.socket, selectors.EVENT_READ)
-            while (left := deadline - time.monotonic()) > 0:
-                writing = selectors.EVENT_WRITE if connection.unsent else 0
-                selector.modify(connection.socket, selectors.EVENT_READ | writing)
-                selector.select(min(left, HOUR))  # poll() cannot count to a month.
-                connection.flush()
-                if (response := connection.read().get(call)) is not None:
-                    return response
+        events = select.poll()
+        while (left := deadline - time.monotonic()) > 0:
+            writing = select.POLLOUT if connection.unsent else 0
+            events.register(connection.socket, select.POLLIN | writing)
+            events.poll(min(left, HOUR) * 1000)  # It cannot count to a month.
+            connection.flush()
+            if (response := connection.read().get(call)) is not None:
+                return response
         raise self._target.frozen()
 
 

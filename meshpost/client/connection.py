@@ -1,15 +1,13 @@
 """One connection to a node's socket. Nothing here waits: each client does that in its own way."""
 
+import _socket  # `socket` adds nothing that is needed here, and is slow to import.
 import errno
 import os
-import socket
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 from meshpost.client.steps import ConnectionLost, NeverBegan
 from meshpost.errors import BY_CODE, MeshpostError, NodeDown
-from meshpost.home import Home, short_path
+from meshpost.hints import Any
+from meshpost.places import MAX_SOCKET_PATH, SOCKET, absolute, named_or_default_home
 from meshpost.protocol.codec import LOCAL_API_VERSION, Fields, FrameReader, frame
 from meshpost.records import Json
 from meshpost.text import quoted
@@ -19,6 +17,7 @@ READ_SIZE = 256 * KIB
 # A socket whose backlog is full gives no sign when it has room again.
 BACKLOG_PAUSE = 0.02
 _HELLO = 0
+_NO_SIGNAL = getattr(_socket, "MSG_NOSIGNAL", 0)
 
 
 class Target:
@@ -32,11 +31,11 @@ class Target:
         }
         self.outlives_node = bool(self.hello["token"] or os.environ.get("MESHPOST_JOB"))
         if not home and (named := os.environ.get("MESHPOST_SOCKET")):
-            self.place = self.socket = Path(named).absolute()
+            self.place = self.socket = absolute(named)
         else:
-            found = Home.find(home)
-            self.place, self.socket = found.path, found.socket
-            self.outlives_node &= str(self.place) == os.environ.get("MESHPOST_HOME")
+            self.place = absolute(os.path.expanduser(named_or_default_home(home)))  # noqa: PTH111
+            self.socket = os.path.join(self.place, SOCKET)  # noqa: PTH118
+            self.outlives_node &= self.place == os.environ.get("MESHPOST_HOME")
 
     def down(self) -> NodeDown:
         return NodeDown(f"No node is running at {self.place}. Start it with: meshpost up -d")
@@ -87,7 +86,7 @@ class Connection:
     def flush(self) -> None:
         try:
             while self.unsent:
-                del self.unsent[: self.socket.send(self.unsent, getattr(socket, "MSG_NOSIGNAL", 0))]
+                del self.unsent[: self.socket.send(self.unsent, _NO_SIGNAL)]
         except BlockingIOError:
             pass
         except OSError:
@@ -117,8 +116,10 @@ class Connection:
     def hang_up(self) -> None:
         """Ends the connection and wakes whoever waits on it, who then closes it."""
         if not self.inherited:
-            with suppress(OSError):
-                self.socket.shutdown(socket.SHUT_RDWR)
+            try:  # noqa: SIM105 (A client starts without contextlib.)
+                self.socket.shutdown(_socket.SHUT_RDWR)
+            except OSError:
+                pass
 
     def close(self) -> None:
         self.hang_up()
@@ -153,12 +154,19 @@ def _sandboxed(target: Target) -> MeshpostError:
     )
 
 
-def _connect(target: Target) -> socket.socket:
-    unix = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+def _connect(target: Target) -> _socket.socket:
+    unix = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
         unix.setblocking(False)
-        with short_path(target.socket) as path:
-            unix.connect(path)
+        if len(os.fsencode(target.socket)) <= MAX_SOCKET_PATH:
+            unix.connect(target.socket)
+        else:
+            from pathlib import Path
+
+            from meshpost.home import short_path
+
+            with short_path(Path(target.socket)) as path:
+                unix.connect(path)
     except OSError as error:
         unix.close()
         if isinstance(error, BlockingIOError):

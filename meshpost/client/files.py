@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from meshpost.client import features
 from meshpost.client.steps import Steps, result
@@ -45,6 +44,8 @@ def _cwd() -> str | None:
 
 
 def save(message_id: str, folder: AnyPath, force: bool) -> Steps[list[str]]:
+    from pathlib import Path
+
     from meshpost.client import saving  # Imports hashlib, shutil and tempfile.
 
     if not (typed := os.fspath(folder)) or "\0" in typed:

@@ -5,14 +5,12 @@ from collections.abc import Iterable
 
 from meshpost.client import features, mail
 from meshpost.client.files import Paths, attaching
-from meshpost.client.steps import Duration, OnWait, Request, Steps, Wait, result, seconds
+from meshpost.client.steps import Duration, Ids, OnWait, Request, Steps, Wait, result, seconds
 from meshpost.errors import BadInput, TimedOut
 from meshpost.protocol.features import TASK_CONTROL
 from meshpost.records import Json, Sent
 from meshpost.text import counted
 from meshpost.units import MAX_DURATION, show_duration
-
-Ids = str | Sent | Iterable[str | Sent]
 
 MOVING = ("waiting", "open")
 _STATE_AND_WORKER = r"(?<=\w{26})[ \t]+[a-z]+[ \t]+\S*[@:]\S*"  # As `task` prints them.

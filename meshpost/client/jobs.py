@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 from meshpost.client import features, mail
 from meshpost.client.files import AnyPath, Paths
@@ -20,6 +19,7 @@ from meshpost.client.steps import (
     seconds,
 )
 from meshpost.errors import BadInput, TimedOut
+from meshpost.hints import Any
 from meshpost.protocol.features import JOBS
 from meshpost.records import Job, Json, Message
 from meshpost.units import MAX_DURATION, show_duration

@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from typing import Any
 
 from meshpost.client.files import Paths, attaching
 from meshpost.client.steps import ConnectionLost, Duration, OnWait, Request, Steps, Wait, seconds
 from meshpost.errors import BadInput, MeshpostError, MeshpostWarning, Refused, TimedOut
-from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
-from meshpost.records import Json, Message, Sent
+from meshpost.hints import Any
+from meshpost.records import BOUNCING, UNACKED, Json, Message, Sent
 from meshpost.units import MIB, show_duration, show_progress
 
 BATCH_BODIES = 1_000
@@ -115,7 +113,7 @@ def ask(
         if result.get("reply"):
             break
         sent = Sent(result)
-        if sent.state in BOUNCING or sent.state == State.CANCELLED:
+        if sent.state in BOUNCING or sent.state == "cancelled":
             ended = {"refused": "was refused", "cancelled": "was cancelled"}.get(sent.state)
             because = f": {sent.reason.rstrip('.')}" if sent.reason else ""
             stop = "" if because.endswith("?") else "."
@@ -140,8 +138,10 @@ def no_reply(sent: Sent, waited: float) -> TimedOut:
 
 def ack_if_possible(ids: list[str], on_wait: OnWait | None, left: float = 0) -> Steps[None]:
     grace = Wait(max(left, ACK_GRACE), on_wait, reached=True)
-    with suppress(MeshpostError):  # The caller has its answer. At worst the node offers it again.
+    try:
         yield from grace.persist(lambda: Request("ack", {"ids": ids}, shielded=True))
+    except MeshpostError:
+        return  # The caller has its answer. At worst the node offers it again.
 
 
 def send_many(

@@ -4,28 +4,20 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Coroutine
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    ParamSpec,
-    Protocol,
-    Self,
-    TypeVar,
-    cast,
-    overload,
-)
 
-from meshpost.client import remote, restarts
+from meshpost.client import restarts
 from meshpost.client.connection import Target, ignored_in, result_of
 from meshpost.client.steps import Request, Steps, through
 from meshpost.errors import IgnoredArgument, MeshpostWarning
+from meshpost.hints import TYPE_CHECKING, Any, Self, TypeVar
 from meshpost.protocol.codec import Fields
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 if TYPE_CHECKING:
+    from typing import Concatenate, ParamSpec, Protocol, overload
+
+    P = ParamSpec("P")
     R = TypeVar("R", covariant=True)
 
     class _Blocking(Protocol):
@@ -45,17 +37,19 @@ if TYPE_CHECKING:
         ) -> Callable[P, Coroutine[Any, Any, R]]: ...
 
 
-def operation(steps: Callable[Concatenate[Any, P], Steps[T]]) -> "Method[P, T]":
+def operation(steps: "Callable[Concatenate[Any, P], Steps[T]]") -> "Method[P, T]":
     @functools.wraps(steps)
-    def method(client: "ClientBase", /, *args: P.args, **kwargs: P.kwargs) -> Any:
+    def method(client: "ClientBase", /, *args: "P.args", **kwargs: "P.kwargs") -> Any:
         own = steps(client, *args, **kwargs)
         if client._on:
+            from meshpost.client import remote
+
             own = through(own, functools.partial(remote.on, client._on))
         return client._run(
             through(own, restarts.insisting) if client._target.outlives_node else own
         )
 
-    return cast("Method[P, T]", method)
+    return method  # type: ignore[return-value]
 
 
 class ClientBase:

@@ -5,8 +5,8 @@ cancelled, it wakes another to take over. Bytes move only in code that does not 
 cancellation cannot cut a frame.
 """
 
+from _socket import socket
 from collections.abc import Awaitable, Callable
-from socket import socket
 
 import anyio
 

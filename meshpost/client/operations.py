@@ -1,7 +1,6 @@
 """The methods of both clients. Each is written once, as steps that either client carries out."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from meshpost.client import features, files, mail
 from meshpost.client.files import AnyPath, Paths
@@ -10,6 +9,7 @@ from meshpost.client.methods import operation
 from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
 from meshpost.client.wakeups import Wakeups
 from meshpost.errors import BadInput
+from meshpost.hints import Any
 from meshpost.records import Json, Message, Sent
 
 

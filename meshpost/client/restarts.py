@@ -2,7 +2,6 @@
 
 import os
 import time
-from typing import Any
 
 from meshpost.client.steps import (
     RECONNECT_PAUSE,
@@ -13,6 +12,7 @@ from meshpost.client.steps import (
     Steps,
 )
 from meshpost.errors import NodeDown, PeerDown
+from meshpost.hints import Any
 
 LONGEST_RESTART = 60  # Seconds.
 

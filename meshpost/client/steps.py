@@ -1,11 +1,11 @@
 """The steps that an operation is made of, and how it goes on waiting while its node restarts."""
 
 import time
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Generator, Iterable
 
 from meshpost.errors import BadInput, MeshpostError, NodeDown, PeerDown
-from meshpost.records import Json
+from meshpost.hints import TYPE_CHECKING, Any, TypeVar
+from meshpost.records import Json, Sent
 from meshpost.text import quoted
 from meshpost.units import MAX_DURATION, parse_duration, show_duration
 
@@ -18,15 +18,29 @@ NODE_IS_DOWN = "the node is down; waiting for it to come back"
 
 T = TypeVar("T")
 Duration = float | str
+Ids = str | Sent | Iterable[str | Sent]
 OnWait = Callable[[str], object]
 
 
-class Request(NamedTuple):
-    op: str
-    args: Json
-    shielded: bool = False  # Once it has begun, cancellation waits for its answer.
-    is_stored: bool = False  # It repeats a message that the node has, so no file is copied.
-    asks_features: bool = False  # Of the answer to `status`, only `node` and `features` are read.
+class Request:
+    """Used as a NamedTuple would be, which needs `typing`."""
+
+    def __init__(
+        self,
+        op: str,
+        args: Json,
+        shielded: bool = False,
+        is_stored: bool = False,
+        asks_features: bool = False,
+    ) -> None:
+        self.op, self.args = op, args
+        self.shielded = shielded  # Once it has begun, cancellation waits for its answer.
+        self.is_stored = is_stored  # It repeats a message that the node has, so no file is copied.
+        # Of the answer to `status`, only `node` and `features` are read.
+        self.asks_features = asks_features
+
+    def _replace(self, **changes: Any) -> "Request":
+        return Request(**vars(self) | changes)
 
     @property
     def timeout(self) -> float:
@@ -37,18 +51,23 @@ class Request(NamedTuple):
         return ANSWER_MARGIN + (self.args["wait"] if valid else 0.0)
 
 
-class Pause(NamedTuple):
-    seconds: float
+class Pause:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
 
 
-class Work(NamedTuple):
+class Work:
     """It waits for the disk, so an AsyncClient runs it on a thread."""
 
-    function: Callable[[], Any]
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.function = function
 
 
 # A request is answered with its result, or has its error thrown in.
-Steps = Generator[Request | Pause | Work, Any, T]
+if TYPE_CHECKING:
+    Steps = Generator[Request | Pause | Work, Any, T]
+else:
+    Steps = Generator
 
 
 class ConnectionLost(NodeDown):

@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 
 from meshpost.client.files import AnyPath, Paths, attaching
 from meshpost.client.steps import Request, Steps, items
@@ -24,15 +23,15 @@ def finish(
     if files := (yield from _attaching(attach)):
         return dict((yield Request("done", args | files | {"run": _id_of(run)})))
     if not isinstance(run, str) or "/" in run:
-        return _in_folder(Path(run), blocked, fields, report)
+        return _in_folder(run, blocked, fields, report)
     has_folder = os.path.isdir(run)  # noqa: PTH112 (Path would take "" for ".", and can raise.)
     if has_folder and not is_id(run):
-        return _in_folder(Path(run), blocked, fields, report)
+        return _in_folder(run, blocked, fields, report)
     try:
         return dict((yield Request("done", args)))
     except (NodeDown, NotFound) as error:
         if has_folder:
-            return _in_folder(Path(run), blocked, fields, report)
+            return _in_folder(run, blocked, fields, report)
         if isinstance(error, NodeDown):
             raise NodeDown(f"{error} (or name the run's folder, which needs no node)") from None
         raise
@@ -47,6 +46,8 @@ def _attaching(attach: Paths | None) -> Steps[Json]:
 
 def _id_of(run: AnyPath) -> str:
     """Only the node can attach, and it knows a run by the id that its folder is named after."""
+    from pathlib import Path
+
     from meshpost.protocol.ids import is_id
 
     if isinstance(run, str) and "/" not in run and not os.path.isdir(run):  # noqa: PTH112
@@ -85,10 +86,13 @@ def outstanding(ended_too: bool, since: float | None) -> Steps[list[Json]]:
     return sorted(tasks, key=lambda task: task["createdAt"])
 
 
-def _in_folder(folder: Path, blocked: bool, fields: Json, report: str | None) -> Json:
+def _in_folder(run: AnyPath, blocked: bool, fields: Json, report: str | None) -> Json:
+    from pathlib import Path
+
     from meshpost.done_file import check_fields, write_done
 
     check_fields(fields)
+    folder = Path(run)
     if not os.path.isdir(folder):  # noqa: PTH112
         raise NotFound(f"There is no folder {quoted(str(folder))}. See `meshpost tasks`.")
     folder, status = folder.absolute(), "blocked" if blocked else "done"

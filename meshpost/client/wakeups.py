@@ -1,17 +1,17 @@
-"""The methods for sentinels, tasks and timers, and those for an agent's turn."""
+"""The methods for sentinels, tasks and timers, and those for an agent's turn.
+
+Each imports its steps when it is called, so that a client that only sends mail starts sooner.
+"""
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
 
-from meshpost.client import files, giving, mail, tasks, watching
+from meshpost.client import files, mail
 from meshpost.client.files import Paths
-from meshpost.client.giving import Ids
 from meshpost.client.methods import ClientBase, operation
-from meshpost.client.steps import Duration, OnWait, Steps, items, result, seconds
-from meshpost.client.watching import zone_for
+from meshpost.client.steps import Duration, Ids, OnWait, Steps, items, result, seconds
 from meshpost.errors import BadInput
+from meshpost.hints import Any
 from meshpost.records import Json, Notice, Sent, Sentinel, Timer
 
 
@@ -31,6 +31,8 @@ class Wakeups(ClientBase):
         **params: Any,
     ) -> Steps[Sentinel]:
         """Arms a sentinel. Its arguments are the command's: `watch("log", path, pattern)`."""
+        from meshpost.client import watching
+
         terms = {"notify": notify, "priority": priority, "andFile": and_file, "rearm": rearm}
         times = {"for": _seconds(lifetime), "every": _seconds(every)}
         return watching.arm(kind, arguments, params, terms | times)
@@ -46,6 +48,8 @@ class Wakeups(ClientBase):
         ack: bool = True,
     ) -> Steps[Notice]:
         """A sentinel's notice, once it has ended. `follow` goes on while it is armed again."""
+        from meshpost.client import watching
+
         return watching.notice_of(id, wait, follow, on_wait, ack)
 
     @operation
@@ -78,6 +82,8 @@ class Wakeups(ClientBase):
         on_wait: OnWait | None = None,
     ) -> Steps[Sent]:
         """Like `send`, under the DONE contract. Its end comes as a reply to it."""
+        from meshpost.client import giving
+
         args = mail.heading(priority, None, to=to, key=key) | {"body": body}
         times = {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
         args |= yield from giving.new_terms(queue, after, quiet)
@@ -101,6 +107,8 @@ class Wakeups(ClientBase):
         ref: str | None = None,
     ) -> Steps[list[str]]:
         """A task for each body, in order. Awaits no verdict. An error's `ids` were given."""
+        from meshpost.client import giving
+
         args = mail.heading(priority, None, to=to)
         args |= {"for": _seconds(lifetime), "heartbeat": _seconds(heartbeat)}
         args |= yield from giving.new_terms(queue, after, quiet)
@@ -117,26 +125,36 @@ class Wakeups(ClientBase):
         ack: bool = True,
     ) -> Steps[list[Json]]:
         """Each as `show_task` gives it, once all have ended or are stalled. Else TimedOut."""
+        from meshpost.client import giving
+
         return giving.wait_for(ids, wait, on_wait, ack)
 
     @operation
     def show_task(self, id: str) -> Steps[Json]:  # noqa: A002
         """A task that was given or taken here: its `state`, `worker`, `report` and history."""
+        from meshpost.client import giving
+
         return giving.control("tasks.show", id=id)
 
     @operation
     def cancel_task(self, id: str) -> Steps[Json]:  # noqa: A002
         """Ends a task, and has its worker stop."""
+        from meshpost.client import giving
+
         return giving.control("tasks.cancel", id=id)
 
     @operation
     def retry_task(self, id: str, to: str | None = None) -> Steps[Json]:  # noqa: A002
         """Starts a task anew under the same id, perhaps with another worker."""
+        from meshpost.client import giving
+
         return giving.control("tasks.retry", id=id, to=to)
 
     @operation
     def resume_task(self, id: str, body: str, *, attach: Paths | None = None) -> Steps[Json]:  # noqa: A002
         """Gives the worker of a blocked or stalled task an answer."""
+        from meshpost.client import giving
+
         attached = yield from files.attaching(attach)
         return (yield from giving.control("tasks.resume", id=id, body=body, **attached))
 
@@ -152,13 +170,17 @@ class Wakeups(ClientBase):
         attach: Paths | None = None,
     ) -> Steps[Json]:
         """Finishes a task, named by its id, its run's id or its folder. A folder needs no node."""
-        if self._on and ("/" in os.fspath(run) or Path(run).is_dir()):
+        from meshpost.client import tasks
+
+        if self._on and ("/" in os.fspath(run) or os.path.isdir(run or ".")):  # noqa: PTH112
             raise BadInput("That is a folder of this machine. Name the task by its id.")
         return tasks.finish(run, blocked, {"commit": commit, "notes": notes}, report, attach)
 
     @operation
     def tasks(self, *, all: bool = False, since: Duration | None = None) -> Steps[list[Json]]:  # noqa: A002
         """The unfinished tasks, given and taken; and `all` that ended, or those within `since`."""
+        from meshpost.client import tasks
+
         return tasks.outstanding(all, _seconds(since))
 
     @operation
@@ -220,5 +242,7 @@ def _seconds(duration: Duration | None) -> float | None:
 
 
 def _timer(op: str, name: str, when: Duration, tz: str | None, **args: str) -> Steps[Timer]:
+    from meshpost.client import watching
+
     text = f"{seconds(when):f}" if isinstance(when, int | float) else str(when)
-    return Timer((yield from result(op, **{name: text}, zone=zone_for(text, tz), **args)))
+    return Timer((yield from result(op, **{name: text}, zone=watching.zone_for(text, tz), **args)))

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from meshpost.client import mail
 from meshpost.client.giving import ids_in
 from meshpost.client.steps import Duration, OnWait, Request, Steps, Wait, seconds
 from meshpost.errors import BadInput, TimedOut
+from meshpost.hints import Any
 from meshpost.records import Json, Notice, Sentinel
 from meshpost.text import quoted
 from meshpost.units import MAX_DURATION, parse_duration, show_duration

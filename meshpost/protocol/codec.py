@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeVar
 
 import msgpack
 
 from meshpost.errors import BadInput, Malformed
+from meshpost.hints import Any, NoReturn, TypeVar
 from meshpost.units import MIB, show_size
 
 MAX_ARRAY = 20_000

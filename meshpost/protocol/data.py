@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Collection
-from typing import Any
 
 from meshpost.errors import BadInput
+from meshpost.hints import Any
 from meshpost.protocol.codec import MAX_ARRAY, MAX_MAP
 from meshpost.units import KIB, show_size
 

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import TypeVar
-
-import ulid
 
 from meshpost.errors import BadInput, NotFound
+from meshpost.hints import TypeVar
 from meshpost.text import quoted
 
 LENGTH = 26
@@ -18,6 +16,8 @@ T = TypeVar("T")
 
 
 def new_id() -> str:
+    import ulid  # Slow to import, and a client makes no ids.
+
     return ulid.new().str
 
 

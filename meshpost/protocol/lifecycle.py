@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from meshpost import records
+
 
 class State(StrEnum):
     QUEUED = "queued"
@@ -16,7 +18,7 @@ class State(StrEnum):
 
 
 # Ends that the sender must hear of. It asked for `cancelled` itself.
-BOUNCING = frozenset({State.REFUSED, State.EXPIRED, State.FAILED})
+BOUNCING = frozenset(map(State, records.BOUNCING))
 
 # A state may skip ahead, because receipts overtake verdicts that were lost.
 _AFTER_HELD = BOUNCING | {State.DELIVERED, State.READ, State.CANCELLED}
@@ -33,7 +35,7 @@ MOVES: dict[str, frozenset[State]] = {
 }
 
 # The destination has not acked these, so the sender still answers for them.
-UNACKED = frozenset({State.QUEUED, State.RELAYED})
+UNACKED = frozenset(map(State, records.UNACKED))
 
 # The one move back, to `queued`. Only the sender makes it, when the destination has lost mail.
 MAY_BE_LOST = frozenset({State.HELD, State.DELIVERED, State.READ})
