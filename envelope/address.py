@@ -12,7 +12,6 @@ DEFAULT_PROJECT = "default"
 USER = "user"
 POSTMASTER = "postmaster"  # The sender of bounces.
 RESERVED = (USER, POSTMASTER)
-OUTSIDE = "a2a"  # In the place of a project, for the callers of a node's A2A gateway.
 
 # Names become folder names, so one of dots alone is not allowed.
 _NAME = rf"(?=\.*[a-z0-9_-])[a-z0-9._-]{{1,{MAX_NAME}}}"
@@ -94,7 +93,3 @@ def is_role(local: str) -> bool:
 
 def is_channel(local: str) -> bool:
     return "#" in local
-
-
-def is_outside(local: str) -> bool:
-    return local.startswith(f"{OUTSIDE}/")

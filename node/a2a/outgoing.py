@@ -6,10 +6,10 @@ from sqlite3 import Connection
 from a2a.types import a2a_pb2 as wire
 from google.protobuf.json_format import ParseDict
 
-from envelope.address import OUTSIDE
 from envelope.files import attachments
 from envelope.message import MESSAGE, Message
 from meshpost.protocol.data import data_from_text
+from meshpost.protocol.outside import OUTSIDE
 from meshpost.units import MIB
 from node.files.blobs import Blobs
 from node.mail import messages

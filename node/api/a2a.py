@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
-from envelope.address import DEFAULT_PROJECT, OUTSIDE, USER, Address, is_channel, parse_name
+from envelope.address import DEFAULT_PROJECT, USER, Address, is_channel, parse_name
 from envelope.endpoint import Endpoint
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, Refused
+from meshpost.protocol.outside import OUTSIDE
 from meshpost.text import quoted, quoted_path
 from meshpost.units import show_time
 from node.a2a import settings

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Annotated, NotRequired, TypedDict
 
-from envelope.address import OUTSIDE, USER, Address
+from envelope.address import USER, Address
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from mesh.peers import peers
 from meshpost.errors import BadInput
+from meshpost.protocol.outside import OUTSIDE
 from meshpost.text import did_you_mean, quoted
 from meshpost.units import show_time
 from node.api import paging

@@ -1,20 +1,15 @@
 """What every command shares: `--json`, `--as`, `--home`, `--on`, examples, and dashed bodies."""
 
-import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import click
 
-from meshpost import Client
-from meshpost.errors import BadInput, Refused
-from meshpost.home import Home
+from meshpost.errors import BadInput
 from meshpost.text import did_you_mean, quoted
-from node.cli.terminal.output import emit, emit_array, name_home, name_node, say
-
-if TYPE_CHECKING:
-    from node.cli.terminal.tables import Column, Item
+from node.cli.invocation import Invocation as Invocation
+from node.cli.terminal.output import name_node
 
 # They work on this machine's files or processes, and not only through a running node.
 LOCAL_COMMANDS = (
@@ -25,61 +20,12 @@ LOCAL_COMMANDS = (
 _OPTION = re.compile(r"--[A-Za-z][\w-]*(=.*)?|-[A-Za-z][\w=-]*", re.DOTALL)
 
 
-class Invocation:
-    """The options that may stand before or after any command. Each command gets it first."""
-
-    json = False
-    agent: str | None = None
-    named_home: str | None = None
-    on: str | None = None
-
-    @property
-    def home(self) -> Home:
-        return Home.find(self.named_home)
-
-    def client(self) -> Client:
-        return Client(agent=self.agent, home=self.named_home, on=self.on)
-
-    def call(self, op: str, /, **args: Any) -> Any:
-        with self.client() as client:
-            return client.call(op, **args)
-
-    def report(self, document: object, *sentences: str) -> None:
-        """The result, for a program or for a person."""
-        if self.json:
-            emit(document)
-        else:
-            for sentence in sentences:
-                say(sentence)
-
-    def show(
-        self, items: "Iterable[Item]", columns: "Sequence[Column]", empty: str, hint: str = ""
-    ) -> None:
-        """A list, for a program or for a person. `empty` stands in for a table with no rows."""
-        from node.cli.terminal.tables import write_table  # `send` and `recv` start without it.
-
-        if self.json:
-            emit_array(items)
-        else:
-            write_table(items, columns, empty, hint)
-
-    def require_operator(self) -> None:
-        """For a command that asks no node. It only stops a mistake: file modes keep others out."""
-        from envelope.address import USER
-
-        agent = self.agent or os.environ.get("MESHPOST_AGENT") or USER
-        if agent.strip().lower() != USER or os.environ.get("MESHPOST_TOKEN"):
-            raise Refused("Only the operator may do that. Leave out --as and MESHPOST_AGENT.")
-
-
 def _remember(ctx: click.Context, param: click.Parameter, value: str | bool | None) -> None:
     # An empty value is mostly an unset shell variable, and must not mean the default home or agent.
     if value == "":
         raise click.UsageError(f"{param.opts[0]} is empty. Give it a value, or leave it out.", ctx)
     if value and param.name:
-        setattr(ctx.obj, param.name, value)
-        if param.name == "named_home":
-            name_home(str(value))
+        ctx.obj.remember(param.name, value)
 
 
 def _shared_options() -> Iterable[click.Option]:

@@ -3,42 +3,21 @@
 import os
 import stat
 from collections.abc import Callable
-from typing import Any
-
-import click
 
 from meshpost import Client
 from meshpost.errors import CannotStore, MeshpostError, NodeDown, Refused, TimedOut
-from meshpost.records import Json, Message, Sent, Timer
+from meshpost.hints import Any
+from meshpost.records import UNACKED, Json, Message, Sent, Timer
 from meshpost.text import quoted_path
-from node.cli import transfer
-from node.cli.command import Invocation
-from node.cli.terminal.output import colour_of, emit, note, paint, short, warn, write
+from node.cli.invocation import Invocation
+from node.cli.terminal.output import colour_of, emit, note, paint, short, warn, write, write_error
 from node.cli.terminal.waiting import slow, waiting
-from node.cli.values import duration, given, read_body
+from node.cli.values import given, read_body
 
 # How long mail that is already written out waits for a restarting node to mark it read.
 LEAST_ACK_WAIT, MOST_ACK_WAIT = 5.0, 30.0
 
-_ON_ITS_WAY = ("queued", "relayed")
 _ARRIVED = ("held", "delivered", "read")
-
-ttl_option = click.option(
-    "--ttl", type=duration, metavar="D", help="Give up on delivery after this long."
-)
-key_option = click.option(
-    "--key", metavar="K", help="A repeat with the same key sends nothing new."
-)
-wait_option = click.option(
-    "--wait", type=duration, metavar="D", help="Wait this long for it to arrive."
-)
-attach_option = click.option(
-    "--attach", multiple=True, metavar="PATH", help="Send this file or folder too. Repeatable."
-)
-body_argument = click.argument("body", required=False)
-zone_option = click.option(
-    "--tz", metavar="ZONE", help="Such as Europe/Berlin. Default: $TZ, else the node's zone."
-)
 
 
 def body_of(typed: str | None, how: dict[str, Any]) -> str:
@@ -50,6 +29,8 @@ def body_of(typed: str | None, how: dict[str, Any]) -> str:
             )
         return read_body(typed)
     if not how["attach"]:
+        import click
+
         raise click.UsageError("Give a BODY, or - to read it from stdin.")
     if _is_piped():
         warn("There is no BODY, and stdin was not read. To send stdin as the text, add -.")
@@ -76,8 +57,11 @@ def has_files(how: dict[str, Any]) -> bool:
 
 
 def sent_by(client: Client, send: Callable[..., Sent], how: dict[str, Any]) -> Json:
-    if has_files(how) and transfer.is_watched():
-        return transfer.follow(client, store(send, how), how["wait"])
+    if has_files(how):
+        from node.cli import transfer  # Mail with no files is sent without it.
+
+        if transfer.is_watched():
+            return transfer.follow(client, store(send, how), how["wait"])
     with waiting(how["wait"], "the message to arrive") as on_wait:
         sent = send(**given(how), on_wait=on_wait).to_json()
     warn_of_files(sent)
@@ -86,19 +70,22 @@ def sent_by(client: Client, send: Callable[..., Sent], how: dict[str, Any]) -> J
 
 def report_sent(cli: Invocation, sent: Json, how: dict[str, Any]) -> None:
     state, to, why = sent["state"], sent["to"], sent.get("waitingFor")
-    went_well = state in _ON_ITS_WAY + _ARRIVED
+    went_well = state in UNACKED + _ARRIVED
     if cli.json:
         emit(sent)
     elif went_well:
         write(f"{sent['id']}  {paint(state, fg=colour_of(state))}  {paint(to, bold=True)}\n")
     follow = f"Follow it with `meshpost trace {short(sent['id'])}`."
-    follow = f"{transfer.files_so_far(sent)} {follow}".lstrip()
+    if sent.get("progress") is not None:
+        from node.cli.transfer import files_so_far
+
+        follow = f"{files_so_far(sent)} {follow}"
     if not went_well:
         ending = f"was {state}" if state in ("refused", "cancelled") else f"has {state}"
         reason = f": {sent['reason']}" if sent["reason"] else "."
         kind = Refused if state == "refused" else MeshpostError
         raise kind(f"The message to {to} {ending}{reason}")
-    if state in _ON_ITS_WAY and how["wait"] is not None:
+    if state in UNACKED and how["wait"] is not None:
         raise TimedOut(f"It has not arrived yet: {why or f'it stays {state}'}. {follow}")
     if state == "read" and sent["reason"] and not cli.json:  # What became of a channel's post.
         note(sent["reason"])
@@ -108,14 +95,16 @@ def report_sent(cli: Invocation, sent: Json, how: dict[str, Any]) -> None:
         and (state == "delivered" or (state == "held" and how["priority"]))
     ):
         warn(f"{sent['reason'].rstrip('.')}.")
-    if why and not cli.json and state in (*_ON_ITS_WAY, "held"):
+    if why and not cli.json and state in (*UNACKED, "held"):
         kept = " This node keeps its copy until it arrives." if state == "relayed" else ""
         note(f"Not delivered yet: {why}.{kept} {follow}")
 
 
 def store(send: Callable[..., Sent], how: dict[str, Any]) -> Json:
     """Returns as soon as the node has its copy of the files."""
-    with transfer.copying():
+    from node.cli.transfer import copying
+
+    with copying():
         stored = send(**given(how | {"wait": 0})).to_json()
     warn_of_files(stored)
     return stored
@@ -140,7 +129,7 @@ def note_files(message: Message) -> None:
     if message.attachments:
         from node.cli.terminal.messages import file_lines
 
-        click.echo("\n".join(file_lines(message.to_json())), err=True)
+        write_error("\n".join(file_lines(message.to_json())))
         note(f"`meshpost save {short(message.id)}` copies them here.")
 
 

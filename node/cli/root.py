@@ -1,18 +1,13 @@
-"""The table of commands, and the one place where an error becomes a line and an exit code."""
+"""The table of commands, and running one of them through click."""
 
-import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
 
 import click
 
-from meshpost.errors import BadInput, MeshpostError, MeshpostWarning
-from node.cli import INTERRUPTED
+from meshpost.errors import INTERRUPTED, BadInput
 from node.cli.command import Group, Invocation
-from node.cli.terminal.output import complain, warn
+from node.cli.outcome import exit_code_of
+from node.cli.terminal.output import complain
 
 # Each section of `meshpost --help`, and its commands. A command is the object of its name in the
 # file of its name, in node/cli/commands.
@@ -67,26 +62,11 @@ def _load(name: str) -> click.Command:
     return command
 
 
-@contextmanager
-def _plain_warnings() -> Iterator[None]:
-    """Show each of the node's warnings as one line, however many calls repeat it."""
-    shown: set[str] = set()
-    show_other = warnings.showwarning
-
-    def show(message: Warning | str, *where: Any, **more: Any) -> None:
-        if not isinstance(message, MeshpostWarning):
-            show_other(message, *where, **more)
-        elif (line := str(message)) not in shown:
-            shown.add(line)
-            warn(line)
-
-    with warnings.catch_warnings(action="always", category=MeshpostWarning):
-        warnings.showwarning = show
-        yield
-
-
-@_plain_warnings()
 def run(args: list[str]) -> int:
+    return exit_code_of(lambda: _run(args))
+
+
+def _run(args: list[str]) -> int:
     root = Root("meshpost", help=_HELP, epilog=_EXAMPLES)
     click.version_option(package_name="meshpost", message="%(prog)s %(version)s")(root)
     try:
@@ -104,14 +84,6 @@ def run(args: list[str]) -> int:
         path = error.ctx.command_path if error.ctx else "meshpost"
         complain(f"{problem}{stop} See `{path} --help`.")
         return BadInput.exit_code
-    except MeshpostError as error:
-        complain(str(error))
-        return error.exit_code
     except click.Abort:
         return INTERRUPTED
-    except OSError as error:
-        complain(f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
-        # If it was stdout that failed, Python would try it again on leaving, and say so at length.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return MeshpostError.exit_code
     return code or 0

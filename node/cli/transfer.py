@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 
 from meshpost import Client
 from meshpost.errors import NodeDown
-from meshpost.protocol.lifecycle import State
 from meshpost.records import Json
 from meshpost.units import show_progress, show_size
 from node.cli.terminal.output import is_terminal, note, short
@@ -48,7 +47,7 @@ def follow(client: Client, sent: Json, wait: float | None = None) -> Json:
                     break
                 if sent["moving"] or wait is not None:
                     gives_up_at = time.monotonic() + PATIENCE
-                elif sent["state"] == State.RELAYED or time.monotonic() > gives_up_at:
+                elif sent["state"] == "relayed" or time.monotonic() > gives_up_at:
                     break
                 if show is None:
                     from node.cli.terminal.bar import progress_bar
@@ -62,7 +61,7 @@ def follow(client: Client, sent: Json, wait: float | None = None) -> Json:
             f"`meshpost outbox`, or stop it with `meshpost cancel {name}`."
         )
         raise
-    if show and sent["state"] in (State.HELD, State.DELIVERED, State.READ):
+    if show and sent["state"] in ("held", "delivered", "read"):
         note(f"The files, {show_size(total)}, have arrived.")
     sent.pop("moving", None)
     return sent | warned
@@ -80,6 +79,6 @@ def files_so_far(sent: Json) -> str:
     """For someone who wants to know whether this machine may be turned off."""
     if (progress := sent.get("progress")) is None:
         return ""
-    if sent["state"] == State.RELAYED:
+    if sent["state"] == "relayed":
         return f"The files, {show_size(progress['total'])}, have left this machine."
     return f"{show_progress(**progress)} is sent, and this machine must be on for the rest."

@@ -3,20 +3,22 @@
 A check imports its rules only when it runs, so a command does not pay for what was not typed.
 """
 
-import json
 import os
-import re
 import sys
-from pathlib import Path
-from typing import Any, BinaryIO
-
-import click
 
 from meshpost.errors import BadInput
-from meshpost.units import parse_duration, show_duration, show_size
+from meshpost.hints import TYPE_CHECKING, Any
+from meshpost.units import MIB, parse_duration, show_duration, show_size
 from node.cli.terminal.output import warn
 
+if TYPE_CHECKING:
+    from pathlib import Path
+    from typing import BinaryIO
+
 NOT_UTF8 = "is not UTF-8 text. Convert it, or send it as base64."
+
+_SHORT_ADDRESS = 64  # Characters. No name in it can be too long.
+_SMALL_BODY = MIB  # It is read before the limits are imported.
 
 
 def too_large(limit: int) -> str:
@@ -24,29 +26,49 @@ def too_large(limit: int) -> str:
 
 
 def address(typed: str) -> str:
-    from envelope.address import Address
+    if not _is_plain_address(typed):
+        from envelope.address import Address
 
-    Address.parse(typed)
+        Address.parse(typed)
     return typed.strip().lower()
+
+
+def _is_plain_address(typed: str) -> bool:
+    """The most usual of those that `Address.parse` takes. It judges all the others."""
+    local, *node = typed.split("@", 1)
+    names = [*local.removeprefix("#").split("/", 0 if local.startswith("#") else 1), *node]
+    return len(typed) <= _SHORT_ADDRESS and all(
+        name.isascii() and name.replace("-", "").replace("_", "").isalnum() for name in names
+    )
 
 
 def duration(typed: str | float) -> float:
     if not isinstance(typed, str):
         return typed
     seconds = parse_duration(typed)
-    if re.fullmatch(r"0[0-9]{3}|[0-9]+M", typed.strip()):
+    if is_ambiguous(typed):
         meant = "months" if "M" in typed else "a time of day"
         warn(f"{typed.strip()} is a length of {show_duration(seconds)} here, and not {meant}.")
     return seconds
 
 
+def is_ambiguous(length: str) -> bool:
+    """`0900` and `6M` are durations, and were probably meant as something else."""
+    text = length.strip()
+    return text.removesuffix("M").isdigit() and (
+        text.endswith("M") or (len(text) == 4 and text.startswith("0"))
+    )
+
+
 def priority(typed: str) -> str:
+    if typed in ("P0", "P1", "P2", "P3"):
+        return typed
     from envelope.priority import Priority
 
     return Priority.parse(typed).name
 
 
-def stdin() -> BinaryIO:
+def stdin() -> "BinaryIO":
     if sys.stdin is None:
         raise BadInput("The text is to come from stdin, which is closed. Pipe it in.")
     return sys.stdin.buffer
@@ -70,17 +92,25 @@ def _text_of(typed: str) -> str:
         if typed != "-":
             typed.encode()  # Python hands over the undecodable bytes of an argument as surrogates.
             return typed
-        from envelope.limits import BODY_CEILING
-
-        data = stdin().read(BODY_CEILING + 1)
-        if len(data) > BODY_CEILING:
-            raise BadInput(f"The body {too_large(BODY_CEILING)}")
-        return data.decode("utf-8-sig")
+        return _all_of_stdin().decode().removeprefix("\ufeff")
     except UnicodeError:
         raise BadInput(f"The body {NOT_UTF8}") from None
 
 
+def _all_of_stdin() -> bytes:
+    data = stdin().read(_SMALL_BODY)
+    if len(data) == _SMALL_BODY:
+        from envelope.limits import BODY_CEILING
+
+        data += stdin().read(BODY_CEILING + 1 - len(data))
+        if len(data) > BODY_CEILING:
+            raise BadInput(f"The body {too_large(BODY_CEILING)}")
+    return data
+
+
 def parse_json(text: str, advice: str) -> Any:
+    import json
+
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -92,19 +122,9 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def backup_path(typed: str) -> Path:
+def backup_path(typed: str) -> "Path":
+    from pathlib import Path
+
     if typed in ("", "-"):
         raise BadInput("A backup is a file, and not a stream. Give its path.")
     return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111
-
-
-priority_option = click.option(
-    "-p", "--priority", type=priority, metavar="P0..P3", help="P0 is most urgent. Default: P3."
-)
-agent_option = click.option("--agent", "whose", metavar="A", help="Only this agent's.")
-
-
-since_option = click.option(
-    "--since", type=duration, default="1d", metavar="D", help="How far back. Default: 1d."
-)
-here_option = click.option("--here", is_flag=True, help="Only this node.")

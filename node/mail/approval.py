@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
-from envelope.address import is_outside
 from envelope.ports import Transaction
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import LENGTH, id_fragment
 from meshpost.protocol.lifecycle import State
+from meshpost.protocol.outside import is_outside
 from node.mail import chains, delivery, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.mailbox import Item

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from envelope.address import USER, is_outside
+from envelope.address import USER
+from meshpost.protocol.outside import is_outside
 from meshpost.text import printable
 from scheduler.config import tools
 from scheduler.config.spec import AgentSpec

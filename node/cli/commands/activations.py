@@ -4,9 +4,9 @@ from datetime import datetime
 
 from meshpost.units import show_duration
 from node.cli.command import Invocation, command
+from node.cli.options import agent_option
 from node.cli.terminal.messages import relative
 from node.cli.terminal.tables import ID, Column, Item, field, preview
-from node.cli.values import agent_option
 
 
 @command("meshpost activations", "meshpost activations --agent worker-1 --json")

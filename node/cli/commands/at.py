@@ -4,8 +4,9 @@ import click
 
 from node.cli.arming import with_warnings
 from node.cli.command import Invocation, TextCommand, command
-from node.cli.mail import set_timer, zone_option
-from node.cli.values import address, priority_option
+from node.cli.mail import set_timer
+from node.cli.options import priority_option, zone_option
+from node.cli.values import address
 
 
 @command(

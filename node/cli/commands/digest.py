@@ -1,8 +1,8 @@
 """`meshpost digest`: what happened and what it cost, in one screen."""
 
 from node.cli.command import Invocation, command
+from node.cli.options import here_option, since_option
 from node.cli.terminal.output import emit, write_lines
-from node.cli.values import here_option, since_option
 
 
 @command("meshpost digest", "meshpost digest --since 12h --json")

@@ -54,14 +54,14 @@ def _show(name: str, findings: list[Finding]) -> None:
         write(f"{_MARGIN}{paint(f'And {len(more):,} more: see --json.', dim=True)}\n")
 
 
-def _flow(text: str, **style: object) -> str:
+def _flow(text: str, fg: str | None = None, **marks: bool) -> str:
     lines = [escape(text)]
     if is_terminal(sys.stdout):
         # A command in backticks stays on one line, to be copied. Escaped text has no NUL.
         joined = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), lines[0])
         width = max(shutil.get_terminal_size().columns - len(_MARGIN), 30)
         lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
-    return f"\n{_MARGIN}".join(paint(line.replace("\0", " "), None, **style) for line in lines)
+    return f"\n{_MARGIN}".join(paint(line.replace("\0", " "), None, fg, **marks) for line in lines)
 
 
 def _verdict(broken: int, warnings: int) -> str:

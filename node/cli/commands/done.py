@@ -1,15 +1,12 @@
 """`meshpost done`: finish a task."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import click
 
-from meshpost.client.tasks import what_the_giver_hears
-from node.cli import transfer
+from node.cli import everyday
 from node.cli.command import Invocation, command
-from node.cli.mail import attach_option, warn_of_files
-from node.cli.values import read_body
+from node.cli.options import attach_option
 
 
 @command(
@@ -29,13 +26,4 @@ def done(cli: Invocation, run: str, **fields: Any) -> None:
     RUN is the run's id, the task's id, or the run's folder. A folder needs no running node.
     Write report.md in that folder first: this must be your last step.
     """
-    fields |= {name: read_body(fields[name]) for name in ("notes", "report") if fields[name]}
-    with cli.client() as client:
-        with transfer.copying() if fields["attach"] and transfer.is_watched() else nullcontext():
-            ended = client.done(run, **fields)
-        warn_of_files(ended)
-        if ended.get("notice") and transfer.is_watched():
-            ended["notice"] = transfer.follow(client, ended["notice"])
-    told = what_the_giver_hears(ended) if ended["giver"] else f"DONE is in {ended['runDir']}"
-    files = transfer.files_so_far(ended.get("notice") or {})
-    cli.report(ended, f"Marked as {ended['status']}. {told} {files}".rstrip())
+    everyday.done(cli, run, **fields)

@@ -6,8 +6,9 @@ import click
 
 from meshpost.units import parse_size
 from node.cli.command import Group, Invocation, command
+from node.cli.options import priority_option
 from node.cli.terminal.output import colour_of, emit, escape, paint, write
-from node.cli.values import address, priority_option
+from node.cli.values import address
 
 policy = Group(
     "policy",

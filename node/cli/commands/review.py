@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from envelope.address import is_outside
 from meshpost import Client
 from meshpost.errors import BadInput, CannotStore, MeshpostError, NotFound
+from meshpost.protocol.outside import is_outside
 from node.cli.attention import attention, doubting
 from node.cli.command import Invocation, command
 from node.cli.held_mail import NOTHING_HELD

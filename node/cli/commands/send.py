@@ -1,23 +1,22 @@
 """`meshpost send`: send one message, or one for each line of stdin."""
 
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import click
 
+from node.cli import everyday
 from node.cli.command import Invocation, command
-from node.cli.mail import (
+from node.cli.options import (
     attach_option,
     body_argument,
-    body_of,
     key_option,
-    send_and_report,
+    priority_option,
     ttl_option,
     wait_option,
 )
 from node.cli.terminal.output import emit_array, warn, write
-from node.cli.values import address, given, priority_option, stdin
+from node.cli.values import address, given, stdin
 
 
 @command(
@@ -51,9 +50,7 @@ def send(cli: Invocation, to: str, body: str | None, lines: bool, **how: Any) ->
             raise click.UsageError("--lines takes no BODY, --reply-to, --key or --wait.")
         _send_lines(cli, to, how["priority"], how["ttl"])
     else:
-        text = body_of(body, how)
-        with cli.client() as client:
-            send_and_report(cli, client, partial(client.send, to, text), how)
+        everyday.send(cli, to, body, **how)
 
 
 def _send_lines(cli: Invocation, to: str, priority: str | None, ttl: float | None) -> None:

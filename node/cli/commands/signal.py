@@ -6,7 +6,8 @@ import click
 
 from meshpost.protocol.data import data_from_text, data_to_text
 from node.cli.command import Invocation, command
-from node.cli.values import parse_json, priority_option, read_body
+from node.cli.options import priority_option
+from node.cli.values import parse_json, read_body
 
 
 def _data(typed: str) -> Any:

@@ -3,8 +3,8 @@
 import json
 
 from node.cli.command import Invocation, command
+from node.cli.options import agent_option
 from node.cli.terminal.tables import ID, PRIORITY, SENT, Column, Item, field, preview
-from node.cli.values import agent_option
 
 
 @command("meshpost signals", "meshpost signals --agent release/pm --json")

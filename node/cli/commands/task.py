@@ -15,21 +15,13 @@ from meshpost.records import Json
 from meshpost.text import counted
 from node.cli import transfer
 from node.cli.command import Invocation, command
-from node.cli.mail import (
-    attach_option,
-    body_argument,
-    body_of,
-    has_files,
-    key_option,
-    report_sent,
-    sent_by,
-    warn_of_files,
-)
+from node.cli.mail import body_of, has_files, report_sent, sent_by, warn_of_files
+from node.cli.options import attach_option, body_argument, key_option, priority_option
 from node.cli.task_ends import wait_and_report
 from node.cli.terminal.output import emit, emit_array, note, paint, short, warn, write
 from node.cli.terminal.task_story import where_it_waits
 from node.cli.terminal.waiting import slow
-from node.cli.values import address, duration, given, priority_option, stdin
+from node.cli.values import address, duration, given, stdin
 
 SENDING, LOOK = 10, 0.25  # Seconds for which --lines stays while its tasks leave; and each look.
 

@@ -13,7 +13,8 @@ from meshpost.records import Json
 from meshpost.text import flattened, shortened
 from meshpost.units import DAY
 from node.cli.command import Invocation, command, listing
-from node.cli.mail import attach_option, body_argument, body_of
+from node.cli.mail import body_of
+from node.cli.options import attach_option, body_argument
 from node.cli.task_ends import wait_and_report
 from node.cli.terminal.messages import relative
 from node.cli.terminal.output import emit, short, write

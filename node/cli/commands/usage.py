@@ -5,10 +5,10 @@ import click
 from meshpost.text import counted
 from meshpost.units import show_duration, show_usd
 from node.cli.command import Invocation, command
+from node.cli.options import here_option, since_option
 from node.cli.terminal.messages import relative
 from node.cli.terminal.output import emit, note, say, short, warn
 from node.cli.terminal.tables import Column, Item
-from node.cli.values import here_option, since_option
 
 _COUNTS = {
     "Input": "inputTokens",

@@ -1,12 +1,11 @@
 """A message and its times, laid out for a person."""
 
-import json
 import time
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
-from envelope.address import is_outside
+from meshpost.hints import Any
+from meshpost.protocol.outside import is_outside
 from meshpost.text import counted, shortened
 from meshpost.units import show_duration, show_size
 from node.cli.terminal.output import colour_of, escape, escape_lines, paint, short
@@ -64,6 +63,8 @@ def format_message(message: Mapping[str, Any], whole: bool = False) -> str:
     lines = [heading, *(f"{bar} {line}" for line in body)]
     lines += (f"{paint('├', dim=True)} {line}" for line in files)
     if message["data"] is not None and (whole or message["kind"] != "job.ended"):
+        import json
+
         lines.append(paint(f"└ data: {json.dumps(message['data'], ensure_ascii=False)}", dim=True))
     return "\n".join(lines) + "\n"
 

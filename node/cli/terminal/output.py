@@ -1,18 +1,18 @@
 """Writing to stdout and stderr. Whatever a person sees is escaped here, whoever wrote it."""
 
 import errno
-import json
 import os
-import re
 import sys
 from collections.abc import Iterable
-from typing import Any, TextIO
 
-import click
+from meshpost.hints import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import TextIO
 
 SHORT_ID = 8  # The last characters of an id are 40 random bits, and any command takes them.
 
-_meshpost = "meshpost"
+_home: str | None = None
 _on: tuple[str, tuple[str, ...]] | None = None  # A node, and the commands that are not for it.
 # Not one that says where it is to be run, nor `peers` alone, which tells why a node is not reached.
 _ADVICE = (
@@ -27,6 +27,8 @@ _COLOURS = {
     "red": "refuse refused expired failed killed blocked exhausted timeout lost P0",
     "magenta": "stalled",
 }
+_FOREGROUNDS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+_MARKS = {"bold": (1, 22), "dim": (2, 22), "reverse": (7, 27)}  # The codes for on and for off.
 
 
 def escape(text: str) -> str:
@@ -48,16 +50,18 @@ def colour_of(word: str) -> str | None:
     return next((colour for colour, words in _COLOURS.items() if word in words.split()), None)
 
 
-def is_terminal(stream: TextIO | None) -> bool:
+def is_terminal(stream: "TextIO | None") -> bool:
     return stream is not None and stream.isatty()
 
 
-def paint(text: str, stream: TextIO | None = None, **style: Any) -> str:
+def paint(text: str, stream: "TextIO | None" = None, fg: str | None = None, **marks: bool) -> str:
     """`text` escaped, and styled if a person is looking."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     if plain or not is_terminal(stream or sys.stdout):
         return escape(text)
-    return click.style(escape(text), **style)
+    codes = [_FOREGROUNDS[fg]] if fg else []
+    codes += (on if marks[name] else off for name, (on, off) in _MARKS.items() if name in marks)
+    return "".join(f"\x1b[{code}m" for code in codes) + f"{escape(text)}\x1b[0m"
 
 
 def write(text: str, encoding: str | None = None) -> None:
@@ -66,6 +70,17 @@ def write(text: str, encoding: str | None = None) -> None:
         raise OSError(errno.EBADF, "stdout is closed")
     sys.stdout.buffer.write(text.encode(encoding or sys.stdout.encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
+
+
+def write_error(text: str) -> None:
+    """Put text that is already safe on stderr, and end the line."""
+    if not text.isascii():
+        import click  # It mends a stream that is set to ASCII.
+
+        click.echo(text, err=True)
+    elif sys.stderr is not None:
+        sys.stderr.write(text + "\n")
+        sys.stderr.flush()
 
 
 def write_lines(text: str, margin: str = "") -> None:
@@ -79,10 +94,8 @@ def say(sentence: str) -> None:
 
 def name_home(home: str) -> None:
     """From now on, advice to start or stop the node names this home, and not the default one."""
-    import shlex
-
-    global _meshpost
-    _meshpost = f"meshpost --home {shlex.quote(home)}"
+    global _home
+    _home = home
 
 
 def name_node(node: str | None, but_for: tuple[str, ...]) -> None:
@@ -93,17 +106,26 @@ def name_node(node: str | None, but_for: tuple[str, ...]) -> None:
 
 def _advised(sentence: str) -> str:
     if _on:
+        import re
+
         node, but_for = _on
         sentence = re.sub(
             _ADVICE, lambda it: it[0] if it[1] in but_for else f"meshpost --on {node}", sentence
         )
-    return re.sub(r"meshpost(?= (?:up|down)\b)", lambda _: _meshpost, sentence)
+    if _home and "meshpost" in sentence:
+        import re
+        import shlex
+
+        command = f"meshpost --home {shlex.quote(_home)}"
+        sentence = re.sub(r"meshpost(?= (?:up|down)\b)", lambda _: command, sentence)
+    return sentence
 
 
 def note(sentence: str) -> None:
     """Advice or progress. It goes to stderr, so that it never mixes with the result."""
     lines = [escape(_advised(sentence))]
     if is_terminal(sys.stderr):
+        import re
         import shutil
         import textwrap
 
@@ -112,21 +134,35 @@ def note(sentence: str) -> None:
         width = shutil.get_terminal_size().columns
         lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
     for line in lines:
-        click.echo(paint(line.replace("\0", " "), sys.stderr, dim=True), err=True)
+        write_error(paint(line.replace("\0", " "), sys.stderr, dim=True))
 
 
 def warn(sentence: str) -> None:
-    click.echo(
-        f"{paint('warning:', sys.stderr, fg='yellow')} {escape(_advised(sentence))}", err=True
-    )
+    write_error(f"{paint('warning:', sys.stderr, fg='yellow')} {escape(_advised(sentence))}")
 
 
 def complain(sentence: str) -> None:
-    click.echo(f"{paint('meshpost:', sys.stderr, fg='red')} {escape(_advised(sentence))}", err=True)
+    write_error(f"{paint('meshpost:', sys.stderr, fg='red')} {escape(_advised(sentence))}")
 
 
 def emit(document: object) -> None:
-    write(json.dumps(document, indent=2 if is_terminal(sys.stdout) else None) + "\n")
+    if is_terminal(sys.stdout):
+        import json
+
+        write(json.dumps(document, indent=2) + "\n")
+    else:
+        write(json_line(document) + "\n")
+
+
+def json_line(document: object) -> str:
+    """`json.dumps`, by the encoder that it uses, without the time to import `json` and `re`."""
+    from _json import encode_basestring_ascii, make_encoder
+
+    def refuse(value: object) -> None:
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+    encode = make_encoder({}, refuse, encode_basestring_ascii, None, ": ", ", ", False, False, True)
+    return "".join(encode(document, 0))
 
 
 def emit_array(items: Iterable[object]) -> None:
@@ -134,7 +170,7 @@ def emit_array(items: Iterable[object]) -> None:
     begun = False
     try:
         for item in items:
-            write((",\n" if begun else "[") + json.dumps(item))
+            write((",\n" if begun else "[") + json_line(item))
             begun = True
     finally:
         if begun:

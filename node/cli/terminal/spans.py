@@ -53,5 +53,5 @@ def _painted(text: str, style: str | None) -> str:
     if style is None:
         return text
     if style in ("bold", "dim", "reverse"):
-        return paint(text, None, **{style: True})
+        return paint(text, None, None, **{style: True})
     return paint(text, fg=style)

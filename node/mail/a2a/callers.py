@@ -5,9 +5,9 @@ import secrets
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.address import OUTSIDE, is_outside
 from envelope.ports import Transaction
 from meshpost.errors import NotFound, Refused
+from meshpost.protocol.outside import OUTSIDE, is_outside
 from meshpost.text import did_you_mean, quoted
 from scheduler.state import projects
 

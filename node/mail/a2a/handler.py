@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import ClassVar
 
-from envelope.address import USER, is_outside
+from envelope.address import USER
 from envelope.letter import Receipt
 from envelope.message import MESSAGE, Message
 from envelope.ports import NEVER, Store, Transaction
 from envelope.retention import Horizon
 from mesh.peers.peers import SELF
 from meshpost.protocol.lifecycle import State
+from meshpost.protocol.outside import is_outside
 from node.mail import delivery
 from node.mail.a2a import callers, following, records, requests, schema, states
 from node.mail.a2a.records import OutsideTask, Turn

@@ -8,7 +8,7 @@ from contextlib import suppress
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from envelope.address import OUTSIDE, whole_address
+from envelope.address import whole_address
 from envelope.message import TASK, Draft, Message
 from envelope.ports import NEVER, Transaction
 from envelope.priority import Priority
@@ -18,6 +18,7 @@ from meshpost.errors import CannotStore, MeshpostError, Refused
 from meshpost.protocol.data import data_to_text
 from meshpost.protocol.ids import new_id
 from meshpost.protocol.lifecycle import State
+from meshpost.protocol.outside import OUTSIDE
 from meshpost.units import MAX_DURATION, MIB, show_size
 from node.mail import delivery, messages, policy, sending, verdicts
 from node.mail.a2a import callers, following, records, states

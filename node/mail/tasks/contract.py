@@ -5,13 +5,14 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from envelope.address import OUTSIDE, whole_address
+from envelope.address import whole_address
 from envelope.message import Draft, Message
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from meshpost.done_file import DONE, OUT, REPORT
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import is_id, new_id
+from meshpost.protocol.outside import OUTSIDE
 from meshpost.units import MAX_DURATION, MINUTE, show_time
 from node.mail.tasks import ways
 from node.mail.tasks.repo import checkout

@@ -8,10 +8,10 @@ import logging
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from envelope.address import OUTSIDE
 from envelope.message import Message
 from meshpost.done_file import write_done
 from meshpost.errors import MeshpostError
+from meshpost.protocol.outside import OUTSIDE
 from node.mail import messages
 from node.mail.context import MailContext
 from node.mail.tasks import lifecycle, result, runs, wording
