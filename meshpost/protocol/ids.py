@@ -1,5 +1,6 @@
 """Ids are ULIDs. They name things; order always comes from a local sequence."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -8,7 +9,8 @@ from meshpost.errors import BadInput, NotFound
 from meshpost.hints import TypeVar
 from meshpost.text import quoted
 
-LENGTH = 26
+LENGTH, _RANDOM = 26, 16
+_LETTERS = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ" * 8  # One for each value of a byte.
 _WHOLE = re.compile(r"[0-7][0-9A-HJKMNP-TV-Z]{25}")
 _PART = re.compile(r"[0-9A-HJKMNP-TV-Z]{1,26}")
 
@@ -19,6 +21,12 @@ def new_id() -> str:
     import ulid  # Slow to import, and a client makes no ids.
 
     return ulid.new().str
+
+
+def new_ids(count: int) -> list[str]:
+    """In order, which an index takes best. They share a time, and each has its own random part."""
+    time, random = new_id()[:-_RANDOM], os.urandom(count * _RANDOM).translate(_LETTERS).decode()
+    return sorted(time + random[at : at + _RANDOM] for at in range(0, len(random), _RANDOM))
 
 
 def is_id(text: str) -> bool:

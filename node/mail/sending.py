@@ -23,7 +23,7 @@ from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from meshpost.errors import BadInput, CannotStore, MeshpostError, Refused
 from meshpost.protocol import features
-from meshpost.protocol.ids import new_id
+from meshpost.protocol.ids import new_id, new_ids
 from meshpost.protocol.lifecycle import State
 from meshpost.units import show_size
 from node.mail import chains, delivery, messages
@@ -108,10 +108,11 @@ def _submit_to(
     node: str,
     bodies: Sequence[str],
 ) -> dict[int, Message]:
-    written = [_write(tx, mail, draft, recipient, node, body) for body in bodies]
-    if not written:
+    if not bodies:
         _route(tx, mail, recipient, node)  # A bad address is an error all the same.
         return {}
+    named = zip(new_ids(len(bodies)), bodies, strict=True)
+    written = [_write(tx, mail, draft, recipient, node, body, each) for each, body in named]
     return _send_written(tx, mail, written, draft.activation)
 
 
@@ -221,9 +222,15 @@ def _check_features(mail: MailContext, peer: Peer, message: Message) -> None:
 
 
 def _write(
-    tx: Transaction, mail: MailContext, draft: Draft, recipient: str, node: str, body: str
+    tx: Transaction,
+    mail: MailContext,
+    draft: Draft,
+    recipient: str,
+    node: str,
+    body: str,
+    message_id: str | None = None,
 ) -> Message:
-    message_id, answered, chain = new_id(), draft.answers, draft.chain
+    message_id, answered, chain = message_id or new_id(), draft.answers, draft.chain
     if chain is None and answered and draft.sender != USER and not draft.automatic:
         chain = answered.next_in_chain  # All that shows what an attached agent is acting on.
     return Message(

@@ -8,12 +8,12 @@ from envelope.address import Address, is_local_part, local_part, parse_name, spl
 from envelope.endpoint import Endpoint
 from envelope.priority import Priority
 from meshpost.errors import BadInput
-from meshpost.protocol.ids import LENGTH, id_fragment, is_id, new_id
+from meshpost.protocol.ids import LENGTH, id_fragment, is_id, new_id, new_ids
 from tests.envelope.strategies import names, text
 
 
 def test_new_ids_are_well_formed_and_distinct():
-    ids = {new_id() for _ in range(2000)}
+    ids = {*(new_id() for _ in range(1000)), *new_ids(1000)}
     assert len(ids) == 2000
     assert all(map(is_id, ids))
 
