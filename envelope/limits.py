@@ -38,3 +38,5 @@ class Limits(NamedTuple):
     runner_log: Bytes = 10 * MIB
     lease: Seconds = 300
     busy: Seconds = 600
+    sessions: int = 100
+    resume: Seconds = DAY

@@ -73,6 +73,11 @@ def attach(tx: Transaction, address: str, role: str | None = None) -> Agent:
         raise BadInput(f"The name {name!r} is reserved. Choose another.")
     projects.named(tx.db, project)
     known = agents.get(tx.db, address)
+    if known and known.for_session and (role is None or known.ended_at is not None):
+        raise Refused(
+            f"{address} is the name of a client's session, and ends with it. Choose another, or "
+            f"first run `meshpost agents remove {address}`."
+        )
     if known is None or not known.declared:
         return agents.put(tx, address, role or (known and known.role), ATTACHED, declared=False)
     if known.runner != ATTACHED or role not in (None, known.role):
@@ -128,6 +133,8 @@ def remove_agent(tx: Transaction, context: Context, agent: Agent) -> int:
     direct = [each for each in unread if not each.channel]
     finishing.settle(tx, context.mailer, [each for each in unread if each.channel], signals.CLOSED)
     reason = f"{agent.address} was removed before it read the message."
+    if agent.ended_at is not None:
+        reason = f"The session of {agent.address} ended before it read the message."
     failures.give_up(tx, context.mailer, direct, reason)
     tx.touch(signals.topic(agent.address))
     return len(signals.messages_of(direct))

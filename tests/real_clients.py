@@ -126,9 +126,12 @@ class RealClient:
         answers = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": [self.env["ANTHROPIC_API_KEY"]]},
-            "projects": {str(self.cwd): {"hasTrustDialogAccepted": True}},
         }
-        return (self.home / ".claude.json").write_text(json.dumps(answers))
+        path = self.home / ".claude.json"
+        answers |= json.loads(path.read_text()) if path.exists() else {}
+        project = answers.setdefault("projects", {}).setdefault(str(self.cwd), {})
+        project["hasTrustDialogAccepted"] = True
+        return path.write_text(json.dumps(answers))
 
     def trust_hooks(self):
         """What Codex writes when its user trusts the folder, and then each hook in /hooks."""
@@ -159,8 +162,11 @@ class RealClient:
                 app.kill()
         return answer["result"]["data"][0]["hooks"]
 
-    def close(self):
+    def kill(self):
         eventually(lambda: not self._end_its_processes())
+
+    def close(self):
+        self.kill()
         shutil.rmtree(self.home / ".codex/packages", ignore_errors=True)
         self.model.close()
 

@@ -14,6 +14,7 @@ from mesh.router import Router
 from mesh.transfer import transfers
 from meshpost.errors import NotFound
 from meshpost.protocol.lifecycle import BOUNCING, UNACKED, State
+from meshpost.units import show_duration
 from node.api.records import FileProgress, SentRecord
 from node.mail import delivery, messages
 from node.mail.context import MailContext
@@ -117,6 +118,9 @@ class Progress(NamedTuple):
             return _clause(entry.reason)
         if node == self.mail.name:
             agent = agents.get(db, message.recipient)
+            if agent and agent.ended_at is not None:
+                left = show_duration(self.mail.limits.resume)
+                return f"its session has ended, so it bounces unless that is resumed within {left}"
             status = agent.status.status if agent else IDLE
         elif not self.is_online(db, entry):
             return f"it was delivered, and {node} is now offline"

@@ -24,7 +24,7 @@ from node.api.arguments import Arguments
 from node.api.call import Caller, Operation, ended_token, local_agent
 from node.api.dispatch import Dispatcher, find_operation
 from node.api.records import Empty
-from scheduler.attached import leases, origin
+from scheduler.attached import leases, origin, sessions
 from scheduler.attached.leases import Lessee
 from scheduler.state import activations, agents, signals
 
@@ -162,6 +162,8 @@ class _Session:
         self._caller = _identify(self._store.db, name, args.agent, args.token, self._guest)
         named_nobody = args.agent is None and args.token is None
         if named_nobody and (session := origin.of_process(self._store.db, self._pid)):
+            if session.agent == sessions.NAMELESS:
+                raise Refused(sessions.NO_NAME)
             self._caller, self._is_clients_shell = Caller(session.agent), True
         return {
             "node": name,

@@ -1,4 +1,4 @@
-"""What `connect` and `disconnect` share: their options, and the report of changed files."""
+"""What the commands for clients share: their options, and the report of changed files."""
 
 import difflib
 import os
@@ -18,20 +18,30 @@ from node.cli.terminal.output import emit, note, say, write_lines
 client_argument = click.argument("client", type=click.Choice(list(DIALECTS), case_sensitive=False))
 user_option = click.option("--user", is_flag=True, help="For all your folders, not this one alone.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+auto_option = click.option("--auto", is_flag=True, help="Act as the session's own agent.")
+within_option = click.option(
+    "--within", metavar="DIR", multiple=True, help="Do nothing outside this repository's worktrees."
+)
+
+
+def refuse_activation() -> None:
+    if os.environ.get("MESHPOST_TOKEN"):
+        raise Refused("An activation cannot connect a client. Ask `user`.")
 
 
 def agent_name(typed: str | None) -> str:
-    if os.environ.get("MESHPOST_TOKEN"):
-        raise Refused("An activation cannot connect a client. Ask `user`.")
+    refuse_activation()
     if not typed:
-        raise BadInput("Name the agent that the client is to be, with --as AGENT.")
+        raise BadInput("Name the agent that the client is to be, with --as AGENT; or use --auto.")
     address = Address.parse(typed)
     if address.role or address.node or is_channel(address.name) or address.name in RESERVED:
         raise BadInput(f"A client cannot be {quoted(typed)}. Give it a name of its own, like pm.")
     return address.local_part(DEFAULT_PROJECT)
 
 
-def scope(folder: Path | None) -> str:
+def scope(folder: Path | None, repository: str | None = None) -> str:
+    if repository:
+        return f"in {repository} and all its worktrees"
     return f"in {folder}" if folder else "in all your folders"
 
 

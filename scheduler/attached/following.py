@@ -41,6 +41,12 @@ async def evidence_for_mail(db: Connection, session: Session) -> Evidence:
     return Evidence()
 
 
+async def close(store: Store, mailer: Mailer, session: Session) -> None:
+    """For one that has gone with no hook to say so."""
+    evidence = await evidence_for_mail(store.db, session)
+    await store.insist(partial(_settle, mailer, session, evidence, None, True))
+
+
 def _differs(known: list[Session], tx: Transaction) -> bool | None:
     return sessions.unsettled(tx.db) != known or None
 

@@ -4,28 +4,49 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import psutil
 
 from scheduler.attached import processes, sessions
 from scheduler.attached.processes import CLAUDE, CODEX, ProcessId
-from scheduler.attached.sessions import Session
+from scheduler.attached.sessions import NAMELESS, Session
+
+
+class Unnamed(NamedTuple):
+    """A session that is to be an agent of its own."""
+
+    session: Session
+    shown_by: ProcessId = ProcessId(0, 0)  # What shows it to the user, if that is certain.
+    started_by: str | None = None  # The agent of the session that started it.
 
 
 def of_hook(db: Connection, agent: str, name: str, pid: int | None) -> Session:
     """A new one is not stored yet. `pid` is the hook's own."""
     above = processes.above_shells(pid, skip=1) if pid else None
-    process, client = ProcessId(0, 0), None
-    if above and (client := processes.client_in(above)):
-        with suppress(psutil.Error):
-            process = ProcessId.of(above)
-    session = Session(None, agent, name, *process, client)
+    session = _in_process(above, agent, name)
     if known := sessions.current(db, session):
         return known
-    if pid and above and client == CODEX and _is_server(above):
-        session = _with_terminal(session, sessions.everyone(db), processes.codex_terminals(pid))
-    others = [each for each in sessions.everyone(db) if each.pid != process.pid]
-    return session._replace(nested=bool(process.pid and _owner(others, process.pid, agent)))
+    if pid and above and session.client == CODEX and _is_server(above):
+        with suppress(psutil.Error):
+            terminals = processes.codex_terminals(psutil.Process(pid).cwd())
+            session = _with_terminal(session, sessions.everyone(db), terminals)
+    return session._replace(nested=bool(_starter(db, session, agent)))
+
+
+def of_unnamed(db: Connection, name: str, folder: str, pid: int | None, skip: int = 1) -> Unnamed:
+    """`pid` is the hook's own, or with `skip` 0 the client's."""
+    above = processes.above_shells(pid, skip) if pid else None
+    session = _in_process(above, NAMELESS, name)
+    shown_by, known = session.process, sessions.by_name(db, name)
+    if known and known.agent != NAMELESS and known.process.matches(session.process):
+        return Unnamed(session)
+    if above and session.client == CODEX and _is_server(above):
+        terminals = processes.codex_terminals(folder)
+        session = _with_terminal(session, sessions.everyone(db), terminals)
+        shown_by = terminals[0] if len(terminals) == 1 else ProcessId(0, 0)
+    starter = _starter(db, session, None)
+    return Unnamed(session, shown_by, starter.agent if starter else None)
 
 
 def of_process(db: Connection, pid: int | None, name: str | None = None) -> Session | None:
@@ -55,6 +76,18 @@ def is_nested_in_activation(pid: int | None) -> bool:
             clients += bool(client and not is_launcher)
             below = program
     return False
+
+
+def _in_process(process: psutil.Process | None, agent: str, name: str) -> Session:
+    if process and (client := processes.client_in(process)):
+        with suppress(psutil.Error):
+            return Session(None, agent, name, *ProcessId.of(process), client)
+    return Session(None, agent, name)
+
+
+def _starter(db: Connection, session: Session, agent: str | None) -> Session | None:
+    others = [each for each in sessions.everyone(db) if each.pid != session.pid]
+    return _owner(others, session.pid, agent) if session.pid else None
 
 
 def _is_server(client: psutil.Process) -> bool:

@@ -80,13 +80,13 @@ def client_in(process: psutil.Process) -> str | None:
     return None
 
 
-def codex_terminals(hook: int) -> list[ProcessId]:
-    """The interactive Codex programs in a hook's folder, the newest first."""
+def codex_terminals(folder: str) -> list[ProcessId]:
+    """The interactive Codex programs in a folder, the newest first."""
     found = []
     for process in psutil.process_iter():
         with suppress(*_GONE):
             is_codex = process.name().startswith(CODEX) and is_terminal(process, 0)
-            if is_codex and process.cwd() == psutil.Process(hook).cwd():
+            if is_codex and process.cwd() == folder:
                 found.append(ProcessId.of(process))
     return sorted(found, key=lambda each: -each.started)
 

@@ -24,6 +24,21 @@ CREATE TABLE sessions (
 CREATE TRIGGER sessions_go_with_agent AFTER DELETE ON agents
     BEGIN DELETE FROM sessions WHERE agent = old.address; END;
 
+ALTER TABLE agents ADD COLUMN for_session INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE agents ADD COLUMN ended_at REAL;
+CREATE INDEX agents_for_sessions ON agents (ended_at) WHERE for_session;
+CREATE TABLE session_names (
+    agent TEXT PRIMARY KEY,
+    client TEXT NOT NULL,
+    session TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    started REAL NOT NULL,
+    is_told INTEGER NOT NULL,
+    used_at REAL NOT NULL,
+    UNIQUE (client, session)
+);
+
 -- A client that is idle during the upgrade can still be woken.
 INSERT INTO sessions (agent, name, wake_method, at_rest)
     SELECT agent, coalesce(session, ''), pull, at_rest FROM doorbells WHERE pull IS NOT NULL;

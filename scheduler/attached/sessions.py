@@ -8,6 +8,11 @@ from scheduler.attached.processes import ProcessId
 from scheduler.state import signals
 
 CHANGED = "sessions"  # Topic.
+NAMELESS = ""  # The agent of a session that was to name itself, and found too many open.
+NO_NAME = (
+    "This session has no name, since the node has as many open as `limits.sessions` allows. It "
+    "gets one when another has ended."
+)
 
 
 class Session(NamedTuple):
@@ -66,6 +71,15 @@ def of(db: Connection, agent: str) -> list[Session]:
 
 def everyone(db: Connection) -> list[Session]:
     return _select(db, "1")
+
+
+def by_name(db: Connection, name: str) -> Session | None:
+    return next(iter(_select(db, "name = ?", name)), None)
+
+
+def self_named(db: Connection) -> list[Session]:
+    named = "SELECT address FROM agents WHERE for_session AND ended_at IS NULL"
+    return _select(db, f"agent = ? OR agent IN ({named})", NAMELESS)
 
 
 def unsettled(db: Connection) -> list[Session]:

@@ -29,6 +29,7 @@ _SEEN_AS = {
     STOPPED: status.STOPPED,
 }
 _NEXT = "(SELECT coalesce(max(number), 0) + 1 FROM activations)"
+_LISTED = "+ended_at IS NULL"
 
 
 class Agent(NamedTuple):
@@ -48,6 +49,8 @@ class Agent(NamedTuple):
     no_effect_nudges: int  # In a row.
     failed_nudges: int
     wants_disk: int  # Bytes of input that it waits for room for, or 0.
+    for_session: bool = False  # A client's session named it, and it ends with that session.
+    ended_at: float | None = None  # From then on it is in no listing, role or channel.
 
     @property
     def name(self) -> str:
@@ -77,11 +80,25 @@ def named(db: Connection, address: str) -> Agent:
 
 
 def addresses(db: Connection) -> list[str]:
-    return [address for (address,) in db.execute("SELECT address FROM agents")]
+    return [address for (address,) in db.execute(f"SELECT address FROM agents WHERE {_LISTED}")]
 
 
 def everyone(db: Connection) -> list[Agent]:
-    return _select(db, "ORDER BY address")
+    return _select(db, f"WHERE {_LISTED} ORDER BY address")
+
+
+def of_open_sessions(db: Connection) -> list[Agent]:
+    return _select(db, "WHERE for_session AND ended_at IS NULL")
+
+
+def ended(db: Connection, most: int = -1) -> list[Agent]:
+    """The one that ended first comes first."""
+    return _select(db, "WHERE for_session AND ended_at > 0 ORDER BY ended_at LIMIT ?", most)
+
+
+def count_ended(db: Connection) -> int:
+    query = "SELECT count(*) FROM agents WHERE for_session AND ended_at > 0"
+    return int(db.execute(query).fetchone()[0])
 
 
 def failed(db: Connection) -> list[Agent]:
@@ -89,17 +106,17 @@ def failed(db: Connection) -> list[Agent]:
 
 
 def in_project(db: Connection, project: str) -> list[Agent]:
-    return _select(db, "WHERE project = ?", project)
+    return _select(db, f"WHERE project = ? AND {_LISTED}", project)
 
 
 def in_role(db: Connection, role: str | None) -> list[Agent]:
-    return _select(db, "WHERE role = ? ORDER BY address", role)
+    return _select(db, f"WHERE role = ? AND {_LISTED} ORDER BY address", role)
 
 
 def with_roles(db: Connection, address: str | None = None) -> list[RoleHolder]:
     """Every agent that has a role, or only the one at `address`."""
     query = f"""SELECT address, projects.state != ? OR {budgets.HOLDS_BACK}, runner = ?
-               FROM agents JOIN projects ON name = project WHERE role IS NOT NULL"""
+               FROM agents JOIN projects ON name = project WHERE role IS NOT NULL AND {_LISTED}"""
     values = [projects.RUNNING, ATTACHED]
     if address is not None:
         query += " AND address = ?"
@@ -109,7 +126,7 @@ def with_roles(db: Connection, address: str | None = None) -> list[RoleHolder]:
 
 
 def roles(db: Connection) -> list[str]:
-    query = "SELECT DISTINCT role FROM agents WHERE role IS NOT NULL ORDER BY role"
+    query = f"SELECT DISTINCT role FROM agents WHERE role IS NOT NULL AND {_LISTED} ORDER BY role"
     return [role for (role,) in db.execute(query)]
 
 
@@ -144,11 +161,30 @@ def put(tx: Transaction, address: str, role: str | None, runner: str, declared: 
             (address, project, role, runner, declared, state, since, revision, due)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_NEXT})
             ON CONFLICT (address) DO UPDATE
-            SET role = ?3, runner = ?4, declared = ?5, revision = ?8, due = excluded.due""",
+            SET role = ?3, runner = ?4, declared = ?5, revision = ?8, due = excluded.due,
+                for_session = for_session AND NOT ?5, ended_at = NULL""",
         (address, project, role, runner, declared, QUIET, tx.now, _revise(tx)),
     )
     tx.log("agent.updated" if known else "agent.added", subject=address, role=role, runner=runner)
     return named(tx.db, address)
+
+
+def open_for_session(tx: Transaction, address: str, role: str | None) -> None:
+    """`role` is for a new one. One that had ended is listed again, with its mail."""
+    if (known := get(tx.db, address)) is None:
+        put(tx, address, role, ATTACHED, declared=False)
+        tx.db.execute("UPDATE agents SET for_session = 1 WHERE address = ?", (address,))
+    elif known.ended_at is not None:
+        query = "UPDATE agents SET ended_at = NULL, since = ?, revision = ? WHERE address = ?"
+        tx.db.execute(query, (tx.now, _revise(tx), address))
+        tx.log("agent.resumed", subject=address)
+
+
+def end(tx: Transaction, agent: Agent) -> None:
+    """To the mesh it is as if removed."""
+    tx.db.execute("UPDATE agents SET ended_at = ? WHERE address = ?", (tx.now, agent.address))
+    tx.db.execute("UPDATE roster SET removal = ?", (_revise(tx),))
+    tx.log("agent.ended", subject=agent.address)
 
 
 def move(tx: Transaction, agent: Agent, state: str, error: str | None = None) -> Agent:
@@ -218,7 +254,7 @@ def news(db: Connection, after: int | None) -> StatusNews | None:
     if after == revision:
         return None
     whole = after is None or after < removal
-    changed = _select(db, "WHERE revision > ?", 0 if whole else after)
+    changed = _select(db, f"WHERE revision > ? AND {_LISTED}", 0 if whole else after)
     return StatusNews(revision, whole, [agent.status for agent in changed])
 
 

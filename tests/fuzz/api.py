@@ -20,6 +20,7 @@ CHANNELS = ["#news", "#project", "#news@beta", "#project@beta"]
 ADDRESSES = [*AGENTS, *CHANNELS, "worker@beta", "user@beta", "nobody@beta", "any:lead"]
 MOMENTS = ["start", "prompt", "tool", "stop", "halt", "end"]
 IN_A_TURN = {"boundary", "wait", "submit", "signal", "step", "memory.get", "model.begin", "bounce"}
+FOR_HOOKS = ("hook", "hook.wait", "hook.written")
 # A field that tells each kind of record that has an id.
 RECORDS = {
     "slot": "job",
@@ -117,6 +118,8 @@ def calls(choose, ids):
         # With no `parent`, the node looks for no program to wake a client with.
         "hook hook.wait": moment | {"room": 9_500, "again": flag},
         "hook.written": moment | {"announced": 1, "numbers": [1, 2, 3]},
+        "hook.open hook.agent sessions": {"client": "claude", "session": choose.pick(["a", "b"])}
+        | {"folder": "/src/pm", "branch": "main", "source": "clear", "tell": "once", "ends": flag},
     }
     return {op: args for ops, args in groups.items() for op in ops.split()}
 
@@ -174,7 +177,7 @@ async def local_api(world, data):
         args = choose.vary(args)
         if op == "watch":  # The other kinds look at files, processes or URLs.
             args = args | {"kind": "idle"}
-        usual = runner if op in IN_A_TURN else worker if op.startswith("hook") else operator
+        usual = runner if op in IN_A_TURN else worker if op in FOR_HOOKS else operator
         await choose.pick([usual] * 5 + [operator, worker, runner]).call(op, args)
         if choose.one_in(16):
             await _set_right(alpha)

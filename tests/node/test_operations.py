@@ -143,6 +143,9 @@ async def use_mail(alpha, beta):
     [own] = (await alpha.call("attention", everywhere=True))["nodes"]
     await alpha.call("attention.message", number=own["needs"][0]["message"])
     await alpha.call("search", query="words")
+    await alpha.call("hook.open", client="codex", session="one", folder="/src/shop", tell="once")
+    await alpha.call("hook.agent", session="one")
+    await alpha.call("sessions")
     await alpha.call("inbox")
     await alpha.call("thread", id=sent["id"])
     [wire] = alpha.world.wires_between(alpha, beta)

@@ -28,7 +28,7 @@ class Bare:
     """A client that writes its own lines. Each line that it reads has to be JSON-RPC."""
 
     def __init__(self, node, agent, version):
-        self.process = node.start("mcp", "--as", agent)
+        self.process = node.start("mcp", *(["--as", agent] if agent else ["--auto"]))
         about = {"capabilities": {}, "clientInfo": {"name": "bare", "version": "1"}}
         self.write("initialize", 0, protocolVersion=version, **about)
         assert self.read()["result"]["protocolVersion"] == version

@@ -2,12 +2,17 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+from envelope.address import USER
+from meshpost import Client
 from meshpost.errors import BadInput
+from meshpost.records import Json
+from meshpost.text import counted
 from meshpost.units import DAY, show_duration
 from node.admin.doctor.finding import BROKEN, OK, SKIPPED, WARNING, Finding, advised
 from node.admin.doctor.inspection import Inspection
-from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, still_works, survey
+from node.agents.connect.survey import TRUST_IN_CODEX, ConnectedClient, as_whom, still_works, survey
 from node.agents.hooks.dialects import DIALECTS
 from node.mail import mailbox
 from node.upkeep.stuck.wording import needs_listed, tasks_in_trouble
@@ -75,6 +80,26 @@ def clients(inspection: Inspection) -> Iterator[Finding]:
         yield from judge_connection(each, str(inspection.home.path))
     if not connections:
         yield Finding(SKIPPED, "None is connected in this folder, or for this user.")
+    if inspection.checkup:
+        # An older daemon has no such operation.
+        with suppress(BadInput), Client(agent=USER, home=inspection.home.path) as client:
+            yield from judge_sessions(client.call("sessions"))
+
+
+def judge_sessions(sessions: Json) -> Iterator[Finding]:
+    count, most = len(sessions["open"]), sessions["limit"]
+    if nameless := sessions["nameless"]:
+        message = f"{counted(nameless, 'session')} got no name, since at most {most:,} may be open."
+        yield Finding(WARNING, message, "Close some, or raise `limits.sessions`.")
+    elif count:
+        yield Finding(OK, f"Sessions that are agents of their own: {count:,} of {most:,}.")
+    if ended := sessions["endedWithMail"]:
+        yield Finding(
+            WARNING,
+            f"Mail waits for {counted(len(ended), 'ended session')}, first for {ended[0]}.",
+            f"Resume each, or take its mail with `meshpost recv --as {ended[0]}`. It bounces after "
+            "`limits.resume`.",
+        )
 
 
 def judge_connection(connection: ConnectedClient, home: str) -> Iterator[Finding]:
@@ -89,4 +114,4 @@ def judge_connection(connection: ConnectedClient, home: str) -> Iterator[Finding
             )
     if not connection.problems:
         other = f", to the node at {connection.home}" if connection.home not in (None, home) else ""
-        yield Finding(OK, f"{who} is connected as {connection.agent}{other}.")
+        yield Finding(OK, f"{who} is connected {as_whom(connection.agent)}{other}.")

@@ -12,7 +12,7 @@ from tomlkit.items import InlineTable
 from node.agents.connect import settings
 from node.agents.connect.settings import SERVER, Identity, settings_paths
 from node.agents.connect.settings_file import SettingsFile
-from node.agents.hooks.dialects import Json
+from node.agents.hooks.dialects import AUTO, Json
 
 _APPROVED = "enabledMcpjsonServers"  # Claude Code asks before it starts any other of a folder's.
 
@@ -27,12 +27,37 @@ class InstalledHook(NamedTuple):
 class ClientSettings:
     """One client's settings, for a folder or with None for the user. It writes nothing."""
 
-    def __init__(self, client: str, folder: Path | None) -> None:
-        self.client, where = client, settings_paths(client, folder)
-        self._key, self._approves = where.servers_key, client == "claude" and folder is not None
-        self.hooks_file = SettingsFile(where.hooks, has_comments=client == "gemini")
-        same = where.servers == where.hooks
-        self.servers_file = self.hooks_file if same else SettingsFile(where.servers)
+    def __init__(
+        self,
+        client: str,
+        folder: Path | None,
+        for_worktrees: bool = False,
+        opened: dict[Path, SettingsFile] | None = None,
+    ) -> None:
+        """`opened` has the files that other settings of the same edit have read."""
+        self.client, self.folder = client, folder
+        where = settings_paths(client, folder, for_worktrees)
+        opened = {} if opened is None else opened
+        self._keys, self._for_worktrees = where.servers_keys, for_worktrees
+        self._approves = client == "claude" and folder is not None and not for_worktrees
+        for path in (where.hooks, where.servers):
+            if path not in opened:
+                opened[path] = SettingsFile(path, has_comments=client == "gemini")
+        self.hooks_file, self.servers_file = opened[where.hooks], opened[where.servers]
+
+    def files_in_folder(self) -> list[Path]:
+        return [self.hooks_file.path, *([] if self._for_worktrees else [self.servers_file.path])]
+
+    def identity(self, agent: str | None = None) -> Identity | None:
+        """Whom they connect, if that is `agent` or it is None."""
+        found = [*(hook.identity for hook in self.hooks()), self.server()]
+        return next((each for each in found if each and agent in (None, each.agent)), None)
+
+    def is_auto(self) -> bool:
+        return any(hook.identity.agent == AUTO for hook in self.hooks())
+
+    def uses_tmux(self) -> bool:
+        return any("--tmux" in _words(hook.handler) for hook in self.hooks())
 
     def changed(self) -> list[SettingsFile]:
         return [f for f in dict.fromkeys((self.hooks_file, self.servers_file)) if f.is_changed]
@@ -52,7 +77,7 @@ class ClientSettings:
         return any(present[event] < len(group["hooks"]) for event, (group,) in wanted.items())
 
     def server(self) -> Identity | None:
-        entry = self._section(self.servers_file, self._key, dict).get(SERVER)
+        entry = self._servers().get(SERVER)
         if not isinstance(entry, dict) or not isinstance(entry.get("args"), list):
             return None
         return Identity.of([str(word) for word in (entry.get("command"), *entry["args"])], "mcp")
@@ -72,8 +97,9 @@ class ClientSettings:
                 _drop_if_empty(data["hooks"], hook.event)
                 _drop_if_empty(data, "hooks")
         if (server := self.server()) and agent in (None, server.agent):
-            del self.servers_file.data[self._key][SERVER]
-            _drop_if_empty(self.servers_file.data, self._key)
+            del self._servers()[SERVER]
+            for depth in reversed(range(len(self._keys))):
+                _drop_if_empty(self._servers(depth), self._keys[depth])
             if self._approves and SERVER in self._section(self.hooks_file, _APPROVED, list):
                 data[_APPROVED].remove(SERVER)
                 _drop_if_empty(data, _APPROVED)
@@ -98,7 +124,7 @@ class ClientSettings:
 
     def _put_server(self, wanted: Json) -> None:
         file = self.servers_file
-        entry = self._section(file, self._key, dict).get(SERVER)
+        entry = self._servers().get(SERVER)
         if entry is not None and self.server() is None:
             raise file.unusable(f"already has an MCP server {SERVER!r} that runs something else")
         if entry is not None:  # The user may have added to it.
@@ -106,12 +132,22 @@ class ClientSettings:
                 if entry[key] != value:
                     entry[key] = value
             return
-        servers = file.data.setdefault(self._key, tomlkit.table(True) if file.is_toml else {})
-        if file.is_toml and (isinstance(servers, InlineTable) or _is_dotted(file, self._key)):
+        servers = file.data
+        for key in self._keys:
+            servers = servers.setdefault(key, tomlkit.table(True) if file.is_toml else {})
+        if file.is_toml and (isinstance(servers, InlineTable) or _is_dotted(file, self._keys[0])):
             inline = tomlkit.inline_table()
             inline.update(wanted)
             wanted = inline
         servers[SERVER] = wanted
+
+    def _servers(self, depth: int | None = None) -> Any:
+        """Their map, or one on the way down to it."""
+        found = self.servers_file.data
+        for key in self._keys[:depth]:
+            if not isinstance(found := found.get(key, {}), dict):
+                raise self.servers_file.unusable(f"has a `{key}` that is not a map")
+        return found
 
     def _remove(self, hook: InstalledHook) -> None:
         hook.group["hooks"].remove(hook.handler)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from node.agents.hooks.dialects import (
+    AUTO,
     BEFORE_TOOL,
     DIALECTS,
     END,
@@ -34,10 +35,15 @@ class Identity(NamedTuple):
     agent: str | None = None
     home: str | None = None
     program: Sequence[str] = ()  # This meshpost, if empty.
+    role: str | None = None  # With AUTO, of each session.
+    within: tuple[str, ...] = ()  # With AUTO, the repositories. Any folder, if empty.
 
     def words(self, *command: str) -> list[str]:
         home = ["--home", self.home] if self.home else []
         agent = ["--as", self.agent] if self.agent else []
+        if self.agent == AUTO:
+            role = ["--role", self.role] if self.role and command[0] == "hook" else []
+            agent = ["--auto", *role, *(w for each in self.within for w in ("--within", each))]
         return [*(self.program or this_meshpost()), *home, *command, *agent]
 
     @classmethod
@@ -47,15 +53,20 @@ class Identity(NamedTuple):
         if not words or (size == 1 and Path(words[0]).name != "meshpost"):
             return None
         options: dict[str, str | None] = {}
-        plain, rest = [], iter(words[size:])
+        plain, within, rest = [], [], iter(words[size:])
         for word in rest:
-            if word in ("--as", "--home"):
+            if word in ("--as", "--home", "--role"):
                 options[word] = next(rest, None)
+            elif word == "--within":
+                within.append(next(rest, ""))
+            elif word == "--auto":
+                options["--as"] = AUTO
             elif word not in ("--tmux", "--wait"):
                 plain.append(word)
         if plain != list(command):
             return None
-        return cls(options.get("--as"), options.get("--home"), tuple(words[:size]))
+        agent, home, role = map(options.get, ("--as", "--home", "--role"))
+        return cls(agent, home, tuple(words[:size]), role, tuple(within))
 
 
 def hooks(client: str, identity: Identity, *, wake: bool = False, tmux: bool = False) -> Json:
@@ -88,12 +99,16 @@ def _handler(words: Sequence[str], timeout: int) -> Json:
 class SettingsPaths(NamedTuple):
     hooks: Path
     servers: Path
-    servers_key: str = "mcpServers"
+    servers_keys: tuple[str, ...] = ("mcpServers",)  # The way down to them in that file.
 
 
-def settings_paths(client: str, folder: Path | None) -> SettingsPaths:
+def settings_paths(client: str, folder: Path | None, for_worktrees: bool = False) -> SettingsPaths:
     """The files of one folder, or with None the user's."""
     if client == "claude":
+        if folder and for_worktrees:
+            keys = ("projects", str(folder), "mcpServers")
+            user = settings_paths(client, None)
+            return SettingsPaths(folder / FOLDER_HOOKS[client], user.servers, keys)
         if folder:  # The hooks name paths of this machine, so they go in the unshared file.
             return SettingsPaths(folder / FOLDER_HOOKS[client], folder / ".mcp.json")
         moved = _named_by("CLAUDE_CONFIG_DIR")
@@ -101,7 +116,7 @@ def settings_paths(client: str, folder: Path | None) -> SettingsPaths:
         return SettingsPaths(own / "settings.json", (moved or Path.home()) / ".claude.json")
     if client == "codex":
         own = folder / ".codex" if folder else _named_by("CODEX_HOME") or Path.home() / ".codex"
-        return SettingsPaths(own / "hooks.json", own / "config.toml", "mcp_servers")
+        return SettingsPaths(own / "hooks.json", own / "config.toml", ("mcp_servers",))
     both = (folder or _named_by("GEMINI_CLI_HOME") or Path.home()) / ".gemini" / "settings.json"
     return SettingsPaths(both, both)
 

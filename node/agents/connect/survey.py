@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from meshpost.errors import BadInput
 from node.agents.connect.editing import ClientSettings
+from node.agents.connect.reach import main_checkout
 from node.agents.connect.settings import Identity, settings_paths
 from node.agents.connect.settings_file import SettingsFile
-from node.agents.hooks.dialects import BEFORE_TOOL, DIALECTS
+from node.agents.hooks import checkout
+from node.agents.hooks.dialects import AUTO, BEFORE_TOOL, DIALECTS
 
 TRUST_IN_CODEX = (
     "Codex skips a hook in silence until you trust it: start Codex, type /hooks, and trust each "
@@ -31,30 +33,43 @@ class ConnectedClient(NamedTuple):
     problems: list[str]  # Sentences, each with its next step.
 
 
+def as_whom(agent: str | None) -> str:
+    return "with an agent for each session" if agent == AUTO else f"as {agent}"
+
+
 def survey(folder: Path) -> list[ConnectedClient]:
     """Each client that is connected for this folder or for the user. It asks no node."""
     found = []
     for client in DIALECTS:
-        scopes = (
-            [None]
-            if settings_paths(client, folder) == settings_paths(client, None)
-            else [None, folder]
-        )
-        both = [each for scope in scopes if (each := connection(client, scope))]
-        if len({(each.agent, each.home) for each in both if each.agent}) > 1:
-            both[1].problems.append(
-                f"The user's settings connect it as {both[0].agent} too. {NEAREST_COUNTS} If you "
-                f"meant only one, run `meshpost disconnect {client}`, with or without --user."
+        both = [connection(client, None, folder)]
+        if settings_paths(client, folder) != settings_paths(client, None):
+            both.append(_nearest(client, folder))
+        found += (present := [each for each in both if each])
+        if len({(each.agent, each.home) for each in present if each.agent}) > 1:
+            present[1].problems.append(
+                f"The user's settings connect it {as_whom(present[0].agent)} too. "
+                f"{NEAREST_COUNTS} If you meant only one, run `meshpost disconnect {client}`, "
+                "with or without --user."
             )
-        found += both
     return found
 
 
-def connection(client: str, folder: Path | None) -> ConnectedClient | None:
+def _nearest(client: str, folder: Path) -> ConnectedClient | None:
+    if own := connection(client, folder, folder):
+        return own
+    main = main_checkout(client, folder)
+    shared = connection(client, main, folder) if main else None
+    return shared if shared and shared.agent == AUTO else None
+
+
+def connection(client: str, folder: Path | None, here: Path) -> ConnectedClient | None:
+    """By the settings of `folder`, or the user's, for a session that is opened `here`."""
     try:
         setup = ClientSettings(client, folder)
-        identities = [hook.identity for hook in setup.hooks()]
-        if identity := next(iter(identities), None) or setup.server():
+        if folder and setup.is_auto() and main_checkout(client, folder) == folder:
+            setup = ClientSettings(client, folder, for_worktrees=True)
+        if (identity := setup.identity()) and checkout.is_within(str(here), identity.within):
+            folder = here if identity.within else folder
             problems = list(_problems(setup, identity, folder))
             return ConnectedClient(client, folder, identity.agent, identity.home, problems)
     except BadInput as error:
@@ -64,9 +79,10 @@ def connection(client: str, folder: Path | None) -> ConnectedClient | None:
 
 def _problems(setup: ClientSettings, identity: Identity, folder: Path | None) -> Iterator[str]:
     client, hooks = setup.client, list(setup.hooks())
-    scope = "" if folder else " --user"
-    scope += " --tmux" if any("--tmux" in hook.handler["command"] for hook in hooks) else ""
-    again = f"Run `meshpost connect {client} --as {identity.agent or 'AGENT'}{scope}` again."
+    options = "--auto" if identity.agent == AUTO else f"--as {identity.agent or 'AGENT'}"
+    options += f" --role {identity.role}" if identity.role else ""
+    options += ("" if folder else " --user") + (" --tmux" if setup.uses_tmux() else "")
+    again = f"Run `meshpost connect {client} {options}` again."
     known = {BEFORE_TOOL, *(hook.event for hook in hooks)}  # It works without that one.
     if missing := [event for event in DIALECTS[client].moments if event not in known]:
         yield f"{setup.hooks_file.path} has no hook for {', '.join(missing)}. {again}"

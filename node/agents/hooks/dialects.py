@@ -5,6 +5,7 @@ from typing import Any
 Json = dict[str, Any]
 
 START, PROMPT, TOOL, STOP, HALT, END = "start", "prompt", "tool", "stop", "halt", "end"
+AUTO = "*"  # In place of an agent: each session is one of its own.
 # Bytes. Claude Code cuts at 10,000 characters, and Codex at 2,500 tokens of 4 bytes each.
 ROOM = 9_500
 # Only Claude Code's hook knows that a call is a subagent's, so it is asked before these tools.
@@ -18,13 +19,16 @@ class Dialect:
         self.title, self.moments, self.go_on = title, moments, go_on
         self.stop_becomes_prompt = as_user
 
+    def moment(self, event: Json) -> str | None:
+        # What a hook adds after a subagent's tool call never reaches the agent itself.
+        if event.get("agent_id") or event["hook_event_name"] == BEFORE_TOOL:
+            return None
+        return self.moments.get(event["hook_event_name"])
+
     def question(self, event: Json) -> Json | None:
         """The arguments of the operation `hook`, or None if the event needs no answer."""
-        moment = self.moments.get(event["hook_event_name"])
-        # What a hook adds after a subagent's tool call never reaches the agent itself.
-        if moment is None or event.get("agent_id") or event["hook_event_name"] == BEFORE_TOOL:
-            return None
-        if moment == START and event.get("source") == "compact":
+        moment = self.moment(event)
+        if moment is None or (moment == START and event.get("source") == "compact"):
             return None
         # Gemini CLI ends a turn as usual even if the prompt was too large to send.
         if moment == STOP and event.get("prompt_response") == "[no response text]":
@@ -32,8 +36,8 @@ class Dialect:
         result = event.get("tool_response") if event["hook_event_name"] == "AfterTool" else None
         return {
             "moment": moment,
-            "session": _text(event.get("session_id")),
-            "transcript": _text(event.get("transcript_path")),
+            "session": as_text(event.get("session_id")),
+            "transcript": as_text(event.get("transcript_path")),
             # Gemini CLI gives its model only the error of a tool that failed.
             "takes": not (isinstance(result, dict) and result.get("error")),
             "room": 0 if moment == STOP and self.stop_becomes_prompt else ROOM,
@@ -56,7 +60,7 @@ def refusal(event: Json) -> Json | None:
     return {"hookSpecificOutput": {"hookEventName": BEFORE_TOOL, **decision}}
 
 
-def _text(value: object) -> str | None:
+def as_text(value: object) -> str | None:
     return value if isinstance(value, str) and value.isprintable() else None
 
 

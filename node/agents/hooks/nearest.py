@@ -4,13 +4,10 @@ A client runs the user's hooks beside a folder's, and in a git worktree Claude C
 the main checkout too. It starts one MCP server, the nearest, so the nearest hooks count as well.
 """
 
-# ruff: noqa: PTH110, PTH113, PTH120, PTH123
-# pathlib takes too long to import for a hook.
-
 import os
-from collections.abc import Iterator
 
-from node.agents.hooks.dialects import Json
+from node.agents.hooks import checkout
+from node.agents.hooks.dialects import AUTO, Json
 
 FOLDER_HOOKS = {
     "claude": ".claude/settings.local.json",
@@ -20,34 +17,31 @@ FOLDER_HOOKS = {
 MAX_SETTINGS = 1024 * 1024  # Bytes that are looked through.
 
 
-def belongs_to_another(client: str, event: Json, agent: str) -> bool:
-    if not isinstance(start := event.get("cwd"), str):
-        return False
+def folder_of(client: str, event: Json) -> str | None:
+    if not isinstance(folder := event.get("cwd"), str):
+        return None
     # The event's folder follows each `cd`, and the settings do not.
-    start = os.environ.get(f"{client.upper()}_PROJECT_DIR") or start
-    for folder in [start] if client == "gemini" else _up_to_checkout(start):
-        if named := set(_agents_in(f"{folder}/{FOLDER_HOOKS[client]}", client)):
+    return os.environ.get(f"{client.upper()}_PROJECT_DIR") or folder
+
+
+def belongs_to_another(client: str, event: Json, agent: str) -> bool:
+    if (start := folder_of(client, event)) is None:
+        return False
+    for folder in [start] if client == "gemini" else checkout.folders_up(start):
+        if named := _agents_in(folder, client):
             return agent.lower() not in named
+    if client == "claude" and (main := checkout.repository(start)):
+        # The MCP server of `--as` does not reach a worktree, and that of `--auto` follows the hook.
+        named = _agents_in(main, client)
+        return bool(named) and (AUTO in named) != (agent == AUTO)
     return False
 
 
-def _up_to_checkout(start: str) -> list[str]:
-    folders = [start]
-    while not os.path.exists(f"{folders[-1]}/.git"):
-        if (above := os.path.dirname(folders[-1])) == folders[-1]:
-            return [start]
-        folders.append(above)
-    return folders
-
-
-def _agents_in(path: str, client: str) -> Iterator[str]:
+def _agents_in(folder: str, client: str) -> set[str]:
     """As `connect` spells them. A name needs no quoting, in a shell or in JSON."""
-    try:
-        if not os.path.isfile(path):
-            return
-        with open(path, "rb") as file:
-            text = file.read(MAX_SETTINGS).decode(errors="replace")
-    except OSError:
-        return
-    for rest in text.split(f" hook {client} --as ")[1:]:
-        yield rest.partition('"')[0].partition(" ")[0].strip("'\\").lower()
+    text = checkout.read(f"{folder}/{FOLDER_HOOKS[client]}", MAX_SETTINGS)
+    named = {
+        rest.partition('"')[0].partition(" ")[0].strip("'\\").lower()
+        for rest in text.split(f" hook {client} --as ")[1:]
+    }
+    return named | {AUTO} if f" hook {client} --auto" in text else named

@@ -8,6 +8,7 @@ from meshpost.errors import MeshpostError
 from meshpost.protocol.codec import LOCAL_API_VERSION, FrameReader, frame
 
 READ_SIZE = 65_536
+NOBODY = "user"  # Who asks which agent a session is. With no name it might be an outer session.
 
 
 class NodeSocket:

@@ -10,12 +10,15 @@ from typing import Any
 
 import psutil
 
+from meshpost.errors import Refused
 from meshpost.home import Home
-from node.agents.hooks.node_socket import NodeSocket, token
+from node.agents.hooks.dialects import AUTO
+from node.agents.hooks.node_socket import NOBODY, NodeSocket, token
 from scheduler.attached import processes
 
 WAKE = 2
 LOOK_EVERY = 1_000  # Milliseconds: for the client's end, and for a node that has come back.
+NAME_WAIT = 10  # Seconds for the hook that runs beside this one to have the session named.
 LOCK = "waiters.lock"  # In the home. It stays empty.
 _STDERR = 2
 
@@ -30,7 +33,7 @@ def wait_for_doorbell(event: Any, agent: str | None, home: str | None) -> int:
     session, parent, pipes = event.get("session_id"), os.getppid(), [_STDERR, *_input_of(client)]
     is_first = True
     while True:
-        with suppress(OSError), closing((node := NodeSocket(agent, home)).socket):
+        with suppress(OSError), closing((node := _connect(agent, session, home)).socket):
             is_first = False
             node.ask("hook.wait", session=session)
             if not _wait_on_node(parent, pipes, node):
@@ -43,6 +46,15 @@ def wait_for_doorbell(event: Any, agent: str | None, home: str | None) -> int:
         is_first = False
         if not _wait_on_node(parent, pipes, None):
             return 0
+
+
+def _connect(agent: str | None, session: str | None, home: str | None) -> NodeSocket:
+    if agent == AUTO:
+        with closing((node := NodeSocket(NOBODY, home)).socket):
+            found = node.call("hook.agent", session=session, wait=NAME_WAIT)
+        if (agent := found["agent"]) is None:
+            raise Refused(found["why"])
+    return NodeSocket(agent, home)
 
 
 def _runs_in_background(client: psutil.Process | None) -> bool:

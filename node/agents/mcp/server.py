@@ -1,5 +1,7 @@
 """The MCP server: a toolbox behind the SDK's two handlers for tools."""
 
+import os
+from contextlib import AsyncExitStack
 from importlib.metadata import version
 from typing import Any
 
@@ -8,10 +10,14 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
-from meshpost.errors import BadInput
+from meshpost.errors import BadInput, MeshpostError
 from meshpost.units import show_size
+from node.agents.hooks import checkout
+from node.agents.hooks.node_socket import token
+from node.agents.mcp.following import SessionToolboxes
 from node.agents.mcp.wire import MAX_LINE, Incoming, Outgoing, PendingAnswers
-from node.agents.tools import Source, Toolbox
+from node.agents.tools import Source, Toolbox, catalogue
+from node.agents.tools.toolbox import explained
 
 # Some clients show the model this alone, until it searches for a tool.
 INSTRUCTIONS = "Mail, tasks, jobs and wake-ups between agents."
@@ -19,11 +25,20 @@ INSTRUCTIONS = "Mail, tasks, jobs and wake-ups between agents."
 AT_HAND = ("send", "receive")
 
 
-async def serve(agent: str | None, home: str | None) -> None:
-    """Returns when the client closes stdin."""
-    pending, toolbox = PendingAnswers(), Toolbox(agent, home)
+async def serve(
+    agent: str | None, home: str | None, auto: bool = False, within: tuple[str, ...] = ()
+) -> None:
+    """Returns when the client closes stdin. Outside the repositories named it has no tools."""
+    pending, owned = PendingAnswers(), AsyncExitStack()
+    is_wanted = checkout.is_within(os.path.realpath("."), within)
+    own = None if auto and not (agent or token()) else Toolbox(agent, home)
+    of_sessions = SessionToolboxes(home, owned)
+    if own:
+        owned.push_async_exit(own)
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+        # A client asks before its session has a name.
+        tools = await own.tools() if own else catalogue.own(["*"]) if is_wanted else []
         return types.ListToolsResult(
             tools=[
                 types.Tool(
@@ -32,7 +47,7 @@ async def serve(agent: str | None, home: str | None) -> None:
                     input_schema=each.schema,
                     _meta={"anthropic/alwaysLoad": True} if each.name in AT_HAND else None,
                 )
-                for each in await toolbox.tools()
+                for each in tools
             ]
         )
 
@@ -42,6 +57,11 @@ async def serve(agent: str | None, home: str | None) -> None:
         async with pending.settling:
             pass  # This call may ask for the part after the one that has just been written.
         source = Source.of(params.meta or {})
+        try:
+            toolbox = own or await of_sessions.of(source)
+        except MeshpostError as error:
+            why = types.TextContent(type="text", text=explained(error))
+            return types.CallToolResult(content=[why], is_error=True)
         answer = await toolbox.call(params.name, params.arguments or {}, source)
         if answer.no_such_tool:
             raise MCPError(types.INVALID_PARAMS, answer.text)
@@ -52,12 +72,12 @@ async def serve(agent: str | None, home: str | None) -> None:
     server = Server(
         "meshpost",
         version=version("meshpost"),
-        instructions=INSTRUCTIONS,
+        instructions=INSTRUCTIONS if is_wanted else None,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
     incoming = Incoming(pending)
-    async with toolbox, stdio_server(incoming, Outgoing(pending)) as (reading, writing):
+    async with owned, stdio_server(incoming, Outgoing(pending)) as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
     if incoming.was_too_long:
         raise BadInput(

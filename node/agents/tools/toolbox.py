@@ -111,7 +111,7 @@ class Toolbox:
                 except MeshpostError as error:
                     self._registered &= not isinstance(error, NotFound)
                     if name is not None:
-                        answer.text, answer.is_error = _explained(error), True
+                        answer.text, answer.is_error = explained(error), True
                         answer.no_such_tool = source.is_mcp and isinstance(error, NoSuchTool)
                 if caller and not (
                     answer.no_such_tool or answer.ends_turn or answer.parts or answer.urgent
@@ -174,7 +174,7 @@ async def _call_toolpack(caller: ToolUser, name: str, given: Json) -> str:
     return result if result and isinstance(result, str) else json.dumps(result, ensure_ascii=False)
 
 
-def _explained(error: MeshpostError) -> str:
+def explained(error: MeshpostError) -> str:
     if type(error) is NodeDown:
         return f"{error}\nIf you cannot, ask your user to. Then call this tool again."
     return str(error)
