@@ -23,6 +23,7 @@ class Home:
         self.guest_socket = self.path / "guest" / SOCKET
         self.runs = self.path / "runs"
         self.jobs = self.path / "jobs"
+        self.quiet = self.path / "quiet"  # A mark for each session whose hook has nothing to do.
         self.files = self.path / "files"
         self.attachments = self.path / "attachments"  # Links into `files`, for each reader.
 

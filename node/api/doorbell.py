@@ -16,6 +16,7 @@ from node.api.records import Empty
 from node.mail.service import MailService
 from scheduler.attached import doorbell, following, leases, origin, sessions, turns, wake_methods
 from scheduler.attached.handover import Handover, prepare
+from scheduler.attached.quiet_marks import QuietMarks, name_for
 from scheduler.attached.sessions import Session
 from scheduler.attached.transcripts import Evidence
 from scheduler.attached.waker import Waker
@@ -45,6 +46,7 @@ class Hook(InSession):
     client: str | None = None
     transcript: str | None = None
     takes: bool = True
+    mark: str | None = None
 
 
 class Handed(TypedDict):
@@ -54,9 +56,10 @@ class Handed(TypedDict):
 
 
 @operation("hook", local=True)
-async def hook(call: Call, args: Hook, mailer: MailService) -> Handed:
+async def hook(call: Call, args: Hook, mailer: MailService, marks: QuietMarks) -> Handed:
     """Tells the node of a moment in a client's turn. `text` is for the agent, and the mail in it
-    is leased. With `takes` false there is none.
+    is leased. With `takes` false there is none. The file `quiet/MARK` in the home is then there
+    while a `tool` moment would change nothing.
     """
     moment, room = args.moment, args.room
     if moment not in MOMENTS or not 0 <= room <= MAX_ROOM:
@@ -66,12 +69,14 @@ async def hook(call: Call, args: Hook, mailer: MailService) -> Handed:
         )
 
     if call.caller.activation:
-        work = partial(_in_activation, call, args, mailer)
+        text, numbers, announced = await call.run(partial(_in_activation, call, args, mailer))
     else:
         session = _session(call, args)
         evidence = await following.evidence_for_mail(call.db, session)
         work = partial(_attached, call, args, mailer, session, evidence)
-    text, numbers, announced = await call.run(work)
+        text, numbers, announced = await call.run(work)
+        if moment in (PROMPT, TOOL) and not text and (now := sessions.current(call.db, session)):
+            await marks.offer(now, mailer.limits.busy)
     return {"text": text, "numbers": list(numbers), "announced": announced}
 
 
@@ -173,6 +178,7 @@ def _described(session: Session, args: Hook, now: float) -> Session:
         session = session._replace(client=args.client)
     if args.transcript and len(args.transcript) <= MAX_PATH:
         session = session._replace(transcript=args.transcript)
+    session = session._replace(mark=name_for(session, args.mark) or session.mark)
     if args.moment == TOOL:
         return session if session.busy_until else session._replace(heard_at=now)
     env = {name: value for name, value in (args.env or {}).items() if isinstance(value, str)}

@@ -19,6 +19,7 @@ CREATE TABLE sessions (
     stops INTEGER NOT NULL DEFAULT 0,
     failures INTEGER NOT NULL DEFAULT 0,
     retry_at REAL,
+    mark TEXT,
     UNIQUE (agent, name, pid)
 );
 CREATE TRIGGER sessions_go_with_agent AFTER DELETE ON agents

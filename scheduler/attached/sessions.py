@@ -34,6 +34,7 @@ class Session(NamedTuple):
     stops: int = 0  # How often in a row the turn was about to end.
     failures: int = 0  # Turns in a row that failed.
     retry_at: float | None = None  # When the doorbell may ring again for the same mail.
+    mark: str | None = None  # The file that its hook after a tool call looks for.
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -80,6 +81,11 @@ def by_name(db: Connection, name: str) -> Session | None:
 def self_named(db: Connection) -> list[Session]:
     named = "SELECT address FROM agents WHERE for_session AND ended_at IS NULL"
     return _select(db, f"agent = ? OR agent IN ({named})", NAMELESS)
+
+
+def with_mark(db: Connection, session: Session) -> list[Session]:
+    """Those whose hooks may look for the same file. One Codex server runs many."""
+    return _select(db, "mark = ? OR (mark IS NULL AND pid AND pid = ?)", session.mark, session.pid)
 
 
 def unsettled(db: Connection) -> list[Session]:

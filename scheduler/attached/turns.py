@@ -52,6 +52,11 @@ def busy(session: Session, now: float, length: float) -> Session:
     return session._replace(at_rest=False, busy_until=until, retry_at=None)
 
 
+def renewal_at(session: Session, length: float) -> float:
+    """From then on a tool call prolongs its status."""
+    return (session.busy_until or 0) - (1 - RENEW_AFTER) * length
+
+
 def resting(session: Session) -> Session:
     return session._replace(at_rest=True, busy_until=None)
 
@@ -84,6 +89,8 @@ def show_status(tx: Transaction, address: str) -> None:
 
 def hold(tx: Transaction, session: Session, some: Sequence[Signal], after_tool: bool) -> None:
     leases.pass_on(tx, some, _holder(session, after_tool))
+    if some:
+        tx.touch(signals.topic(session.agent))
 
 
 def is_held(signal: Signal) -> bool:

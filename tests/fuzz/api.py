@@ -116,7 +116,7 @@ def calls(choose, ids):
         "digest": {"since": lasting, "here": flag},
         "budgets": {"spent": flag},
         # With no `parent`, the node looks for no program to wake a client with.
-        "hook hook.wait": moment | {"room": 9_500, "again": flag},
+        "hook hook.wait": moment | {"room": 9_500, "again": flag, "mark": "7.pm"},
         "hook.written": moment | {"announced": 1, "numbers": [1, 2, 3]},
         "hook.open hook.agent sessions": {"client": "claude", "session": choose.pick(["a", "b"])}
         | {"folder": "/src/pm", "branch": "main", "source": "clear", "tell": "once", "ends": flag},

@@ -10,6 +10,12 @@ from tests.system.test_real_clients_sessions import meshpost, saw, state
 
 __all__ = ["alpha", "client", "no_network", "terminal"]
 
+COUNT_HOOKS = """
+import os, sys
+if "hook" in sys.orig_argv and "--wait" not in sys.orig_argv:
+    print(file=open(os.path.dirname(__file__) + "/hooks", "a"), flush=True)
+"""
+
 
 def test_one_connect_reaches_a_later_worktree_whose_session_resumes_with_its_mail(alpha, client):
     make_repository(client.cwd)
@@ -65,3 +71,23 @@ def test_in_a_terminal_it_keeps_its_name_through_clear_is_woken_and_ends_when_ki
 
     client.kill()
     eventually(lambda: listed(alpha) == [])
+
+
+def test_with_no_mail_a_tool_call_starts_no_python_and_urgent_mail_still_comes(alpha, client):
+    alpha.run("connect", client.name, "--auto", env=client.env, cwd=client.cwd)
+    client.skip_first_run()
+    (client.tmp / "sitecustomize.py").write_text(COUNT_HOOKS)
+    client.env["PYTHONPATH"], counts = str(client.tmp), []
+
+    def step(_):
+        counts.append((client.tmp / "hooks").stat().st_size)
+        (agent,) = listed(alpha)
+        assert status(alpha, agent) == "busy"
+        if len(counts) == 3:
+            alpha.client().send(agent, "Use the blue branch.", priority="P1")
+        return client.shell("seq 20000")
+
+    client.model.will(step, step, step)
+    client.run("Hello.", *client.shell_allowed)
+    assert counts[0] == counts[2] > 0
+    assert "Use the blue branch." in client.model.requests[3].text

@@ -12,6 +12,7 @@ from tomlkit.items import InlineTable
 from node.agents.connect import settings
 from node.agents.connect.settings import SERVER, Identity, settings_paths
 from node.agents.connect.settings_file import SettingsFile
+from node.agents.hooks import shortcut
 from node.agents.hooks.dialects import AUTO, Json
 
 _APPROVED = "enabledMcpjsonServers"  # Claude Code asks before it starts any other of a folder's.
@@ -75,6 +76,10 @@ class ClientSettings:
         present = Counter(hook.event for hook in self.hooks())
         wanted = settings.hooks(self.client, Identity(), wake=True)
         return any(present[event] < len(group["hooks"]) for event, (group,) in wanted.items())
+
+    def has_shortcut(self) -> bool:
+        commands = (hook.handler["command"] for hook in self.hooks())
+        return any(shortcut.without(each) != each for each in commands)
 
     def server(self) -> Identity | None:
         entry = self._servers().get(SERVER)
@@ -172,7 +177,7 @@ def _items(value: Any) -> list[Json]:
 
 def _words(handler: Json) -> list[str]:
     try:
-        return shlex.split(str(handler.get("command")))
+        return shlex.split(shortcut.without(str(handler.get("command"))))
     except ValueError:
         return []
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from meshpost.home import Home
+from node.agents.hooks import shortcut
 from node.agents.hooks.dialects import (
     AUTO,
     BEFORE_TOOL,
@@ -16,6 +18,7 @@ from node.agents.hooks.dialects import (
     PROMPT,
     START,
     STOP,
+    TOOL,
     Json,
 )
 from node.agents.hooks.nearest import FOLDER_HOOKS
@@ -76,6 +79,9 @@ def hooks(client: str, identity: Identity, *, wake: bool = False, tmux: bool = F
     for event, moment in DIALECTS[client].moments.items():
         seconds = END_TIMEOUT if moment == END else HOOK_TIMEOUT
         handler = _handler([*words, "--tmux"] if tmux else words, seconds)
+        if moment == TOOL and event != BEFORE_TOOL and identity.home and identity.agent:
+            marks = shlex.quote(str(Home(identity.home).quiet))
+            handler["command"] = shortcut.before(handler["command"], marks, identity.agent)
         if client == "gemini":
             handler |= {"name": SERVER, "timeout": seconds * 1000}
         handlers = [handler]

@@ -91,6 +91,8 @@ def _problems(setup: ClientSettings, identity: Identity, folder: Path | None) ->
             f"{setup.hooks_file.path} {OUT_OF_DATE}: mail may not wake it after a turn that failed "
             f"or was interrupted, and a subagent can take its mail. {again}"
         )
+    elif identity.agent and identity.home and not setup.has_shortcut():
+        yield f"{setup.hooks_file.path} {OUT_OF_DATE}: it starts Python at each tool call. {again}"
     if (server := setup.server()) is None:
         yield f"{setup.servers_file.path} does not name the MCP server. {again}"
     elif any((hook.identity.agent, hook.identity.home) != server[:2] for hook in hooks):

@@ -5,8 +5,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from node.agents.hooks import checkout, own_name
-from node.agents.hooks.dialects import AUTO, DIALECTS, TOOL, Json, refusal
+from node.agents.hooks import checkout, own_name, shortcut
+from node.agents.hooks.dialects import AUTO, DIALECTS, TOOL, Json, as_text, refusal
 from node.agents.hooks.nearest import belongs_to_another
 from node.agents.hooks.node_socket import NodeSocket, token
 
@@ -68,13 +68,16 @@ def run(
         if refused := refusal(event):
             print(json.dumps(refused), flush=True)
         opened = own_name.ask(client, event, home, role, agent) if auto else {"agent": agent}
-        _answer(client, event, opened, home, tmux)
+        mark = None if token() else as_text(shortcut.mark(AUTO if auto else agent or ""))
+        _answer(client, event, opened, home, tmux, mark)
     except (Exception, KeyboardInterrupt) as error:
         _exit(0, f"{type(error).__name__}: {error}")
     _exit(0)
 
 
-def _answer(client: str, event: Any, opened: Json, home: str | None, tmux: bool) -> None:
+def _answer(
+    client: str, event: Any, opened: Json, home: str | None, tmux: bool, mark: str | None
+) -> None:
     """`opened` has the agent, and with `--auto` what the session is to be told of it."""
     agent, question = opened.get("agent"), DIALECTS[client].question(event)
     if question is None or not (agent or token()):
@@ -84,10 +87,12 @@ def _answer(client: str, event: Any, opened: Json, home: str | None, tmux: bool)
         from scheduler.attached import WAKE_ENV  # A hook after a tool call starts without it.
 
         names = WAKE_ENV + _TMUX_ENV if tmux else WAKE_ENV
-        env = {name: value for name in names if _is_text(value := os.environ.get(name))}
+        env = {
+            name: value for name in names if (value := as_text(os.environ.get(name))) is not None
+        }
         question |= {"parent": os.getppid(), "env": env}
     node = NodeSocket(agent, home)
-    handover = node.call("hook", client=client, **question)
+    handover = node.call("hook", client=client, mark=mark, **question)
     _show(client, event, opened, text := handover.pop("text"))
     if text:
         node.call(
@@ -108,10 +113,6 @@ def _out() -> Any:
     if sys.stdout is None:  # `print` would do nothing, and the mail would count as read.
         raise OSError("stdout is closed")
     return sys.stdout
-
-
-def _is_text(value: str | None) -> bool:
-    return value is not None and value.isprintable()
 
 
 def _exit(code: int, why: str | None = None) -> NoReturn:
