@@ -28,7 +28,7 @@ from node.mail.tasks import runs
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.ports import Attached
-from scheduler.state import signals
+from scheduler.state import agents, signals
 from scheduler.waking import arrivals
 
 SETTLING = 0.5  # Seconds before an `ask` reports progress, so that a quick answer takes one call.
@@ -161,6 +161,10 @@ async def send_draft(
 
     async with files_of(call, progress, args, draft) as (files, warnings):
         told = await send_stored(call, progress, args.wait, put)
+    local, _, node = told["to"].partition("@")
+    agent = agents.get(call.db, local) if node == call.node_name else None
+    if agent and agent.ended_at and told["state"] == State.DELIVERED:
+        call.warnings.append(f"The message waits for {local}, but {told['waitingFor']}.")
     return {**told, "warnings": list(warnings)} if warnings else told
 
 

@@ -21,7 +21,6 @@ class Session:
 
     def __init__(self, node, folder, name):
         self.node, self.name, self.folder, user = node, name, folder, node.home.parent
-        (user / "gemini").write_text(CLIENT)
         self.hooks = json.loads((user / ".gemini/settings.json").read_text())["hooks"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen([sys.executable, user / "gemini"], cwd=folder, **pipes)
@@ -66,6 +65,7 @@ def listed(node):
 def node(make_node, tmp_path):
     node = make_node(home=tmp_path / "user/node", config={"limits": {"sessions": 2}})
     node.env = {"HOME": str(node.home.parent)}
+    (node.home.parent / "gemini").write_text(CLIENT)
     make_repository(tmp_path / "shop")
     node.run("connect", "gemini", "--auto", cwd=tmp_path / "shop")
     return node
@@ -98,6 +98,7 @@ def test_sessions_are_named_limited_ended_by_a_kill_and_disconnected(node, sessi
     assert "from a-b-fix-e@alpha" in context(first.hook("BeforeAgent"))
     first.kill()
     eventually(lambda: listed(node) == ["a-b-fix-e"])
+    assert "session has ended" in node.run("send", "shop-main", "late").stderr
     said = node.run("doctor", cwd=tree).stdout
     assert "an agent for each session" in said and "1 session got no name" in said
     assert "1 ended session, first for shop-main" in said
@@ -120,7 +121,19 @@ def test_a_node_that_starts_knows_what_its_sessions_did_meanwhile(node, session)
     assert stays.hook("AfterTool") is None
 
 
-def test_an_mcp_server_with_no_session_is_nobody(node):
+def test_compaction_a_subagent_a_session_s_own_child_and_a_chosen_name(node, session):
+    outer = session("one")
+    outer.hook("SessionStart")
+    assert "you are shop-main@" in context(outer.hook("SessionStart", source="compact"))
+    assert outer.hook("SessionStart", session_id="sub", agent_id="explorer") is None
+    start = shlex.quote(json.dumps({"hook_event_name": "SessionStart", "session_id": "two"}))
+    hook = shlex.quote(f"echo {start} | {outer.hooks['SessionStart'][0]['hooks'][0]['command']}")
+    child = f"{sys.executable} {node.home.parent}/gemini"
+    assert "you are shop-main-2@" in outer.shell(f"echo {hook} | {child}")
+    outer.shell(f"echo {hook} | MESHPOST_AGENT=pm {child}")
+    eventually(lambda: listed(node) == ["pm", "shop-main"])
+
+    # An MCP server that no session started is not the operator.
     server = Bare(node, None, "2025-06-18")
     assert "This session has no name" in server.call(1, "send", to="user", body="Hello.")
     assert node.client().receive() == []

@@ -1,5 +1,8 @@
 """`connect --auto`, with the real Claude Code and Codex in git worktrees."""
 
+import pytest
+
+from meshpost.errors import MeshpostWarning
 from tests.model_server import Call
 from tests.real_clients import TIMEOUT
 from tests.system.harness import eventually
@@ -25,7 +28,7 @@ def test_one_connect_reaches_a_later_worktree_whose_session_resumes_with_its_mai
     agent, is_claude = f"{client.cwd.name}-fix-{client.name}", client.name == "claude"
 
     def send_by_tool(request):
-        if not is_claude and request.offered("send") == "send":  # It does not wait for servers.
+        if request.offered("send") == "send":  # A client may begin before its servers are up.
             client.model.script.appendleft(send_by_tool)
             return client.shell("sleep 0.2")
         assert listed(alpha) == [agent]
@@ -37,7 +40,8 @@ def test_one_connect_reaches_a_later_worktree_whose_session_resumes_with_its_mai
     assert [each.sender for each in alpha.client().receive()] == [f"{agent}@alpha"] * 2
     eventually(lambda: listed(alpha) == [])
 
-    sent = alpha.client().send(agent, "Lunch is at noon.")
+    with pytest.warns(MeshpostWarning, match="session has ended"):
+        sent = alpha.client().send(agent, "Lunch is at noon.")
     client.run("Go on.", *(["--continue"] if is_claude else ["resume", "--last"]))
     assert saw(client, "Lunch is at noon.") and state(alpha, sent) == "read"
 
