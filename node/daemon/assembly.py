@@ -25,7 +25,7 @@ from mesh.peers.presence import Presence
 from mesh.router import Router
 from mesh.this_node import Carriers, ThisNode, issue_card
 from meshpost.home import Home
-from node.api import digest
+from node.api import digest, session_names
 from node.api.call import Call, Caller
 from node.api.remote import Remote
 from node.config.settings import NodeConfig
@@ -47,11 +47,12 @@ from node.notices.notifier import Notifier
 from node.notices.spec import OperatorNotice
 from node.store.database import reusable_bytes
 from node.store.writer import Writer
-from node.upkeep import chores
+from node.upkeep import chores, ended_sessions
 from node.upkeep.stuck.survey import Survey
 from node.upkeep.stuck.watch import StallWatch
 from scheduler import control, leftovers
-from scheduler.attached import following, leases
+from scheduler.attached import following, leases, sessions
+from scheduler.attached.quiet_marks import QuietMarks
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
 from scheduler.jobs.pool import JobPool
@@ -135,6 +136,7 @@ class Node:
         self.scheduler = context._replace(hooks=[self.toolpacks.on_tick])
         self.jobs = JobPool(self.store, self.mailer, Home(home).jobs, machine.shims, offload)
         self.waker = Waker(self.store)
+        self.quiet_marks = QuietMarks(self.store, self.clock, Home(home).quiet)
         self.notifier = Notifier(self.store, self.clock, self.mail, home)
         self._files = FileWatcher()
         self.sentinels = SentinelPool(
@@ -171,7 +173,10 @@ class Node:
             tasks.start_soon(TimerLoop(store, self.clock, self.mailer).run)
             tasks.start_soon(tend_steadily, store, self.clock, spool.STORED, spool.expire)
             tasks.start_soon(self.waker.run)
+            await tasks.start(self.quiet_marks.run)
             tasks.start_soon(following.run, store, self.clock, self.mailer)
+            await session_names.catch_up(store, Home(self.machine.runs.parent), self.mail)
+            tasks.start_soon(ended_sessions.run, store, self.clock, self.mail, self.scheduler)
             tasks.start_soon(self.mailer.tell_loads, store)
             tasks.start_soon(chores.run, store, self.clock, self.mail, self.machine.runs)
             for handler in self.mail.handlers:
@@ -196,6 +201,7 @@ class Node:
             self.store.touch(forwarding.CHANGED)
             self.store.touch(TICK)
             self.store.touch(leases.LEASED)
+            self.store.touch(sessions.CHANGED)
 
         def apply(tx: Transaction) -> None:
             control.apply_project(tx, self.scheduler, config.project)

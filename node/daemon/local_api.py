@@ -24,6 +24,7 @@ from node.mail.context import MailContext
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
 from node.upkeep.stuck.watch import StallWatch
+from scheduler.attached.quiet_marks import QuietMarks
 from scheduler.attached.waker import Waker
 from scheduler.context import Context
 from scheduler.jobs.pool import JobPool
@@ -70,6 +71,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Presence: node.presence,
         Process: process,
         Progress: Progress(node.mail, node.mailer, node.router),
+        QuietMarks: node.quiet_marks,
         Remote: Remote(node.router, node.this_node.calls.outgoing),
         Router: node.router,
         SentinelPool: node.sentinels,
