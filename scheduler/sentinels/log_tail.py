@@ -5,7 +5,7 @@ compressed file, and after a restart. No file stays open between looks.
 """
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -19,8 +19,10 @@ from scheduler.sentinels.log_files import (
     unless_unreadable,
 )
 from scheduler.sentinels.paths import WatchedPath, version_of
-from scheduler.sentinels.probe import MISSED
+from scheduler.sentinels.probe import MISSED, Followed
 from scheduler.sentinels.text_encoding import SAMPLE, Encoding
+
+MAX_SKIPPED = 64  # Chunks that are ruled out in one go, which cannot be cancelled.
 
 Batches = Generator[list[str], None, None]
 
@@ -31,10 +33,18 @@ class LogTail:
     from before arming ends.
     """
 
-    def __init__(self, watched: WatchedPath, encoding: Encoding, memory: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        watched: WatchedPath,
+        encoding: Encoding,
+        memory: dict[str, Any],
+        rules_out: Callable[[bytes], bool],
+    ) -> None:
+        self._rules_out = rules_out
         self._watched, self._encoding, self._memory = watched, encoding, memory
         self._read: dict[str, list[int]] = {}  # The stamp of each rotated file.
         self._listed: int | None = None  # The folder's time, when it was last listed.
+        self._rotated: list[tuple[str, bool]] = []  # Each one's name, and whether it is packed.
         self.unfinished: dict[str, str] = {}  # By inode: a last line that has not ended.
 
     def begin(self, from_start: bool) -> tuple[Position, list[str], list[str]]:
@@ -82,8 +92,21 @@ class LogTail:
         found = [self._watched.stat(), *(each.found for each in rotated if each.inode in former)]
         return list(map(version_of, found))
 
+    def neighbours(self) -> Followed:
+        """Where a line may come while the log itself stays as the last look found it."""
+        if not self._memory["former"] and Position(*self._memory["place"]).offset:
+            return Followed()
+        folder = log_files.folder_of(self._watched)
+        plain = [folder.child(name) for name, is_packed in self._rotated if not is_packed]
+        # Not by events: each would unpack it again while it is being written.
+        packed = [folder.child(name) for name, is_packed in self._rotated if is_packed]
+        return Followed(tuple(reversed(plain)), (folder, *packed[-1:]))
+
     def batches(self) -> Batches:
-        """Up to where each file ends now. Blocks. A batch is read once the next is asked for."""
+        """Up to where each file ends now. Blocks. A batch is read once the next is asked for.
+
+        Of a stretch that is ruled out, only the last two lines are given.
+        """
         memory, place = self._memory, Position(*self._memory["place"])
         with ExitStack() as stack:
             log = log_files.open_log(self._watched, stack)
@@ -98,7 +121,7 @@ class LogTail:
                 rotated = log_files.open_rotated(self._watched, followed, stack)
                 rotated = [each for each in rotated if not log or each.inode != log.inode]
             self._follow(log, rotated, goes_on, is_in_place)
-            self._listed = folder
+            self._listed, self._rotated = folder, [(each.name, each.is_packed) for each in rotated]
             present = {each.inode for each in (log, *rotated) if each}
             self.unfinished = {key: text for key, text in self.unfinished.items() if key in present}
             for each in rotated:
@@ -183,20 +206,36 @@ class LogTail:
         start = file.seek(max(position.offset - FINGERPRINT, 0))
         before = file.read(position.offset - start)
         self.unfinished.pop(log.inode, None)
+        offset, cut, skipped, count = position.offset, position.cut, b"", 0
         while True:
-            left = lines.CHUNK if log.is_packed else log.found.st_size - position.offset
+            left = lines.CHUNK if log.is_packed else log.found.st_size - offset
             chunk += file.read(max(min(left, lines.CHUNK) - len(chunk), 0))
-            taken = lines.take(chunk, position.cut, encoding)
-            is_whole = bool(taken.size) and not (position.cut or taken.cut)
+            size = 0 if cut or len(chunk) < lines.CHUNK else encoding.finished(chunk)
+            if size and count < MAX_SKIPPED and self._can_skip(chunk[:size], encoding):
+                skipped, count = chunk[:size], count + 1
+                before, chunk, offset = _end_of(before, skipped), chunk[size:], offset + size
+                continue
+            if skipped:
+                last, skipped, count = plain_text.split(encoding.decode(skipped))[-2:], b"", 0
+                yield last, Position.after(before, offset, cut)
+                continue
+            taken = lines.take(chunk, cut, encoding)
+            is_whole = bool(taken.size) and not (cut or taken.cut)
             if (guess := encoding.misfit(chunk[: taken.size or None], is_whole)) is not None:
                 self._miss_encoding(guess)
             if not taken.size:
-                if half := lines.unfinished(chunk, position.cut, encoding):
+                if half := lines.unfinished(chunk, cut, encoding):
                     self.unfinished[log.inode] = half
                 return
-            before, chunk = (before + chunk[: taken.size])[-FINGERPRINT:], chunk[taken.size :]
-            position = Position.after(before, position.offset + taken.size, taken.cut)
-            yield taken.lines, position
+            before, chunk = _end_of(before, chunk[: taken.size]), chunk[taken.size :]
+            offset, cut = offset + taken.size, taken.cut
+            yield taken.lines, Position.after(before, offset, cut)
+
+    def _can_skip(self, piece: bytes, encoding: Encoding) -> bool:
+        if (guess := encoding.misfit(piece)) is not None:
+            self._miss_encoding(guess)
+        is_utf8 = guess is None and encoding.name == "utf-8"
+        return self._rules_out(piece if is_utf8 else encoding.decode(piece).encode())
 
     def _encoding_of(self, log: LogFile) -> Encoding:
         if self._encoding.width == 1:
@@ -228,6 +267,10 @@ class LogTail:
         missed = self._memory.setdefault(MISSED, {})
         if guess or "encoding" not in missed:
             missed["encoding"] = self._encoding.complaint(self._watched.shown, guess)
+
+
+def _end_of(before: bytes, piece: bytes) -> bytes:
+    return (before + piece[-FINGERPRINT:])[-FINGERPRINT:]
 
 
 def _stamp(found: os.stat_result) -> list[int]:

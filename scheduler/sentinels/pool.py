@@ -24,9 +24,11 @@ from scheduler.config import stored
 from scheduler.ports import Attached, Mailer
 from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels import ending, kinds, notices, registry, silence
+from scheduler.sentinels.file_events import POLL
 from scheduler.sentinels.kinds.done import Done
 from scheduler.sentinels.notices import SentinelEnd
 from scheduler.sentinels.paths import PathScope
+from scheduler.sentinels.poller import Poller
 from scheduler.sentinels.probe import FileEvents, Probe, ProbeContext, path_warnings
 from scheduler.sentinels.registry import Sentinel, SentinelSpec
 from scheduler.sentinels.watch import LATE_LOOK, Watch
@@ -43,6 +45,7 @@ class SentinelPool:
     ) -> None:
         self._store, self._clock, self._mailer = store, clock, mailer
         self._files, self._mounts_of = files, mounts_of
+        self._poller = Poller(POLL)
         self._watches: dict[str, Watch] = {}
         self._listening: dict[str, trio.Event] = {}
         self._ending: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
@@ -54,6 +57,7 @@ class SentinelPool:
             return list(registry.listed(tx.db, after=last)) or None
 
         async with trio.open_nursery() as waits:
+            waits.start_soon(self._poller.run)
             while True:
                 for sentinel in await self._store.until([registry.CHANGED], newly_armed):
                     waits.start_soon(self._follow, sentinel)
@@ -195,6 +199,7 @@ class SentinelPool:
             partial(self._status_of, split_local_part(owner)[0]),
             lambda: self._mailer.instructions(self._store.db),
             self._mailer.tasks_of(owner, spec.notify),
+            self._poller,
         )
         return kind(params, context, memory)
 

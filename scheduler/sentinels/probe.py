@@ -9,16 +9,19 @@ import trio
 from envelope.ports import NEVER, Store
 from envelope.status import AgentStatus
 from meshpost.errors import MeshpostError
+from meshpost.units import HOUR
 from scheduler.config.section import Section
 from scheduler.ports import GivenTasks
 from scheduler.sentinels import slips
 from scheduler.sentinels.paths import PathScope, WatchedPath
+from scheduler.sentinels.poller import Poller
 from scheduler.sentinels.registry import DEFAULT_LIFETIME
 
 Params = TypeVar("Params", bound=Section)
 Trigger = Callable[[], None]
 # In a probe's memory: for each way in which it may have missed its signal, a sentence that says so.
 MISSED = "missed"
+RARELY = HOUR  # Between the looks of a kind whose `listen` tells of every change.
 
 
 class ProbeFailed(MeshpostError):
@@ -31,9 +34,17 @@ class Evidence(NamedTuple):
     attachment: str = ""  # Follows the summary in the body, cut at the body limit.
 
 
+class Followed(NamedTuple):
+    heard: tuple[WatchedPath, ...] = ()  # By the kernel's events. The first matters most.
+    checked: tuple[WatchedPath, ...] = ()  # By the slow check, for what no event tells.
+
+
 class FileEvents(Protocol):
     async def follow(self, watched: WatchedPath, trigger: Trigger) -> None:
         """For ever: call `trigger` once it listens, and whenever `watched` may have changed."""
+
+    async def follow_closely(self, followed: Followed, trigger: Trigger) -> None:
+        """The same for several paths, and within a second even on a disk that gives no events."""
 
     def was_written(self, watched: WatchedPath) -> bool | None:
         """Whether a followed file's last change was a write. None if the kernel has not said."""
@@ -48,6 +59,7 @@ class ProbeContext(NamedTuple):
     status_of: Callable[[str], AgentStatus | None]  # Raises NotFound; None when it is offline.
     instructions: Callable[[], Sequence[str]]  # The open tasks' texts, whose echo is no match.
     tasks: GivenTasks | None = None  # Its owner's.
+    poller: Poller | None = None  # For `listen`, where the kernel will not tell.
 
 
 class Probe(ABC, Generic[Params]):

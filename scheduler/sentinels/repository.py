@@ -1,12 +1,16 @@
 """Questions to a git repository. None of them writes or fetches."""
 
+import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from meshpost.errors import BadInput
 from scheduler.runners import short_command
 from scheduler.runners.short_command import CommandResult
 from scheduler.sentinels.paths import WatchedPath
+from scheduler.sentinels.pattern import aside
 from scheduler.sentinels.probe import ProbeFailed
+from scheduler.sentinels.ref_files import ref_files
 
 # A node that was started from a git hook has these, and they would override the folder.
 _ELSEWHERE = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
@@ -34,7 +38,27 @@ class Repository:
 
     async def ask(self, *words: str) -> str:
         """Its answer, which is empty for git's "no such thing", exit status 1."""
-        result = await self.run(*words)
+        return self._answer(await self.run(*words))
+
+    async def locate(self, ref: str) -> tuple[str, list[WatchedPath]]:
+        """The ref's commit, if it has one; and its files, or none if they cannot be told."""
+        where = ("--git-dir", "--git-common-dir")
+        result = await self.run("rev-parse", *where, "--verify", "--quiet", f"{ref}^{{commit}}")
+        lines = self._answer(result).split("\n")
+        tip, repo = lines.pop() if result.status == 0 else "", Path(self._path)
+
+        def files() -> list[WatchedPath]:
+            folders = [Path(os.path.realpath(repo / line)) for line in lines]
+            if len(folders) != 2 or not all(map(Path.is_dir, folders)):  # A name with a newline.
+                return []
+            return ref_files(repo, folders[0], folders[1], ref)
+
+        try:
+            return tip, await aside(files)
+        except OSError:  # Such as a ref that is too long to be a file's name.
+            return tip, []
+
+    def _answer(self, result: CommandResult) -> str:
         if result.status not in (0, 1):
             raise ProbeFailed(f"git cannot read {self.shown}: {result.complaint}.")
         return result.output.strip()

@@ -10,7 +10,7 @@ import trio
 from envelope.backoff import Backoff
 from envelope.ports import NEVER, Clock
 from meshpost.errors import first_cause
-from meshpost.units import show_duration
+from meshpost.units import MINUTE, show_duration
 from scheduler.runners.passing_errors import is_passing
 from scheduler.sentinels import notices, registry
 from scheduler.sentinels.notices import SentinelEnd
@@ -23,6 +23,7 @@ JITTER = 0.1
 LATE_LOOK = 20  # Seconds for the one look of a sentinel whose time ran out while the node was down.
 SAVE_EVERY = 5  # Seconds. After a crash it sees again what it saw since, which is harmless.
 SHORTEST_PAUSE = 0.02  # Seconds between looks at least, however often one is triggered.
+TEND_EVERY = 5 * MINUTE  # At least, the stored deadline is compared with the clock.
 SET_BACK = 60  # Seconds. A smaller step of the clock leaves the stored deadline as it is.
 RETRY = Backoff(0.25, 2, 5)  # After an error that may pass.
 
@@ -83,9 +84,19 @@ class Watch:
             await trio.sleep(min(SHORTEST_PAUSE, every))
             pause = min(every * random.uniform(1 - JITTER, 1 + JITTER), probe.look_within)
             pause = self._retry_pause() if self._failures else min(pause, self._until_stall())
-            with self._clock.timeout_after(min(pause, self._left(), self._steady.doubt_left())):
-                await self._triggered.wait()
+            await self._pause(min(pause, self._left(), self._steady.doubt_left()))
         return await self._finish()
+
+    async def _pause(self, seconds: float) -> None:
+        """Until a look is due. That may be long, so what the last one saw is saved meanwhile."""
+        with self._clock.timeout_after(seconds):
+            while True:
+                is_saved = self._state() == self._saved
+                until_save = TEND_EVERY if is_saved else self._next_save - trio.current_time()
+                with trio.move_on_after(max(until_save, 0)):
+                    await self._triggered.wait()
+                    return
+                await self._save()
 
     async def _finish(self) -> Evidence | None:
         """The look after a restart or a sleep counts, even when the time has run out."""
@@ -158,9 +169,11 @@ class Watch:
         probe.seen = f"{evidence.summary} But {self._confirmation.shown} is missing or empty."
         return None
 
+    def _state(self) -> tuple[str, str | None]:
+        return json.dumps(self._probe.memory), self._probe.seen
+
     async def _save(self) -> None:
-        state = (json.dumps(self._probe.memory), self._probe.seen)
-        store = self._probe.context.store
+        state, store = self._state(), self._probe.context.store
         latest = self._clock.now() + self._latest_end - trio.current_time()
         deadline = min(self._sentinel.deadline, latest)
         if abs(deadline - self._stored_deadline) > SET_BACK:

@@ -32,11 +32,14 @@ async def heard(node, after=0.5):
 
 
 @pytest.mark.skipif(not hasattr(os, "waitid"), reason="it needs to wait without reaping")
-@pytest.mark.parametrize("pidfds", [pid.MAX_PIDFDS, 0])
-async def test_a_zombie_has_ended(node, autojump_clock, job, monkeypatch, pidfds):
-    monkeypatch.setattr(pid, "MAX_PIDFDS", pidfds)
+@pytest.mark.parametrize("share", [pid.SHARE, 2**63], ids=["pidfd", "polled"])
+async def test_a_zombie_has_ended(node, autojump_clock, job, monkeypatch, share):
+    monkeypatch.setattr(pid, "SHARE", share)
     await watch(node, job.pid)
-    assert await heard(node, 10) == []
+    await elapse(1)
+    looks, look = [], pid.Pid.look
+    monkeypatch.setattr(pid.Pid, "look", lambda self: looks.append(1) or look(self))
+    assert (await heard(node, 100), looks) == ([], [])
     job.kill()
     os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)  # noqa: ASYNC222
     assert await heard(node) == [("sentinel.matched", job.pid)]

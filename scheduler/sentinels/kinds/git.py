@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from envelope.ports import NEVER
 from meshpost.errors import BadInput
 from meshpost.text import quoted
 from scheduler.config.section import Section
 from scheduler.plain_text import excerpt
-from scheduler.sentinels.probe import Evidence, Probe, ProbeContext
+from scheduler.sentinels.following import Following
+from scheduler.sentinels.probe import RARELY, Evidence, Followed, Probe, ProbeContext, Trigger
 from scheduler.sentinels.repository import Repository
 
+POLL = 1  # Seconds between looks, where no file of the ref will tell.
 MAX_TIPS = 500  # The newest, whose ancestors are the commits known to be old.
 
 
@@ -19,7 +22,7 @@ class GitParams(Section):
 
 class GitProbe(Probe[GitParams]):
     params_type = GitParams
-    every = 1
+    every = RARELY
     is_event = True
 
     def __init__(self, params: GitParams, context: ProbeContext, memory: dict[str, Any]) -> None:
@@ -27,6 +30,7 @@ class GitProbe(Probe[GitParams]):
         self._git = Repository(context.scope.resolve(params.repo), context.env)
         self._ref = (params.ref or "").strip() or "HEAD"
         self._judged: str | None = None
+        self._files = Following()
 
     def words(self) -> list[str]:
         return [self._git.shown, self._ref]
@@ -42,7 +46,7 @@ class GitProbe(Probe[GitParams]):
             raise refusal
         if (await git.run("check-ref-format", "--allow-onelevel", ref)).status != 0:
             raise refusal
-        tip, branch = await self._tip(), await self._branch()
+        (tip, _), branch = await git.locate(ref), await self._branch()
         if tip.startswith(ref.lower()) and not branch:  # A hash never moves.
             raise refusal
         tips = (await git.ask("rev-list", "--no-walk", "--all", "--reflog")).split()[:MAX_TIPS]
@@ -50,6 +54,9 @@ class GitProbe(Probe[GitParams]):
         if tip or ref == "HEAD":
             return []
         return [f"{git.shown} has no {ref} yet. If it should, check the name."]
+
+    async def listen(self, trigger: Trigger) -> None:
+        await self._files.run(self.context.files, trigger)
 
     async def look(self) -> Evidence | None:
         git, ref, start = self._git, self._ref, self.memory["tip"]
@@ -80,7 +87,13 @@ class GitProbe(Probe[GitParams]):
         return is_ahead and await self._branch() == self.memory["branch"]
 
     async def _tip(self) -> str:
-        return await self._git.ask("rev-parse", "--verify", "--quiet", f"{self._ref}^{{commit}}")
+        """Also settles what brings the next look."""
+        tip, files = await self._git.locate(self._ref)
+        self._files.set(Followed(tuple(files), tuple(files[:1])))
+        # In a copy that is under way, a ref may come before its commit.
+        is_early = not tip and await self._git.ask("rev-parse", "--verify", "--quiet", self._ref)
+        self.look_within = POLL if is_early or not files else NEVER
+        return tip
 
     async def _branch(self) -> str:
         return await self._git.ask("rev-parse", "--verify", "-q", "--symbolic-full-name", self._ref)

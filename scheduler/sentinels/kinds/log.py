@@ -12,14 +12,18 @@ from meshpost.text import quoted
 from meshpost.units import MIB, MINUTE, exact_duration
 from scheduler import plain_text
 from scheduler.config.values import Duration
+from scheduler.sentinels.following import Following
 from scheduler.sentinels.line_probe import LineParams, LineProbe
 from scheduler.sentinels.log_files import Position
 from scheduler.sentinels.log_tail import LogTail
 from scheduler.sentinels.paths import MTIME_STEP
 from scheduler.sentinels.pattern import Pattern, aside
+from scheduler.sentinels.prefilter import Prefilter
 from scheduler.sentinels.probe import (
+    RARELY,
     Evidence,
     FileEvents,
+    Followed,
     ProbeContext,
     ProbeFailed,
     Trigger,
@@ -45,21 +49,23 @@ class LogParams(LineParams):
 
 class LogProbe(LineProbe[LogParams]):
     params_type = LogParams
-    every = 2
+    every = RARELY
     is_confined = True
     time_to_finish = 5 * MINUTE
 
     def __init__(self, params: LogParams, context: ProbeContext, memory: dict[str, Any]) -> None:
         super().__init__(params, context, memory)
         self._watched = context.scope.resolve(params.path)
-        self._tail = LogTail(self._watched, Encoding.named(params.encoding), memory)
         self._events: FileEvents | None = None  # Once it listens.
         self._counts_at: dict[str, float] = {}  # For each unfinished line, by trio's clock.
         self.stall = params.stall
         if params.from_start:
             self.a_line = "A line"
         if not params.pattern:
-            self.pattern = Pattern(r"\0")  # No line has one.
+            self.pattern = Pattern(r"\x00")  # No line has one.
+        rules_out = Prefilter(self.pattern.typed).rules_out
+        self._tail = LogTail(self._watched, Encoding.named(params.encoding), memory, rules_out)
+        self._neighbours = Following()
 
     def words(self) -> list[str]:
         options = [f"--encoding={self.params.encoding}"] if self.params.encoding else []
@@ -97,6 +103,7 @@ class LogProbe(LineProbe[LogParams]):
             evidence = await self._read()
         if evidence:
             return evidence
+        self._neighbours.set(self._tail.neighbours())
         if self.memory["inode"] is None:
             self.seen = f"{shown} does not exist."
         elif half := self._tail.unfinished.get(self.memory["inode"]):
@@ -119,7 +126,9 @@ class LogProbe(LineProbe[LogParams]):
 
     async def listen(self, trigger: Trigger) -> None:
         self._events = self.context.files
-        await self._events.follow(self._watched, trigger)
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self._neighbours.run, self._events, trigger)
+            await self._events.follow_closely(Followed((self._watched,), (self._watched,)), trigger)
 
     async def _look_back(self, end: Position) -> list[str]:
         """Warns if what is waited for may have happened already."""

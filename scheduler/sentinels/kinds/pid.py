@@ -2,8 +2,10 @@
 
 import os
 import re
+import resource
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +15,10 @@ from pydantic import Field
 
 from meshpost.client.watching import own_pid_namespace
 from meshpost.errors import BadInput
-from meshpost.units import MINUTE
 from scheduler.config.section import Section
-from scheduler.sentinels.probe import Evidence, Probe, Trigger
+from scheduler.sentinels.probe import RARELY, Evidence, Probe, Trigger
 
-POLL = 0.25  # Seconds between looks, where the kernel will not tell.
-MAX_PIDFDS = 256  # More are polled: links and runners need descriptors too.
+SHARE = 4  # At most one in so many of the node's descriptors is a pidfd. More pids are polled.
 KERNEL_THREAD = 0x00200000  # PF_KTHREAD, among a process's flags.
 
 _OTHER_WAY = "Have the job write a file when it ends, and watch that."
@@ -38,7 +38,7 @@ class ProcessInfo(NamedTuple):
 
 class Pid(Probe[Params]):
     params_type = Params
-    every = MINUTE
+    every = RARELY
 
     def words(self) -> list[str]:
         return [str(self.params.pid)]
@@ -66,7 +66,8 @@ class Pid(Probe[Params]):
         return []
 
     async def listen(self, trigger: Trigger) -> None:
-        if sys.platform == "linux" and len(_pidfds) < MAX_PIDFDS:
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // SHARE
+        if sys.platform == "linux" and len(_pidfds) < most:
             with suppress(OSError, AttributeError):  # Not every kernel and Python has pidfds.
                 _pidfds.add(pidfd := os.pidfd_open(self._pid))
                 try:
@@ -75,17 +76,27 @@ class Pid(Probe[Params]):
                 finally:
                     _pidfds.remove(pidfd)
                     os.close(pidfd)
+        assert self.context.poller
         while True:
             trigger()
-            await trio.sleep(POLL)
+            await self.context.poller.until(self._may_have_ended)
 
     async def look(self) -> Evidence | None:
-        process = process_info(self._pid)
-        if process and process.start == self.memory["start"] and not process.is_zombie:
+        if self._is_running():
             self.seen = "It is still running."
             return None
         facts = {"pid": self.params.pid, "name": self.memory["name"]}
         return Evidence(f"The {self._title()} has ended.", facts)
+
+    def _is_running(self) -> bool:
+        process = process_info(self._pid)
+        return bool(process and process.start == self.memory["start"] and not process.is_zombie)
+
+    def _may_have_ended(self) -> bool:
+        try:
+            return not self._is_running()
+        except BadInput:  # Its look says why.
+            return True
 
     @property
     def _pid(self) -> int:
@@ -124,18 +135,24 @@ def _is_kernel_thread(pid: int) -> bool:
     return False
 
 
+@cache
+def _boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
 def process_info(pid: int) -> ProcessInfo | None:
     if sys.platform == "linux":
         # Not psutil's start time, which moves here whenever the clock is set: a false alarm.
         try:
-            line = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123
+                line = file.read(4096).decode(errors="replace")
         except (FileNotFoundError, ProcessLookupError):
             return None
         name, _, rest = line.partition("(")[2].rpartition(")")
-        state, threads, ticks = (rest.split()[index] for index in (0, 17, 19))
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        fields = rest.split()
+        state, threads, ticks = fields[0], fields[17], fields[19]
         # A process whose first thread has ended shows as a zombie while the others work on.
-        return ProcessInfo(f"{boot} {ticks}", name, state in "ZX" and int(threads) <= 1)
+        return ProcessInfo(f"{_boot()} {ticks}", name, state in "ZX" and int(threads) <= 1)
     try:
         process = psutil.Process(pid)
         is_zombie = process.status() == psutil.STATUS_ZOMBIE
