@@ -47,7 +47,7 @@ class Prefilter:
             self._searches[is_ascii] = _compiled(widened(self._typed, is_ascii))
         if (search := self._searches[is_ascii]) is None:
             return False
-        text, start = _as_read(piece, is_ascii), time.thread_time()
+        text, start = _as_read(piece), time.thread_time()
         has_none = bool(text) and not text.isspace() and not search(text)
         if time.thread_time() - start > SLOW:
             self._searches[is_ascii] = None
@@ -92,10 +92,11 @@ def _compiled(pattern: str | None) -> Search | None:
     return compiled.search if compiled.programsize <= MAX_PROGRAM else None
 
 
-def _as_read(piece: bytes, is_ascii: bool) -> bytes:
+def _as_read(piece: bytes) -> bytes:
     """The lines that `split` gives, but it may leave empty ones and trailing blanks."""
-    text = _COLOUR.sub(b"", piece) if b"\x1b" in piece else piece
+    text = b"".join(_COLOUR.split(piece)) if b"\x1b" in piece else piece
     text = text.replace(b"\r", b"\n")
-    if text.translate(None, _PRINTABLE) or (not is_ascii and _BOM in text):
+    # One byte is found far faster than three.
+    if text.translate(None, _PRINTABLE) or (_BOM[:1] in text and _BOM in text):
         return "\n".join(split(piece.decode())).encode()
     return text

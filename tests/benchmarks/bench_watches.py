@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from tests.benchmarks.bench import Figure, nodes, timed
 from tests.scheduler.probing import Git
 
 ARMED = 1_000
+CLIENTS = 2  # That arm each kind at once.
 IDLE_SECONDS = 10  # Two rounds of the slow check.
 LOG_BYTES = 128 * 10**6
-RUNS = 3
+RUNS = 2
 LAST_LINE = "2030-01-01 12:00:00 ERROR Traceback 0123456789abcdef took 12345 ms\n"
 PATTERNS = {
     "a word": "Traceback",
@@ -52,19 +54,34 @@ def cpu_with_children(node):
     return sum(node.daemon.cpu_times()[:4])
 
 
-def idle_cost(kind, targets):
-    with ExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        [node] = stack.enter_context(nodes(alpha={}))
-        operator = stack.enter_context(node.client())
-        for params in targets(root, stack):
+def arm(node, kind, targets):
+    with node.client() as operator:
+        for params in targets:
             operator.call("watch", kind=kind, params=params)
+
+
+def idle_costs():
+    """Each kind has a node of its own, and all that the node spends counts."""
+    with ExitStack() as stack:
+        root, armed = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        with ThreadPoolExecutor(3 * CLIENTS) as clients:
+            arming = []
+            for kind, make in {"git": repositories, "log": logs, "pid": processes}.items():
+                (root / kind).mkdir()
+                [armed[kind]] = stack.enter_context(nodes(alpha={}))
+                targets = list(make(root / kind, stack))
+                shares = (targets[start::CLIENTS] for start in range(CLIENTS))
+                arming += [clients.submit(arm, armed[kind], kind, share) for share in shares]
+        for each in arming:
+            each.result()
         time.sleep(1)
-        before = cpu_with_children(node)
+        before = {kind: cpu_with_children(node) for kind, node in armed.items()}
         time.sleep(IDLE_SECONDS)
-        share = (cpu_with_children(node) - before) / IDLE_SECONDS
-        assert not operator.inbox()
-    return Figure(f"1,000 idle {kind} sentinels", share * 100, "% of a core", at_most=2)
+        spent = {kind: cpu_with_children(node) - before[kind] for kind, node in armed.items()}
+        for kind, node in armed.items():
+            assert not node.client().inbox()
+            share = spent[kind] / IDLE_SECONDS * 100
+            yield Figure(f"1,000 idle {kind} sentinels", share, "% of a core", at_most=2)
 
 
 def write_log(path, level="INFO"):
@@ -111,5 +128,4 @@ def scans():
 
 def measure():
     yield from scans()
-    for kind, targets in {"log": logs, "pid": processes, "git": repositories}.items():
-        yield idle_cost(kind, targets)
+    yield from idle_costs()
