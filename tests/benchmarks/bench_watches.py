@@ -16,6 +16,8 @@ from tests.scheduler.probing import Git
 ARMED = 1_000
 CLIENTS = 2  # That arm each kind at once.
 IDLE_SECONDS = 10  # Two rounds of the slow check.
+# On a disk, removing the repositories alone can take over a minute.
+IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 LOG_BYTES = 128 * 10**6
 RUNS = 2
 LAST_LINE = "2030-01-01 12:00:00 ERROR Traceback 0123456789abcdef took 12345 ms\n"
@@ -63,7 +65,7 @@ def arm(node, kind, targets):
 def idle_costs():
     """Each kind has a node of its own, and all that the node spends counts."""
     with ExitStack() as stack:
-        root, armed = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        root, armed = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=IN_MEMORY))), {}
         with ThreadPoolExecutor(3 * CLIENTS) as clients:
             arming = []
             for kind, make in {"git": repositories, "log": logs, "pid": processes}.items():
