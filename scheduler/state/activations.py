@@ -205,6 +205,10 @@ def running(db: Connection) -> list[Activation]:
     return list(_select(db, "WHERE state = 'running'"))
 
 
+def count_running(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM activations WHERE state = 'running'").fetchone()[0])
+
+
 def running_for(db: Connection, agent: str) -> Activation | None:
     return next(_select(db, "WHERE state = 'running' AND agent = ?", agent), None)
 

@@ -67,6 +67,24 @@ class RoleHolder(NamedTuple):
     attached: bool
 
 
+class Place(NamedTuple):
+    """In the queue for slots. The least goes first."""
+
+    rank: int
+    first_signal: int
+
+
+class Revision(NamedTuple):
+    """The numbers of the last change to an agent, removal of one, and change to a project."""
+
+    agents: int
+    removal: int
+    projects: int
+
+
+_COLUMNS = ", ".join(Agent._fields)
+
+
 def get(db: Connection, address: str) -> Agent | None:
     return next(iter(_select(db, "WHERE address = ?", address)), None)
 
@@ -135,9 +153,26 @@ def all_quiet(db: Connection, project: str) -> bool:
     return db.execute(others, (project, RUNNING, FAILED, STOPPED)).fetchone() is None
 
 
-def due(db: Connection) -> list[Agent]:
-    """Those that may have a signal to act on."""
-    return _select(db, "INDEXED BY agents_due WHERE due")
+def newly_due(db: Connection) -> list[Agent]:
+    """Those that may have a signal to act on, and have changed since they were given a place."""
+    return _select(db, "INDEXED BY agents_due WHERE due AND rank IS NULL ORDER BY due, address")
+
+
+def next_in_queue(db: Connection, after: Place | None) -> tuple[Agent, Place] | None:
+    where = "(rank, first_signal) > (?, ?)" if after else "rank IS NOT NULL"
+    query = f"""SELECT {_COLUMNS}, rank, first_signal FROM agents INDEXED BY agents_due
+                WHERE due AND {where} ORDER BY rank, first_signal LIMIT 1"""
+    row = db.execute(query, after or ()).fetchone()
+    return (Agent(*row[:-2]), Place(*row[-2:])) if row else None
+
+
+def revision(db: Connection) -> Revision:
+    return Revision(*db.execute("SELECT revision, removal, projects FROM roster").fetchone())
+
+
+def projects_of_changed(db: Connection, after: int) -> set[str]:
+    query = "SELECT project FROM agents INDEXED BY agents_by_revision WHERE revision > ?"
+    return {project for (project,) in db.execute(query, (after,))}
 
 
 def alarmed(db: Connection, now: float) -> list[Agent]:
@@ -162,7 +197,7 @@ def put(tx: Transaction, address: str, role: str | None, runner: str, declared: 
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_NEXT})
             ON CONFLICT (address) DO UPDATE
             SET role = ?3, runner = ?4, declared = ?5, revision = ?8, due = excluded.due,
-                for_session = for_session AND NOT ?5, ended_at = NULL""",
+                rank = NULL, for_session = for_session AND NOT ?5, ended_at = NULL""",
         (address, project, role, runner, declared, QUIET, tx.now, _revise(tx)),
     )
     tx.log("agent.updated" if known else "agent.added", subject=address, role=role, runner=runner)
@@ -193,7 +228,7 @@ def move(tx: Transaction, agent: Agent, state: str, error: str | None = None) ->
     tx.db.execute(
         f"""UPDATE agents
             SET state = ?, since = ?, error = ?, revision = ?, alarm_at = NULL, due = {_NEXT},
-                wants_disk = 0
+                rank = NULL, wants_disk = 0
             WHERE address = ?""",
         (state, tx.now, error, _revise(tx), agent.address),
     )
@@ -226,13 +261,20 @@ def wait_for_disk(tx: Transaction, agent: Agent, size: int) -> None:
 
 
 def mark_due(tx: Transaction, address: str) -> None:
-    query = f"UPDATE agents SET due = {_NEXT} WHERE address = ? AND NOT due AND runner != ?"
+    """One that already waits keeps its seniority, and has its place worked out again."""
+    query = f"""UPDATE agents SET due = iif(due, due, {_NEXT}), rank = NULL
+                WHERE address = ? AND (NOT due OR rank IS NOT NULL) AND runner != ?"""
     if tx.db.execute(query, (address, ATTACHED)).rowcount:
         tx.touch(TICK)
 
 
+def enqueue(tx: Transaction, address: str, place: Place) -> None:
+    query = "UPDATE agents SET rank = ?, first_signal = ? WHERE address = ?"
+    tx.db.execute(query, (*place, address))
+
+
 def clear_due(tx: Transaction, address: str) -> None:
-    tx.db.execute("UPDATE agents SET due = 0 WHERE address = ?", (address,))
+    tx.db.execute("UPDATE agents SET due = 0, rank = NULL WHERE address = ?", (address,))
 
 
 def delete(tx: Transaction, agent: Agent) -> None:
@@ -244,18 +286,18 @@ def delete(tx: Transaction, agent: Agent) -> None:
 def announce(tx: Transaction, some: Sequence[str]) -> None:
     """Have these told to the mesh again, though their states are as they were."""
     if some:
-        revision = _revise(tx)
+        number = _revise(tx)
         query = "UPDATE agents SET revision = ? WHERE address = ?"
-        tx.db.executemany(query, [(revision, address) for address in some])
+        tx.db.executemany(query, [(number, address) for address in some])
 
 
 def news(db: Connection, after: int | None) -> StatusNews | None:
-    revision, removal = db.execute("SELECT revision, removal FROM roster").fetchone()
-    if after == revision:
+    latest, removal, _ = revision(db)
+    if after == latest:
         return None
     whole = after is None or after < removal
     changed = _select(db, f"WHERE revision > ? AND {_LISTED}", 0 if whole else after)
-    return StatusNews(revision, whole, [agent.status for agent in changed])
+    return StatusNews(latest, whole, [agent.status for agent in changed])
 
 
 def _revise(tx: Transaction) -> int:
@@ -266,5 +308,5 @@ def _revise(tx: Transaction) -> int:
 
 
 def _select(db: Connection, clause: str, *values: object) -> list[Agent]:
-    rows = db.execute(f"SELECT {', '.join(Agent._fields)} FROM agents {clause}", values)
+    rows = db.execute(f"SELECT {_COLUMNS} FROM agents {clause}", values)
     return [Agent(*row) for row in rows]

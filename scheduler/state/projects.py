@@ -73,6 +73,12 @@ def names_in_state(db: Connection, state: str) -> set[str]:
     return {name for (name,) in db.execute("SELECT name FROM projects WHERE state = ?", (state,))}
 
 
+def changed(db: Connection, after: int) -> set[str]:
+    return {
+        name for (name,) in db.execute("SELECT name FROM projects WHERE revision > ?", (after,))
+    }
+
+
 def get(db: Connection, name: str) -> Project | None:
     row = db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone()
     return Project(*row) if row else None
@@ -96,7 +102,10 @@ def save(tx: Transaction, spec: ProjectSpec, state: str) -> Project:
     text = spec.model_dump_json(by_alias=True)
     digest = hashlib.sha256(text.encode()).hexdigest()
     known = get(tx.db, spec.name)
-    if known is None and len(everyone(tx.db)) >= MAX_PROJECTS:
+    if (
+        known is None
+        and tx.db.execute("SELECT count(*) FROM projects").fetchone()[0] >= MAX_PROJECTS
+    ):
         raise Refused(f"A node has at most {MAX_PROJECTS:,} projects. Remove one first.")
     if known is None or (known.digest, _text(tx.db, spec.name)) != (digest, text):
         tx.db.execute(
@@ -154,5 +163,10 @@ def _read(db: Connection, name: str) -> Plan:
 
 def _changed(tx: Transaction, name: str, how: str) -> None:
     tx.log(f"project.{how}", subject=name)
+    tx.db.execute("UPDATE roster SET projects = projects + 1")
+    query = "UPDATE projects SET revision = (SELECT projects FROM roster) WHERE name = ?"
+    tx.db.execute(query, (name,))
+    # Its agents that wait for a slot may no longer be able to take one.
+    tx.db.execute("UPDATE agents SET rank = NULL WHERE project = ? AND due", (name,))
     tx.touch(TICK)
     tx.touch(CHANGED)

@@ -132,6 +132,17 @@ ALTER TABLE signals ADD COLUMN alone INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE agents ADD COLUMN wants_disk INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE history ADD COLUMN quotes TEXT;
 
+-- A due agent's place in the queue for slots. `rank` is null until the tick has looked at it.
+ALTER TABLE agents ADD COLUMN rank INTEGER;
+ALTER TABLE agents ADD COLUMN first_signal INTEGER;
+DROP INDEX agents_due;
+CREATE INDEX agents_due ON agents (rank, first_signal) WHERE due;
+
+-- The number of the last change among the projects, and of each one's own.
+ALTER TABLE roster ADD COLUMN projects INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE projects ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX projects_by_revision ON projects (revision);
+
 ALTER TABLE activations ADD COLUMN cache_read INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE activations ADD COLUMN cache_write INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE activations ADD COLUMN usd REAL NOT NULL DEFAULT 0;

@@ -75,6 +75,7 @@ def finish(tx: Transaction, context: Context, activation_id: str, outcome: Outco
         # It was removed, stopped or changed meanwhile.
         signals.offer_again(tx, activation.agent)
         agents.mark_due(tx, activation.agent)
+        agents.announce(tx, [activation.agent])  # Its project's hooks are shown that it has ended.
         return
     if not error:  # Only an agent that shows as failed may have mail that starts nothing.
         signals.offer_again(tx, agent.address)
@@ -114,7 +115,7 @@ def _settle(
     """A post to a channel is read once no member is still to have it."""
     signals.move(tx, had, stage)
     posts = [each.message for each in had if each.message and each.channel]
-    open_posts = {each.message for each in signals.unfinished(tx.db, posts)} if posts else set()
+    open_posts = {number for number in posts if signals.any_unfinished(tx.db, number)}
     mailer.mark_read(
         tx, [number for number in signals.messages_of(had) if number not in open_posts]
     )

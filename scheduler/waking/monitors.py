@@ -31,8 +31,20 @@ def next_send(rule: MonitorRule, seen: ObservedStatus, last: LastSend | None) ->
 
 def run(tx: Transaction, mailer: Mailer, project: str, monitor: Monitor, state: str) -> float:
     """Send what is due. Returns when the next message will be."""
-    rules = [rule for rule in monitor.rules if rule.enabled] if monitor.enabled else []
-    return min((_run_rule(tx, mailer, project, rule, state) for rule in rules), default=NEVER)
+    times = (_run_rule(tx, mailer, project, rule, state) for rule in _in_force(monitor))
+    return min(times, default=NEVER)
+
+
+def looks_outside(monitor: Monitor, project: str, node: str) -> bool:
+    """Whether it watches an agent of another project, or of another node."""
+    return any(
+        each.node not in (None, node) or each.project not in (None, project)
+        for each in (Address.parse(rule.agent) for rule in _in_force(monitor))
+    )
+
+
+def _in_force(monitor: Monitor) -> list[MonitorRule]:
+    return [rule for rule in monitor.rules if rule.enabled] if monitor.enabled else []
 
 
 def _run_rule(

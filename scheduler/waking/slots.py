@@ -1,21 +1,14 @@
 """Who goes first when more agents have signals than there are slots. No I/O."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
 AGEING = 8  # Seeing this many others start is worth one level of priority.
+_AHEAD_OF_ALL = 2**62
 
 
-class Claim(NamedTuple):
-    agent: str
-    priority: int  # Of its most urgent signal.
-    joined: int  # How many activations the node had started when it began to wait.
-    signal: int
-    interrupted: bool  # A P0 cancelled its last activation, whose slot is still its own.
+def rank(priority: int, joined: int, interrupted: bool) -> int:
+    """The least goes first, and among equals the one with the older signal.
 
-
-def in_order(claims: Iterable[Claim]) -> list[Claim]:
-    """`joined` grows for each newcomer, so an agent that waits long enough goes first."""
-    return sorted(
-        claims, key=lambda c: (not c.interrupted, c.joined + c.priority * AGEING, c.signal)
-    )
+    `priority` is that of its most urgent signal. `joined` is how many activations the node had
+    started when it began to wait: it grows for each newcomer, so one that waits long enough goes
+    first. `interrupted` means that a P0 cancelled its last activation, whose slot is still its own.
+    """
+    return joined + priority * AGEING - interrupted * _AHEAD_OF_ALL
