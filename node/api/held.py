@@ -1,16 +1,18 @@
 """The operator's operations on what gets in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NotRequired, TypedDict
+
+import trio
 
 from envelope.address import USER, Address
 from envelope.message import MESSAGE
 from envelope.ports import Transaction
 from envelope.priority import Priority
 from mesh.peers import peers
-from meshpost.errors import BadInput
+from meshpost.errors import BadInput, MeshpostError
 from meshpost.protocol.outside import OUTSIDE
-from meshpost.text import did_you_mean, quoted
+from meshpost.text import counted, did_you_mean, quoted
 from meshpost.units import show_time
 from node.api import paging
 from node.api.arguments import Arguments, AtMost
@@ -29,6 +31,10 @@ from node.mail.service import MailService
 from scheduler.state import projects
 
 MAX_IDS = 10_000  # Named in one call, and listed in its answer.
+# Seconds. A call takes several turns of the event loop, and without this each would wait a step.
+STEP_PAUSE = 0.001
+
+Decide = Callable[[Transaction, Sequence[Item]], None]
 
 
 class Held(MessageRecord):
@@ -65,16 +71,14 @@ class Decided(TypedDict):
 @operation("approve", operator=True)
 async def approve(call: Call, args: Chosen, mail: MailContext) -> Decided:
     """Delivers held mail. Give either `ids` or `all`. The result lists the first 10,000. `all`
-    leaves out requests for a permission, and counts them in `requestsLeft`.
+    leaves out requests for a permission, and counts them in `requestsLeft`. It works in steps,
+    oldest first: if it is cut off, the rest stays held.
     """
 
-    def work(tx: Transaction) -> Decided:
-        chosen, asked = _chosen(call, args), requests.numbers(tx.db) if args.all else ()
-        approval.approve(tx, mail, items := [each for each in chosen if each.message not in asked])
-        left = len(chosen) - len(items)
-        return {**_decided(items), "requestsLeft": left} if left else _decided(items)
+    def decide(tx: Transaction, items: Sequence[Item]) -> None:
+        approval.approve(tx, mail, items)
 
-    return await call.run(work)
+    return await _decide(call, args, decide, approving=True)
 
 
 @operation("deny", operator=True)
@@ -84,11 +88,10 @@ async def deny(call: Call, args: Deny, mail: MailContext) -> Decided:
     if len(reason) > MAX_REASON:
         raise BadInput(f"A reason has at most {MAX_REASON} characters. Shorten it.")
 
-    def work(tx: Transaction) -> list[Item]:
-        approval.deny(tx, mail, items := _chosen(call, args), reason or None)
-        return items
+    def decide(tx: Transaction, items: Sequence[Item]) -> None:
+        approval.deny(tx, mail, items, reason or None)
 
-    return _decided(await call.run(work))
+    return await _decide(call, args, decide, approving=False)
 
 
 class Explain(Arguments):
@@ -136,12 +139,44 @@ async def explain(call: Call, args: Explain, mail: MailContext) -> Ruling:
     }
 
 
-def _chosen(call: Call, args: Chosen) -> list[Item]:
-    ids, everything = args.ids, args.all
-    if bool(ids) == everything:
+async def _decide(call: Call, args: Chosen, decide: Decide, approving: bool) -> Decided:
+    ids = args.ids
+    if bool(ids) == args.all:
         raise BadInput("Give either ids from `meshpost held`, or all.")
-    return list(mailbox.held(call.db)) if everything else approval.chosen(call.db, ids)
+    if args.all:
+        return await _decide_all(call, decide, approving)
+
+    def work(tx: Transaction) -> Decided:
+        decide(tx, items := approval.chosen(tx.db, ids))
+        return {"ids": [item.id for item in items], "count": len(items)}
+
+    return await call.run(work)
 
 
-def _decided(items: list[Item]) -> Decided:
-    return {"ids": [item.id for item in items[:MAX_IDS]], "count": len(items)}
+async def _decide_all(call: Call, decide: Decide, approving: bool) -> Decided:
+    def step(tx: Transaction) -> tuple[list[Item], int]:
+        taken, asked = backlog.take(tx.db), requests.numbers(tx.db) if approving else ()
+        decide(tx, items := [each for each in taken if each.message not in asked])
+        return items, len(taken) - len(items)
+
+    backlog = approval.Backlog(call.db)
+    done: Decided = {"ids": [], "count": 0}
+    while True:
+        try:
+            items, left = await call.run(step)
+        except MeshpostError as error:
+            if not done["count"]:
+                raise
+            # Not of its own class, which may say that nothing was written.
+            raise MeshpostError(
+                f"{'Approved' if approving else 'Denied'} the oldest "
+                f"{counted(done['count'], 'message')}, and stopped. {error} "
+                "`meshpost held` lists the rest."
+            ) from None
+        done["ids"] += [item.id for item in items[: MAX_IDS - len(done["ids"])]]
+        done["count"] += len(items)
+        if left:
+            done["requestsLeft"] = done.get("requestsLeft", 0) + left
+        if backlog.is_over:
+            return done
+        await trio.sleep(STEP_PAUSE)

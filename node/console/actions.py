@@ -13,9 +13,8 @@ from node.api.jobs import NAME_FROM_COMMAND
 from node.console import shown_mail
 from node.console.visit import Visit, whole_number
 from node.mail import listings, mailbox
+from node.mail.approval import AT_ONCE
 from node.mail.permissions import requests
-
-AT_ONCE = 250  # Decisions in one commit, so that delivery goes on between them.
 
 
 class Done(NamedTuple):
@@ -134,7 +133,13 @@ async def _decide(visit: Visit, operation: str, **args: str | None) -> str:
         numbers = [each for each in chosen if each not in asked]
         left += len(chosen) - len(numbers)
         if ids := await _still_held(visit, numbers):
-            count += (await visit.perform(operation, ids=ids, **args))["count"]
+            try:
+                count += (await visit.perform(operation, ids=ids, **args))["count"]
+            except MeshpostError as error:
+                if not count:
+                    raise
+                done = f"Decided the oldest {counted(count, 'message')}, and the rest is still held"
+                raise type(error)(f"{done}. {error}") from None
     if left:
         return (
             f"{counted(count, 'message')}; open and approve each request to use a tool ({left:,})"

@@ -4,17 +4,54 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 from envelope.ports import Transaction
-from meshpost.errors import BadInput, NotFound
+from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.ids import LENGTH, id_fragment
 from meshpost.protocol.lifecycle import State
 from meshpost.protocol.outside import is_outside
-from node.mail import chains, delivery, mailbox, messages
+from meshpost.units import MIB
+from node.mail import chains, delivery, listings, mailbox, messages
 from node.mail.context import MailContext
 from node.mail.mailbox import Item
+from node.store import events
 from scheduler.restoring import mark_if_seen_before
 from scheduler.waking import arrivals
 
-_AT_ONCE = 64  # Bodies in memory.
+AT_ONCE = 64  # Bodies in memory; and decisions in one step, between which other mail goes on.
+STEP_BYTES = MIB
+
+
+class Backlog:
+    """All that is held at one moment, to be decided in steps and in order of arrival."""
+
+    def __init__(self, db: Connection) -> None:
+        self._after, self._through = 0, listings.last_held(db)
+        self._last_event = events.last_number(db)
+
+    @property
+    def is_over(self) -> bool:
+        return self._after == self._through
+
+    def take(self, db: Connection) -> list[Item]:
+        """The next step's. What has left the queue meanwhile is not among them."""
+        self._check_revocations(db)
+        taken: list[Item] = []
+        size = 0
+        for item in mailbox.held(db, self._after):
+            if item.message > self._through:
+                break
+            if len(taken) == AT_ONCE or size >= STEP_BYTES:
+                self._after = taken[-1].message
+                return taken
+            taken.append(item)
+            size += item.size
+        self._after = self._through
+        return taken
+
+    def _check_revocations(self, db: Connection) -> None:
+        """One puts older mail in the queue. Nobody chose that, and the rest must not pass it."""
+        since, self._last_event = self._last_event, events.last_number(db)
+        for *_, peer in events.named(db, "peer.revoked", since, self._last_event):
+            raise Refused(f"{peer} was revoked meanwhile, and its unread mail is held again.")
 
 
 def chosen(db: Connection, typed: Sequence[str]) -> list[Item]:
@@ -43,12 +80,15 @@ def chosen(db: Connection, typed: Sequence[str]) -> list[Item]:
 
 def approve(tx: Transaction, mail: MailContext, items: Sequence[Item]) -> None:
     numbers = [item.message for item in items]
-    for start in range(0, len(numbers), _AT_ONCE):
-        some = numbers[start : start + _AT_ONCE]
+    for start in range(0, len(numbers), AT_ONCE):
+        some = numbers[start : start + AT_ONCE]
         delivery.settle(tx, mail, some, State.DELIVERED)
-        chains.restart(tx, messages.load(tx.db, some).items())
-        # Loaded anew, so that what a handler makes of them is in the new chain.
-        delivery.deliver(tx, mail, dict(sorted(messages.load(tx.db, some).items())))
+        loaded = messages.load(tx.db, some)
+        if any(each.chain_root for each in loaded.values()):
+            chains.restart(tx, loaded.items())
+            # Anew, so that what a handler makes of them is in the new chain.
+            loaded = messages.load(tx.db, some)
+        delivery.deliver(tx, mail, dict(sorted(loaded.items())))
         mark_if_seen_before(tx.db, some)
 
 
