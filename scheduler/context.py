@@ -8,7 +8,7 @@ from scheduler.config.stored import Plan
 from scheduler.ports import Launcher, Mailer
 from scheduler.state.projects import Plans, Project
 
-# Called at each tick of a running project. It must not wait, and must not raise.
+# Called when a running project or one of its agents has changed. It must not wait, nor raise.
 Hook = Callable[[Transaction, Project, Plan], None]
 
 

@@ -46,6 +46,8 @@ class Request:
     def timeout(self) -> float:
         if (self.args.get("attach") or self.args.get("repo")) and not self.is_stored:
             return MAX_DURATION  # The copy takes as long as the disk does.
+        if self.op in ("approve", "deny") and self.args.get("all"):
+            return LONGEST_REQUEST  # It syncs at each step, and hanging up would stop it.
         wait = self.args.get("wait")
         valid = isinstance(wait, int | float) and 0 < wait <= MAX_DURATION
         return ANSWER_MARGIN + (self.args["wait"] if valid else 0.0)

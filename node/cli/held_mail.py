@@ -4,9 +4,11 @@ from typing import Any
 
 import click
 
+from meshpost.client.steps import ConnectionLost
 from meshpost.protocol.ids import id_fragment
 from meshpost.text import counted
 from node.cli.command import Invocation
+from node.cli.terminal.output import note
 from node.cli.terminal.tables import Item
 
 NOTHING_HELD = "No mail is held."
@@ -21,6 +23,15 @@ def chosen(ids: tuple[str, ...], everything: bool) -> dict[str, Any]:
     if bool(ids) == everything:
         raise click.UsageError("Give either ids from `meshpost held`, or --all.")
     return {"all": True} if everything else {"ids": list(ids)}
+
+
+def decide(cli: Invocation, op: str, verb: str, **args: Any) -> None:
+    try:
+        report_decision(cli, cli.call(op, **args), verb)
+    except (ConnectionLost, KeyboardInterrupt):
+        if args.get("all"):
+            note(f"The oldest may have been {verb.lower()}. `meshpost held` lists the rest.")
+        raise
 
 
 def report_decision(cli: Invocation, result: Item, verb: str) -> None:

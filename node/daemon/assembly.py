@@ -69,6 +69,7 @@ from scheduler.timers.firing import TimerLoop
 from scheduler.timers.steady_clock import tend_steadily
 from scheduler.toolpacks.pool import ToolpackPool
 from scheduler.waking import finishing
+from scheduler.waking.agenda import Agenda
 from scheduler.waking.tick import tick
 
 log = logging.getLogger(__name__)
@@ -165,7 +166,8 @@ class Node:
             await tasks.start(self.supervisor.run, self._finish)
             await tasks.start(self.toolpacks.run)
             await tasks.start(self.jobs.run)
-            tasks.start_soon(store.tend, [TICK, PEER_STATUS], partial(tick, self.scheduler))
+            ticking = partial(tick, self.scheduler, Agenda())
+            tasks.start_soon(store.tend, [TICK, PEER_STATUS], ticking)
             tasks.start_soon(store.tend, [leases.LEASED], self._expire_leases)
             tasks.start_soon(
                 tend_steadily, store, self.clock, outbox.EXPIRY, partial(ending.expire, self.mail)

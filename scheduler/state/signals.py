@@ -224,6 +224,13 @@ def unfinished(db: Connection, messages: Iterable[int]) -> list[Signal]:
     return list(_select(db, clause, json.dumps(list(messages))))
 
 
+def any_unfinished(db: Connection, message: int) -> bool:
+    """From the last, since a post's members mostly finish with it in their order."""
+    query = """SELECT 1 FROM signals WHERE message = ? AND +stage IN ('pending', 'riding', 'out')
+               ORDER BY number DESC LIMIT 1"""
+    return db.execute(query, (message,)).fetchone() is not None
+
+
 def by_numbers(db: Connection, numbers: Iterable[int]) -> list[Signal]:
     clause = "WHERE number IN (SELECT value FROM json_each(?)) ORDER BY priority, number"
     return list(_select(db, clause, json.dumps(list(numbers))))

@@ -142,7 +142,6 @@ def turn_lost_to_a_signal():
     def close_or_start(tx, context, plan, agent, batch):
         if plan.roster[agent.name].input == "body" and not batch.signals[0].message:
             signals.move(tx, batch.signals, signals.CLOSED)
-            agents.mark_due(tx, agent.address)
         else:
             start(tx, context, plan, agent, batch)
 

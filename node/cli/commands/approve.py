@@ -1,7 +1,7 @@
 """`meshpost approve`: deliver held mail."""
 
 from node.cli.command import Invocation, command
-from node.cli.held_mail import all_option, chosen, ids_argument, report_decision
+from node.cli.held_mail import all_option, chosen, decide, ids_argument
 
 
 @command("meshpost approve 7Q3ZK9XW 0M4D2B8E", "meshpost approve --all")
@@ -9,4 +9,4 @@ from node.cli.held_mail import all_option, chosen, ids_argument, report_decision
 @all_option
 def approve(cli: Invocation, ids: tuple[str, ...], everything: bool) -> None:
     """Let held mail through to its agent, or let an agent use the tool that it asks for."""
-    report_decision(cli, cli.call("approve", **chosen(ids, everything)), "Approved")
+    decide(cli, "approve", "Approved", **chosen(ids, everything))

@@ -3,7 +3,7 @@
 import click
 
 from node.cli.command import Invocation, command
-from node.cli.held_mail import all_option, chosen, ids_argument, report_decision
+from node.cli.held_mail import all_option, chosen, decide, ids_argument
 
 
 @command('meshpost deny 7Q3ZK9XW --reason "Not on a Friday."', "meshpost deny --all")
@@ -12,4 +12,4 @@ from node.cli.held_mail import all_option, chosen, ids_argument, report_decision
 @click.option("--reason", metavar="TEXT", help="What the sender is told.")
 def deny(cli: Invocation, ids: tuple[str, ...], everything: bool, reason: str | None) -> None:
     """Turn held mail away. Its sender gets a bounce."""
-    report_decision(cli, cli.call("deny", **chosen(ids, everything), reason=reason), "Denied")
+    decide(cli, "deny", "Denied", **chosen(ids, everything), reason=reason)
