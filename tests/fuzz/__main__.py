@@ -14,7 +14,7 @@ def fuzz(name, seconds, corpus):
     """libFuzzer ends the process itself, so each target gets its own."""
     import atheris
 
-    with atheris.instrument_imports(include=["envelope", "mesh", "scheduler", "node"]):
+    with atheris.instrument_imports(include=["meshpost", "envelope", "mesh", "scheduler", "node"]):
         from tests.fuzz.targets import TARGETS
     target = TARGETS[name]
     for number, seed in enumerate(target.inputs(10)):

@@ -4,7 +4,19 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.fuzz import api, file_parsers, opening, parsers, peer, transfers
+from tests.fuzz import (
+    admins,
+    api,
+    clients,
+    file_parsers,
+    nats,
+    opening,
+    output,
+    parsers,
+    peer,
+    settings,
+    transfers,
+)
 
 
 class Target(NamedTuple):
@@ -40,4 +52,9 @@ TARGETS = {
     "manifests": Target(file_parsers.manifests, 2_048, file_parsers.manifest_seeds),
     "transfers": Target(transfers.transfers, 320),
     "api": Target(api.local_api, 4_096),
+    "admins": Target(admins.admins, 512),
+    "nats": Target(nats.nats, 384),
+    "clients": Target(clients.clients, 256),
+    "output": Target(output.output, 1_024, output.seeds),
+    "settings": Target(settings.settings, 1_024, settings.seeds),
 }

@@ -6,7 +6,7 @@ import pytest
 
 from node.api.call import OPERATIONS
 from node.files.partial import Partial
-from tests.fuzz import api
+from tests.fuzz import api, clients, settings
 from tests.fuzz.choices import Choices
 from tests.fuzz.targets import TARGETS
 
@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 INPUTS = {"handshake": 150, "greeting": 4, "envelopes": 4, "api": 5}
 INPUTS |= {"bulk": 300, "chunks": 40, "transfers": 4}
+INPUTS |= {"admins": 2, "nats": 150, "clients": 200, "output": 100, "settings": 300}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -25,6 +26,20 @@ def test_odd_input_meets_only_meshposts_own_errors(name):
 def test_every_operation_is_fuzzed_or_is_left_out_on_purpose():
     ids = {kind: ["id"] for kind in (*api.RECORDS.values(), "activation")}
     assert api.calls(Choices(b""), ids).keys() == {*OPERATIONS, "abandon"} - api.LEFT_OUT
+
+
+@pytest.mark.parametrize("name", clients.EVENTS)
+def test_a_clients_ordinary_events_make_a_whole_turn(name, tmp_path):
+    kept = [each for each in clients.EVENTS[name] if "No." not in str(each)]
+    lines = [clients.line_of(each) for each in sorted(kept, key=lambda e: "Hi." in str(e))]
+    assert "Hi." in clients.activate({"name": name}, lambda _: lines, tmp_path)
+
+
+def test_the_sound_settings_are_accepted(monkeypatch):
+    monkeypatch.setattr(settings, "or_none", lambda read, *given: read(*given))
+    monkeypatch.setattr(settings, "check_error", pytest.fail)
+    for seed in settings.seeds():
+        settings.settings(seed)
 
 
 def test_bytes_that_are_handed_over_unverified_are_a_finding(monkeypatch):
