@@ -11,12 +11,13 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from meshpost import Client
-from meshpost.errors import MeshpostError, Refused
+from meshpost.errors import Malformed, MeshpostError, Refused
 from meshpost.home import Home
 from meshpost.text import flattened
 from node.agents.client_runner.acp import ACP
 from node.agents.client_runner.claude import CLAUDE
 from node.agents.client_runner.codex import CODEX
+from node.agents.client_runner.dialogue import Dialogue
 from node.agents.client_runner.gemini import GEMINI
 from node.agents.client_runner.permissions import Permissions
 from node.agents.client_runner.program import ProcessExit, Program
@@ -108,8 +109,7 @@ class ClientActivation:
         def take(event: Event) -> None:
             nonlocal counted
             is_unknown = progress.session is None
-            self._adapter.read(event, progress)
-            dialogue.read(event)
+            self._read(event, dialogue)
             more = Cost() if recorded else progress.tokens_used(before).beyond(counted.plus(ahead))
             counted = counted.plus(more)
             if is_unknown and progress.session:
@@ -147,6 +147,18 @@ class ClientActivation:
         if progress.finished and not (progress.model_has_acted or any(counted)):
             progress.error = progress.error or _UNASKED
         return progress, exited
+
+    def _read(self, event: Event, dialogue: Dialogue) -> None:
+        try:
+            self._adapter.read(event, dialogue.progress)
+            dialogue.read(event)
+            if not (dialogue.progress.session or "").isprintable():  # It goes in a command line.
+                raise Malformed("The session's id is not plain text.")
+        except Malformed as fault:
+            raise MeshpostError(
+                f"{self._adapter.title} printed an event that meshpost cannot read. {fault} Update "
+                f"meshpost and the client, then run `meshpost agents retry {self._agent}`."
+            ) from None
 
     def _input(self, prompt: str, scratch: Path) -> RunInput:
         spec, saved, (files, tasks) = self._spec, self._saved, self._folders

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from meshpost.protocol.codec import Fields
 from meshpost.text import flattened, shortened
 from node.agents.client_runner.dialogue import Dialogue
 from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
@@ -30,7 +31,7 @@ _SUBJECTS = (
 class Adapter(NamedTuple):
     title: str
     start: Callable[[RunInput], CommandLine]
-    read: Callable[[Event, RunProgress], None]
+    read: Callable[[Event, RunProgress], None]  # Raises Malformed for a field of the wrong type.
     # Patterns in the client's error, or the end of its stderr.
     session_is_gone: str
     not_logged_in: str
@@ -41,6 +42,15 @@ class Adapter(NamedTuple):
     recorded: Callable[[str, float, float], Cost] | None = None
     gives_prices: bool = False
     dialogue: type[Dialogue] = Dialogue
+
+
+def part(whole: Fields, name: str) -> Fields:
+    """A map within an event; an empty one if it is absent."""
+    return Fields(whole.get(name, dict) or {})
+
+
+def counts(usage: Fields, names: tuple[str, ...]) -> list[int]:
+    return [max(usage.get(name, int) or 0, 0) for name in names]
 
 
 def called(tool: str, arguments: object) -> str:

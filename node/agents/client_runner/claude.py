@@ -6,10 +6,13 @@ from functools import reduce
 from pathlib import Path
 
 from meshpost.errors import MeshpostError
+from meshpost.protocol.codec import Fields
 from node.agents.client_runner.adapter import (
     Adapter,
     called,
+    counts,
     mcp_entry,
+    part,
     tool_hooks,
 )
 from node.agents.client_runner.claude_permissions import ClaudeDialogue
@@ -57,9 +60,8 @@ def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "system", "subtype": "init", "session_id": str(session)}:
             progress.session, progress.answer, progress.answer_began = session, "", ""
-            servers = {
-                each.get("name"): each.get("status") for each in event.get("mcp_servers", [])
-            }
+            listed = Fields(event).maps("mcp_servers")
+            servers = {each.get("name", str): each.get("status", str) for each in listed}
             if servers.get(SERVER) != "connected":
                 # Else the turn would use up its mail, with no way to answer it.
                 raise MeshpostError(
@@ -70,7 +72,7 @@ def _read(event: Event, progress: RunProgress) -> None:
             progress.notes.append(f"A hook stopped the prompt: {reason}")
         case {"type": "assistant", "message": {"content": list(blocks)} as message}:
             progress.model_has_acted |= message.get("model") != "<synthetic>"
-            used = _tokens(message.get("usage") or {}, _TURN)
+            used = _tokens(part(Fields(message), "usage"), _TURN)
             progress.requests[str(message.get("id"))] = str(message.get("model")), used
             for block in blocks:
                 match block:
@@ -79,8 +81,8 @@ def _read(event: Event, progress: RunProgress) -> None:
                     case {"type": "tool_use", "name": str(name)}:
                         progress.notes.append(called(name, block.get("input")))
         case {"type": "result"}:
-            _count(event, progress)
-            _end(event, progress)
+            _count(Fields(event), progress)
+            _end(Fields(event), progress)
     if not event.get("parent_tool_use_id"):  # That would be a subagent's.
         _follow_the_answer(event, progress)
 
@@ -89,7 +91,7 @@ def _follow_the_answer(event: Event, progress: RunProgress) -> None:
     """Claude Code has a cut answer continued, but its result is then only the last piece."""
     match event:
         case {"type": "assistant", "message": {"content": list(blocks)}}:
-            progress.answer += "".join(each.get("text", "") for each in blocks)
+            progress.answer += "".join(Fields(each).get("text", str) or "" for each in blocks)
         case {
             "type": "user",
             "isSynthetic": True,
@@ -100,41 +102,44 @@ def _follow_the_answer(event: Event, progress: RunProgress) -> None:
             progress.answer = progress.answer_began = ""
 
 
-def _count(result: Event, progress: RunProgress) -> None:
+def _count(result: Fields, progress: RunProgress) -> None:
     """`usage` is the main agent's, for one turn. `modelUsage` has the subagents' too, and goes on
     from where it was when the conversation is resumed, even after a run that was ended.
     """
-    progress.tokens = progress.tokens.plus(_tokens(result.get("usage") or {}, _TURN))
-    if models := result.get("modelUsage"):
-        progress.totals = reduce(Cost.plus, (_of_model(*each) for each in models.items()))
+    progress.tokens = progress.tokens.plus(_tokens(part(result, "usage"), _TURN))
+    if models := result.get("modelUsage", dict):
+        progress.totals = reduce(
+            Cost.plus, (_of_model(each, Fields(models[each])) for each in models)
+        )
 
 
-def _of_model(model: str, usage: Event) -> Cost:
+def _of_model(model: str, usage: Fields) -> Cost:
     """For a model that it does not know, Claude Code gives the price of another."""
     used = _tokens(usage, _MODEL)
-    if usage.get("costUSD") and usage.get("costBasis") != "unknown":
-        return used.at(usage["costUSD"])
+    if (usd := usage.get("costUSD", float)) and usage.raw.get("costBasis") != "unknown":
+        return used.at(usd)
     return priced(used, model, is_sum=True)
 
 
-def _tokens(usage: Event, names: tuple[str, ...]) -> Cost:
-    fresh, output, read, written = (usage.get(name) or 0 for name in names)
+def _tokens(usage: Fields, names: tuple[str, ...]) -> Cost:
+    fresh, output, read, written = counts(usage, names)
     return Cost(fresh + read + written, output, read, written)
 
 
-def _end(result: Event, progress: RunProgress) -> None:
-    said = result.get("result") or ""
+def _end(result: Fields, progress: RunProgress) -> None:
+    said = result.get("result", str) or ""
     progress.finished, progress.answer = True, said and progress.answer_began + said
-    if result.get("is_error"):
-        progress.error = said or " ".join(result.get("errors") or []) or str(result.get("subtype"))
-    elif result.get("stop_reason") in _NOT_WHOLE:
-        progress.error = f"its model stopped with {result['stop_reason']}"
-    for denial in result.get("permission_denials") or []:
-        if denial.get("tool_use_id") in progress.calls:  # Its request has a note of its own.
+    if result.get("is_error", bool):
+        said = said or " ".join(result.each("errors", str))
+        progress.error = said or str(result.get("subtype", str))
+    elif (reason := result.get("stop_reason", str)) in _NOT_WHOLE:
+        progress.error = f"its model stopped with {reason}"
+    for denial in result.maps("permission_denials"):
+        if denial.get("tool_use_id", str) in progress.calls:  # Its request has a note of its own.
             continue
         progress.notes.append(
-            f"{DENIED}Claude Code did not allow {denial.get('tool_name')}. To allow it, add "
-            "--allowedTools to the client's args, or set `permissions: ask`."
+            f"{DENIED}Claude Code did not allow {denial.get('tool_name', str)}. To allow it, "
+            "add --allowedTools to the client's args, or set `permissions: ask`."
         )
 
 

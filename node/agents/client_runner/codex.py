@@ -1,5 +1,6 @@
 """`codex exec`: its arguments, and its stream of JSON events."""
 
+import glob
 import hashlib
 import json
 import os
@@ -12,12 +13,16 @@ from typing import Any
 
 import tomlkit
 
+from meshpost.errors import Malformed
+from meshpost.protocol.codec import Fields
 from meshpost.units import MIB
 from node.agents.client_runner.adapter import (
     VARIABLES,
     Adapter,
     called,
+    counts,
     mcp_entry,
+    part,
     tool_hooks,
 )
 from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
@@ -89,7 +94,7 @@ def _read(event: Event, progress: RunProgress) -> None:
         case {"type": "turn.failed", "error": {"message": str(text)}}:
             progress.error = text
         case {"type": "turn.completed"}:
-            progress.totals, progress.finished = _tokens(event.get("usage") or {}), True
+            progress.totals, progress.finished = _tokens(event), True
 
 
 def _note_call(kind: str, item: Event, progress: RunProgress) -> None:
@@ -97,13 +102,13 @@ def _note_call(kind: str, item: Event, progress: RunProgress) -> None:
     progress.model_has_acted = True
     if (call := str(item.get("id"))) not in progress.calls:
         progress.calls.add(call)
-        paths = [each.get("path") for each in item.get("changes") or []]
+        paths = [each.get("path", str) for each in Fields(item).maps("changes")]
         arguments = item.get("arguments") or {**item, "path": paths}
         progress.notes.append(called(item.get("tool", kind), arguments))
 
 
-def _tokens(usage: Event) -> Cost:
-    return Cost(*(usage.get(name) or 0 for name in _COUNTS))
+def _tokens(holder: object) -> Cost:
+    return Cost(*counts(part(Fields(holder), "usage"), _COUNTS))
 
 
 def _home() -> Path:
@@ -130,20 +135,20 @@ def _requests(record: Path, session: str, since: float, until: float) -> Iterato
         for line in lines:
             if b'"turn_context"' not in line and b'"token_usage_record"' not in line:
                 continue
-            with suppress(ValueError):  # An ended run may have left half a line.
+            with suppress(ValueError, Malformed):  # An ended run may have left half a line.
                 match json.loads(line):
                     case {"type": "turn_context", "payload": {"model": str(named)}}:
                         model = named
                     case {"type": "token_usage_record", "timestamp": at, "payload": request}:
                         is_new = since <= datetime.fromisoformat(at).timestamp() < until
                         if is_new and request["thread_id"] == about["id"]:
-                            yield priced(_tokens(request["usage"]), model)
+                            yield priced(_tokens(request), model)
 
 
 def _denials(session: str, since: float) -> list[str]:
     """Its events leave out a call that it or its sandbox stopped. Its own record has the result."""
     found = []
-    for record in _home().glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"):
+    for record in _home().glob(f"sessions/*/*/*/rollout-*-{glob.escape(session)}.jsonl"):
         with suppress(OSError), record.open("rb") as lines:
             lines.seek(max(record.stat().st_size - RECORD_TAIL, 0))
             found += [said for line in lines if (said := _denial(line, since))]

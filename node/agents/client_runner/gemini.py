@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from meshpost.errors import MeshpostError
+from meshpost.protocol.codec import Fields
 from node.agents.client_runner.adapter import (
     VARIABLES,
     Adapter,
     called,
+    counts,
     mcp_entry,
+    part,
     tool_hooks,
 )
 from node.agents.client_runner.records import CommandLine, Event, RunInput, RunProgress
@@ -88,7 +91,7 @@ def _add_ours(settings: dict[str, Any], folders: list[str]) -> None:
 def _read(event: Event, progress: RunProgress) -> None:
     match event:
         case {"type": "init", "session_id": str(session)}:
-            progress.session, progress.model = session, event.get("model")
+            progress.session, progress.model = session, Fields(event).get("model", str)
         case {"type": "message", "role": "assistant", "content": str(text)}:
             progress.answer = progress.answer + text if event.get("delta") else text
             progress.model_has_acted, progress.error = True, None
@@ -104,21 +107,21 @@ def _read(event: Event, progress: RunProgress) -> None:
                 progress.error = text
             progress.notes.append(f"Gemini CLI warns: {text}")
         case {"type": "result"}:
-            stats = event.get("stats") or {}
-            models = stats.get("models") or {progress.model: stats}
+            stats = part(Fields(event), "stats")
+            models = stats.get("models", dict) or {progress.model: stats.raw}
             progress.tokens = reduce(Cost.plus, (_of_model(*each) for each in models.items()))
             progress.notes += filter(None, [progress.answer])
             progress.finished = True
             if event.get("status") != "success":
-                said = (event.get("error") or {}).get("message")
+                said = part(Fields(event), "error").get("message", str)
                 progress.error = said or progress.error or "it gave no reason"
             elif not progress.model_has_acted:
                 progress.error = progress.error or _UNASKED
 
 
-def _of_model(model: str | None, stats: Event) -> Cost:
-    counts = (stats.get(name) or 0 for name in ("input_tokens", "output_tokens", "cached"))
-    return priced(Cost(*counts), model, is_sum=True)
+def _of_model(model: str | None, stats: object) -> Cost:
+    used = counts(Fields(stats), ("input_tokens", "output_tokens", "cached"))
+    return priced(Cost(*used), model, is_sum=True)
 
 
 GEMINI = Adapter(
