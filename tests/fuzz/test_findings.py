@@ -5,6 +5,8 @@ import tracemalloc
 import pytest
 
 from envelope.message import Message
+from mesh.carriers.nats.stream import Declined
+from mesh.carriers.nats.subjects import Subjects
 from meshpost.errors import Malformed
 from meshpost.protocol.codec import MAX_ARRAY, MAX_ITEMS, Fields, decode, encode
 from meshpost.units import GIB, MIB, parse_size, show_size
@@ -84,3 +86,12 @@ def test_a_very_large_size_is_shown_as_it_can_be_typed():
 async def test_a_refusal_with_an_empty_reason_still_says_something(world, autojump_clock):
     node, refusal = await world.add("alpha"), {"type": "refusal", "reason": ""}
     assert await be_called(world, node, BarePeer("beta"), refusal) == "it gave no reason"
+
+
+def test_nobody_can_have_a_node_answer_outside_its_own_nats_subjects():
+    assert Subjects("mesh").is_reply("mesh.reply.a.1")
+    assert not Subjects("mesh").is_reply("mesh_reply.a.1")
+
+
+def test_jetstreams_complaint_is_plain_text():
+    assert str(Declined(Fields({"description": "\ud800\x1b"}))) == r"JetStream says: \ud800\x1b"

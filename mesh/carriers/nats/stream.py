@@ -24,6 +24,7 @@ from mesh.carriers.nats.pieces import MAX_PIECES, PIECE
 from mesh.carriers.nats.subjects import Subjects, key_in
 from meshpost.errors import Malformed
 from meshpost.protocol.codec import Fields
+from meshpost.text import printable
 from meshpost.units import DAY, KIB, MIB
 
 BATCH = 64  # Pieces asked for at once.
@@ -46,7 +47,8 @@ Take = Callable[[NatsMessage, float], Awaitable[None]]
 
 class Declined(NatsLost):
     def __init__(self, error: Fields) -> None:
-        super().__init__(f"JetStream says: {(error.get('description', str) or 'no')[:120]}")
+        said = (error.get("description", str) or "no")[:120]
+        super().__init__(f"JetStream says: {printable(said)}")
         self.number = error.get("err_code", int)
 
 

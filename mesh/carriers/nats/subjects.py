@@ -49,7 +49,8 @@ class Subjects(NamedTuple):
 
     def is_reply(self, subject: str) -> bool:
         """Anyone can name a subject to answer on, and would have us publish with our rights."""
-        return bool(re.fullmatch(rf"{self.replies}(\.\w{{1,64}}){{1,3}}", subject, re.ASCII))
+        pattern = re.escape(self.replies) + r"(\.\w{1,64}){1,3}"
+        return bool(re.fullmatch(pattern, subject, re.ASCII))
 
 
 def key_in(word: str) -> bytes | None:
