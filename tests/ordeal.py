@@ -1,4 +1,4 @@
-"""Mail among three real nodes, which are killed and cut off from each other while it flows.
+"""Mail, files, tasks and jobs among three real nodes, which are killed, restarted and cut off.
 
 `python -m tests.ordeal` runs it at full size, as root. The seed fixes the faults and their order;
 what each one interrupts is up to the machine.
@@ -15,21 +15,24 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 from meshpost.client.steps import ConnectionLost
 from meshpost.errors import NodeDown
 from tests.namespaces import private_network
 from tests.ordeal_ledger import Ledger, Letter
+from tests.ordeal_work import Work
 from tests.system.harness import eventually, has_ended, pair
 
 NAMES = ("alpha", "beta", "gamma")
 WRITERS = ("ann", "bob")
 CONFIG = {
-    "agents": {name: {} for name in (*WRITERS, "reader")},
+    "agents": {name: {} for name in (*WRITERS, "reader")} | Work.AGENTS,
     "policy": [{"to": "reader", "action": "accept", "maxPriority": "P0"}],
 }
 PRIORITIES = ("P0", "P1", "P2", "P3")
 BODY_SIZE = 1_024
+KILLS_A_RESTART = 4  # One by `meshpost restart`, for so many SIGKILLs.
 SETTLING = 120  # Seconds. A dial may be waiting its turn after a long cut.
 
 
@@ -105,9 +108,13 @@ class Traffic:
                 time.sleep(0.05)
 
 
-def torment(network, traffic, messages, kills, chance, say):
-    """Each kill has its share of the mail, and falls at a random point of that share."""
+def torment(network, traffic, work, messages, kills, chance, say):
+    """Each kill has its share of the mail, and falls at a random point of that share.
+
+    Work is begun just before it, and the work of the kill before is let finish.
+    """
     hosts, cuts, lengths, killed = network.hosts, {}, [], Counter()
+    restarts = 0
     links, longest = list(itertools.combinations(hosts, 2)), max(2, kills // 8)
 
     def heal(link):
@@ -125,10 +132,15 @@ def torment(network, traffic, messages, kills, chance, say):
         if (link := chance.choice(links)) not in cuts and (not done or chance.random() < 0.25):
             network.cut(*link)
             cuts[link] = time.monotonic(), done + chance.randint(1, longest)
+        if done >= restarts * KILLS_A_RESTART:
+            chance.choice(hosts).restart_by_command()
+            restarts += 1
+        work.go_on(victims)
         traffic.allowed = end + (end - start) // 4  # So that mail still flows at the kill.
         traffic.await_ids(changes[1])
         for host in victims:
             assert not has_ended(host.daemon), f"{host.name} died by itself: {host.log[-2000:]}"
+            work.note_a_kill(host)
             host.daemon.kill()
         for host in victims:
             host.restart()
@@ -137,11 +149,13 @@ def torment(network, traffic, messages, kills, chance, say):
     traffic.await_ids(messages)
     for link in list(cuts):
         heal(link)
-    return killed, lengths
+    work.let_finish()
+    return killed, restarts, lengths
 
 
-def is_settled(hosts):
-    return not any(any(host.call("status")["counts"].values()) for host in hosts)
+def is_settled(hosts, work):
+    work.read()
+    return work.is_over() and not any(any(host.call("status")["counts"].values()) for host in hosts)
 
 
 def examine(host, ledger):
@@ -150,13 +164,13 @@ def examine(host, ledger):
         rows = db.execute(
             """SELECT id, sender || '@' || sender_node, recipient || '@' || recipient_node,
                       'P' || priority, body
-               FROM messages WHERE recipient_node = ? ORDER BY number""",
+               FROM messages WHERE recipient = 'reader' AND recipient_node = ? ORDER BY number""",
             (host.name,),
         )
         ledger.stored += [(row[0], Letter(*row[1:])) for row in rows]
         queries = {
             "is damaged": "SELECT * FROM pragma_integrity_check WHERE integrity_check != 'ok'",
-            "has bounces": "SELECT body FROM messages WHERE kind != 'message'",
+            "has bounces": "SELECT body FROM messages WHERE kind = 'bounce'",
             "has unconfirmed mail": "SELECT * FROM outbox WHERE state NOT IN ('delivered', 'read')",
         }
         found = {f"{host.name} {name}": db.execute(q).fetchall() for name, q in queries.items()}
@@ -171,14 +185,16 @@ def run(folder, messages, kills, seed, say=lambda line: None):
         hosts = [network.add(name, CONFIG) for name in NAMES]
         for link in itertools.combinations(hosts, 2):
             pair(*link)
-        traffic = Traffic(hosts, seed, pool)
+        traffic, work = Traffic(hosts, seed, pool), Work(hosts, Path(folder), seed)
         try:
-            killed, cuts = torment(network, traffic, messages, kills, random.Random(seed), say)
+            chance = random.Random(seed)
+            killed, restarts, cuts = torment(network, traffic, work, messages, kills, chance, say)
             traffic.draining.set()
             for writer in traffic.writers:
                 writer.result(SETTLING)
             calm = time.monotonic()
-            eventually(lambda: is_settled(hosts), SETTLING)
+            eventually(lambda: is_settled(hosts, work), SETTLING)
+            work.read()
             settling = time.monotonic() - calm
         finally:
             traffic.over.set()
@@ -192,8 +208,11 @@ def run(folder, messages, kills, seed, say=lambda line: None):
         "ids returned": len(ledger.promised),
         "messages stored": len(ledger.stored),
         "messages read": len(ledger.first_sights()),
+        **work.ledger.sizes(),
+        "restarts by command": restarts,
         "SIGKILLs": killed.total(),
         "SIGKILLs by node": dict(sorted(killed.items())),
+        "under way at a kill": dict(work.interrupted),
         "partitions": len(cuts),
         "longest partition, s": round(max(cuts), 1),
         "keyed sends cut off, and repeated": len(traffic.retried),
@@ -202,7 +221,7 @@ def run(folder, messages, kills, seed, say=lambda line: None):
         "repeats to a reader": len(ledger.repeats()),
         "settling after the last fault, s": round(settling, 1),
         "in all, s": round(time.monotonic() - began),
-    }, breaches | ledger.breaches()
+    }, breaches | ledger.breaches() | work.ledger.breaches()
 
 
 def main():

@@ -61,3 +61,29 @@ def _overtaken(arrivals):
             late.append(message_id)
         last[lane] = max(last[lane], letter.number)
     return late
+
+
+@dataclass
+class WorkLedger:
+    """Each message with files, task and job must bring one message, which has the right files."""
+
+    due: dict = field(default_factory=dict)  # By (kind, id): the hash of each file, by its name.
+    came: dict = field(default_factory=dict)  # By a message's id: (kind, id), is well, its hashes.
+    starts: list = field(default_factory=list)  # The name of a job or a task, for each start.
+
+    def sizes(self):
+        kinds = Counter(kind for kind, _ in self.due)
+        return {"messages with files": kinds["files"], "tasks": kinds["task"], "jobs": kinds["job"]}
+
+    def breaches(self):
+        came = self.came.values()
+        told = Counter(about for about, _, _ in came)
+        found = {
+            "never came": self.due.keys() - told.keys(),
+            "never asked for": told.keys() - self.due.keys(),
+            "told twice": [about for about, count in told.items() if count > 1],
+            "failed": [about for about, is_well, _ in came if not is_well],
+            "wrong files": [about for about, _, got in came if got != self.due.get(about, got)],
+            "started twice": [name for name, count in Counter(self.starts).items() if count > 1],
+        }
+        return {name: list(cases) for name, cases in found.items() if cases}
