@@ -16,7 +16,7 @@ from tests.programs import missing, need
 from tests.system.harness import Node
 
 _KINDS = {"net": ("net", 0x40000000), "mount": ("mnt", 0x20000)}  # Name in /proc, and CLONE_ flag.
-_setns = ctypes.CDLL(None, use_errno=True).setns
+_libc = ctypes.CDLL(None, use_errno=True)
 # Dropped on arrival, so the sender gets no error: as when a cable is cut far away.
 _FILTER = """
 table ip partition {
@@ -42,7 +42,7 @@ class Namespace:
 
     def enter(self):
         """For a child, between fork and exec. If it fails, the program is not run."""
-        if _setns(self._file, self._flag):
+        if _libc.setns(self._file, self._flag):
             raise OSError(ctypes.get_errno(), "setns")
 
     def run(self, program, *args, stdin=""):

@@ -205,6 +205,7 @@ def test_only_its_owner_and_the_operator_can_cancel_it(caller, new_agent):
 
 
 def test_a_killed_shim_is_reported_and_leaves_nothing(caller):
+    need("setsid")
     job = caller.start("setsid sleep 60 & echo so far; " + WAITS)
     family = [process := caller.process(), *process.children()]
     process.parent().kill()

@@ -1,7 +1,9 @@
 """Jobs in the console, in real Chromium, and wherever else the operator is told of them."""
 
+import sys
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser import chromium, http_client
@@ -49,6 +51,7 @@ def test_the_operator_sees_jobs_and_cancels_one(make_node):
         expect(page.locator("main")).to_contain_text("Failed: <i>build</i>")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a subreaper.")
 def test_an_activation_shows_the_processes_that_ended_with_it(make_node):
     node = make_node("desk", {"agents": {"leaver": LEAVES}})
     node.client().send("leaver", "Go.", wait=TIMEOUT)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from meshpost import Refused
-from tests.programs import missing, need
+from tests.programs import need
 from tests.system.harness import TIMEOUT, eventually, pair
 
 RELEASE = "fe33a58"
@@ -65,7 +65,7 @@ def old_code(tmp_path_factory):
     folder, packages = tmp_path_factory.mktemp("release"), ["envelope", "mesh", "scheduler", "node"]
     words = [need("git"), "-C", ROOT, "archive", RELEASE, *packages]
     if (archive := subprocess.run(words, capture_output=True)).returncode:
-        missing(f"this checkout lacks the commit {RELEASE}; run `git fetch --unshallow`")
+        pytest.skip(f"this checkout lacks the commit {RELEASE}; run `git fetch --unshallow`")
     subprocess.run(["tar", "-xf", "-", "-C", folder], input=archive.stdout, check=True)
     return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
 
