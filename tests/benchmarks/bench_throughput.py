@@ -28,11 +28,11 @@ def measure():
     yield Figure("meshpost: two synced hops, sealed", ours, "messages/s", at_least=3_000)
     yield Figure("JetStream: one hop, clear, acks before it syncs", jetstream, "messages/s")
     yield Figure("Redis Streams: one synced hop, clear", streams, "messages/s")
-    yield Figure("meshpost against JetStream", ours / jetstream, "times", at_least=0.5)
+    yield Figure("meshpost against JetStream", ours / jetstream, "times", at_least=0.8)
     for side, start, end in zip(("sending", "receiving"), before, spent, strict=True):
         yield Figure(
             f"CPU of the {side} node", (end - start) / MESSAGES / ROUNDS * 1e6, "µs/message"
         )
     yield Figure("One synced Redis write, p50", write * 1000, "ms")
     yield Figure("Send to a waiting receiver, p50", delivery * 1000, "ms")
-    yield Figure("  against the Redis write", delivery / write, "times", at_most=8)
+    yield Figure("  against the Redis write", delivery / write, "times", at_most=4)
