@@ -1,6 +1,6 @@
-"""`python -m tests.api_manual` writes the tables of the local API's manual from the declarations.
+"""`python -m tests.api_manual` writes the lists of the local API's manual from the declarations.
 
-A table stands between `<!-- operations: MODULE... -->`, or `<!-- records -->`, and `<!-- end -->`.
+A list stands between `<!-- operations: MODULE... -->`, or `<!-- records -->`, and `<!-- end -->`.
 """
 
 import re
@@ -14,37 +14,43 @@ from node.api.paging import Page
 from tests.declared import DECLARED, fields_of
 
 MANUAL = Path(__file__).parents[1] / "docs/reference/local-api.md"
-_TABLE = re.compile(r"(?s)(<!-- (?:records|operations: ([\w. ]+)) -->\n).*?(<!-- end -->)")
+_LIST = re.compile(r"(?s)(<!-- (?:records|operations: ([\w. ]+)) -->\n).*?(<!-- end -->)")
 
 
 def rewritten(text, operations=DECLARED):
     records = sorted(set(_records_in(each.result for each in operations.values())), key=_name)
     left = dict(operations)
 
-    def table(match):
+    def listing(match):
         if not match[2]:
-            rows = [("Record", "Fields", "Notes")]
-            rows += [(_name(r), f"`{_fields(r, ())}`", flattened(r.__doc__)) for r in records]
+            items = [_record(record, records) for record in records]
         else:
-            rows = [("Operation", "Needs", "Arguments", "Result", "Does")]
+            items = []
             for module in match[2].split():
                 its = [n for n, each in left.items() if each.handler.__module__ == f"node.{module}"]
-                rows += [_row(left.pop(name), records) for name in its]
-        rows.insert(1, ["---"] * len(rows[0]))
-        lines = "".join(flattened(f"| {' | '.join(row)} |") + "\n" for row in rows)
+                items += [_operation(left.pop(name), records) for name in its]
+        lines = "".join(f"- {flattened(item)}\n" for item in items)
         return f"{match[1]}\n{lines}\n{match[3]}"
 
-    text = _TABLE.sub(table, text)
-    assert not left, f"Name the modules of {', '.join(left)} above a table in {MANUAL.name}."
+    text = _LIST.sub(listing, text)
+    assert not left, f"Name the modules of {', '.join(left)} above a list in {MANUAL.name}."
     return text
 
 
-def _row(operation, records):
+def _record(record, records):
+    shape = _shape(record, [other for other in records if other is not record])
+    return f"**{_name(record)}** is `{shape}`. {flattened(record.__doc__)}"
+
+
+def _operation(operation, records):
+    """With its docstring's first sentence. The operation `operations` gives the whole."""
     assert operation.summary, f"{operation.name} needs a docstring."
-    needs = "operator" if operation.operator else f"`{operation.tool}`" if operation.tool else ""
+    needs = " (operator)" if operation.operator else operation.tool and f" (`{operation.tool}`)"
     arguments = ", ".join(map(_argument, operation.arguments.declared.values()))
-    result = f"`{_type(operation.result, records)}`"
-    return f"`{operation.name}`", needs, arguments and f"`{arguments}`", result, operation.summary
+    takes = arguments and f": `{arguments}`"
+    result = _type(operation.result, records)
+    does = re.split(r"(?<=\.) ", operation.summary)[0]
+    return f"**`{operation.name}`**{needs or ''}{takes} → `{result}`. {does}"
 
 
 def _argument(argument):
@@ -64,12 +70,14 @@ def _type(hint, records):
         return f"[{_type(get_args(hint)[0], records)}]"
     if get_origin(hint) is Page:
         return f"page of {_type(get_args(hint)[0], records)}"
-    if (fields := fields_of(hint)) is None:
+    if fields_of(hint) is None:
         return TYPE_NAMES[hint]
-    if _name(hint):
-        return _name(hint)
+    return _name(hint) or _shape(hint, records)
+
+
+def _shape(hint, records):
     for record in records:
-        if fields_of(record).items() <= fields.items():
+        if fields_of(record).items() <= fields_of(hint).items():
             return f"{_name(record)} + {{{_fields(hint, records, fields_of(record))}}}"
     return f"{{{_fields(hint, records)}}}"
 
