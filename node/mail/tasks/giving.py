@@ -204,6 +204,7 @@ def resume(
         raise Refused(f"That task is {task.state}, and not blocked or stalled. {advice}.")
     sending.check_body(mail, answer)
     require_control(tx.db, mail, attempt.node)
+    # A stalled run is stopped by mail of its own, since the answer may be held or refused.
     _stop(tx, mail, task, "Its giver's answer follows, with a new run.")
     record = messages.get(tx.db, task.message)
     message = record._replace(body=answer, files=manifest, data=data or record.data)
