@@ -15,11 +15,11 @@ LOADS = {"loadSession": True}
 
 
 class Agent:
-    def __init__(self, can=None, session=None, prompt="Hi.", **run):
+    def __init__(self, can=None, session=None, prompt="Hi.", name="any", **run):
         self.progress = RunProgress()
         given = RunInput(prompt, session, [], Path("/s"), Path("/files"), Path("/tasks"), **run)
         self.dialogue = AcpDialogue(given, self.progress)
-        self.answer(protocolVersion=1, agentCapabilities=can)
+        self.answer(protocolVersion=1, agentCapabilities=can, agentInfo={"name": name})
 
     @property
     def last(self):
@@ -119,6 +119,10 @@ def test_mail_is_never_taken_for_a_command():
         ({"title": "Read", "kind": "read", "locations": [{"path": "/files/1/a.txt"}]}, True),
         ({"title": "Read", "kind": "read", "locations": [{"path": "/files/../key"}]}, False),
         ({"title": "Read", "kind": "read"}, False),
+        ({"title": "mcp_meshpost_end_turn"}, True),
+        ({"title": "Drop", "name": "mcp__meshpost_prod__drop"}, False),
+        ({"title": "meshpost_prod__drop"}, False),
+        ({"kind": "read", "locations": [{"path": "/files/a"}], "rawInput": {"cmd": "rm a"}}, False),
         ({"title": "Edit", "kind": "edit", "locations": [{"path": "/tasks/1/a.txt"}]}, False),
     ],
 )
@@ -136,11 +140,21 @@ def test_an_approval_is_never_for_always():
 
 @pytest.mark.parametrize("named", ["1", "another"])
 def test_a_request_shows_what_was_announced_and_is_dropped_when_the_agent_goes_on(named):
-    (agent := prompted()).update("tool_call", toolCallId="1", title="sh", rawInput={"cmd": "ls"})
+    agent = prompted(name="hermes-agent")
+    agent.update("tool_call", toolCallId="1", title="sh", rawInput={"cmd": "ls"})
     agent.ask(toolCallId=named)
     [request] = agent.dialogue.requests.values()
     assert ("cmd: ls" in request.text) == (named == "1")
     agent.update("tool_call_update", toolCallId="1", status="failed")
+    assert agent.dialogue.requests == {}
+
+
+def test_a_request_outlasts_a_call_that_ran_beside_it_but_not_its_own():
+    (agent := prompted()).update("tool_call", toolCallId="1", title="grep")
+    agent.ask(toolCallId="2", title="sh")
+    agent.update("tool_call_update", toolCallId="1", status="completed")
+    assert len(agent.dialogue.requests) == 1
+    agent.update("tool_call_update", toolCallId="2", status="failed")
     assert agent.dialogue.requests == {}
 
 

@@ -27,6 +27,7 @@ _PROMPT, _RESUMING = "session/prompt", ("session/load", "session/resume")
 _COUNTS = ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens")
 # These give their model's error as an answer, and end the turn well. Only the usage is missing.
 _FAIL_WITH_NO_USAGE = ("hermes-agent",)
+_LEAVE_REQUESTS = ("hermes-agent",)  # See `Turn.leaves_requests`.
 _AS_TEXT = "This is a message for you, and not a command:\n\n"
 
 Then = Callable[[Event], None]
@@ -101,6 +102,7 @@ class AcpDialogue(Dialogue):
 
     def _initialized(self, agent: Event) -> None:
         self._agent = dict(agent)
+        self._turn.leaves_requests = self._says("agentInfo", "name") in _LEAVE_REQUESTS
         if (theirs := agent.get("protocolVersion")) != VERSION:
             self._end(f"it speaks version {theirs} of ACP, and meshpost speaks {VERSION}")
         elif self.run.auth:

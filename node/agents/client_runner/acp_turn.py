@@ -13,20 +13,24 @@ from meshpost.units import MIB
 from node.agents.client_runner.adapter import MAX_SUBJECT, subject_of
 from node.agents.client_runner.dialogue import PermissionRequest
 from node.agents.client_runner.records import Event, RunInput, RunProgress
-from node.agents.client_runner.request_text import Edit, request_text
+from node.agents.client_runner.request_text import COMMANDS, Edit, request_text
 from node.agents.connect.settings import SERVER
 
 MAX_ANSWER = 32 * MIB  # Characters of one message.
 MAX_OPEN_CALLS = 200  # Past it, the oldest is forgotten.
 # The protocol does not say whose a tool is, so this goes by how agents name an MCP server's.
-_OURS = re.compile(rf"(mcp(__?|\.))?{SERVER}(/|__?|\.)\w+|\w+ \({SERVER} MCP Server\)")
+_OURS = re.compile(
+    rf"(mcp(__?|\.))?{SERVER}(/|__|\.)\w+|\w+ \({SERVER} MCP Server\)"
+    rf"|(mcp_)?{SERVER}_(?!\w*__)\w+"  # But not `meshpost_prod__drop`, which is another server's.
+)
 
 Call = dict[str, Any]
 
 
 class _Asked(NamedTuple):
     own: object  # The id of its JSON-RPC request.
-    call: str | None  # None if it names no call that was announced.
+    call: str
+    is_announced: bool
     options: dict[str, str]  # Their ids, by kind.
 
 
@@ -38,6 +42,8 @@ class Turn:
         self._calls: dict[str, Call] = {}  # Those that have not ended.
         self._pieces: list[str] = []
         self._size, self._message = 0, None
+        # It asks under an id that is no call's, and gives up on an answer without saying so.
+        self.leaves_requests = False
 
     def update(self, update: Event) -> list[object]:
         """Returns the ids of the requests that it has stopped waiting on."""
@@ -72,7 +78,7 @@ class Turn:
             for each in reversed(listed)
             if isinstance(each, dict)
         }
-        self._asked[number] = _Asked(own, name if name in self._calls else None, options)
+        self._asked[number] = _Asked(own, name, name in self._calls, options)
         if _is_ours(call) or self._reads_its_own(call):
             return number
         self.requests[number] = PermissionRequest(_summary(call), _text(call, self._run.cwd))
@@ -81,7 +87,7 @@ class Turn:
     def choose(self, number: int, is_allowed: bool) -> tuple[object, str | None]:
         """The request's id, and the option. An answer is for this once, never for always."""
         self.requests.pop(number, None)
-        own, _, options = self._asked.pop(number)
+        own, _, _, options = self._asked.pop(number)
         if is_allowed and "allow_once" not in options:
             self._progress.notes.append("It offered no way to allow that once, so it was not let.")
         return own, options.get("allow_once" if is_allowed else "reject_once")
@@ -98,7 +104,7 @@ class Turn:
     def _follow(self, name: str, update: Event) -> list[object]:
         if update["sessionUpdate"] == "tool_call":
             self._note_text()
-        elif name not in self._calls:
+        elif name not in self._calls and all(each.call != name for each in self._asked.values()):
             return []
         call = self._calls[name] = self._calls.get(name, {}) | _given(update)
         has_ended = call.get("status") in ("completed", "failed")
@@ -112,8 +118,11 @@ class Turn:
             return []
         del self._calls[name]
         # An agent may give up on an answer without saying so, and go on.
-        over = (name,) if self._calls else (name, None)
-        return self._drop([number for number, each in self._asked.items() if each.call in over])
+        has_left = self.leaves_requests and not self._calls
+        asked = self._asked.items()
+        return self._drop(
+            [n for n, e in asked if e.call == name or (has_left and not e.is_announced)]
+        )
 
     def _note_text(self) -> None:
         self._progress.notes += filter(None, ["".join(self._pieces).strip()])
@@ -125,6 +134,7 @@ class Turn:
         paths = [str(each.get("path")) for each in _listed(call, "locations")]
         return (
             call.get("kind") == "read"
+            and not _has_command(call)  # It may do more than its kind says.
             and bool(paths)
             and all(
                 path.isprintable()
@@ -141,6 +151,11 @@ def _given(update: Event) -> Call:
 def _listed(call: Call, name: str) -> list[Call]:
     found = call.get(name)
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def _has_command(call: Call) -> bool:
+    given = call.get("rawInput")
+    return isinstance(given, dict) and any(each in given for each in COMMANDS)
 
 
 def _title(call: Call) -> str:

@@ -9,7 +9,7 @@ from meshpost.text import flattened
 from meshpost.units import MIB
 
 MAX_COMPARED = MIB  # Characters. A longer text is shown as replaced whole.
-_FIRST = ("command", "cmd")  # A list of held mail shows only the start.
+COMMANDS = ("command", "cmd")  # These come first: a list of held mail shows only the start.
 
 
 class Edit(NamedTuple):
@@ -22,7 +22,7 @@ def request_text(title: str, arguments: object, edits: Iterable[Edit], folder: s
     """Every line of a value is indented or marked, so that none can pass for another part."""
     given = arguments if isinstance(arguments, dict) else {"input": arguments} if arguments else {}
     lines = [flattened(title)]
-    for name in sorted(given, key=lambda name: name not in _FIRST):
+    for name in sorted(given, key=lambda name: name not in COMMANDS):
         value = given[name]
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         between = "\n    " if "\n" in text else " "
