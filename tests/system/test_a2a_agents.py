@@ -10,7 +10,7 @@ from tests.outside_agent import LOST, OutsideServer
 from tests.system.harness import eventually
 
 TOKEN = "a2a-test-5c81f07be2"
-AGENTS = ("mail", "tasks", "slow", "cancelled", "lost")
+AGENTS = ("mail", "tasks", "slow", "cancelled", "lost", "resting")
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +146,15 @@ def test_a_retry_cancels_the_outside_task_that_was_waiting_and_begins_another(no
     first, second = eventually(lambda: (both := outside.having("ask Twice?"))[1:] and both)
     task_when(node, task, "blocked")
     assert first.task_id in outside.cancelled and second.task_id not in outside.cancelled
+
+
+@pytest.mark.parametrize(("text", "state"), [("ask Go?", "blocked"), ("login Here", "stalled")])
+def test_cancelling_a_task_at_rest_cancels_the_outside_one(node, outside, text, state):
+    task = node.call("task", to="resting", body=text)
+    task_when(node, task, state)
+    node.call("tasks.cancel", id=task["id"])
+    [heard] = outside.having(text)
+    eventually(lambda: heard.task_id in outside.cancelled)
 
 
 def test_a_task_whose_first_answer_was_lost_is_found_again_when_it_is_resumed(node, outside):

@@ -79,7 +79,7 @@ async def test_an_attached_worker_is_told_only_if_it_has_seen_the_task(world, au
     for each in (seen, await give(alpha, "worker@beta")):
         await alpha.call("tasks.cancel", id=each["id"])
     [word] = await beta.recv("worker")
-    assert (word["kind"], word["data"]) == ("task.cancel", {"task": seen["id"]})
+    assert (word["kind"], word["data"]) == ("task.cancel", {"task": seen["id"], "final": True})
 
 
 async def test_a_held_task_can_be_cancelled(world, autojump_clock):
@@ -203,3 +203,25 @@ async def test_a_stalled_task_is_resumed_too(world, autojump_clock):
     assert task_in(second)["data"]["runDir"] == task_in(first)["data"]["runDir"]
     await finish(second)
     assert [each["kind"] for each in await alpha.recv()] == ["sentinel.matched"]
+
+
+@pytest.mark.parametrize("state", ["blocked", "stalled"])
+async def test_only_an_a2a_agent_is_woken_by_the_cancel_of_a_task_at_rest(
+    world, autojump_clock, state
+):
+    agents = {"dev": {"command": ["work"]}, "far": {"a2a": "http://127.0.0.1:1"}}
+    alpha, beta = await world.add("alpha"), await world.add("beta", {"agents": agents})
+    await world.pair(alpha, beta)
+    for worker in agents:
+        sent = await give(alpha, f"{worker}@beta")
+        for step in ("tasks.resume", "tasks.cancel"):
+            [run] = beta.running()
+            assert task_in(run)["data"]["task"] == sent["id"]
+            await (finish(run, blocked=True) if state == "blocked" else run.fail())
+            await elapse(1)
+            answer = {"body": "Go on."} if step == "tasks.resume" else {}
+            await alpha.call(step, id=sent["id"], **answer)
+            await elapse(1)
+        woken = [each["payload"]["kind"] for run in beta.running() for each in run.signals]
+        assert woken == (["task.cancel"] if worker == "far" else [])
+    assert "bounce" not in [each["kind"] for each in await alpha.recv()]

@@ -27,7 +27,8 @@ from node.agents.a2a_runner.request import Request
 from scheduler.config.a2a_spec import A2aSpec
 
 ASKED = "task.md"  # In the folder of a task that was resumed.
-_NOT_PASSED_ON = ("bounce", "task.cancel")
+_CANCEL = "task.cancel"
+_NOT_PASSED_ON = ("bounce", _CANCEL)
 _GOING_ON = ("waiting", "open", "stalled")
 
 
@@ -62,8 +63,11 @@ class A2aActivation:
 
     async def _run(self) -> str:
         mail, text, exchange = self._mail, self._text(), None
-        if text is not None:
-            thread = f"{mail.get('author') or mail['from']} {mail['thread']}"
+        thread = f"{mail.get('author') or mail['from']} {mail['thread']}"
+        if mail["kind"] == _CANCEL and isinstance(facts := mail["data"], dict):
+            if facts.get("final"):
+                self._ledger.give_up(thread, facts.get("task"))
+        elif text is not None:
             exchange = self._ledger.exchange_for(
                 mail["id"], thread, self._terms.get("task"), bool(self._terms.get("resume"))
             )
@@ -72,7 +76,13 @@ class A2aActivation:
             self._save(f"Not passed on: {mail['kind']} {mail['id']}.")
             return ""
         async with Connection(self._spec) as http:
-            agent = await OutsideAgent.find(self._spec, http)
+            try:
+                agent = await OutsideAgent.find(self._spec, http)
+            except Fault as error:
+                if exchange:
+                    raise
+                self._save(f"An outside task will be cancelled later. {error}")
+                return ""
             for each in unwanted:
                 await self._cancel(agent, each)
             if exchange is None or text is None:

@@ -61,6 +61,12 @@ class Ledger(BaseModel):
         self.exchanges = [*self.exchanges, new][-MAX_EXCHANGES:]
         return new
 
+    def give_up(self, thread: str, task: object) -> None:
+        """Its giver has ended that task, so no answer to its question will come."""
+        for each in self.exchanges:
+            if each.task and (each.thread, each.task) == (thread, task):
+                each.awaits_answer = False
+
     def keep_answer(self, exchange: Exchange, answer: bytes) -> None:
         for each in self.exchanges:
             each.answer = None

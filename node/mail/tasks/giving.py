@@ -122,14 +122,14 @@ def cancel(tx: Transaction, mail: MailContext, task: Task, by: str | None = None
     """`by` is who does it, unless that is its giver, who then needs no notice."""
     if task.state not in (*lifecycle.UNFINISHED, BLOCKED):
         raise Refused(f"That task has already ended ({task.state}), so there is nothing to cancel.")
-    _stop(tx, mail, task, "Its giver cancelled it.")
+    _stop(tx, mail, task, "Its giver cancelled it.", is_final=True)
     reason = f"{by or task.giver} cancelled it."
     return give_up(tx, mail, task, CANCELLED, reason, tell=by is not None)
 
 
 def abandon(tx: Transaction, mail: MailContext, task: Task, reason: str) -> None:
     """Its giver can do nothing about its trouble, and has been told that it failed."""
-    _stop(tx, mail, task, "Its giver has given up on it.")
+    _stop(tx, mail, task, "Its giver has given up on it.", is_final=True)
     give_up(tx, mail, task, lifecycle.FAILED, reason, tell=False)
 
 
@@ -254,8 +254,12 @@ def _attempt(
     return tasks.get(tx.db, task.message) or task
 
 
-def _stop(tx: Transaction, mail: MailContext, task: Task, why: str) -> None:
-    """Withdraw its attempt, and in case it has got through, tell the worker's node to end it."""
+def _stop(tx: Transaction, mail: MailContext, task: Task, why: str, is_final: bool = False) -> None:
+    """Withdraw its attempt, and in case it has got through, tell the worker's node to end it.
+
+    `is_final` says that no other attempt follows. That is news even for a blocked task's node,
+    since an `a2a` agent's outside task is still open.
+    """
     attempt = attempts.get(tx.db, task.attempt)
     if attempt is None or attempt.dropped:
         return
@@ -270,9 +274,10 @@ def _stop(tx: Transaction, mail: MailContext, task: Task, why: str) -> None:
     attempts.put(
         tx, attempt._replace(dropped=True, over=attempt.over or not (has_left and can_stop))
     )
-    if entry is None or attempt.over:
+    if entry is None or (attempt.over and not (is_final and task.state == BLOCKED)):
         return
-    if entry.state in (*UNACKED, State.HELD) and not ending.cancel(tx, mail, entry, attempt.id):
+    can_withdraw = entry.state in (*UNACKED, State.HELD) and not attempt.over
+    if can_withdraw and not ending.cancel(tx, mail, entry, attempt.id):
         return
     if has_left and can_stop:
         sent = messages.get(tx.db, attempt.message)
@@ -281,7 +286,8 @@ def _stop(tx: Transaction, mail: MailContext, task: Task, why: str) -> None:
             f"Stop work on the task {task.id}. {why}",
         )
         draft = Draft(task.giver, to, text, sent.priority, lifecycle.CANCEL, sent, automatic=True)
-        sending.notify(tx, mail, draft._replace(data=data_to_text({"task": task.id})))
+        facts: dict[str, Any] = {"task": task.id} | ({"final": True} if is_final else {})
+        sending.notify(tx, mail, draft._replace(data=data_to_text(facts)))
 
 
 def _wait_again(tx: Transaction, task: Task) -> Task:

@@ -114,7 +114,11 @@ class TaskHandler(Handler):
         if message.kind == TASK:
             return self._examine_task(db, message, facts)
         if message.kind == CANCEL:  # Whoever may start work may stop it.
-            is_due = working.named_in(db, origin, message) is not None
+            told = mailbox.delivered_replies(db, message.reply_to or "", CANCEL, message.source)
+            is_first = not list(told)
+            is_due = working.named_in(db, origin, message) is not None or (
+                is_first and working.left_outside(db, self.mail, origin, message) is not None
+            )
             return facts._replace(unconditional=is_due, void=not is_due)
         if not facts.own_report and (about := attempts.about(db, message)):
             return hearing.examine(db, *about, message, facts)
@@ -156,7 +160,9 @@ class TaskHandler(Handler):
         if message.kind == CANCEL:
             item = mailbox.item(tx.db, number)
             run = item and working.named_in(tx.db, item.origin, message)
-            if wakes := bool(run and working.stop(tx, self.mail, run)):
+            if not (run and working.stop(tx, self.mail, run)):
+                run = item and working.left_outside(tx.db, self.mail, item.origin, message)
+            if wakes := bool(run):
                 message = delivery.readdress(tx, number, run.worker if run else "")
         elif (about := attempts.about(tx.db, message)) and not _is_own_report(tx.db, number):
             if branches.holds_back(tx, *about, number, message):

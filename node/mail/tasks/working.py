@@ -126,12 +126,23 @@ def drop(tx: Transaction, mail: MailContext, run: Run, why: str) -> None:
 
 def named_in(db: Connection, origin: int, cancel: Message) -> Run | None:
     """The run that this is to stop, if it is from that run's giver."""
-    number = messages.numbers_of(db, [cancel.reply_to or ""], origin).get(cancel.reply_to or "")
-    run = runs.get(db, number)
-    if run is None or run.giver != cancel.source or run.state == runs.STOPPING:
+    if (run := _givers_own(db, origin, cancel)) is None:
         return None
     # One whose time is up may still be in an activation, or be about to start one.
     return run if run.state != runs.ENDED or signals.unfinished(db, [run.message]) else None
+
+
+def left_outside(db: Connection, mail: MailContext, origin: int, cancel: Message) -> Run | None:
+    """The run that this ends for good, if only its `a2a` agent can end the outside task."""
+    run = _givers_own(db, origin, cancel) if wording.facts_of(cancel).get("final") else None
+    spec = mail.plans.agent(db, run.worker) if run and run.sentinel else None
+    return run if spec and spec.a2a else None
+
+
+def _givers_own(db: Connection, origin: int, cancel: Message) -> Run | None:
+    number = messages.numbers_of(db, [cancel.reply_to or ""], origin).get(cancel.reply_to or "")
+    run = runs.get(db, number)
+    return run if run and run.giver == cancel.source and run.state != runs.STOPPING else None
 
 
 def withdraw_if_held(tx: Transaction, mail: MailContext, origin: int, cancel: Message) -> None:
