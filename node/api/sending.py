@@ -24,7 +24,7 @@ from node.api.tracking import find
 from node.mail import mailbox, messages, sending
 from node.mail.context import MailContext
 from node.mail.service import MailService
-from node.mail.tasks import runs
+from node.mail.tasks import runs, wording
 from scheduler.attached import leases
 from scheduler.config import tools
 from scheduler.ports import Attached
@@ -249,7 +249,7 @@ def submit(
         number, message = store(tx, draft)
     else:
         [(number, message)] = sending.submit(tx, mail, draft, [draft.body]).items()
-    if draft.activation and "?" in draft.body:
+    if draft.activation and wording.is_question(draft.body):
         runs.note_question(tx, draft.sender, number)
     if key is not None:
         messages.add_key(tx, draft.sender, key, number)

@@ -236,7 +236,7 @@ class Node:
             had = signals.messages_of(signals.held_by(tx.db, activation))
             for handler in self.mail.handlers:
                 handler.cut_short(tx, had)
-        elif outcome.stdout.strip():
+        else:
             had = signals.messages_of(signals.held_by(tx.db, activation))
             for handler in self.mail.handlers:
                 handler.printed(tx, had, outcome.stdout)

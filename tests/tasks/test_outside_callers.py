@@ -11,6 +11,7 @@ from node.mail import messages
 from node.mail.a2a import callers, records, requests
 from node.mail.a2a.requests import Request
 from node.mail.sending import NoRoom
+from node.mail.tasks import wording
 from tests.node.linked import linked
 from tests.simulation.world import elapse
 from tests.tasks.teams import NO_NUDGES, finish, task_in
@@ -111,6 +112,36 @@ async def test_each_way_to_end_has_its_own_state(world, autojump_clock):
         await node.call("tasks.retry", id=given["crashed"].id)
 
 
+@pytest.mark.parametrize("end", ["completed", "failed"])
+async def test_a_task_waits_for_an_agent_that_is_only_stopped(world, autojump_clock, end):
+    alpha, beta = await linked(world, None, WORKERS)
+    await alpha.call("a2a.add", name="bob", accept=True)
+    await beta.call("agents.stop", name="dev")
+    task = await request(alpha, "dev@beta")
+    assert (seen(alpha, task).state, "is stopped" in seen(alpha, task).note) == ("submitted", True)
+    await beta.call("agents.start", name="dev")
+    await elapse(1)
+    assert seen(alpha, task).status == ("working", None, None)
+    [run] = beta.running()
+    await (finish(run) if end == "completed" else run.fail())
+    await elapse(1)
+    assert seen(alpha, task).state == end
+
+
+async def test_a_task_waits_for_an_agent_that_is_over_its_budget(world, autojump_clock):
+    dev = {"command": ["work"], "budget": {"tokens": 10}}
+    node = await alone(world, agents={"dev": dev})
+    await request(node, "dev@alpha")
+    await node.running()[0].call("step", inputTokens=20)
+    await finish(node.running()[0])
+    task = await request(node, "dev@alpha")
+    assert (seen(node, task).state, "budget" in seen(node, task).note) == ("submitted", True)
+    await node.reload(WORKERS)
+    await elapse(1)
+    await finish(node.running()[0])
+    assert seen(node, task).state == "completed"
+
+
 async def test_an_answer_to_a_blocked_task_is_judged_as_the_request_was(world, autojump_clock):
     node = await alone(world)
     task = await request(node, "dev@alpha")
@@ -168,6 +199,64 @@ async def test_a_command_that_prints_gets_only_the_text_and_so_finishes(world, a
     await elapse(10)
     assert seen(node, task).state == "completed"
     assert (await node.call("tasks.show", id=task.id))["report"] == "HELLO"
+
+
+async def test_a_command_that_ends_well_and_prints_nothing_has_finished(world, autojump_clock):
+    node = await alone(world)
+    task = await request(node, "shout@alpha", "hello")
+    await node.running()[0].complete("")
+    await elapse(10)
+    assert seen(node, task).state == "completed"
+
+
+async def test_a_client_that_replies_by_printing_answers_a_question_unless_it_waits(
+    world, autojump_clock
+):
+    sage = {"client": {"name": "acp", "path": "sage"}, "reply": "stdout"}
+    node = await alone(world, agents={"sage": sage})
+    first = await request(node, "sage@alpha", "One?")
+    await node.running()[0].complete("1")
+    await elapse(10)
+    assert (await node.call("tasks.show", id=first.id))["report"] == "1"
+    second = await request(node, "sage@alpha", "Three?")
+    [run] = node.running()
+    await run.call("ask", to="a2a/bob", body="Three what?", key="what")
+    await run.complete("I have asked.")
+    await elapse(10)
+    assert seen(node, second).state == "input-required"
+
+
+async def test_output_that_also_answers_another_sender_is_not_given_to_a_caller(
+    world, autojump_clock
+):
+    node = await alone(world, agents={"sage": {"command": ["sage"], "reply": "stdout"}})
+    task = await request(node, "sage@alpha", "One?")
+    [run] = node.running()
+    await node.send("sage", "What is the door's code?", priority="P1")
+    await run.call("boundary")
+    await run.complete("1. The code is 4711.")
+    await elapse(10)
+    assert seen(node, task).status[::2] == ("failed", None)
+
+
+async def test_an_answer_by_mail_is_shown_though_the_task_was_left_unfinished(
+    world, autojump_clock
+):
+    node = await alone(world)
+    task = await request(node, "dev@alpha", "Where is it?")
+    [run] = node.running()
+    await run.call("send", replyTo=task_in(run)["id"], body="At /find?q=it")
+    await run.complete()
+    await elapse(10)
+    end = seen(node, task)
+    assert (end.state, messages.get(node.db, end.said).body) == ("failed", "At /find?q=it")
+
+
+def test_only_a_mark_that_ends_a_sentence_makes_a_question():
+    for text in ("Tabs?", "Tabs? Say so.", "**Tabs?**", '"Tabs?"', "好吗\uff1f", "لماذا؟"):
+        assert wording.is_question(text)
+    for text in ("See /a?b=1.", "Use user?.name now."):
+        assert not wording.is_question(text)
 
 
 async def test_only_a_rule_that_names_callers_lets_one_in(world, autojump_clock):

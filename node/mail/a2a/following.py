@@ -11,12 +11,12 @@ from envelope.ports import Store, Transaction
 from mesh.delivery import outbox
 from meshpost.errors import Refused
 from meshpost.protocol.lifecycle import State
-from node.mail import delivery, mailbox
+from node.mail import delivery, mailbox, messages
 from node.mail.a2a import records, states
 from node.mail.a2a.records import OutsideTask, Turn
 from node.mail.a2a.states import Status, Step
 from node.mail.context import MailContext
-from node.mail.tasks import giving, lifecycle, tasks
+from node.mail.tasks import giving, lifecycle, tasks, wording
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,10 @@ def refresh(tx: Transaction, mail: MailContext, task: OutsideTask) -> OutsideTas
         turns = sorted([*turns, turn])
     attempt = outbox.entry(tx.db, given.attempt) if given and given.attempt else None
     steps = [_step(tx.db, each) for each in turns]
-    status = states.status_of(steps, given, attempt.state if attempt else None)
-    if given and given.state == lifecycle.STALLED:  # It could go on, but `failed` is final.
+    is_paused = given is not None and _is_paused(tx.db, given)
+    status = states.status_of(steps, given, attempt.state if attempt else None, is_paused)
+    if given and given.state == lifecycle.STALLED and not is_paused:
+        # It could go on, but `failed` is final.
         with suppress(Refused):  # Its worker's node is too old to stop it.
             why = f"It stalled, so its caller was told that it failed: {given.reason}"
             giving.abandon(tx, mail, given, why)
@@ -88,6 +90,12 @@ def _refresh_for_topics(tx: Transaction, mail: MailContext, number: int) -> list
     requests = (each for each in records.turns(tx.db, number) if each.kind == states.REQUEST)
     sent = [*(each.copy or each.message for each in requests), given and given.attempt]
     return [tasks.topic(number), *(outbox.message_topic(each) for each in sent if each)]
+
+
+def _is_paused(db: Connection, given: tasks.Task) -> bool:
+    if given.state != lifecycle.STALLED or given.notice is None:
+        return False
+    return wording.facts_of(messages.get(db, given.notice)).get(lifecycle.PAUSED) is True
 
 
 def _step(db: Connection, turn: Turn) -> Step:

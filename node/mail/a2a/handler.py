@@ -17,7 +17,7 @@ from node.mail.a2a import callers, following, records, requests, schema, states
 from node.mail.a2a.records import OutsideTask, Turn
 from node.mail.handler import Handler
 from node.mail.reports import Bounce
-from node.mail.tasks import attempts
+from node.mail.tasks import attempts, wording
 from node.mail.verdicts import Facts
 
 
@@ -62,7 +62,7 @@ class OutsideHandler(Handler):
         if not callers.is_or_was(tx.db, message.recipient):
             return message
         if task := self._task_of(tx.db, message):
-            kind = states.QUESTION if "?" in message.body else states.REMARK
+            kind = states.QUESTION if wording.is_question(message.body) else states.REMARK
             records.put_turn(tx, Turn(number, task.message, kind))
         if task or message.automatic:
             delivery.settle(tx, self.mail, [number], State.READ)

@@ -21,10 +21,11 @@ OPEN = MOVING | {INPUT_REQUIRED}  # Any other state is final.
 REQUEST, REMARK, QUESTION, REPORT = "request", "remark", "question", "report"
 
 _ASK = "The node's operator can see why."
+_PAUSED = "The agent is stopped, or over its budget. The task goes on when the agent does."
 _ENDS = {
     lifecycle.CANCELLED: (CANCELED, "The node's operator cancelled it."),
     lifecycle.EXHAUSTED: (FAILED, "Its time ran out before the agent had finished."),
-    lifecycle.STALLED: (FAILED, f"The agent failed, or stopped without an answer. {_ASK}"),
+    lifecycle.STALLED: (FAILED, f"The agent failed, or left it unfinished. {_ASK}"),
     lifecycle.KILLED: (FAILED, f"It was ended before the agent had finished. {_ASK}"),
     lifecycle.FAILED: (FAILED, f"It did not reach the agent, or the agent failed on it. {_ASK}"),
 }
@@ -50,7 +51,9 @@ class Step(NamedTuple):
         return self.state in BOUNCING or self.state == State.CANCELLED
 
 
-def status_of(steps: Sequence[Step], task: Task | None, attempt: str | None) -> Status:
+def status_of(
+    steps: Sequence[Step], task: Task | None, attempt: str | None, is_paused: bool
+) -> Status:
     """`task` is None until the first request is let in. `attempt` is the state of its message."""
     if task is None:
         first = steps[0]
@@ -61,8 +64,11 @@ def status_of(steps: Sequence[Step], task: Task | None, attempt: str | None) -> 
         return Status(COMPLETED, None, task.notice)
     if task.state == lifecycle.REFUSED:
         return Status(REJECTED, task.reason)
-    if task.state in _ENDS:
-        return Status(*_ENDS[task.state])
+    if task.state in _ENDS and not is_paused:
+        state, note = _ENDS[task.state]
+        # It may have answered by mail, and never said that the task was done.
+        is_answer = state == FAILED and steps[-1].kind == REMARK
+        return Status(state, note, steps[-1].message if is_answer else None)
     if task.state == lifecycle.BLOCKED:
         return _in_conversation(steps, task.notice)
     if task.state == lifecycle.WAITING or attempt in UNACKED:
@@ -70,7 +76,10 @@ def status_of(steps: Sequence[Step], task: Task | None, attempt: str | None) -> 
     if attempt == State.HELD:
         return Status(SUBMITTED, "It is held until the operator of the agent's node approves it.")
     heard = [each for each in steps if not (each.is_lost or each.state == State.HELD)]
-    return _in_conversation(steps, heard[-1].message if heard[-1].kind == QUESTION else None)
+    status = _in_conversation(steps, heard[-1].message if heard[-1].kind == QUESTION else None)
+    if is_paused and status.state == WORKING:
+        return Status(WORKING if attempt == State.READ else SUBMITTED, _PAUSED)
+    return status
 
 
 def _in_conversation(steps: Sequence[Step], question: int | None) -> Status:

@@ -216,7 +216,8 @@ class TaskHandler(Handler):
     def printed(self, tx: Transaction, numbers: Sequence[int], stdout: str) -> None:
         found = (runs.get(tx.db, number) for number in numbers)
         left = [run for run in found if run and not stalls.is_finished(tx.db, self.mail, run)]
-        printed.report(tx.db, self.mail, [run for run in left if run.state != runs.ENDED], stdout)
+        left = [run for run in left if run.state != runs.ENDED]
+        printed.report(tx.db, self.mail, left, numbers, stdout)
 
     def expire(self, tx: Transaction) -> float:
         for run in runs.queued_until(tx.db, tx.now, SWEEP):

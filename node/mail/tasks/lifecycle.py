@@ -34,4 +34,5 @@ RESULT, STOPPED = "sentinel.matched", "sentinel.killed"
 ENDINGS = (RESULT, "sentinel.exhausted", STOPPED)
 STALL, STARTED, CANCEL = "task.stalled", "task.started", "task.cancel"
 HAS_STOPPED = "Its giver cancelled it."  # As a notice's reason, it says that the work has stopped.
+PAUSED = "paused"  # In a stall's data, for an outside caller: its worker only has to be let run.
 CONTROL = TASK_CONTROL

@@ -12,12 +12,13 @@ from mesh.delivery import outbox
 from meshpost.done_file import DONE
 from meshpost.home import Home
 from meshpost.protocol.lifecycle import BOUNCING, State
+from meshpost.protocol.outside import is_outside
 from meshpost.text import flattened, shortened
 from meshpost.units import KIB
 from node.mail import messages
 from node.mail.context import MailContext
 from node.mail.tasks import result, runs, tasks, working
-from node.mail.tasks.lifecycle import STALL
+from node.mail.tasks.lifecycle import PAUSED, STALL
 from node.mail.tasks.runs import Run
 from scheduler.jobs import jobs
 from scheduler.sentinels import notices, registry
@@ -41,6 +42,7 @@ class Prospects(NamedTuple):
     has_signals: bool  # It is running, or is about to.
     has_news: bool  # For something other than a task, whose turn is its own.
     is_waiting: bool  # For a nudge, a sentinel, a timer, a job or a task that it gave.
+    is_unusable: bool = False  # It is halted by its settings, which no waiting mends.
 
 
 def why_stalled(prospects: Prospects, stage: str | None, has_question: bool) -> str | None:
@@ -59,6 +61,12 @@ def why_stalled(prospects: Prospects, stage: str | None, has_question: bool) -> 
     return f"{agent.address} ended its turn without finishing the task, and waits for nothing."
 
 
+def is_only_paused(prospects: Prospects, stage: str | None, has_question: bool) -> bool:
+    """Whether the task goes on by itself once its worker is let run again. No I/O."""
+    is_paused = prospects.halted is not None and not prospects.is_unusable
+    return is_paused and not why_stalled(prospects._replace(halted=None), stage, has_question)
+
+
 def look(tx: Transaction, mail: MailContext, started: Sequence[Run]) -> None:
     db = tx.db
     stages = {
@@ -72,13 +80,18 @@ def look(tx: Transaction, mail: MailContext, started: Sequence[Run]) -> None:
             continue
         stage = stages.get(run.message)
         if run.state == runs.STALLED:
-            if stage == signals.OUT or _is_taken_up(db, run):
+            # An outside caller waits through a pause, so it must hear of any later stall.
+            goes_on = is_outside(run.giver) and not why_stalled(
+                prospects, stage, _has_question(db, run)
+            )
+            if stage == signals.OUT or goes_on or _is_taken_up(db, run):
                 runs.move(tx, run, runs.WORKING)
                 working.tell_started(tx, mail, messages.get(db, run.message))
         elif why_stalled(prospects, stage, False):
-            why = why_stalled(prospects, stage, _has_question(db, run))
+            why = why_stalled(prospects, stage, has_question := _has_question(db, run))
             if why and not _has_done_file(db, mail, run):
-                _tell(tx, mail, run, prospects.agent, why + _denials(db, run))
+                is_paused = is_only_paused(prospects, stage, has_question)
+                _tell(tx, mail, run, prospects.agent, why + _denials(db, run), is_paused)
 
 
 def is_finished(db: Connection, mail: MailContext, run: Run) -> bool:
@@ -89,13 +102,18 @@ def is_finished(db: Connection, mail: MailContext, run: Run) -> bool:
     )
 
 
+def is_waited_on(db: Connection, mail: MailContext, run: Run) -> bool:
+    """Whether its worker has arranged to be woken for more."""
+    return _awaits_news(db, mail, run.worker) or _has_question(db, run)
+
+
 def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | None:
     """None for an attached agent: the node cannot know what it is about to do."""
     agent = agents.get(db, worker)
     if agent is None or agent.runner == agents.ATTACHED:
         return None
     project = projects.named(db, agent.project)
-    halted = mail.plans.of(db, project).unusable.get(agent.name)
+    halted = unusable = mail.plans.of(db, project).unusable.get(agent.name)
     if agent.state == agents.STOPPED:
         halted = f"{worker} is stopped. Its operator can run `meshpost agents start {worker}`."
     elif project.state != projects.RUNNING:
@@ -106,15 +124,18 @@ def _prospects(db: Connection, mail: MailContext, worker: str) -> Prospects | No
         halted = f"{worker} cannot start: {budget.as_reason}. It then goes on by itself."
     is_running = agent.state == agents.RUNNING
     has_news = any(not _is_task(db, each) for each in due) or (is_running and not due)
-    is_waiting = (
-        agent.alarm_at is not None
-        or registry.count_own(db, worker, 1)
+    is_waiting = agent.alarm_at is not None or _awaits_news(db, mail, worker)
+    return Prospects(agent, halted, is_running or bool(due), has_news, is_waiting, bool(unusable))
+
+
+def _awaits_news(db: Connection, mail: MailContext, worker: str) -> bool:
+    return bool(
+        registry.count_own(db, worker, 1)
         or timers.count_own(db, worker, 1)
         or any(jobs.count_open(db, worker).values())
         or any(handler.awaits(db, worker) for handler in mail.handlers)
         or tasks.any_moving(db, worker)
     )
-    return Prospects(agent, halted, is_running or bool(due), has_news, bool(is_waiting))
 
 
 def _is_task(db: Connection, signal: Signal) -> bool:
@@ -157,13 +178,17 @@ def _denials(db: Connection, run: Run) -> str:
     return " ".join([" Some of its tool calls were denied.", *some]) if some else ""
 
 
-def _tell(tx: Transaction, mail: MailContext, run: Run, agent: Agent, why: str) -> None:
+def _tell(
+    tx: Transaction, mail: MailContext, run: Run, agent: Agent, why: str, is_paused: bool
+) -> None:
     runs.move(tx, run, runs.STALLED)
     tx.log("task.run_stalled", run.message, reason=why)
     log = _end_of_log(mail, agent)
     text = f"{why}\n\nThe end of its log:\n{log}" if log else why
     text = notices.body(Evidence(text, {}), mail.limits.body)
     facts: dict[str, object] = {"error": why, "log": log}
+    if is_paused and is_outside(run.giver):
+        facts[PAUSED] = True
     working.tell(tx, mail, messages.get(tx.db, run.message), STALL, text, facts)
 
 

@@ -28,6 +28,8 @@ _HEADLINES = {
     lifecycle.KILLED: "Ended",
 }
 # How a worker's node opens its notice, or how the giver's has opened it since.
+# One that ends a sentence, and so not that of a URL's query or of `a?.b`.
+_QUESTION_MARK = re.compile(r"\?(?![\w=&%/]|\.\w)|[\uff1f\u061f]")
 _OPENING = re.compile(
     rf"^(The work in .* is (done|blocked)\."
     rf"|({'|'.join(_HEADLINES.values())}): .{{,200}} \(.{{,400}}\))$\n?",
@@ -94,6 +96,10 @@ def _what_came_back(notice: Message) -> str:
 def without_advice(details: str) -> str:
     """For a place that has buttons instead of commands."""
     return _ADVICE.sub("", details)
+
+
+def is_question(text: str) -> bool:
+    return _QUESTION_MARK.search(text) is not None
 
 
 def report_in(notice: Message) -> str:
