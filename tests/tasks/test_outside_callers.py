@@ -226,6 +226,19 @@ async def test_a_client_that_replies_by_printing_answers_a_question_unless_it_wa
     assert seen(node, second).state == "input-required"
 
 
+async def test_questions_that_wait_together_each_get_their_own_answer(world, autojump_clock):
+    node = await alone(world, agents={"sage": {"command": ["sage"], "reply": "stdout"}})
+    given = [await request(node, "sage@alpha", text) for text in ("One?", "Two?", "Three?")]
+    await node.send("sage", "Four?")
+    for _ in given:
+        [run] = node.running()
+        assert len(run.signals) == 1
+        await run.complete(task_in(run)["body"][:3])
+        await elapse(10)
+    reports = [(await node.call("tasks.show", id=each.id))["report"] for each in given]
+    assert reports == ["One", "Two", "Thr"]
+
+
 async def test_output_that_also_answers_another_sender_is_not_given_to_a_caller(
     world, autojump_clock
 ):

@@ -47,7 +47,7 @@ from node.store.events import LOGGED
 from scheduler import shares
 from scheduler.ports import TICK
 from scheduler.sentinels import ending, registry
-from scheduler.state import activations
+from scheduler.state import activations, signals
 from scheduler.waking import arrivals
 
 SWEEP = 500  # Tasks that one commit ends, so that other work goes on between.
@@ -156,12 +156,20 @@ class TaskHandler(Handler):
         self, tx: Transaction, number: int, message: Message, activation: str | None
     ) -> Message | None:
         if message.kind == TASK:
-            return working.take(tx, self.mail, number, message)
+            task = working.take(tx, self.mail, number, message)
+            if not (task and printed.needs_own_turn(tx.db, self.mail, task)):
+                return task
+            arrivals.signal(tx, self.mail.name, {number: task}, activation, {})
+            signals.move(tx, signals.unfinished(tx.db, [number]), signals.DEFERRED)
+            signals.retry_alone(tx, signals.unfinished(tx.db, [number]))  # It is pending again.
+            return None
         if message.kind == CANCEL:
             item = mailbox.item(tx.db, number)
             run = item and working.named_in(tx.db, item.origin, message)
+            # Even if an activation is stopped for it: that may be past the point of cancelling.
+            outside = item and working.left_outside(tx.db, self.mail, item.origin, message)
             if not (run and working.stop(tx, self.mail, run)):
-                run = item and working.left_outside(tx.db, self.mail, item.origin, message)
+                run = outside
             if wakes := bool(run):
                 message = delivery.readdress(tx, number, run.worker if run else "")
         elif (about := attempts.about(tx.db, message)) and not _is_own_report(tx.db, number):

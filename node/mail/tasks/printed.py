@@ -27,6 +27,12 @@ def takes_only_text(db: Connection, mail: MailContext, task: Message) -> bool:
     return spec is not None and spec.input == "body"
 
 
+def needs_own_turn(db: Connection, mail: MailContext, task: Message) -> bool:
+    """Its worker would get it with other mail, and print one answer for all."""
+    spec = _printing_worker(db, mail, task)
+    return spec is not None and spec.input != "body"
+
+
 def report(
     db: Connection,
     mail: MailContext,
