@@ -11,7 +11,7 @@ from node.api.server import ABANDON, HELLO
 DECLARED = {HELLO.name: HELLO, ABANDON.name: ABANDON, **OPERATIONS}
 # These have something to say only beside real processes, so virtual time cannot cover them.
 NEED_PROCESSES = {"tools", "tool.call", "toolpacks", "notices", "notices.test"}
-NEED_PROCESSES |= {"permission.ask", "permission.wait", "permission.withdraw"}
+IN_TEST_PERMISSIONS = {"permission.ask", "permission.wait", "permission.withdraw"}
 NEED_AN_EXTRA = {"a2a.serve"}  # Which `make quick` does not install.
 
 

@@ -14,6 +14,7 @@ from tests.simulation.world import settle
 
 # These would dial, listen, run a program, or use a file that the fuzzer chose.
 LEFT_OUT = {"join", "console", "project.add", "notices.test", "pair.card", "pair.check", "pair.add"}
+LEFT_OUT |= {"a2a.serve"}
 CONFIG = {"agents": {"pm": {"command": ["scripted"], "role": "lead"}, "worker": {"role": "lead"}}}
 AGENTS = [*["worker", "pm"] * 3, "user", "new", "shop/pm"]
 CHANNELS = ["#news", "#project", "#news@beta", "#project@beta"]
@@ -108,6 +109,9 @@ def calls(choose, ids):
         },
         "submit": {"report": "Done."},
         "bounce": {"reason": "No."},
+        "permission.ask permission.wait permission.withdraw": {"key": "1", "text": "Let me."},
+        "a2a a2a.stop a2a.add a2a.set a2a.remove": {"name": "partner", "standing": "hold"}
+        | {"accept": flag, "replace": flag},
         "signal": mail | {"kind": "tests.passed", "to": agent, "useful": flag, "data": {"a": 1}},
         "tools toolpacks tool.call": {"name": "a.b", "arguments": {"a": 1}, "project": "default"},
         "step": {"memory": b"m", "note": "n", "inputTokens": 1, "outputTokens": 1}

@@ -3,6 +3,8 @@
 import pkgutil
 import re
 import shlex
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -80,3 +82,15 @@ def test_ordinary_text_in_any_script_is_left_alone():
 
 def test_a_body_keeps_its_lines_and_tabs_but_cannot_return_the_carriage():
     assert escape_lines("a\tb\r\nc\rd\n") == ["a\tb", "c\\rd"]
+
+
+def test_the_help_needs_no_compiled_library():
+    """`image build` runs it, on a base whose Python may not be the one that they were built for."""
+    code = """if True:
+        import sys
+        from node.cli.root import run
+        run(["--help"])
+        files = {name: getattr(each, "__file__", "") or "" for name, each in sys.modules.items()}
+        print([n for n, f in files.items() if "site-packages" in f and f.endswith(".so")])"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.splitlines()[-1] in ("[]", "['msgpack._cmsgpack']")  # That has a fallback.

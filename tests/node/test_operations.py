@@ -15,6 +15,7 @@ from node.api.dispatch import Dispatcher
 from tests import api_manual
 from tests.declared import (
     DECLARED,
+    IN_TEST_PERMISSIONS,
     NEED_AN_EXTRA,
     NEED_PROCESSES,
     OPERATIONS,
@@ -132,7 +133,7 @@ async def test_every_operation_gives_a_result_of_its_type(world, autojump_clock,
     alpha, beta = await linked(world, {"agents": agents}, accept=(False, True))
     for part in (use_mail, use_wakeups, use_turns, use_the_node):
         await part(alpha, beta)
-    assert seen == DECLARED.keys() - NEED_PROCESSES - NEED_AN_EXTRA
+    assert seen == DECLARED.keys() - NEED_PROCESSES - NEED_AN_EXTRA - IN_TEST_PERMISSIONS
 
 
 async def use_mail(alpha, beta):

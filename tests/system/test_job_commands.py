@@ -135,7 +135,7 @@ def test_a_run_that_was_cut_is_repeated_with_its_key_and_an_old_node_is_told_so(
     next(steps)
     first = steps.send({"node": "alpha", "features": ["jobs"]})
     steps.throw(ConnectionLost("It went away."))
-    assert next(steps) == first
+    assert vars(next(steps)) == vars(first)
     assert (first.op, len(first.args["key"])) == ("jobs.run", 32)
 
     steps = vars(Jobs)["run"].__wrapped__(Jobs(None, tmp_path), [sys.executable])

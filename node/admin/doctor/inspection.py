@@ -83,7 +83,9 @@ class Inspection:
             how += "&immutable=1"
         elif self.is_down and Path(f"{path}-shm").exists():
             how += "&readonly_shm=1"
-        with closing(sqlite3.connect(f"{path.as_uri()}?{how}", LOCK_TIMEOUT, uri=True)) as db:
+        with closing(
+            sqlite3.connect(f"{path.as_uri()}?{how}", timeout=LOCK_TIMEOUT, uri=True)
+        ) as db:
             yield db
 
     def has_tables(self) -> bool:

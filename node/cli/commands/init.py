@@ -9,7 +9,6 @@ from meshpost.errors import BadInput
 from meshpost.home import Home
 from node.cli.command import Invocation, command
 from node.cli.terminal.output import note
-from node.daemon.identity import is_new, read_seed
 
 
 @command(
@@ -38,6 +37,7 @@ def init(cli: Invocation, name: str | None, listen: str | None, advertise: tuple
     from envelope.keys import Keys
     from node.admin import init as making
     from node.config.endpoints import parse_advertised, parse_listen
+    from node.daemon.identity import is_new, read_seed
 
     home = cli.home
     asked = {
