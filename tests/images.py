@@ -18,6 +18,10 @@ BASE = "meshpost-test-base:bookworm"
 WITH_CLIENT = "meshpost-test"
 # For a module whose first test may have to build the images, or to wait while another does.
 MAY_BUILD = pytest.mark.timeout(900)
+SAME_PYTHON = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11),
+    reason="it runs this Python's compiled libraries in the base image, which has Python 3.11",
+)
 
 
 def engine():

@@ -6,18 +6,18 @@ from tests.simulation import job_sabotage, sabotage, task_sabotage
 from tests.simulation.layout import Shape
 from tests.simulation.scenario import simulate
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]  # A search may be long.
 
 RESTLESS = (sabotage.ack_before_commit, sabotage.turn_lost_to_a_signal)  # Mail may stay for good.
 RESTLESS += (job_sabotage.freed_slot_overlooked,)
 # Where to start, for those that few seeds show. A change may move them, which only costs time.
 LIKELY = {
-    sabotage.leaving_does_nothing: 61,
-    sabotage.unread_mail_pruned: 17,
+    sabotage.leaving_does_nothing: 42,
+    sabotage.unread_mail_pruned: 64,
     sabotage.ack_before_commit: 18,
     sabotage.turn_lost_to_a_signal: 28,
-    job_sabotage.lost_job_started_again: 42,
-    job_sabotage.task_does_not_wait_for_a_job: 27,
+    job_sabotage.lost_job_started_again: 50,
+    job_sabotage.task_does_not_wait_for_a_job: 203,
     task_sabotage.cancel_leaves_the_activation: 27,
     task_sabotage.waits_for_nothing_named: 103,
     task_sabotage.retry_does_not_wait: 31,

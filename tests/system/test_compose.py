@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.images import MAY_BUILD, engine, meshpost_image
+from tests.images import MAY_BUILD, SAME_PYTHON, engine, meshpost_image
 from tests.programs import need
 from tests.system.harness import eventually
 
@@ -64,6 +64,7 @@ def stack():
             made.compose("down", "--volumes", "--rmi", "local")
 
 
+@SAME_PYTHON
 def test_three_containers_pair_with_two_tickets_and_keep_their_mesh_when_made_again(stack):
     assert stack.run("./pair.sh").count("Paired with hub") == 2
     eventually(lambda: stack.routes("alpha") == {"hub": "direct", "beta": "direct"})

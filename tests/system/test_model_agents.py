@@ -208,6 +208,7 @@ def test_without_the_extra_the_agent_fails_and_says_how_to_install_it(node):
 
 
 @images.MAY_BUILD
+@images.SAME_PYTHON
 def test_in_a_container_it_has_files_and_a_shell_that_cannot_find_the_key(make_node, model):
     boxed = {
         "model": on(model, "anthropic", keyEnv="MY_KEY"),
