@@ -48,6 +48,7 @@ async def test_every_operation_is_refused_to_a_peer_that_is_no_admin_or_no_longe
 
 @pytest.mark.parametrize("tools", [["*", "remote.*"], ["remote.watch"], ["*", "remote.run"]])
 @pytest.mark.parametrize("own_node_checks", [True, False])
+@pytest.mark.slow
 async def test_an_admins_agent_can_do_only_what_is_granted_by_name(
     world, autojump_clock, monkeypatch, tools, own_node_checks
 ):
@@ -97,6 +98,7 @@ async def test_an_answer_with_no_valid_id_opens_no_way_past_a_hold(
     assert len(await laptop.items("held")) == 1
 
 
+@pytest.mark.slow
 async def test_notices_come_back_through_a_standing_of_hold_and_nothing_else_does(
     world, autojump_clock
 ):
