@@ -4,6 +4,7 @@ import pytest
 
 from envelope.message import Draft
 from node.mail import messages
+from node.mail.tasks.queue import FIRST_LINKS
 from tests.simulation.world import elapse
 from tests.tasks.teams import DEV, NO_NUDGES, asked, finish, give, shown, state, team
 
@@ -103,3 +104,17 @@ async def test_a_retry_waits_for_the_runner_of_a_worker_that_is_removed(world, a
     assert (asked(beta), asked(gamma)) == (["Port the parser."], [])
     await elapse(10)
     assert (asked(beta), asked(gamma)) == ([], ["Port the parser."])
+
+
+async def test_a_node_that_has_just_started_gives_the_last_worker_time_to_be_reached(
+    world, autojump_clock
+):
+    alpha, beta, gamma = await team(world, beta=1, gamma=1)
+    task = await give(alpha, "dev-1@beta")
+    world.partition(alpha, beta)
+    await alpha.restart()
+    await alpha.call("tasks.retry", id=task["id"], to="dev-1@gamma")
+    await elapse(FIRST_LINKS / 2)
+    assert (len(beta.running()), len(gamma.running())) == (1, 0)
+    await elapse(FIRST_LINKS)
+    assert len(gamma.running()) == 1

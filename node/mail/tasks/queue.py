@@ -28,6 +28,7 @@ from node.mail.tasks.tasks import Task
 
 AT_ONCE = 64  # Tasks that one pass sends or cancels; and that keep trying for room in one lane.
 RETRY_PAUSE = 2  # Seconds, for a task whose worker has no room for it.
+FIRST_LINKS = 5  # Seconds after a start in which a node with no link is not yet out of reach.
 
 
 class TaskQueue:
@@ -37,6 +38,7 @@ class TaskQueue:
         self._put_off: dict[int, str] = {}  # And why it has had to be tried again.
         self._pausing: Counter[str] = Counter()  # By lane, those in `_sending` that found no room.
         self._last_to: dict[str, trio.Event] = {}  # Set once that worker's latest is submitted.
+        self._has_just_started = True
 
     async def run(self, store: Store) -> None:
         def has_work(db: Connection) -> bool:
@@ -57,7 +59,13 @@ class TaskQueue:
             before, self._last_to[worker] = self._last_to.get(worker), trio.Event()
             nursery.start_soon(self._send, store, task, worker, before, self._last_to[worker])
 
+        async def await_first_links() -> None:
+            await trio.sleep(FIRST_LINKS)
+            self._has_just_started = False
+            store.touch(tasks.CHANGED)
+
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(await_first_links)
             others = [OWN_STATUS, PEER_STATUS, runs.CHANGED]
             await each_change(store, tasks.CHANGED, others, has_work, step)
 
@@ -118,6 +126,8 @@ class TaskQueue:
     def _in_the_way(self, db: Connection, task: int) -> list[Attempt]:
         """Attempts that may be running. A dropped one does not count while it is out of reach."""
         found = attempts.not_over(db, task)
+        if self._has_just_started:
+            return found
         return [each for each in found if not each.dropped or self.is_online(db, each.node)]
 
     def _waits_here(self, task: Task) -> bool:
@@ -149,7 +159,8 @@ class TaskQueue:
         """trio starts tasks in any order, so each waits until the one before is with the store."""
 
         def send(worker: str, code: Cargo | None, tx: Transaction) -> None:
-            if tasks.get(tx.db, task.message) == task:
+            # A link may have come back since it was chosen.
+            if tasks.get(tx.db, task.message) == task and not self._in_the_way(tx.db, task.message):
                 giving.send(tx, self._mail, task, self._agent_for(tx.db, task, worker), code)
 
         def fail(why: str, tx: Transaction) -> None:
