@@ -19,6 +19,7 @@ from node.api.arguments import Arguments, AtMost
 from node.api.call import Call, operation
 from node.api.paging import Page, Paged
 from node.api.records import MessageRecord, readable_record
+from node.files.sweeping import Sweeper
 from node.mail import approval, mailbox, messages
 from node.mail.a2a import callers
 from node.mail.a2a.requests import decide as decide_for_caller
@@ -69,7 +70,7 @@ class Decided(TypedDict):
 
 
 @operation("approve", operator=True)
-async def approve(call: Call, args: Chosen, mail: MailContext) -> Decided:
+async def approve(call: Call, args: Chosen, mail: MailContext, sweeper: Sweeper) -> Decided:
     """Delivers held mail. Give either `ids` or `all`. The result lists the first 10,000. `all`
     leaves out requests for a permission, and counts them in `requestsLeft`. It works in steps,
     oldest first: if it is cut off, the rest stays held.
@@ -78,7 +79,12 @@ async def approve(call: Call, args: Chosen, mail: MailContext) -> Decided:
     def decide(tx: Transaction, items: Sequence[Item]) -> None:
         approval.approve(tx, mail, items)
 
-    return await _decide(call, args, decide, approving=True)
+    try:
+        return await _decide(call, args, decide, approving=True)
+    except MeshpostError:
+        if call.store.has_failed:
+            await sweeper.sweep_views()
+        raise
 
 
 @operation("deny", operator=True)

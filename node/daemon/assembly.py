@@ -113,7 +113,7 @@ class Node:
         self.mailer = MailService(self.mail, self.presence, self._observe, copier)
         self._receiver = FileReceiver(self.store, blobs, offload, Offers(self.mail))
         views = Home(home).attachments
-        self._sweeper = Sweeper(self.store, blobs, offload, views, self.mailer.views_in_use)
+        self.sweeper = Sweeper(self.store, blobs, offload, views, self.mailer.views_in_use)
         carriers, copies = Carriers(), Copies(name)
         self.this_node = ThisNode(
             keys,
@@ -187,7 +187,7 @@ class Node:
             tasks.start_soon(self._files.run)
             tasks.start_soon(self.sentinels.run)
             tasks.start_soon(self.stall_watch.run)
-            tasks.start_soon(chores.repeat, "sweeping", self._sweeper.run)
+            tasks.start_soon(chores.repeat, "sweeping", self.sweeper.run)
             await tasks.start(self._receiver.run)
             await tasks.start(self.router.run)
             tasks.start_soon(chores.repeat, "the digest", self._mail_digest)

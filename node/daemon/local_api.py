@@ -20,6 +20,7 @@ from node.api.server import Server
 from node.console.operations import ConsoleParts, ConsoleSwitch
 from node.daemon import listening
 from node.daemon.assembly import Node
+from node.files.sweeping import Sweeper
 from node.mail.context import MailContext
 from node.mail.service import MailService
 from node.notices.notifier import Notifier
@@ -76,6 +77,7 @@ def server_for(node: Node, home: Home, process: Process) -> Server:
         Router: node.router,
         SentinelPool: node.sentinels,
         StallWatch: node.stall_watch,
+        Sweeper: node.sweeper,
         ToolpackPool: node.toolpacks,
         Waker: node.waker,
         **{type(part): part for handler in node.mail.handlers for part in handler.parts()},

@@ -55,17 +55,25 @@ class Sweeper(NamedTuple):
                 else:
                     await trio.sleep(min(20 * (trio.current_time() - began), LONGEST_PAUSE))
 
-    async def _sweep(self) -> None:
-        blobs, db = self.blobs, self.store.db
-        # Each listing comes before the look at the rows, which are written before the files.
+    async def sweep_views(self) -> None:
+        """At once, after an approval whose commit failed: it may have shown files to an agent."""
+        await self.offload(partial(folders.remove, await self._unused_views()))
+
+    async def _unused_views(self) -> list[Path]:
         found: list[Path] = await self.offload(lambda: list(self.views.glob("*/*/*")))
         views = [str(each.relative_to(self.views)) for each in found]
         old: list[Path] = []
         for start in range(0, len(views), AT_ONCE):
             some = views[start : start + AT_ONCE]
-            in_use = self.views_in_use(db, some)
+            in_use = self.views_in_use(self.store.db, some)
             old += [self.views / each for each in some if each not in in_use]
             await trio.lowlevel.checkpoint()
+        return old
+
+    async def _sweep(self) -> None:
+        blobs, db = self.blobs, self.store.db
+        # Each listing comes before the look at the rows, which are written before the files.
+        old = await self._unused_views()
         arriving, numbers = _names(blobs.incoming), set(map(str, incoming.numbers(db)))
         old += [blobs.incoming / name for name in arriving if name not in numbers]
         names: list[str] = await self.offload(partial(_names, blobs.folder))

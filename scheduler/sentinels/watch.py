@@ -128,7 +128,8 @@ class Watch:
 
     def _words(self) -> list[str]:
         """A stall that is longer than one lifetime needs as many as it spans."""
-        more = int((self._probe.stall or 0) / self._sentinel.spec.lifetime + 1e-9)
+        stall = self._probe.stall  # Without one the lifetime may be 0: a task's last moment.
+        more = int(stall / self._sentinel.spec.lifetime + 1e-9) if stall else 0
         return [f"--rearm={more}"] * bool(more) + self._probe.words()
 
     def _is_late(self) -> bool:

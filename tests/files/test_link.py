@@ -2,14 +2,17 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import trio
 
 from mesh.transfer.pace import Pace
+from meshpost.errors import CannotStore
 from meshpost.units import DAY, KIB, MIB
 from tests.files.samples import contents, done, stored, throttle, until_swept, write
+from tests.node.bad_disk import fail_commits
 from tests.node.linked import bodies, linked
 from tests.simulation.world import elapse
 
@@ -189,6 +192,25 @@ async def test_held_files_are_for_the_operator_alone_until_approved(
     await beta.call("approve", ids=[sent["id"]])
     [message] = await beta.recv("worker")
     assert contents(message) == contents(held)
+
+
+async def test_an_approval_that_cannot_be_stored_leaves_no_file_with_the_agent(
+    world, autojump_clock, tmp_path, nursery
+):
+    alpha, beta = await linked(world, accept=False)
+    sent = await alpha.send("worker@beta", attach=[write(tmp_path / "patch")])
+    await until_swept()
+    reader = await beta.connect("worker")
+
+    async def wait():
+        with suppress(CannotStore):
+            await reader.call("receive", wait=60)
+
+    nursery.start_soon(wait)
+    await elapse(1)
+    with fail_commits(beta.node.store, "SQLITE_FULL"), pytest.raises(CannotStore):
+        await beta.call("approve", ids=[sent["id"]])
+    assert list((beta.home.attachments / "default/worker").iterdir()) == []
 
 
 async def test_held_files_wait_for_room_in_the_quota_and_go_when_denied(

@@ -7,9 +7,10 @@ import pytest
 from envelope.message import Message
 from mesh.carriers.nats.stream import Declined
 from mesh.carriers.nats.subjects import Subjects
-from meshpost.errors import Malformed
+from meshpost.errors import BadInput, Malformed
 from meshpost.protocol.codec import MAX_ARRAY, MAX_ITEMS, Fields, decode, encode
 from meshpost.units import GIB, MIB, parse_size, show_size
+from node.agents.connect.settings_file import SettingsFile
 from tests.fuzz.opening import be_called
 from tests.fuzz.peer import met
 from tests.mesh.bare_peer import BarePeer, letter
@@ -95,3 +96,10 @@ def test_nobody_can_have_a_node_answer_outside_its_own_nats_subjects():
 
 def test_jetstreams_complaint_is_plain_text():
     assert str(Declined(Fields({"description": "\ud800\x1b"}))) == r"JetStream says: \ud800\x1b"
+
+
+def test_settings_with_a_comment_that_never_ends_are_refused(tmp_path):
+    (path := tmp_path / "settings.json").write_text(" /* ")
+    (file := SettingsFile(path, has_comments=True)).data["hooks"] = {}
+    with pytest.raises(BadInput, match="cannot edit safely"):
+        assert file.content

@@ -96,6 +96,8 @@ class TaskMoves:
                 )
                 if (there, other.worker) == (node, run.worker) and other.state in ENDING:
                     continue  # One agent has one activation at a time.
+                if other.state == "stopping" and other.id in history.reported:
+                    continue  # Its worker had finished, and only its process is yet to end.
                 if not (is_at_work or other.state in STARTED):
                     continue
                 if {run.id, other.id} & history.left_running:

@@ -81,9 +81,9 @@ class SettingsFile:
         if self.is_toml:
             ending = self.text[len(self.text.rstrip("\r\n")) :] if self.text.strip() else "\n"
             text = tomlkit.dumps(self.data).rstrip("\r\n") + ending
-        else:
-            text = splice(self.text, self.data)
         with suppress(ValueError, TOMLKitError):
+            if not self.is_toml:  # It fails after a comment that never ends.
+                text = splice(self.text, self.data)
             if _plain(self._parse(text)) == _plain(self.data):
                 return text
         raise self.unusable("is laid out in a way that meshpost cannot edit safely")
