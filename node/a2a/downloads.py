@@ -14,12 +14,12 @@ from envelope.files import Attachment, attachments
 from meshpost.units import KIB
 from node.a2a import errors
 from node.a2a.access import Access
-from node.a2a.outgoing import media_type
 from node.mail import messages
 from node.mail.a2a import records, requests
 from node.mail.a2a.records import OutsideTask
 from node.mail.context import MailContext
 from node.store.writer import Writer
+from node.web.media_types import media_type
 
 FILE_PATH = "/tasks/{task}/files/{message}/{place}"
 BLOCK = 256 * KIB

@@ -1,6 +1,5 @@
 """A caller's task in the protocol's types: its status, its result and its history."""
 
-import mimetypes
 from sqlite3 import Connection
 
 from a2a.types import a2a_pb2 as wire
@@ -16,6 +15,7 @@ from node.mail import messages
 from node.mail.a2a import records, requests, states
 from node.mail.a2a.records import OutsideTask
 from node.mail.tasks import wording
+from node.web.media_types import media_type
 from scheduler.sentinels.notices import LEFT_OUT
 
 INLINE = 4 * MIB  # Of one message's files. Those past it are links.
@@ -30,11 +30,6 @@ STATES = {
     states.REJECTED: wire.TASK_STATE_REJECTED,
     states.FAILED: wire.TASK_STATE_FAILED,
 }
-
-
-def media_type(name: str) -> str:
-    kind, encoding = mimetypes.guess_type(f"/{name}")  # A name alone could pass for a URL.
-    return kind if kind and not encoding else "application/octet-stream"
 
 
 class TaskView:

@@ -232,12 +232,11 @@ class Node:
         await digest_mail.send_next(store, clock, self.mailer, compose)
 
     def _finish(self, tx: Transaction, activation: str, outcome: Outcome | None) -> None:
+        had = signals.messages_of(signals.held_by(tx.db, activation))
         if outcome is None or outcome.error:
-            had = signals.messages_of(signals.held_by(tx.db, activation))
             for handler in self.mail.handlers:
                 handler.cut_short(tx, had)
         else:
-            had = signals.messages_of(signals.held_by(tx.db, activation))
             for handler in self.mail.handlers:
                 handler.printed(tx, had, outcome.stdout)
         finishing.finish(tx, self.scheduler, activation, outcome)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Connections:
-    """`app` and `tls` may be replaced. Connections that are open keep what they had."""
+    """`tls` may be replaced. Connections that are open keep what they had."""
 
     def __init__(self, app: ASGIApp, name: str, most: int, advice: str) -> None:
         self.app, self.config = app, Config()

@@ -1,7 +1,6 @@
 """A meshpost message as an A2A one."""
 
 import json
-import mimetypes
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from meshpost.records import Json
 from meshpost.text import quoted_path
 from meshpost.units import MIB, show_size
 from node.agents.a2a_runner.errors import Declined
+from node.web.media_types import media_type
 
 MAX_FILES, MAX_BYTES = 1_000, 32 * MIB  # They travel inside one request.
 
@@ -59,6 +59,4 @@ def _file_part(file: Json) -> types.Part:
     except OSError:
         lost = quoted_path(file["name"])
         raise Declined(f"Its file {lost} is lost on this node. Send it again.") from None
-    kind, packing = mimetypes.guess_type(f"/{file['name']}")
-    kind = kind if kind and not packing else "application/octet-stream"
-    return types.Part(raw=content, filename=file["name"], media_type=kind)
+    return types.Part(raw=content, filename=file["name"], media_type=media_type(file["name"]))

@@ -61,7 +61,7 @@ class AcpDialogue(Dialogue):
                 self._update(update)
             case {"method": "session/request_permission", "id": own, "params": dict(asked)}:
                 if self._method != _PROMPT or self._is_cancelled:
-                    self._send(id=own, result={"outcome": {"outcome": "cancelled"}})
+                    self._answer_permission(own, option=None)
                 elif (harmless := self._turn.ask(own, asked)) is not None:
                     self.decide(harmless, None)
             case {"method": "$/cancel_request", "params": {"requestId": own}}:
@@ -88,8 +88,7 @@ class AcpDialogue(Dialogue):
 
     def decide(self, request: int, refusal: str | None) -> None:
         own, option = self._turn.choose(request, is_allowed=refusal is None)
-        outcome = {"outcome": "selected", "optionId": option}
-        self._send(id=own, result={"outcome": outcome if option else {"outcome": "cancelled"}})
+        self._answer_permission(own, option)
 
     def cancel(self) -> bool:
         if self._method != _PROMPT or self.is_over:
@@ -97,7 +96,7 @@ class AcpDialogue(Dialogue):
         self._is_cancelled = True
         self._send(method="session/cancel", params={"sessionId": self._session})
         for own in self._turn.give_up_all():
-            self._send(id=own, result={"outcome": {"outcome": "cancelled"}})
+            self._answer_permission(own, option=None)
         return True
 
     def _initialized(self, agent: Event) -> None:
@@ -164,7 +163,7 @@ class AcpDialogue(Dialogue):
                 self._may_be_gone = False
                 if self._method == _PROMPT:  # Before that, it replays the conversation.
                     for own in self._turn.update(update):
-                        self._send(id=own, result={"outcome": {"outcome": "cancelled"}})
+                        self._answer_permission(own, option=None)
 
     def _count_dollars(self, amount: object) -> None:
         """It says what the whole conversation has cost."""
@@ -226,6 +225,10 @@ class AcpDialogue(Dialogue):
         self._id, self._method, self._then = next(self._ids), method, then
         self.awaited = None if method == _PROMPT else method
         self._send(id=self._id, method=method, params=params)
+
+    def _answer_permission(self, own: object, option: str | None) -> None:
+        outcome = {"outcome": "selected", "optionId": option}
+        self._send(id=own, result={"outcome": outcome if option else {"outcome": "cancelled"}})
 
     def _send(self, **message: Any) -> None:
         self.outgoing.append({"jsonrpc": "2.0", **message})

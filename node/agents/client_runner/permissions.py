@@ -26,8 +26,7 @@ class Permissions:
         requests, setting = self._dialogue.requests, self._dialogue.run.permissions
         for number in self._asked.keys() - requests.keys():
             self._notes.append(f"{DENIED}{self._asked.pop(number)}. It stopped waiting to be let.")
-            with suppress(MeshpostError):  # The end of the activation withdraws it too.
-                self._node.call("permission.withdraw", key=self._key(number))
+            self._withdraw(number)
         for number in sorted(requests.keys() - self._asked.keys()):
             if setting == "ask":
                 self._ask(number)
@@ -60,8 +59,11 @@ class Permissions:
             self._notes.append(said or f"Allowed: {request.summary}")
             self._dialogue.decide(number, refusal)
             if self._asked.pop(number, None) and refusal:
-                with suppress(MeshpostError):
-                    self._node.call("permission.withdraw", key=self._key(number))
+                self._withdraw(number)
+
+    def _withdraw(self, number: int) -> None:
+        with suppress(MeshpostError):  # The end of the activation withdraws it too.
+            self._node.call("permission.withdraw", key=self._key(number))
 
     def _key(self, number: int) -> str:
         """One activation may run its client twice."""

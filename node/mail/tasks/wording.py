@@ -27,9 +27,9 @@ _HEADLINES = {
     lifecycle.EXHAUSTED: "Out of time",
     lifecycle.KILLED: "Ended",
 }
-# How a worker's node opens its notice, or how the giver's has opened it since.
 # One that ends a sentence, and so not that of a URL's query or of `a?.b`.
 _QUESTION_MARK = re.compile(r"\?(?![\w=&%/]|\.\w)|[\uff1f\u061f]")
+# How a worker's node opens its notice, or how the giver's has opened it since.
 _OPENING = re.compile(
     rf"^(The work in .* is (done|blocked)\."
     rf"|({'|'.join(_HEADLINES.values())}): .{{,200}} \(.{{,400}}\))$\n?",
