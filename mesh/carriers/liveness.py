@@ -23,6 +23,7 @@ class Liveness:
         self._answers = 0
         self.owes_keepalive = True
         self.skew = 0.0
+        self._newest_parcel = -math.inf  # When it was sent, by the peer's clock.
         self.reset()
 
     @property
@@ -55,6 +56,8 @@ class Liveness:
         if is_fresh:
             self._latest, self.heard_at = sent_at, now
             self.skew = min(max(sent_at, 0), LAST_TIME) - now
+            if self._newest_parcel > sent_at + SILENCE_LIMIT:  # Its clock was set back.
+                self._newest_parcel = -math.inf
         return is_fresh
 
     def time_left(self, now: float) -> float:
@@ -62,7 +65,13 @@ class Liveness:
         return SILENCE_LIMIT - (0 if self.heard_at is None else abs(now - self.heard_at))
 
     def age(self, sent_at: float, claimed: float, now: float) -> float:
-        """Of a parcel. The carrier's claim counts as far as the sender's clock bears it out."""
+        """Of a parcel. The carrier's claim counts as far as the sender's clock bears it out.
+
+        One that was overtaken is older than what passed it. So mail that its sender gave up on
+        does not arrive behind the mail that was sent next (G4).
+        """
+        self._newest_parcel = max(self._newest_parcel, sent_at)
+        claimed = max(claimed, self._newest_parcel - sent_at)
         if self.is_alive and self.time_left(now) > 0:
             least = now + self.skew - sent_at
             most = least + SILENCE_LIMIT  # The keepalive that gave the skew may have been late.

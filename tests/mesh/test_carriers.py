@@ -114,6 +114,24 @@ async def test_mail_that_a_carrier_kept_too_long_is_not_delivered(
     assert await alpha.state(sent) == "expired"
 
 
+async def test_mail_that_was_given_up_does_not_arrive_behind_later_mail(
+    apart, broker, autojump_clock
+):
+    alpha, beta = apart
+    for end in broker.ends.values():  # With keepalives, the peer's clock would show its age.
+        end.send_keepalive = lambda to, sealed: None
+    await elapse(SILENCE_LIMIT + 1)
+    broker.drops = True
+    await alpha.send("pm@beta", "stale", ttl=1, wait=0)
+    delayed, broker.drops = broker.handed[-1], False
+    await elapse(1.5)
+    await alpha.send("pm@beta", "fresh", wait=0)
+    await elapse(3)
+    broker.play(delayed)
+    await elapse(1)
+    assert await bodies(beta, "pm") == ["fresh"]
+
+
 async def test_a_carrier_cannot_expire_mail_by_calling_it_old(apart, broker, autojump_clock):
     alpha, _ = apart
     broker.claimed_age = 30 * DAY
