@@ -1,7 +1,6 @@
 """A message, as it is stored, as it travels, and as agents see it."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envelope.address import is_channel, is_local_part, is_whole
@@ -20,15 +19,14 @@ TIMER = "timer"
 JOIN, LEAVE, DROPPED = "channel.join", "channel.leave", "channel.dropped"
 MEMBERSHIP = frozenset({JOIN, LEAVE, DROPPED})
 
-# All that `to_wire` writes and `from_wire` reads. A letter's other fields are reported as ignored.
-WIRE_FIELDS = frozenset(
-    {"id", "from", "to", "priority", "createdAt", "ttl", "body", "data", "kind"}
-    | {"replyTo", "thread", "chain", "depth", "automatic", "author", "files"}
+_OPTIONAL = frozenset(
+    {"kind", "replyTo", "thread", "chain", "depth", "automatic", "data", "author", "files"}
 )
+# All that `to_wire` writes and `from_wire` reads. A letter's other fields are reported as ignored.
+WIRE_FIELDS = _OPTIONAL | {"id", "from", "to", "priority", "createdAt", "ttl", "body"}
 
 _KIND = re.compile(r"[a-z][a-z.]{0,31}")
 _MAX_DEPTH = 2**31
-_shown_time = lru_cache(16)(show_time)  # Mail that is sent together has one time.
 
 
 class Chain(NamedTuple):
@@ -62,8 +60,9 @@ class Message(NamedTuple):
     @property
     def size(self) -> int:
         """Of its letter, which has only the manifest of its files."""
-        size = utf8_size(self.body) + (utf8_size(self.data) if self.data else 0)
-        return size + utf8_size(self.files) if self.files else size
+        if self.data or self.files:
+            return sum(utf8_size(each or "") for each in (self.body, self.data, self.files))
+        return utf8_size(self.body)
 
     @property
     def files_size(self) -> int:
@@ -92,10 +91,6 @@ class Message(NamedTuple):
 
     def to_json(self, redelivered: bool = False, folder: str | None = None) -> dict[str, Any]:
         """`folder` is where its reader finds its files."""
-        files = [
-            {"name": name, "size": size, "sha256": sha256, "path": folder and f"{folder}/{name}"}
-            for name, size, sha256, _ in (attachments(self.files) if self.files else ())
-        ]
         shown = {
             "id": self.id,
             "kind": self.kind,
@@ -106,9 +101,9 @@ class Message(NamedTuple):
             "data": data_from_text(self.data),
             "replyTo": self.reply_to,
             "thread": self.thread,
-            "createdAt": _shown_time(self.created_at),
+            "createdAt": show_time(self.created_at),
             "redelivered": redelivered,
-            "attachments": files,
+            "attachments": _shown_files(self.files, folder) if self.files else [],
         }
         if self.author:
             shown |= {"channel": self.source, "author": self.author, "vouchedBy": self.sender_node}
@@ -144,45 +139,61 @@ class Message(NamedTuple):
     @classmethod
     def from_wire(cls, wire: Fields, origin: str, destination: str, now: float) -> "Message":
         """`origin` is the name that we know the sealing key by: a peer cannot claim another."""
-        message_id = wire.need("id", str)
+        need = wire.need
         message = cls(
-            message_id,
-            wire.get("kind", str) or MESSAGE,
-            wire.need("from", str),
+            (message_id := need("id", str)),
+            MESSAGE,
+            (sender := need("from", str)),
             origin,
-            wire.need("to", str),
+            (recipient := need("to", str)),
             destination,
-            wire.need("priority", int),
-            min(max(wire.need("createdAt", float), 0), LAST_TIME),
-            now + min(wire.need("ttl", float), MAX_DURATION),
-            wire.get("thread", str) or message_id,
-            wire.get("replyTo", str),
-            wire.get("chain", str),
-            wire.get("depth", int) or 0,
-            bool(wire.get("automatic", bool)),
-            _checked_data(wire.get("data", str)),
-            wire.need("body", str),
+            (priority := need("priority", int)),
+            min(max(need("createdAt", float), 0), LAST_TIME),
+            now + min(need("ttl", float), MAX_DURATION),
+            message_id,
+            None,
+            None,
+            0,
+            False,
+            None,
+            need("body", str),
         )
-        if is_channel(message.sender) and (author := wire.get("author", str)) is not None:
-            if not is_whole(author):
-                raise Malformed("A post has a bad author.")
-            message = message._replace(author=author)
-        if (manifest := wire.get("files", str)) is not None:
-            message = message._replace(files=checked_manifest(manifest))
-        reply_to, chain_root = message.reply_to, message.chain_root
-        if not (
-            is_id(message_id)
-            and (message.thread == message_id or is_id(message.thread))
-            and (reply_to is None or is_id(reply_to))
-            and (chain_root is None or is_id(chain_root))
-            and is_local_part(message.sender)
-            and is_local_part(message.recipient)
-            and 0 <= message.priority < len(PRIORITIES)
-            and 0 <= message.chain_depth <= _MAX_DEPTH
-            and (message.kind == MESSAGE or _KIND.fullmatch(message.kind))
-        ):
-            raise Malformed("A message has a bad id, address, priority or kind.")
-        return message
+        is_sound = is_id(message_id) and is_local_part(sender) and is_local_part(recipient)
+        if not (is_sound and 0 <= priority < len(PRIORITIES)):
+            raise Malformed("A message has a bad id, address or priority.")
+        return message if _OPTIONAL.isdisjoint(wire.raw) else _with_optional(message, wire)
+
+
+def _with_optional(plain: Message, wire: Fields) -> Message:
+    manifest = wire.get("files", str)
+    message = plain._replace(
+        kind=wire.get("kind", str) or MESSAGE,
+        thread=wire.get("thread", str) or plain.id,
+        reply_to=wire.get("replyTo", str),
+        chain_root=wire.get("chain", str),
+        chain_depth=wire.get("depth", int) or 0,
+        automatic=bool(wire.get("automatic", bool)),
+        data=_checked_data(wire.get("data", str)),
+        author=wire.get("author", str) if is_channel(plain.sender) else None,
+        files=None if manifest is None else checked_manifest(manifest),
+    )
+    if message.author is not None and not is_whole(message.author):
+        raise Malformed("A post has a bad author.")
+    ids = (message.thread, message.reply_to, message.chain_root)
+    if not (
+        all(each is None or is_id(each) for each in ids)
+        and 0 <= message.chain_depth <= _MAX_DEPTH
+        and _KIND.fullmatch(message.kind)
+    ):
+        raise Malformed("A message has a bad id, depth or kind.")
+    return message
+
+
+def _shown_files(manifest: str, folder: str | None) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "size": size, "sha256": sha256, "path": folder and f"{folder}/{name}"}
+        for name, size, sha256, _ in attachments(manifest)
+    ]
 
 
 def utf8_size(text: str) -> int:

@@ -27,6 +27,9 @@ class Transaction(Protocol):
     ) -> None:
         """Append an event about a message (by its number), or about a named subject."""
 
+    def log_each(self, event: str, messages: Iterable[int], **detail: Any) -> None:
+        """The same event about each of these."""
+
     def touch(self, topic: str) -> None:
         """Have the work that waits on `topic` tried again, within this same commit."""
 

@@ -72,8 +72,8 @@ def add(tx: Transaction, peer: int, failed_dials: int, messages: Mapping[int, Me
     ]
     tx.insert_rows(_INTO, rows)
     _add_to_backlog(tx, peer, len(rows), sum(row[5] for row in rows))
+    tx.log_each("message.queued", messages)
     for number, message in messages.items():
-        tx.log("message.queued", number)
         if message.files:
             query = "UPDATE outbox SET files = ? WHERE message = ?"
             tx.db.execute(query, (message.files_size, number))

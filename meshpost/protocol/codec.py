@@ -107,25 +107,16 @@ class Fields:
 
     def get(self, name: str, kind: type[T]) -> T | None:
         """The field, or None when it is absent or nil. A whole number will do for a float."""
-        value = self.raw.get(name)
-        if kind is int and type(value) is int and value > MAX_WHOLE:
-            raise _too_large(name)
-        if value is None or (type(value) is kind and kind is not float):
-            return value
-        if kind is float and type(value) is int:
-            value = float(value)
-        if value is None or (type(value) is kind and (kind is not float or math.isfinite(value))):  # type: ignore[arg-type]
-            return value
-        raise Malformed(f"The field {name!r} must be {_KINDS[kind]}.")
+        return None if self.raw.get(name) is None else self.need(name, kind)
 
     def need(self, name: str, kind: type[T]) -> T:
-        value = self.raw.get(name)
-        # This spares a call for most fields of a message.
-        if type(value) is not kind or kind is float or kind is int:
-            value = self.get(name, kind)
-        if value is None:
-            raise Malformed(f"The field {name!r} is missing.")
-        return value
+        value: Any = self.raw.get(name)
+        if kind is int or kind is float:
+            value = _number(name, value, kind)
+        if type(value) is kind:
+            return value
+        fault = "is missing" if value is None else f"must be {_KINDS[kind]}"
+        raise Malformed(f"The field {name!r} {fault}.")
 
     def each(self, name: str, kind: type[T], most: int = MAX_ARRAY) -> list[T]:
         """An array of at most `most` values of one kind; empty when it is absent."""
@@ -146,6 +137,16 @@ class Fields:
         if len(value) != size:
             raise Malformed(f"The field {name!r} must be {size} bytes long.")
         return value
+
+
+def _number(name: str, value: object, kind: type) -> object:
+    if type(value) is int:
+        if kind is int and value > MAX_WHOLE:
+            raise _too_large(name)
+        return kind(value)
+    if kind is float and type(value) is float and not math.isfinite(value):
+        raise Malformed(f"The field {name!r} must be a number.")
+    return value
 
 
 def _too_large(name: str) -> Malformed:

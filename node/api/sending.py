@@ -279,10 +279,10 @@ def _take_reply(
             continue
         waiting = signals.unfinished(tx.db, [item.message])
         free = [s for s in waiting if s.stage != signals.OUT and s.target == question.sender]
-        lent = leases.lend(tx, free, call.lessee)
+        leases.lend(tx, free, call.lessee)
         return (
-            message_records(tx.db, mailer, lent)[0]
-            if lent
+            message_records(tx.db, mailer, free)[0]
+            if free
             else readable_record(tx.db, mailer, reply, question.sender, True)
         )
     return None

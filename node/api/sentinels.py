@@ -178,7 +178,8 @@ def lend_notice(
         return None, False
     unread = signals.unfinished(tx.db, numbers)
     own = [s for s in unread if s.target == call.caller.agent and s.stage != signals.OUT]
-    if lent := message_records(tx.db, mailer, leases.lend(tx, own, call.lessee)):
+    leases.lend(tx, own, call.lessee)
+    if lent := message_records(tx.db, mailer, own):
         return lent[0], True
     return readable_record(tx.db, mailer, messages.get(tx.db, numbers[0]), call.caller.agent), False
 

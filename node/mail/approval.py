@@ -94,9 +94,9 @@ def approve(tx: Transaction, mail: MailContext, items: Sequence[Item]) -> None:
 
 def deny(tx: Transaction, mail: MailContext, items: Sequence[Item], reason: str | None) -> None:
     said = f"{mail.name}'s operator denied it" + (f": {reason}" if reason else ".")
-    for item in items:
-        tx.log("message.denied", item.message, reason=reason)
-    delivery.settle(tx, mail, [item.message for item in items], State.REFUSED, said)
+    numbers = [item.message for item in items]
+    tx.log_each("message.denied", numbers, reason=reason)
+    delivery.settle(tx, mail, numbers, State.REFUSED, said)
 
 
 def bounce_strays(tx: Transaction, mail: MailContext) -> int:

@@ -122,9 +122,7 @@ def settle(
     """Move mail in our mailbox on, and tell its senders."""
     moved = mailbox.move(tx, numbers, state, reason) if numbers else []
     event = "message.approved" if state == State.DELIVERED else f"message.{state}"
-    detail = {"reason": reason} if reason else {}
-    for item in moved:
-        tx.log(event, item.message, **detail)
+    tx.log_each(event, [item.message for item in moved], reason=reason or None)
     if state in mailbox.TURNED_AWAY:  # No quota counts their bytes any more.
         messages.drop_contents(tx, [item.message for item in moved if item.origin != SELF])
     tell_senders(tx, mail, moved)
@@ -135,14 +133,14 @@ def settle(
 
 
 def tell_senders(tx: Transaction, mail: MailContext, items: Iterable[Item]) -> None:
-    news = defaultdict(list)
+    by_origin = defaultdict(list)
     for item in items:
-        news[item.origin].append((item.message, Receipt(item.id, item.state, item.reason)))
-    for origin, told in news.items():
+        by_origin[item.origin].append(item)
+    for origin, theirs in by_origin.items():
         if origin == SELF:
-            learn(tx, mail, SELF, told)
+            learn(tx, mail, SELF, [(i.message, Receipt(i.id, i.state, i.reason)) for i in theirs])
         else:
-            receipts.add(tx, origin, (receipt for _, receipt in told))
+            receipts.add(tx, origin, [(i.id, i.state, i.reason) for i in theirs])
 
 
 def learn(

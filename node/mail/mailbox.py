@@ -174,7 +174,7 @@ def item(db: Connection, number: int) -> Item | None:
 
 def items(db: Connection, numbers: Sequence[int]) -> list[Item]:
     clause = "WHERE message IN (SELECT value FROM json_each(?)) ORDER BY message"
-    return list(_select(db, clause, json.dumps(numbers)))
+    return list(_select(db, clause, json.dumps(numbers))) if numbers else []
 
 
 def ids_in_state(

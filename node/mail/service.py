@@ -103,15 +103,19 @@ class MailService:
         return self._mail.limits
 
     def show(self, db: Connection, message: Message, reader: str, again: bool) -> dict[str, Any]:
-        mark = {"fromAdmin": True} if self._is_from_admin(db, message) else {}
-        if not message.files:
-            return message.to_json(again) | mark
-        place = self._mail.workplaces.for_files(db, reader)
-        return message.to_json(again, views.make(self._mail.blobs, place, message)) | mark
+        folder = None
+        if message.files:
+            folder = views.make(
+                self._mail.blobs, self._mail.workplaces.for_files(db, reader), message
+            )
+        shown = message.to_json(again, folder)
+        if message.sender == USER and self._is_from_admin(db, message):
+            shown["fromAdmin"] = True
+        return shown
 
     def _is_from_admin(self, db: Connection, message: Message) -> bool:
         """A notice under that name only quotes what a log or a job has printed."""
-        if message.sender != USER or message.kind.startswith(("sentinel.", "job.")):
+        if message.kind.startswith(("sentinel.", "job.")):
             return False
         if self._no_admin == (seen := (db.total_changes, message.sender_node)):
             return False  # So that a batch asks once.
@@ -189,8 +193,7 @@ class MailService:
 
     def tell_of_attempt(self, tx: Transaction, numbers: Sequence[int], reason: str) -> None:
         items = [item._replace(reason=reason) for item in mailbox.items(tx.db, numbers)]
-        for item in items:
-            tx.log("message.attempt_failed", item.message, reason=reason)
+        tx.log_each("message.attempt_failed", [item.message for item in items], reason=reason)
         delivery.tell_senders(tx, self._mail, items)
 
     def end_activation(self, tx: Transaction, activation: str, why: str) -> None:

@@ -1,7 +1,7 @@
 """One caller's share of a commit, and what SQLite's errors mean for it."""
 
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from envelope.ports import NEVER
@@ -29,10 +29,11 @@ class OpenTransaction:
     def log(
         self, event: str, message: int | None = None, subject: str | None = None, **detail: Any
     ) -> None:
-        if self.by:
-            detail["by"] = detail.get("by") or self.by
-        text = events.detail_text(detail) if detail else None
-        self.events.append((self.now, event, message, subject, text))
+        self.events.append((self.now, event, message, subject, self._text(detail)))
+
+    def log_each(self, event: str, messages: Iterable[int], **detail: Any) -> None:
+        now, text = self.now, self._text(detail)
+        self.events += [(now, event, number, None, text) for number in messages]
 
     def touch(self, topic: str) -> None:
         self.topics[topic] = None
@@ -43,6 +44,11 @@ class OpenTransaction:
 
     def after_commit(self, action: Callable[[], object]) -> None:
         self.actions.append(action)
+
+    def _text(self, detail: dict[str, Any]) -> str | None:
+        if self.by:
+            detail["by"] = detail.get("by") or self.by
+        return events.detail_text(detail) if detail else None
 
 
 def is_passing(error: Exception) -> bool:

@@ -118,12 +118,12 @@ class Writer:
     async def serve(self) -> None:
         """Raises sqlite3.Error once the database can no longer be trusted."""
         while True:
-            if not self._ready:
+            if self._ready:  # Twice, so that the last commit's answers and envelopes leave first.
+                await trio.lowlevel.checkpoint()
+                await trio.lowlevel.checkpoint()
+            else:
                 await self._idle.park()
             self._commit()
-            # Twice, so that the answers and envelopes of this commit leave before the next begins.
-            await trio.lowlevel.checkpoint()
-            await trio.lowlevel.checkpoint()
 
     async def _outwait(self, work: Work[Any], topics: tuple[str, ...], first: bool) -> Any:
         while True:
@@ -185,7 +185,8 @@ class Writer:
 
     def _work_on(self, job: _Job, shares: list[OpenTransaction]) -> "outcome.Maybe[Any] | None":
         share = OpenTransaction(self._db, self._clock.now(), self._tended)
-        self._db.execute("SAVEPOINT job")
+        if shares:  # The first needs none, since nothing else would be lost with it.
+            self._db.execute("SAVEPOINT job")
         try:
             value = job.work(share)
             if share.events:
@@ -194,10 +195,11 @@ class Writer:
         except Exception as error:
             if is_passing(error) or is_fatal(error):
                 raise
-            self._db.execute("ROLLBACK TO job")
-            self._db.execute("RELEASE job")
+            for step in ("ROLLBACK TO job", "RELEASE job") if shares else ("ROLLBACK", "BEGIN"):
+                self._db.execute(step)
             return outcome.Error(error)
-        self._db.execute("RELEASE job")
+        if shares:
+            self._db.execute("RELEASE job")
         shares.append(share)
         if value is None and job.topics:
             job.parked = True

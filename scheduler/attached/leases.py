@@ -41,13 +41,15 @@ def why_withheld(db: Connection, address: str) -> str | None:
 def take(
     tx: Transaction, agent: str, lessee: Lessee, limit: int, least_urgent: int | None = None
 ) -> list[Signal]:
-    return lend(tx, records.batch(signals.waiting(tx.db, agent), limit, least_urgent), lessee)
+    taken = records.batch(signals.waiting(tx.db, agent), limit, least_urgent)
+    lend(tx, taken, lessee)
+    return taken
 
 
-def lend(tx: Transaction, some: Sequence[Signal], lessee: Lessee) -> list[Signal]:
+def lend(tx: Transaction, some: Sequence[Signal], lessee: Lessee) -> None:
     if some:
         tx.touch_by(LEASED, tx.now + MAX_DURATION)  # Any older lease ends sooner than these.
-    return signals.hand_out(tx, some, lessee.connection, lessee.call)
+    signals.lease(tx, some, lessee.connection, lessee.call)
 
 
 def ack(tx: Transaction, mailer: Mailer, agent: str, some: Iterable[Signal]) -> int:

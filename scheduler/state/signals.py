@@ -137,17 +137,16 @@ def offer_again(tx: Transaction, agent: str) -> bool:
     return bool(deferred)
 
 
-def hand_out(
-    tx: Transaction, signals: Sequence[Signal], holder: str, call: int | None = None
-) -> list[Signal]:
+def lease(tx: Transaction, signals: Sequence[Signal], holder: str, call: int | None) -> None:
     assert all(OUT in MOVES[each.stage] for each in signals)
     change = "stage = 'out', holder = ?, call = ?, out_at = ?, handouts = handouts + 1"
     _update(tx, signals, change, holder, call, tx.now)
-    # Spelt out, because `_replace` takes several times as long.
-    return [
-        Signal._make((*each[:-5], OUT, each.created_at, holder, each.handouts + 1, each.failures))
-        for each in signals
-    ]
+
+
+def hand_out(tx: Transaction, signals: Sequence[Signal], activation: str) -> list[Signal]:
+    """Returns them as they are now."""
+    lease(tx, signals, activation, None)
+    return [s._replace(stage=OUT, holder=activation, handouts=s.handouts + 1) for s in signals]
 
 
 def in_stage(db: Connection, agent: str, stage: str, after: Sequence[int] = ()) -> Iterator[Signal]:

@@ -61,13 +61,16 @@ def signal(
             targets = [member for member in members[channel] if member != source]
             if not targets:
                 unheard.append(number)
-        size = message.size + signals.weight(message.data) + signals.weight(message.files)
-        priority = message.priority
-        made += [
-            NewSignal(MESSAGE, target, priority, size, number, channel, source, activation, True)
-            for target in targets
-        ]
-        tx.log("message.created", number)
+        size, priority = message.size, message.priority
+        if message.data or message.files:
+            size += signals.weight(message.data) + signals.weight(message.files)
+        for target in targets:
+            made.append(
+                NewSignal(
+                    MESSAGE, target, priority, size, number, channel, source, activation, True
+                )
+            )
+    tx.log_each("message.created", messages)
     signals.add(tx, made)
     activations.count_useful(tx, activation, len(messages))
     return unheard

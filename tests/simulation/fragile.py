@@ -51,7 +51,8 @@ class Disk:
     """A connection to real SQLite, with the faults around it."""
 
     def __init__(self, node):
-        self._node, self.real = node, sqlite3.connect(":memory:", isolation_level=None)
+        self._node = node
+        self.real = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
         self.real.deserialize(_empty_database())
         self.fullness = 0  # The chance that a commit with something to write finds no room.
         self.fuses = {}  # By one of WRITES, what happens at the next commit that has it.
