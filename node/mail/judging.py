@@ -5,6 +5,7 @@ from sqlite3 import Connection
 from envelope.address import USER
 from envelope.letter import LATER
 from envelope.message import MESSAGE, Message
+from envelope.retention import CARRIER_MARGIN
 from mesh.delivery import outbox
 from mesh.peers.peers import SELF, Peer
 from node.mail import chains, mailbox, messages, policy, verdicts
@@ -51,6 +52,8 @@ class Judge:
         )
         for handler in self._mail.handlers.of(message):
             facts = handler.examine(self._db, self._origin, message, facts)
+        if message.expires_at + CARRIER_MARGIN <= self._now:  # It may be a repeat, long pruned.
+            facts = facts._replace(unconditional=False)
         if message.files and not facts.fault:
             limits, ignores_case = self._mail.limits, self._mail.blobs.ignores_case
             facts = facts._replace(fault=verdicts.why_bad_files(message, limits, ignores_case))

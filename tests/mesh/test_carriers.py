@@ -132,6 +132,28 @@ async def test_mail_that_was_given_up_does_not_arrive_behind_later_mail(
     assert await bodies(beta, "pm") == ["fresh"]
 
 
+async def test_an_old_request_to_leave_does_not_end_a_later_membership(
+    apart, broker, autojump_clock
+):
+    alpha, beta = apart
+    await alpha.call("channel.join", caller="pm", channel="#project@beta")
+    broker.drops = True
+    await alpha.call("channel.leave", caller="pm", channel="#project@beta")
+    await elapse(0.1)
+    delayed = broker.handed[-1]
+    for node in apart:
+        node.clock_offset += 40 * DAY
+    await elapse(2 * MINUTE)
+    broker.drops = False
+    await elapse(MINUTE)
+    await alpha.call("channel.join", caller="pm", channel="#project@beta")
+    broker.play(delayed)
+    await elapse(1)
+    await beta.send("#project", "news")
+    await elapse(1)
+    assert await bodies(alpha, "pm") == ["news"]
+
+
 async def test_a_carrier_cannot_expire_mail_by_calling_it_old(apart, broker, autojump_clock):
     alpha, _ = apart
     broker.claimed_age = 30 * DAY
