@@ -11,7 +11,8 @@ from typing import Union, get_args, get_origin
 from meshpost.text import flattened
 from node.api.arguments import TYPE_NAMES
 from node.api.paging import Page
-from tests.declared import DECLARED, fields_of
+from node.api.shapes import fields_of
+from tests.declared import DECLARED
 
 MANUAL = Path(__file__).parents[1] / "docs/reference/local-api.md"
 _LIST = re.compile(r"(?s)(<!-- (?:records|operations: ([\w. ]+)) -->\n).*?(<!-- end -->)")

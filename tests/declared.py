@@ -1,12 +1,12 @@
 """The table of operations, whole, and the check of a real result against its declared type."""
 
-from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Union, get_args, get_origin
 
 import node.daemon.local_api  # noqa: F401 (It imports every module that declares operations.)
 from node.api.call import OPERATIONS
 from node.api.server import ABANDON, HELLO
+from node.api.shapes import fields_of
 
 DECLARED = {HELLO.name: HELLO, ABANDON.name: ABANDON, **OPERATIONS}
 # These have something to say only beside real processes, so virtual time cannot cover them.
@@ -24,19 +24,6 @@ def is_telling(result):
     """An empty list would pass for any type of item."""
     items = result.get("items", result.get("messages")) if isinstance(result, dict) else result
     return items != []
-
-
-@cache
-def fields_of(hint):
-    """A record's fields, each with its type and whether it is always there; else None."""
-    record = get_origin(hint) or hint
-    if not is_typeddict(record):
-        return None
-    return {
-        name: (field[get_args(hint)] if _is_generic(field) else field, name in required)
-        for required in [record.__required_keys__]
-        for name, field in get_type_hints(record).items()
-    }
 
 
 def faults(hint, value, path):
@@ -59,7 +46,3 @@ def faults(hint, value, path):
     elif origin is list:
         for each in value:
             yield from faults(inner[0], each, f"{path}[]")
-
-
-def _is_generic(field):
-    return any(isinstance(each, TypeVar) for each in get_args(field))

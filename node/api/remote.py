@@ -17,6 +17,7 @@ from meshpost.errors import CannotStore, Malformed, MeshpostError, PeerDown
 from meshpost.protocol import features
 from meshpost.protocol.codec import Fields, decode, encode
 from meshpost.protocol.ids import is_id
+from node.api import shapes
 from node.api.arguments import Arguments, Duration, Json
 from node.api.call import OPERATIONS, Call, not_granted, operation
 from node.api.sentinels import lend_notice
@@ -99,9 +100,12 @@ async def on(call: Call, args: On, remote: Remote, mailer: MailService) -> Any:
     if op == "ack" and (read := await call.run(partial(_ack_here, call, mailer, given))):
         return {"read": read}
     if op in _NOTIFYING:
-        return await _expecting(call, remote, args.node, op, given)
-    result = await remote.call(call, args.node, op, **given)
-    if op in _WAITS and isinstance(result, dict) and isinstance(result.get("notice"), dict):
+        result = await _expecting(call, remote, args.node, op, given)
+    else:
+        result = await remote.call(call, args.node, op, **given)
+    if op in OPERATIONS:  # The caller still gets any fields that only a later release declares.
+        shapes.checked(args.node, OPERATIONS[op].result, result)
+    if op in _WAITS and result["notice"]:
         await _take_own_copy(call, mailer, result)
     return result
 

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from functools import cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from meshpost.errors import MeshpostError
 
@@ -33,11 +33,11 @@ def _checked(hint: Any, value: Any, name: str) -> Any:
         return value
     if origin in (Union, UnionType):  # Always `X | None`.
         return None if value is None else _checked(inner[0], value, name)
-    if is_typeddict(hint) and isinstance(value, dict):
+    if (fields := fields_of(hint)) is not None and isinstance(value, dict):
         return {
             field: _checked(kind, value.get(field), field)
-            for field, kind in _fields(hint).items()
-            if field in value or field in hint.__required_keys__
+            for field, (kind, is_required) in fields.items()
+            if field in value or is_required
         }
     if origin is list and isinstance(value, list):
         return [_checked(inner[0], each, name) for each in value]
@@ -53,8 +53,22 @@ def _checked(hint: Any, value: Any, name: str) -> Any:
 
 
 @cache
-def _fields(record: type) -> dict[str, Any]:
-    return get_type_hints(record)
+def fields_of(hint: Any) -> dict[str, tuple[Any, bool]] | None:
+    """A record's fields, each with its type and whether it is always there; else None."""
+    record: Any = get_origin(hint) or hint
+    if not is_typeddict(record):
+        return None
+    return {
+        name: (
+            kind[get_args(hint)] if _is_generic(kind) else kind,
+            name in record.__required_keys__,
+        )
+        for name, kind in get_type_hints(record).items()
+    }
+
+
+def _is_generic(hint: Any) -> bool:
+    return any(isinstance(each, TypeVar) for each in get_args(hint))
 
 
 def _is_time(text: str) -> bool:

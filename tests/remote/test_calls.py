@@ -5,7 +5,8 @@ from contextlib import suppress
 import pytest
 import trio
 
-from meshpost.errors import PeerDown
+from meshpost.errors import MeshpostError, PeerDown
+from meshpost.protocol.codec import encode
 from tests.mesh.broker import Broker
 from tests.mesh.shapes import route, star
 from tests.remote.laptop import administer, on
@@ -34,6 +35,17 @@ async def test_a_large_answer_comes_through_a_relay_that_stores_none_of_it(world
     before = hub.db.total_changes
     assert [len(each["body"]) for each in (await on(alpha, "inbox"))["items"]] == [500_000] * 3
     assert hub.db.total_changes == before
+
+
+@pytest.mark.parametrize("result", [None, {"items": [{"id": 7}], "next": None}])
+async def test_an_answer_of_the_wrong_shape_is_an_error(world, result, autojump_clock):
+    async def misshapen(peer, request):
+        return encode({"result": result})
+
+    laptop, beta = await administer(world)
+    beta.node.this_node.calls.incoming.perform = misshapen
+    with pytest.raises(MeshpostError, match="beta's answer makes no sense"):
+        await on(laptop, "inbox")
 
 
 async def test_a_carrier_cannot_replay_a_call(brokered, autojump_clock):
