@@ -4,6 +4,9 @@ import base64
 import json
 import zlib
 from contextlib import suppress
+from functools import partial
+from io import BytesIO
+from unittest.mock import patch
 
 import msgpack
 
@@ -19,6 +22,7 @@ from meshpost.protocol.codec import FrameReader, decode, encode, frame
 from meshpost.protocol.data import data_from_text, data_to_text
 from meshpost.protocol.ids import id_fragment
 from meshpost.units import exact_duration, parse_duration, parse_size, show_duration, show_size
+from node.cli import send_lines
 from scheduler.timers.schedule import Schedule, moment
 from tests.fuzz.rules import check_error
 from tests.simulation.world import EPOCH
@@ -124,6 +128,26 @@ def values(data):
         return
     if text := or_none(data_to_text, given):
         assert decode(encode({"data": data_from_text(text)})).raw["data"] == given
+
+
+def line_seeds():
+    return [b"\3\xef\xbb\xbfone\r\n\n \ntw\xc3\xb6\nthree", b"\0one\n\xff\ntwo\n"]
+
+
+def lines(data):
+    """The stdin of `send --lines`. Its first byte says how it is cut up, as for frames."""
+    stream = data[1:]
+    sent, is_stopped = _lines_sent(stream, 1 + sum(data[:1]))
+    assert (sent, is_stopped) == _lines_sent(stream, len(stream) + 1)
+    if not is_stopped:
+        typed = stream.decode("utf-8-sig").split("\n")
+        assert sent == [each.removesuffix("\r") for each in typed if each.strip()]
+
+
+def _lines_sent(stream, step):
+    sent = []
+    with patch.object(send_lines, "_read_available", partial(BytesIO(stream).read, step)):
+        return sent, or_none(list, send_lines.send_lines(sent.extend)) is None
 
 
 def or_none(parse, *given):

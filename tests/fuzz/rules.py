@@ -34,17 +34,18 @@ def in_a_world(play):
     async def main(folder, data):
         async with trio.open_nursery() as nursery:
             world = World(nursery, folder)
-            await play(world, data)
+            result = await play(world, data)
             nursery.cancel_scope.cancel()
         for node in world.nodes.values():
             node.db.close()
+        return result
 
     @wraps(play)
     def target(data):
         logging.root.addHandler(logged := _Tracebacks())
         try:
             with tempfile.TemporaryDirectory() as folder:
-                trio.run(main, Path(folder), data, clock=trio.testing.MockClock())
+                return trio.run(main, Path(folder), data, clock=trio.testing.MockClock())
         finally:
             logging.root.removeHandler(logged)
             if logged.errors:

@@ -16,6 +16,7 @@ from tests.fuzz import (
     peer,
     settings,
     transfers,
+    web,
 )
 
 
@@ -53,6 +54,9 @@ TARGETS = {
     "transfers": Target(transfers.transfers, 320),
     "api": Target(api.local_api, 4_096),
     "admins": Target(admins.admins, 512),
+    "gateway": Target(web.gateway, 512),
+    "console": Target(web.console, 512),
+    "lines": Target(parsers.lines, 256, parsers.line_seeds),
     "nats": Target(nats.nats, 384),
     "clients": Target(clients.clients, 256),
     "output": Target(output.output, 1_024, output.seeds),

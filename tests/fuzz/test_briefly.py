@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 INPUTS = {"handshake": 150, "greeting": 4, "envelopes": 4, "api": 5}
 INPUTS |= {"bulk": 300, "chunks": 40, "transfers": 4}
 INPUTS |= {"admins": 2, "nats": 150, "clients": 200, "output": 100, "settings": 300}
+INPUTS |= {"gateway": 4, "console": 3}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -33,6 +34,11 @@ def test_a_clients_ordinary_events_make_a_whole_turn(name, tmp_path):
     kept = [each for each in clients.EVENTS[name] if "No." not in str(each)]
     lines = [clients.line_of(each) for each in sorted(kept, key=lambda e: "Hi." in str(e))]
     assert "Hi." in clients.activate({"name": name}, lambda _: lines, tmp_path)
+
+
+def test_the_sound_requests_are_answered():
+    assert TARGETS["gateway"].run(bytes(20))  # The tasks that they made.
+    assert set(TARGETS["console"].run(bytes(20))) == {200}
 
 
 def test_the_sound_settings_are_accepted(monkeypatch):
