@@ -2,20 +2,17 @@
 
 import math
 import sqlite3
-from contextlib import closing
-from functools import cache
 
 import trio
 
 from meshpost.errors import CannotStore
 from node.config.load import load_node
-from node.schema import open_database
 from tests.simulation import file_faults
 from tests.simulation.history import Reload
 from tests.simulation.runners import Runners
 from tests.simulation.shims import Shims
 from tests.simulation.task_moves import TaskMoves
-from tests.simulation.world import VirtualNode
+from tests.simulation.world import VirtualNode, new_database
 
 MAX_COMMITS = 50_000  # A node that spins lets no virtual time pass, so no deadline would end it.
 REBOOTS = 0.3  # The share of crashes that take the whole machine.
@@ -35,12 +32,6 @@ class PowerCut(BaseException):
     """Nothing in the product catches it, as nothing catches SIGKILL."""
 
 
-@cache
-def _empty_database():
-    with closing(open_database(":memory:")) as db:
-        return db.serialize()
-
-
 def _error(name):
     error = sqlite3.OperationalError("the disk failed")
     error.sqlite_errorname = name
@@ -51,9 +42,7 @@ class Disk:
     """A connection to real SQLite, with the faults around it."""
 
     def __init__(self, node):
-        self._node = node
-        self.real = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
-        self.real.deserialize(_empty_database())
+        self._node, self.real = node, new_database()
         self.fullness = 0  # The chance that a commit with something to write finds no room.
         self.fuses = {}  # By one of WRITES, what happens at the next commit that has it.
         self._lit = None

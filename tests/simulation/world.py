@@ -8,8 +8,10 @@ import errno
 import itertools
 import json
 import math
+import sqlite3
 import warnings
 from contextlib import suppress
+from functools import cache
 
 import trio
 import trio.testing
@@ -51,6 +53,19 @@ async def without_a_thread(work):
     result = work()
     await trio.lowlevel.cancel_shielded_checkpoint()
     return result
+
+
+@cache
+def _migrated():
+    return open_database(":memory:")
+
+
+def new_database():
+    """A copy, since the migrations take longer than most tests."""
+    db = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
+    _migrated().backup(db)
+    db.execute("PRAGMA temp_store=MEMORY")
+    return db
 
 
 class World:
@@ -231,7 +246,7 @@ class VirtualNode:
         self.home = Home(world.folder / name)
         self.home.path.mkdir()
         self.keys = Keys(name.encode().ljust(32, b"."))
-        self.db = db or open_database(":memory:")  # It outlives a crash, as what is committed does.
+        self.db = db or new_database()  # It outlives a crash, as what is committed does.
         self.node = None
         self.clock_offset, self.free_disk = 0, 100 * GIB
         self.runs, self.overlaps = [], []

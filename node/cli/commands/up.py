@@ -1,5 +1,7 @@
 """`meshpost up`: run the node, in this terminal or in the background."""
 
+import gc
+
 import click
 
 from meshpost.home import Home
@@ -30,9 +32,12 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
             note(f"It is a new node. Its settings are in {home.config}")
             note("To add a machine, run `meshpost pair HOST`, or `meshpost invite`.")
         return
+    gc.disable()  # Importing makes many objects, and next to no garbage.
     from node.api.daemon import Stop
     from node.daemon import main
 
+    gc.freeze()
+    gc.enable()
     if spawned:
         how = main.run(home, lambda: launch.detach(home))
     else:
