@@ -43,7 +43,6 @@ class Gateway:
         self._connections = Connections(self._guard, "gateway", MAX_CONNECTIONS, "Try again.")
         self._connections.config.keep_alive_timeout = IDLE_CONNECTION
         self._connections.config.h2_max_concurrent_streams = 1  # Or it would dodge that limit.
-        self._scope, self._ended = trio.CancelScope(), trio.Event()
 
     def configure(self, settings: Settings, tls: ssl.SSLContext | None) -> None:
         own = f"{'https' if tls else 'http'}://{self._parts.reachable_at(self.listen)[0]}"
@@ -61,17 +60,10 @@ class Gateway:
         self._guard.configure(app, settings.exposed, cards)
 
     async def run(self) -> None:
-        try:
-            with self._scope:
-                async with trio.open_nursery() as tasks:
-                    for listener in self._listeners:
-                        tasks.start_soon(self._parts.accept, listener, self._connections.answer)
-        finally:
-            self._ended.set()
+        await self._connections.run(self._parts.accept, self._listeners)
 
     async def stop(self) -> None:
-        self._scope.cancel()
-        await self._ended.wait()
+        await self._connections.stop()
 
     def close_sockets(self) -> None:
         """For one that will never run."""

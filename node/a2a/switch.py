@@ -21,13 +21,13 @@ from node.mail.a2a.callers import ACCESS
 from node.mail.context import MailContext
 from node.store.writer import Writer
 from node.upkeep.stuck.rules import Wait
+from node.web import Accept
 
 if TYPE_CHECKING:
     from node.a2a.server import Gateway
 
 RETRY_PAUSE = 2  # Seconds between tries to start a gateway that should be on.
 
-Answer = Callable[[trio.SocketStream], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class GatewayParts(NamedTuple):
     store: Writer
     mail: MailContext
     start_task: Callable[[Callable[[], Awaitable[None]]], None]  # It ends with the node.
-    accept: Callable[[trio.SocketListener, Answer], Awaitable[None]]
+    accept: Accept
     reachable_at: Callable[[Endpoint], list[Endpoint]]
 
 

@@ -24,6 +24,7 @@ from node.console import remembered
 from node.console.remembered import Remembered
 from node.mail.context import MailContext
 from node.store import database
+from node.web import Accept
 from scheduler.attached.leases import Lessee
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 DEFAULT_LISTEN = Endpoint("127.0.0.1", 0)  # Any free port, since nodes may share a machine.
 METRICS_TOKEN = "metrics token"  # A setting. It outlives a restart, as a scraper's file does.
 
-Answer = Callable[[trio.SocketStream], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class ConsoleParts(NamedTuple):
     agents: LocalAgents
     runs: Path
     start_task: Callable[[Callable[[], Awaitable[None]]], None]  # It ends with the node.
-    accept: Callable[[trio.SocketListener, Answer], Awaitable[None]]
+    accept: Accept
     reachable_at: Callable[[Endpoint], list[Endpoint]]
 
 

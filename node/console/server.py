@@ -60,7 +60,6 @@ class Console:
         cookie = before.cookie if before else secrets.token_urlsafe(32)
         self.secrets = Secrets(token, cookie_name, cookie, metrics_token)
         self._listeners, self._feed = listeners, ChangeFeed(dispatcher.store)
-        self._scope, self._ended = trio.CancelScope(), trio.Event()
         call = dispatcher.call(Caller(USER), Lessee(new_id(), 0))
         self._others = OtherNodes(dispatcher.part(Remote), call, self._feed.announce)
         visit = partial(Visit, dispatcher, parts, call, self._others)
@@ -82,16 +81,11 @@ class Console:
         return f"{self.address}{admission.SIGN_IN}?token={self.secrets.token}"
 
     async def run(self) -> None:
-        try:
-            with self._scope:
-                async with trio.open_nursery() as tasks:
-                    self._others.tasks = tasks
-                    tasks.start_soon(self._feed.run)
-                    for listener in self._listeners:
-                        tasks.start_soon(self._parts.accept, listener, self._connections.answer)
-        finally:
-            self._ended.set()
+        async with trio.open_nursery() as tasks:
+            self._others.tasks = tasks
+            tasks.start_soon(self._feed.run)
+            await self._connections.run(self._parts.accept, self._listeners)
+            tasks.cancel_scope.cancel()
 
     async def stop(self) -> None:
-        self._scope.cancel()
-        await self._ended.wait()
+        await self._connections.stop()

@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -12,6 +13,8 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 from starlette.types import ASGIApp
+
+from node.web import Accept
 
 SEND_DEADLINE = 30  # Seconds for a client to take one piece of an answer.
 HANDSHAKE_DEADLINE = 10
@@ -32,8 +35,23 @@ class Connections:
         self.config.ssl_handshake_timeout = HANDSHAKE_DEADLINE
         self._name, self._most, self._open = name, most, 0
         self._crowded = _CROWDED + f"The {name} has too many connections. {advice}\n".encode()
+        self._scope, self._ended = trio.CancelScope(), trio.Event()
 
-    async def answer(self, stream: trio.SocketStream) -> None:
+    async def run(self, accept: Accept, listeners: Sequence[trio.SocketListener]) -> None:
+        """Until `stop`."""
+        try:
+            with self._scope:
+                async with trio.open_nursery() as tasks:
+                    for listener in listeners:
+                        tasks.start_soon(accept, listener, self._answer)
+        finally:
+            self._ended.set()
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        await self._ended.wait()
+
+    async def _answer(self, stream: trio.SocketStream) -> None:
         self._open += 1
         try:
             if self._open <= self._most:

@@ -44,7 +44,9 @@ class RequestBody:
 
     @property
     def content(self) -> bytes:
-        return b"".join(self._parts or ())
+        if self._parts:
+            self._parts = [b"".join(self._parts)]  # So that it is copied only once.
+        return self._parts[0] if self._parts else b""
 
     async def receive(self) -> Message:
         if self._parts is not None:

@@ -119,8 +119,7 @@ def count_failure(tx: Transaction, signal: Signal) -> None:
     _update(tx, [signal], "failures = failures + 1, alone = 0")
 
 
-def retry_alone(tx: Transaction, signals: Sequence[Signal]) -> None:
-    move(tx, signals, PENDING)
+def set_alone(tx: Transaction, signals: Sequence[Signal]) -> None:
     _update(tx, signals, "alone = 1")
 
 

@@ -19,7 +19,8 @@ def keep_for_next_time(
     suspects = work if len(work) == 1 else [each for each in work if each.alone]
     blamed = min(suspects, key=signals.urgency, default=None)
     if others := [each for each in work if each is not blamed]:
-        signals.retry_alone(tx, others)
+        signals.move(tx, others, signals.PENDING)
+        signals.set_alone(tx, others)
         reason = f"{agent} failed on it and other mail together, and will try it alone. {error}"
         mailer.tell_of_attempt(tx, signals.messages_of(others), reason)
     if blamed is None:

@@ -160,8 +160,7 @@ class TaskHandler(Handler):
             if not (task and printed.needs_own_turn(tx.db, self.mail, task)):
                 return task
             arrivals.signal(tx, self.mail.name, {number: task}, activation, {})
-            signals.move(tx, signals.unfinished(tx.db, [number]), signals.DEFERRED)
-            signals.retry_alone(tx, signals.unfinished(tx.db, [number]))  # It is pending again.
+            signals.set_alone(tx, signals.unfinished(tx.db, [number]))
             return None
         if message.kind == CANCEL:
             item = mailbox.item(tx.db, number)
