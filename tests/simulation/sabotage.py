@@ -1,6 +1,6 @@
 """Faults that are put into the product on purpose, to show that the checks can fail."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -28,7 +28,7 @@ from scheduler.runners.supervisor import Supervisor
 from scheduler.sentinels import ending, registry
 from scheduler.state import agents, projects, signals
 from scheduler.waking import finishing, starting
-from tests.simulation import fragile
+from tests.simulation import world
 
 
 @contextmanager
@@ -75,11 +75,10 @@ def no_check_for_repeats():
     db = open_database(":memory:")
     db.execute("DROP INDEX messages_by_id")
     db.execute("CREATE INDEX messages_by_id ON messages (id, origin)")
-    image = db.serialize()
-    db.close()
     with (
+        closing(db),
         patch.object(intake, "take", take_all),
-        patch.object(fragile, "_empty_database", lambda: image),
+        patch.object(world, "_migrated", lambda: db),
     ):
         yield
 
