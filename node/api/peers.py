@@ -130,6 +130,8 @@ async def set_standing(call: Call, args: SetStanding, router: Router, keys: Keys
         if admin and peer.standing == peers.REFUSE:
             raise Refused(f"{peer.name} is refused. Give it the standing accept or hold too.")
         if admin is not None or (peer.admin and standing == peers.REFUSE):
+            if not admin:
+                _warn_if_admin(call, peer)
             peer = introductions.grant(tx, keys, peer, bool(admin))
         return peers.set_introduces(tx, peer, introduced) if introduced else peer
 
@@ -189,6 +191,7 @@ async def remove(call: Call, args: ByName, mail: MailContext) -> Unpaired:
 
     def work(tx: Transaction) -> Unpaired:
         _warn_of_unread(call, peer := _named(call, args))
+        _warn_if_admin(call, peer)
         return {"name": peer.name, "bounced": ending.unpair(tx, mail, peer)}
 
     return await call.run(work)
@@ -205,6 +208,7 @@ async def revoke(call: Call, args: ByName, mail: MailContext, keys: Keys) -> Rev
         name = parse_name(args.name, "a node")
         gone = None if peers.by_name(tx.db, name) else peers.last_removed(tx.db, name)
         peer = gone or _named(call, args)
+        _warn_if_admin(call, peer)
         bounced = 0 if gone else ending.unpair(tx, mail, peer)
         told = introductions.revoke(tx, keys, peer, peers.administered(tx.db))
         held, running = revoking.recall(tx, mail, peer)
@@ -250,6 +254,14 @@ def _warn_of_unread(call: Call, peer: Peer) -> None:
         call.warnings.append(
             f"Agents here still get {counted(unread, 'unread message')} from {peer.name}. "
             f"`meshpost peers revoke {peer.name}` takes such mail back to held."
+        )
+
+
+def _warn_if_admin(call: Call, peer: Peer) -> None:
+    if peer.admin:
+        call.warnings.append(
+            f"What {peer.name} started or changed as an admin stays; `meshpost events` shows it. "
+            "It may have this node's console's link, which `meshpost console --stop` ends."
         )
 
 

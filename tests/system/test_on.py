@@ -112,3 +112,15 @@ async def test_an_agent_with_only_tools_watches_and_runs_there_by_its_grants(nod
         assert (await toolbox.call("jobs", {"on": "beta"})).text == "You have no open jobs."
     async with Toolbox("user", laptop.home) as toolbox:
         assert (await toolbox.call("run", {"command": "true", "on": "beta"})).is_error
+
+
+def test_ending_an_admins_right_says_what_outlasts_it(make_node):
+    laptop, beta = make_node("laptop"), make_node("beta")
+    pair(beta, laptop)
+    for words in (
+        ["set", "laptop", "--no-admin"],
+        ["set", "laptop", "refuse"],
+        ["remove", "laptop"],
+    ):
+        beta.call("peers.set", name="laptop", standing="accept", admin=True)
+        assert "`meshpost console --stop`" in beta.run("peers", *words).stderr
