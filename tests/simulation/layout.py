@@ -92,7 +92,7 @@ class Mesh(World):
 
     def plug_in(self, node):
         async def carry():
-            while True:
+            while node.node:  # It may be killed before this has begun.
                 with suppress(CannotStore):
                     end = self.broker.ends[node.keys.public] = End(self.broker, node)
                     await end.run()
