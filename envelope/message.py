@@ -117,7 +117,7 @@ class Message(NamedTuple):
             "to": self.recipient,
             "priority": int(self.priority),
             "createdAt": self.created_at,
-            "ttl": self.expires_at - now,
+            "ttl": self._time_left(now),
             "body": self.body,
         }
         if self.kind != MESSAGE:
@@ -135,6 +135,12 @@ class Message(NamedTuple):
         if self.files:
             wire["files"] = self.files
         return wire
+
+    def _time_left(self, now: float) -> float:
+        """A clock that was set back adds none. A post's `created_at` may be by another clock."""
+        if now < self.created_at < self.expires_at and not is_channel(self.sender):
+            now = self.created_at
+        return self.expires_at - now
 
     @classmethod
     def from_wire(cls, wire: Fields, origin: str, destination: str, now: float) -> "Message":

@@ -76,8 +76,8 @@ def _records(fields):
             assert kind.from_wire(decode(encode(record.to_wire()))).to_wire() == record.to_wire()
     if message := or_none(Message.from_wire, fields, "beta", "alpha", 0):
         json.dumps(message.to_json(), allow_nan=False).encode()
-        again = Message.from_wire(decode(encode(message.to_wire(0))), "beta", "alpha", 0)
-        assert again.to_wire(0) == message.to_wire(0)
+        wire = message._replace(created_at=0).to_wire(0)
+        assert Message.from_wire(decode(encode(wire)), "beta", "alpha", 0).to_wire(0) == wire
 
 
 def ticket_seeds():

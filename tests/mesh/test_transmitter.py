@@ -180,3 +180,16 @@ async def test_order_does_not_come_from_the_clock(world, linked, autojump_clock)
     world.heal()
     await elapse(5)
     assert await bodies(beta) == numbered(3)
+
+
+async def test_a_clock_that_is_set_back_does_not_lengthen_a_lifetime(world, linked, autojump_clock):
+    alpha, beta = linked
+    await beta.call("peers.set", name="alpha", standing="hold")
+    world.partition(alpha, beta)
+    await alpha.send("user@beta", ttl=300, wait=0)
+    alpha.clock_offset -= HOUR
+    world.heal()
+    await elapse(100)
+    assert len(await beta.items("held")) == 1
+    await elapse(300)
+    assert await beta.items("held") == []
