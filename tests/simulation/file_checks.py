@@ -46,6 +46,9 @@ def _results_in(history, message):
     # While it is held, it is still a reply to an attempt.
     task_id, _ = history.attempts.get(message["replyTo"], (message["replyTo"], None))
     task = task_id and history.task_with(task_id)
+    if not task:  # A crash may keep its id from its giver until the report has come.
+        unnamed = (each for each in history.tasks.values() if not each.id)
+        task = next((each for each in unnamed if f" {each.body} (" in message["body"]), None)
     return task.result if task and "status" in facts and "leftOut" not in facts else {}
 
 

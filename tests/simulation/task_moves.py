@@ -91,13 +91,11 @@ class TaskMoves:
             for other in there.task_moves.runs.values():
                 if other.task != run.task or other.id == run.id:
                     continue
-                is_at_work = (
-                    other.id in there.runners.at_work() and other.id not in history.reported
-                )
+                is_at_work = other.id in there.runners.at_work()
                 if (there, other.worker) == (node, run.worker) and other.state in ENDING:
                     continue  # One agent has one activation at a time.
-                if other.state == "stopping" and other.id in history.reported:
-                    continue  # Its worker had finished, and only its process is yet to end.
+                if other.id in history.reported:
+                    continue  # Its worker has finished. Its process or its record is yet to end.
                 if not (is_at_work or other.state in STARTED):
                     continue
                 if {run.id, other.id} & history.left_running:
