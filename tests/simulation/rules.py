@@ -16,6 +16,8 @@ def questions_are_answered_or_bounced(mesh, history):
             continue
         if any(each.message["from"] == first.address for each in replies[letter.id]):
             history.seen["question answered"] += 1
+        elif letter.told == "failed":  # Its `send` said so, and then no bounce follows.
+            continue
         elif not (bounces[letter.id] or key in history.silent or _left(history, letter, first)):
             yield f"{first.address} had {letter.id}, which was neither answered nor bounced"
 
