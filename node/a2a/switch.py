@@ -21,7 +21,7 @@ from node.mail.a2a.callers import ACCESS
 from node.mail.context import MailContext
 from node.store.writer import Writer
 from node.upkeep.stuck.rules import Wait
-from node.web import Accept
+from node.web.accepting import Accept
 
 if TYPE_CHECKING:
     from node.a2a.server import Gateway

@@ -24,7 +24,7 @@ from node.console import remembered
 from node.console.remembered import Remembered
 from node.mail.context import MailContext
 from node.store import database
-from node.web import Accept
+from node.web.accepting import Accept
 from scheduler.attached.leases import Lessee
 
 if TYPE_CHECKING:

@@ -109,13 +109,13 @@ class MailService:
                 self._mail.blobs, self._mail.workplaces.for_files(db, reader), message
             )
         shown = message.to_json(again, folder)
-        if message.sender == USER and self._is_from_admin(db, message):
+        if self._is_from_admin(db, message):
             shown["fromAdmin"] = True
         return shown
 
     def _is_from_admin(self, db: Connection, message: Message) -> bool:
         """A notice under that name only quotes what a log or a job has printed."""
-        if message.kind.startswith(("sentinel.", "job.")):
+        if message.sender != USER or message.kind.startswith(("sentinel.", "job.")):
             return False
         if self._no_admin == (seen := (db.total_changes, message.sender_node)):
             return False  # So that a batch asks once.

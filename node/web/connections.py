@@ -14,7 +14,7 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 from starlette.types import ASGIApp
 
-from node.web import Accept
+from node.web.accepting import Accept
 
 SEND_DEADLINE = 30  # Seconds for a client to take one piece of an answer.
 HANDSHAKE_DEADLINE = 10
