@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# As pip does for a wheel. Where Python may not write bytecode, each command would compile anew.
+COMPILE := $(BIN)/python -m compileall -q meshpost envelope mesh scheduler node
 
 .PHONY: fuzz ordeal demo quick test lint soak bench wheel clean
 
@@ -11,7 +13,7 @@ quick: .venv/.quick
 		--ignore-glob 'tests/node/test_model_*'
 
 test: .venv/.checks
-	$(BIN)/python -m compileall -q meshpost envelope mesh scheduler node
+	$(COMPILE)
 	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.checks
@@ -24,6 +26,7 @@ soak: .venv/.checks
 	$(BIN)/python -m tests.simulation --seeds $(or $(SEEDS),2000)
 
 bench: .venv/.checks
+	$(COMPILE)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 fuzz: .venv/.checks
