@@ -165,6 +165,12 @@ def unacked_with_files(db: Connection) -> dict[int, int]:
     return dict(db.execute(query))
 
 
+def size_of(db: Connection, number: int) -> int:
+    """Of its letter, as it was sent."""
+    query = "SELECT total(size) FROM outbox WHERE message = ?"
+    return int(db.execute(query, (number,)).fetchone()[0])
+
+
 def files_size(db: Connection, number: int) -> int:
     query = "SELECT total(files) FROM outbox WHERE message = ?"
     return int(db.execute(query, (number,)).fetchone()[0])

@@ -62,6 +62,13 @@ def drop_contents(tx: Transaction, numbers: Sequence[int]) -> None:
     attachments.forget(tx, numbers)
 
 
+def has_contents(db: Connection, number: int) -> bool:
+    query = (
+        "SELECT body != '' OR data IS NOT NULL OR files IS NOT NULL FROM messages WHERE number = ?"
+    )
+    return bool(db.execute(query, (number,)).fetchone()[0])
+
+
 def headings(db: Connection, numbers: Sequence[int]) -> dict[int, dict[str, str]]:
     """Enough to tell messages apart, with no body read."""
     rows = db.execute(

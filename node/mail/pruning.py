@@ -44,7 +44,7 @@ def mail(handlers: Handlers, tx: Transaction, horizon: Horizon, after: int | Non
             continue
         if expires_at + CARRIER_MARGIN < horizon.now and number not in highest:
             gone.append(number)
-        elif _has_contents(db, number):
+        elif messages.has_contents(db, number):
             emptied.append(number)
         else:
             continue
@@ -99,13 +99,6 @@ def _both_sides(db: Connection, after: int) -> list[tuple[int, float, float, int
             is_finished = is_finished and ours.is_finished
         rows.append((number, changed_at, expires_at, size or 0, is_finished))
     return rows
-
-
-def _has_contents(db: Connection, number: int) -> bool:
-    query = (
-        "SELECT body != '' OR data IS NOT NULL OR files IS NOT NULL FROM messages WHERE number = ?"
-    )
-    return bool(db.execute(query, (number,)).fetchone()[0])
 
 
 def _remove(tx: Transaction, handlers: Handlers, numbers: Sequence[int]) -> None:

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from meshpost.errors import NotFound, Refused
+from meshpost.protocol.ids import new_id
 from node.cli.terminal.task_story import next_step
 from node.mail.tasks.handler import TaskHandler
+from scheduler.sentinels import registry
+from scheduler.sentinels.registry import SentinelSpec
 from tests.node.linked import linked
 from tests.simulation.world import elapse
 from tests.tasks.teams import asked, finish, give, shown, state, task_in, team
@@ -225,3 +228,22 @@ async def test_only_an_a2a_agent_is_woken_by_the_cancel_of_a_task_at_rest(
         woken = [each["payload"]["kind"] for run in beta.running() for each in run.signals]
         assert woken == (["task.cancel"] if worker == "far" else [])
     assert "bounce" not in [each["kind"] for each in await alpha.recv()]
+
+
+async def test_a_retry_has_its_whole_time_after_the_clock_was_set_back(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    sent = await give(alpha, "dev-1@beta", **{"for": 3_600})
+    await finish(*beta.running(), blocked=True)
+    alpha.clock_offset -= 3_500
+    await alpha.call("tasks.retry", id=sent["id"])
+    await elapse(200)
+    [watching] = await beta.items("watch.list")
+    assert watching["state"] == "armed"
+
+
+async def test_a_run_that_starts_at_its_last_moment_is_exhausted(world, autojump_clock):
+    [alpha] = await team(world)
+    spec = SentinelSpec("done", {"dir": str(alpha.home.path)}, "user@alpha", 2, 0, "/")
+    await alpha.node.store.run(lambda tx: registry.add(tx, new_id(), "user", spec, "DONE", {}))
+    await elapse(5)
+    assert [each["kind"] for each in await alpha.recv()] == ["sentinel.exhausted"]

@@ -194,6 +194,40 @@ async def test_finished_plans_are_pruned_on_both_sides(world, autojump_clock):
 
 
 @pytest.mark.slow
+async def test_nothing_is_built_on_a_task_whose_text_was_pruned(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    await alpha.reload({"limits": {"retention": "10m"}})
+    done = await give(alpha, "dev-1@beta")
+    await finish(*beta.running())
+    blocked = await give(alpha, "dev-1@beta")
+    await finish(*beta.running(), blocked=True)
+    await alpha.recv()
+    await give(alpha, "user@beta", "The newest.")
+    await elapse(1_500)
+    with pytest.raises(Refused, match="text has been pruned"):
+        await alpha.call("tasks.resume", id=blocked["id"], body="Go on.")
+    with pytest.raises(Refused, match="text has been pruned"):
+        await alpha.call("tasks.retry", id=blocked["id"])
+    with pytest.raises(Refused, match="its report cannot be passed on"):
+        await give(alpha, "dev-1@beta", "Sum it up.", after=[done["id"]])
+    assert (await state(alpha, blocked), beta.running()) == ("blocked", [])
+    watched = await alpha.call("watch", kind="tasks", params={"ids": [done["id"]]})
+    await elapse(1)
+    [notice] = await alpha.recv()
+    assert (notice["data"]["sentinel"], "has been pruned" in notice["body"]) == (
+        watched["id"],
+        True,
+    )
+
+
+async def test_a_task_that_never_had_a_text_is_not_taken_for_pruned(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    sent = await give(alpha, "dev-1@beta", "")
+    await finish(*beta.running(), blocked=True)
+    assert (await alpha.call("tasks.retry", id=sent["id"]))["state"] == "open"
+
+
+@pytest.mark.slow
 async def test_tasks_that_are_given_together_start_in_their_order(world, autojump_clock):
     alpha, beta = await team(world, beta=1)
     bodies = [f"Chore {number}." for number in range(12)]

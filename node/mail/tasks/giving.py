@@ -48,7 +48,7 @@ def add_waiting(
 ) -> tuple[int, Message]:
     """Its message is only a record. Each attempt is a copy, made once its worker is known."""
     address = checked_address(tx.db, mail, draft.sender, draft.to or "", terms.queue, draft)
-    _check_can_follow(after)
+    _check_can_follow(tx.db, after)
     if tasks.count_waiting(tx.db) >= mail.limits.waiting_tasks:
         raise Refused(
             f"{mail.limits.waiting_tasks:,} tasks are waiting on this node, so this one was not "
@@ -86,7 +86,7 @@ def has_control(db: Connection, mail: MailContext, node: str) -> bool:
 
 def can_resume(db: Connection, mail: MailContext, task: Task) -> bool:
     attempt = attempts.get(db, task.attempt) if task.state in (BLOCKED, STALLED) else None
-    return attempt is not None and has_control(db, mail, attempt.node)
+    return attempt is not None and has_control(db, mail, attempt.node) and not _is_pruned(db, task)
 
 
 def send(tx: Transaction, mail: MailContext, task: Task, worker: str, code: Cargo | None) -> Task:
@@ -172,7 +172,8 @@ def retry(tx: Transaction, mail: MailContext, task: Task, to: str | None) -> Tas
         raise Refused("That task is done. To have it done again, give a new one.")
     if task.state == WAITING and to is None and not attempts.get(tx.db, task.attempt):
         raise Refused("That task has yet to start. To give it to someone else, add --to ADDRESS.")
-    _check_can_follow(tasks.earlier(tx.db, task))
+    _check_has_text(tx.db, task)
+    _check_can_follow(tx.db, tasks.earlier(tx.db, task))
     if to is not None:
         address = checked_address(tx.db, mail, task.giver, to, task.queue, None)
         task = task._replace(address=address)
@@ -183,7 +184,8 @@ def retry(tx: Transaction, mail: MailContext, task: Task, to: str | None) -> Tas
     for each in revived:  # Those that were cancelled for its sake.
         for later in tasks.later(tx.db, each):
             has_hope = all(e.state not in GIVEN_UP for e in tasks.earlier(tx.db, later))
-            if has_hope and (later.reason or "").startswith(_FOR_ANOTHER):
+            is_for_its_sake = (later.reason or "").startswith(_FOR_ANOTHER)
+            if has_hope and is_for_its_sake and not _is_pruned(tx.db, later):
                 revived.append(_wait_again(tx, later))
     return task
 
@@ -202,6 +204,7 @@ def resume(
             "`meshpost tasks retry` starts it anew" if task.state in GIVEN_UP else "Use `reply`"
         )
         raise Refused(f"That task is {task.state}, and not blocked or stalled. {advice}.")
+    _check_has_text(tx.db, task)
     sending.check_body(mail, answer)
     require_control(tx.db, mail, attempt.node)
     # A stalled run is stopped by mail of its own, since the answer may be held or refused.
@@ -237,6 +240,7 @@ def _attempt(
         kind=TASK,
         recipient=recipient,
         recipient_node=node,
+        created_at=min(record.created_at, tx.now),  # A clock set back must not cut its time.
         expires_at=task.deadline,
         reply_to=task.id,
         data=data_to_text(terms),
@@ -292,8 +296,6 @@ def _stop(tx: Transaction, mail: MailContext, task: Task, why: str, is_final: bo
 
 def _wait_again(tx: Transaction, task: Task) -> Task:
     record = messages.get(tx.db, task.message)
-    if not (record.body or record.files) and task.ended_at is not None:
-        raise Refused("That task's text has been pruned. Give it again.")
     return tasks.move(tx, task._replace(deadline=tx.now + _lifetime(record), notice=None), WAITING)
 
 
@@ -301,8 +303,23 @@ def _lifetime(record: Message) -> float:
     return record.expires_at - record.created_at
 
 
-def _check_can_follow(after: Sequence[Task]) -> None:
+def _is_pruned(db: Connection, task: Task) -> bool:
+    """A task's record stays for its lifetime, which can be longer than its text is kept."""
+    return outbox.size_of(db, task.message) > 0 and not messages.has_contents(db, task.message)
+
+
+def _check_has_text(db: Connection, task: Task) -> None:
+    if _is_pruned(db, task):
+        raise Refused("That task's text has been pruned. Give it again.")
+
+
+def _check_can_follow(db: Connection, after: Sequence[Task]) -> None:
     for each in after:
+        if not messages.has_contents(db, each.notice) if each.notice else _is_pruned(db, each):
+            raise Refused(
+                f"The task {each.id} has been pruned, so its report cannot be passed on. "
+                "Leave it out of --after."
+            )
         if each.state in GIVEN_UP:
             raise Refused(
                 f"The task {each.id} ended as {each.state}, so nothing can come after it. "

@@ -16,6 +16,7 @@ from node.mail.tasks.tasks import Task
 from scheduler.ports import TaskResult, TaskResults
 
 MOST_SHARES = 16  # Of a body, that one report may fill. It bounds what is in memory at once.
+_PRUNED = "It has been pruned."
 
 
 def still_moving(db: Connection, some: Sequence[Task]) -> list[Task]:
@@ -52,13 +53,13 @@ class OwnTasks(NamedTuple):
     def results(self, db: Connection, ids: Sequence[str]) -> TaskResults:
         found = {each.id: each for each in tasks.with_ids(db, ids, self.giver)}
         most, together = MOST_SHARES * self.mail.limits.body // len(ids), list[Attachment]()
-        results = {each: TaskResult(each, "unknown", "", "It has been pruned.") for each in ids}
+        results = {each: TaskResult(each, "unknown", "", _PRUNED) for each in ids}
         for task in found.values():
             attempt = attempts.get(db, task.attempt)
             notice = messages.get(db, task.notice) if task.notice else None
             text = notice.body[: most + 1] if notice else _without_notice(db, task)
             worker = attempt.worker if attempt else task.address
-            results[task.id] = TaskResult(task.id, task.state, worker, text)
+            results[task.id] = TaskResult(task.id, task.state, worker, text or _PRUNED)
             its = files.attachments(notice.files) if notice else ()
             together += [each._replace(name=f"{task.id}/{each.name}") for each in its]
         return TaskResults(list(results.values()), *self._attached(together))
