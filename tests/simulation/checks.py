@@ -213,6 +213,10 @@ def _may_leave_the_held(history, node, message):
     if message["id"] in history.approved or message["id"] in history.denied:
         return True
     letter, recipient = history.letters.get(body_of(message)), message["to"].partition("@")[0]
+    for post in history.sent():  # The word that a post was lost has that post's lifetime.
+        is_its_word = message["body"].startswith(f"A post by pm@{post.origin}, ")
+        if is_its_word and post.is_post and post.files and post.ttl:
+            return True
     if (letter and (letter.ttl or letter.cancelled_by)) or history.task_in(message):
         return True
     if recipient == CHANNEL and message["kind"] == "channel.join":
