@@ -2,7 +2,10 @@
 
 import pytest
 
+from envelope.letter import Letter
 from envelope.message import Draft
+from mesh.peers import peers
+from meshpost.protocol.ids import new_id
 from node.mail import messages
 from node.mail.tasks.queue import FIRST_LINKS
 from tests.simulation.world import elapse
@@ -59,6 +62,19 @@ async def test_a_task_in_one_agents_queue_waits_until_it_starts(world, autojump_
     assert (await state(alpha, first), await alpha.items("held")) == ("open", [])
     await finish(*beta.running())
     assert await state(alpha, second) == "open"
+
+
+async def test_an_attempt_that_comes_after_its_cancel_does_not_run(world, autojump_clock):
+    alpha, beta = await team(world, beta=1)
+    world.partition(alpha, beta)
+    sent = await give(alpha, "dev-1@beta")
+    [(_, number)] = messages.with_ids(alpha.db, [sent["id"]])
+    attempt, peer = messages.get(alpha.db, number), peers.named(beta.db, "alpha")
+    cancel = attempt._replace(id=new_id(), kind="task.cancel", reply_to=attempt.id)
+    await beta.node.store.run(lambda tx: beta.node.mailer.take(tx, peer, [Letter(cancel)]))
+    world.heal()
+    await elapse(60)
+    assert ((await alpha.call("trace", id=attempt.id))["state"], beta.runs) == ("cancelled", [])
 
 
 async def test_a_cancel_that_passes_its_withdrawal_ends_a_held_attempt(world, autojump_clock):

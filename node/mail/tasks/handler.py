@@ -150,7 +150,7 @@ class TaskHandler(Handler):
         self, tx: Transaction, origin: int, number: int, message: Message, state: str
     ) -> None:
         if message.kind == CANCEL:
-            working.withdraw_if_held(tx, self.mail, origin, message)
+            working.withdraw_attempt(tx, self.mail, origin, message)
 
     def deliver(
         self, tx: Transaction, number: int, message: Message, activation: str | None

@@ -145,9 +145,13 @@ def _givers_own(db: Connection, origin: int, cancel: Message) -> Run | None:
     return run if run and run.giver == cancel.source and run.state != runs.STOPPING else None
 
 
-def withdraw_if_held(tx: Transaction, mail: MailContext, origin: int, cancel: Message) -> None:
-    """The cancel may pass the attempt's withdrawal, and an approval may come between the two."""
+def withdraw_attempt(tx: Transaction, mail: MailContext, origin: int, cancel: Message) -> None:
+    """The cancel may pass the attempt's withdrawal, and the attempt may be approved, or be brought
+    by a slower route, between the two. Its giver would then take it for stopped while it runs.
+    """
     found = messages.numbers_of(tx.db, [cancel.reply_to or ""], origin).values()
+    if cancel.reply_to and not found:
+        mailbox.note_withdrawn(tx, origin, cancel.reply_to)
     own = [
         n for n, each in messages.load(tx.db, list(found)).items() if each.source == cancel.source
     ]
