@@ -33,7 +33,7 @@ CONFIGS = {
         "policy": [{"to": "deployer", "action": "hold"}],
         "agents": {"pm": {"role": "lead"}, "deployer": {}, "worker": BOX, "broken": BOX},
     },
-    "beta": {"node": {"name": "beta", "listen": "none"}, "agents": {"qa": {}}},
+    "beta": {"node": {"name": "beta", "listen": "none"}, "agents": {"qa": {}, "dev": BOX}},
 }
 LISTS = ("held", "outbox", "signals", "activations", "timers", "watch.list", "tasks", "events")
 # What each message with files has, by its body. A name that ends in .sh is executable.
@@ -91,8 +91,11 @@ async def listings(each):
     listed["jobs"] = await each.items("jobs", all=True)
     listed["inbox"] = await each.items("inbox")
     listed["peers"] = [
-        {key: peer[key] for key in ("name", "key", "standing")} for peer in await each.call("peers")
+        {key: peer[key] for key in ("name", "key", "standing", "admin")}
+        for peer in await each.call("peers")
     ]
+    listed["callers"] = (await each.call("a2a"))["callers"]
+    listed["usage"] = await each.call("usage")
     listed["projects"] = await each.call("project.list")
     # A file's path is made when it is shown, and depends on where the home is.
     return json.loads(json.dumps(listed).replace(str(each.home.path), "HOME"))
@@ -129,6 +132,7 @@ async def _fill(folder):
         await alpha.running("broken")[0].fail()
         await beta.call("task", to="worker@alpha", body="an open task")
         await elapse(1)
+        await alpha.running("worker")[0].call("step", inputTokens=10, usd=0.25)
         await alpha.running("worker")[0].call("wait")
         await alpha.running("worker")[0].complete()
         await alpha.call("watch", kind="idle", params={"address": "broken"})
@@ -136,8 +140,19 @@ async def _fill(folder):
         await alpha.call("jobs.cancel", id=job["id"])
         await alpha.recv("pm")
         await alpha.call("every", schedule="10m", to="pm", body="a beat")
+        await alpha.call("a2a.add", name="outsider")
+        await beta.call("peers.set", name="alpha", admin=True)
+        first = await alpha.call("task", caller="planner", to="dev@beta", body="first", queue=True)
+        then = {"caller": "planner", "to": "dev@beta", "body": "second", "after": [first["id"]]}
+        await alpha.call("task", **then)
+        await beta.call("send.many", to="planner@alpha", bodies=["read", "in one run"])
+        await elapse(1)
+        await beta.running("dev")[0].call("wait")
+        await beta.running("dev")[0].complete()
+        await elapse(1)
         world.partition(alpha, beta)
         await elapse(1)
+        await alpha.recv("planner")  # Their receipts cannot leave.
         await alpha.send("qa@beta", "queued", key="once")
         await _send_files(alpha, "qa@beta", "queued, with files", folder / "sent")
         await elapse(1)

@@ -13,6 +13,7 @@ from tests.compatibility.record import FILES, RELEASES, interface, listings
 from tests.files.samples import contents
 from tests.simulation.world import elapse
 from tests.system.harness import MESHPOST, Node
+from tests.tasks.teams import task_in
 
 each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda p: p.name)
 # These say how things stand now, and not what was stored. A restore marks unread mail as a repeat.
@@ -93,6 +94,16 @@ async def test_a_release_s_homes_open_whole_and_carry_on(release, world, autojum
     assert {each["kind"] for each in unread} == {"message", "sentinel.matched"}
     assert "unread" in plain_bodies(release, unread, "unread, with files")
     assert [each["body"] for each in await beta.items("tasks")] == ["an open task"]
+    if release.name != "format-1":
+        await _the_plan_goes_on(alpha, beta)
+
+
+async def _the_plan_goes_on(alpha, beta):
+    first, second = await alpha.items("tasks", caller="planner")
+    await beta.call("done", caller="dev", run=first["id"], report="The first is done.")
+    await elapse(5)
+    [run] = beta.running("dev")
+    assert (task_in(run)["replyTo"], "The first is done." in run.bodies[-1]) == (second["id"], True)
 
 
 @each_release
