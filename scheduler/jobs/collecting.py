@@ -3,13 +3,15 @@
 import glob
 import os
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from meshpost.text import quoted_path
 from scheduler.jobs.jobs import JobSpec
 from scheduler.sentinels.paths import WatchedPath
+
+MAX_FOLDERS = 100_000  # That one pattern's `**` looks into, since the job's notice waits for it.
 
 
 class Matches(NamedTuple):
@@ -18,15 +20,21 @@ class Matches(NamedTuple):
 
 
 def matches(spec: JobSpec, most: int) -> Matches:
-    """It reads the disk, for as long as the patterns take."""
+    """It reads the disk."""
     found: dict[str, Path] = {}
     warnings = []
     for typed in dict.fromkeys(spec.collect):
         pattern = os.path.expanduser(typed)  # noqa: PTH111
         if os.path.lexists(Path(spec.cwd, pattern)):  # Such as `run[1].csv`.
             pattern = glob.escape(pattern)
-        some = sorted(islice(_paths(pattern, spec.cwd), most + 1))
-        if not some:
+        visits = count(1)
+        some = sorted(islice(_paths(pattern, spec.cwd, visits), most + 1))
+        if next(visits) > MAX_FOLDERS + 1:
+            warnings.append(
+                f"--collect {quoted_path(typed)} was given up after {MAX_FOLDERS:,} folders. "
+                "Start it at a smaller one."
+            )
+        elif not some:
             warnings.append(f"--collect {quoted_path(typed)} matched nothing.")
         elif len(some) > most:
             warnings.append(f"--collect {quoted_path(typed)} matched more than {most:,} paths.")
@@ -39,7 +47,7 @@ def matches(spec: JobSpec, most: int) -> Matches:
     return Matches([(n, WatchedPath(str(path), path)) for n, path in tops.items()], warnings[:20])
 
 
-def _paths(pattern: str, cwd: str) -> Iterator[str]:
+def _paths(pattern: str, cwd: str, visits: Iterator[int]) -> Iterator[str]:
     """Python's own `**` never ends among links that lead in a circle."""
     if "**" not in (parts := pattern.split("/")):
         yield from glob.iglob(pattern, root_dir=cwd)  # noqa: PTH207
@@ -48,7 +56,9 @@ def _paths(pattern: str, cwd: str) -> Iterator[str]:
     before, after = "/".join([*parts[:at], "."]), "/".join(parts[at + 1 :])
     for top in glob.iglob(before, root_dir=cwd):  # noqa: PTH207
         for folder in _folders(Path(cwd, top)):
-            yield from _paths(f"{glob.escape(folder)}/{after or '*'}", cwd)
+            if next(visits) > MAX_FOLDERS:
+                return
+            yield from _paths(f"{glob.escape(folder)}/{after or '*'}", cwd, visits)
 
 
 def _folders(top: Path) -> Iterator[str]:
