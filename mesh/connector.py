@@ -143,6 +143,7 @@ class Connector:
             self._note_copies(greeted)
         self._last_error = None
         self._using_carriers.cancel()
+        self.carrier_route.liveness.hear_greeting(self._this_node.clock.now() + greeted.skew)
         self._announce_change()
         self._links.start_soon(self._use, greeted)
 

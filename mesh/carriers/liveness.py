@@ -23,7 +23,7 @@ class Liveness:
         self._answers = 0
         self.owes_keepalive = True
         self.skew = 0.0
-        self._newest_parcel = -math.inf  # When it was sent, by the peer's clock.
+        self._newest = -math.inf  # When the last parcel or greeting left, by the peer's clock.
         self.reset()
 
     @property
@@ -56,9 +56,13 @@ class Liveness:
         if is_fresh:
             self._latest, self.heard_at = sent_at, now
             self.skew = min(max(sent_at, 0), LAST_TIME) - now
-            if self._newest_parcel > sent_at + SILENCE_LIMIT:  # Its clock was set back.
-                self._newest_parcel = -math.inf
+            if self._newest > sent_at + SILENCE_LIMIT:  # Its clock was set back.
+                self._newest = -math.inf
         return is_fresh
+
+    def hear_greeting(self, sent_at: float) -> None:
+        """A link overtakes all the parcels that are still on their way."""
+        self._newest = sent_at
 
     def time_left(self, now: float) -> float:
         """Until the peer has been silent for too long."""
@@ -70,8 +74,8 @@ class Liveness:
         One that was overtaken is older than what passed it. So mail that its sender gave up on
         does not arrive behind the mail that was sent next (G4).
         """
-        self._newest_parcel = max(self._newest_parcel, sent_at)
-        claimed = max(claimed, self._newest_parcel - sent_at)
+        self._newest = max(self._newest, sent_at)
+        claimed = max(claimed, self._newest - sent_at)
         if self.is_alive and self.time_left(now) > 0:
             least = now + self.skew - sent_at
             most = least + SILENCE_LIMIT  # The keepalive that gave the skew may have been late.

@@ -114,8 +114,9 @@ async def test_mail_that_a_carrier_kept_too_long_is_not_delivered(
     assert await alpha.state(sent) == "expired"
 
 
+@pytest.mark.parametrize("is_linked", [False, True])
 async def test_mail_that_was_given_up_does_not_arrive_behind_later_mail(
-    apart, broker, autojump_clock
+    apart, broker, world, is_linked, autojump_clock
 ):
     alpha, beta = apart
     for end in broker.ends.values():  # With keepalives, the peer's clock would show its age.
@@ -125,6 +126,9 @@ async def test_mail_that_was_given_up_does_not_arrive_behind_later_mail(
     await alpha.send("pm@beta", "stale", ttl=1, wait=0)
     delayed, broker.drops = broker.handed[-1], False
     await elapse(1.5)
+    if is_linked:
+        world.heal()
+        await elapse(60)
     await alpha.send("pm@beta", "fresh", wait=0)
     await elapse(3)
     broker.play(delayed)
