@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from envelope.ports import Transaction
+from meshpost.errors import NotFound
 from meshpost.protocol.ids import only_match
 
 NOTICE = "job.ended"  # Its kind.
@@ -129,7 +130,9 @@ def set_notice(tx: Transaction, job_id: str, notice: str, instead_of: str | None
 
 
 def get(db: Connection, job_id: str) -> Job:
-    return next(_select(db, "WHERE id = ?", job_id))
+    if job := by_id(db, job_id):
+        return job
+    raise NotFound("The job has ended and been pruned. See limits.retention.")
 
 
 def by_id(db: Connection, job_id: str) -> Job | None:

@@ -145,7 +145,8 @@ class SentinelPool:
                     else:
                         await self._record(sentinel, end)
         except Exception:
-            log.exception("the end of sentinel %s could not be recorded", sentinel.id)
+            if registry.by_id(self._store.db, sentinel.id):  # Only one that has ended is pruned.
+                log.exception("the end of sentinel %s could not be recorded", sentinel.id)
         finally:
             self._watches.pop(sentinel.id, None)
             self._listening.pop(sentinel.id, trio.Event()).set()

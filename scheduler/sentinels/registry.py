@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from envelope.ports import Transaction
+from meshpost.errors import NotFound
 from meshpost.protocol.ids import only_match
 from meshpost.units import MINUTE, show_time
 
@@ -131,7 +132,14 @@ def close(
 
 
 def get(db: Connection, sentinel_id: str) -> Sentinel:
-    return next(_select(db, "WHERE id = ?", sentinel_id))
+    """Whoever outwaits a full disk may look again only after it has ended and been pruned."""
+    if sentinel := by_id(db, sentinel_id):
+        return sentinel
+    raise NotFound("The sentinel has ended and been pruned. See limits.retention.")
+
+
+def by_id(db: Connection, sentinel_id: str) -> Sentinel | None:
+    return next(_select(db, "WHERE id = ?", sentinel_id), None)
 
 
 def latest(db: Connection, sentinel_id: str) -> Sentinel:

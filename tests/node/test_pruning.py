@@ -13,7 +13,9 @@ from node.mail import mailbox, messages
 from node.mail.search import index
 from node.store import folders
 from node.upkeep import pruner
+from scheduler.jobs import jobs
 from scheduler.runners.runner import Outcome
+from scheduler.sentinels import registry
 from tests.simulation.world import elapse, settle
 
 LIMITS = {"retention": "10m", "lifetime": "20m"}
@@ -98,6 +100,35 @@ async def test_unfinished_mail_and_open_tasks_are_never_pruned(world, autojump_c
     assert [each["id"] for each in await beta.items("tasks")] == [task["id"]]
     assert [each["body"] for each in await alpha.items("tasks", taken=True)] == ["open"]
     assert Path(taken["data"]["runDir"]).is_dir()
+
+
+@pytest.mark.parametrize("what", ["sentinel", "job"])
+async def test_a_waiter_that_looks_again_only_after_the_pruning_is_told_so(
+    what, world, autojump_clock, nursery
+):
+    """As one may that a full disk has kept from looking."""
+    alpha = await world.add("alpha")
+    await alpha.call("agents.add", name="worker")
+    await alpha.call("agents.set", name="worker", status="busy")
+    if what == "sentinel":
+        made = await alpha.call("watch", kind="idle", params={"address": "worker"})
+        wait, topic = "watch.wait", registry.topic(made["id"])
+    else:
+        made = await alpha.call("jobs.run", command=["true"])
+        wait, topic = "jobs.wait", jobs.topic(made["id"])
+
+    def prune(tx):
+        tx.db.execute(f"DELETE FROM {what}s WHERE id = ?", (made["id"],))
+        tx.touch(topic)
+
+    async def prune_soon():
+        await elapse(1)
+        await alpha.node.store.run(prune)
+
+    nursery.start_soon(prune_soon)
+    with pytest.raises(NotFound, match=f"The {what} has ended and been pruned"):
+        await alpha.call(wait, id=made["id"], wait=MINUTE)
+    await settle()
 
 
 @pytest.mark.slow
