@@ -35,7 +35,7 @@ from node.files.blobs import Blobs, Offload
 from node.files.copying import Copier
 from node.files.receiver import FileReceiver
 from node.files.sweeping import Sweeper
-from node.mail import approval, ending
+from node.mail import approval, ending, mailbox
 from node.mail.context import MailContext
 from node.mail.handler import Handler
 from node.mail.kinds import HANDLERS
@@ -161,6 +161,8 @@ class Node:
             self.tasks = tasks  # Owns what is started on demand, such as the console.
             tasks.start_soon(store.serve)
             tasks.start_soon(self.clock.run)
+            if mailbox.unfinished_with_files(store.db):  # A crash may have cut an approval off.
+                await self.sweeper.sweep_views()
             await self.configure(self.config)
             await store.run(lambda tx: leases.expire(tx, -NEVER))  # Their connections are gone.
             await tasks.start(self.supervisor.run, self._finish)

@@ -11,6 +11,7 @@ import trio
 from mesh.transfer.pace import Pace
 from meshpost.errors import CannotStore
 from meshpost.units import DAY, KIB, MIB
+from node.mail import messages
 from tests.files.samples import contents, done, stored, throttle, until_swept, write
 from tests.node.bad_disk import fail_commits
 from tests.node.linked import bodies, linked
@@ -211,6 +212,22 @@ async def test_an_approval_that_cannot_be_stored_leaves_no_file_with_the_agent(
     with fail_commits(beta.node.store, "SQLITE_FULL"), pytest.raises(CannotStore):
         await beta.call("approve", ids=[sent["id"]])
     assert list((beta.home.attachments / "default/worker").iterdir()) == []
+
+
+async def test_an_approval_that_a_crash_cut_off_leaves_no_file_with_the_agent(
+    world, autojump_clock, tmp_path
+):
+    alpha, beta = await linked(world, accept=False)
+    await alpha.send("worker@beta", attach=[write(tmp_path / "patch")])
+    await until_swept()
+    [held] = await beta.items("held")
+    # What the approval's transaction does for a reader that waits, before its commit.
+    shown = beta.node.mailer.show(beta.db, messages.get(beta.db, 1), "worker", False)
+    assert contents(shown) == contents(held)
+
+    await beta.restart()
+    assert list((beta.home.attachments / "default/worker").iterdir()) == []
+    assert Path(held["attachments"][0]["path"]).exists()
 
 
 async def test_held_files_wait_for_room_in_the_quota_and_go_when_denied(
