@@ -8,17 +8,18 @@ from typing import NamedTuple
 from envelope.ports import Transaction
 from envelope.retention import STRIDE, Horizon, Stride
 
-MOST_AT_ONCE = 20  # Activations or sentinels, since each may have a folder and a long history.
+MOST_AT_ONCE = 20  # Of `Ended`, since each may have a folder and a long history.
 _GIVEN = "(SELECT value FROM json_each(?))"
 
 
 class Ended(NamedTuple):
-    """An activation or a sentinel that is old enough to remove."""
+    """An activation, a sentinel or a job that is old enough to remove."""
 
     number: int
     id: str
     agent: str
     folder: str | None  # Its name, if it goes with it.
+    notice: str | None
 
 
 def last_activation(db: Connection) -> int:
@@ -65,7 +66,7 @@ def old_activations(
 ) -> tuple[list[Ended], int | None]:
     """An agent's latest stays: it explains the agent's state, and may have been interrupted."""
     rows = tx.db.execute(
-        """SELECT number, started_at, id, agent, id, ended_at < ?
+        """SELECT number, started_at, id, agent, id, NULL, ended_at < ?
                   AND id IS NOT (SELECT activation FROM agents WHERE address = agent)
                   AND id IS NOT (SELECT activation FROM history ORDER BY number DESC LIMIT 1)
            FROM activations WHERE number > ? AND number < ? ORDER BY number LIMIT ?""",
@@ -88,7 +89,7 @@ def old_sentinels(
         """SELECT number, armed_at, id, owner,
                   CASE WHEN task IS NOT NULL AND successor IS NULL
                        THEN substr(json_extract(terms, '$.params.dir'), -length(id)) END,
-                  ended_at < ?
+                  notice, ended_at < ?
            FROM sentinels WHERE number > ? ORDER BY number LIMIT ?""",
         (horizon.cutoff, after or 0, STRIDE),
     ).fetchall()
@@ -100,10 +101,26 @@ def forget_sentinels(tx: Transaction, ended: Sequence[Ended]) -> None:
     tx.db.execute(f"DELETE FROM sentinels WHERE id IN {_GIVEN}", ids)
 
 
-def _chosen(
-    rows: Sequence[tuple[int, float, str, str, str | None, bool]], onward: int | None
+def old_jobs(
+    tx: Transaction, horizon: Horizon, after: int | None
 ) -> tuple[list[Ended], int | None]:
-    old = [Ended(row[0], *row[2:5]) for row in rows if row[5]]
+    rows = tx.db.execute(
+        """SELECT number, created_at, id, owner, id, notice, ended_at < ?
+           FROM jobs WHERE number > ? ORDER BY number LIMIT ?""",
+        (horizon.cutoff, after or 0, STRIDE),
+    ).fetchall()
+    return _chosen(rows, horizon.onward(rows, tx.now))
+
+
+def forget_jobs(tx: Transaction, ended: Sequence[Ended]) -> None:
+    ids = (json.dumps([each.id for each in ended]),)
+    tx.db.execute(f"DELETE FROM jobs WHERE id IN {_GIVEN}", ids)
+
+
+def _chosen(
+    rows: Sequence[tuple[int, float, str, str, str | None, str | None, bool]], onward: int | None
+) -> tuple[list[Ended], int | None]:
+    old = [Ended(row[0], *row[2:6]) for row in rows if row[6]]
     if len(old) > MOST_AT_ONCE:
         return old[:MOST_AT_ONCE], old[MOST_AT_ONCE - 1].number
     return old, onward

@@ -4,7 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import trio
 
@@ -12,13 +12,16 @@ import mesh.delivery.pruning
 import scheduler.pruning
 from envelope.ports import Clock, Store, Transaction
 from envelope.retention import Horizon, Stride
+from mesh.delivery import outbox
+from mesh.peers.peers import SELF
 from meshpost.home import Home
+from meshpost.protocol.lifecycle import UNACKED, State
 from meshpost.units import DAY, MINUTE
-from node.mail import pruning
+from node.mail import messages, pruning
 from node.mail.context import MailContext
 from node.mail.search import index
 from node.store import database, folders
-from scheduler.jobs import jobs
+from scheduler.pruning import Ended
 from scheduler.state import usage
 
 EVERY = 5 * MINUTE
@@ -31,7 +34,6 @@ PACE = 10
 BELIEVED_AFTER = 7 * DAY  # Of running. A jump that has lasted so long was no mistake.
 _TRUSTED = "pruning_time"
 
-Old = TypeVar("Old")
 Step = Callable[[Horizon, Any], Awaitable[Stride]]
 
 
@@ -100,24 +102,39 @@ class Pruner:
         return Stride(after, len(old))
 
     async def _jobs(self, horizon: Horizon, after: int | None) -> Stride:
-        ids = jobs.ended_before(self._store.db, horizon.cutoff, scheduler.pruning.MOST_AT_ONCE)
-        paths = [Home(self._runs.parent).jobs / each for each in ids]
-        await self._remove(ids, paths, jobs.forget)
-        return Stride(0 if ids else None, len(ids))
+        find = partial(scheduler.pruning.old_jobs, horizon=horizon, after=after)
+        old, after = await self._store.insist(find)
+        old = self._reported(old)
+        paths = [Home(self._runs.parent).jobs / each.id for each in old]
+        await self._remove(old, paths, scheduler.pruning.forget_jobs)
+        return Stride(after, len(old))
 
     async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
         find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
         old, after = await self._store.insist(find)
+        old = self._reported(old)
         tasks_of = partial(self._mail.workplaces.for_tasks, self._store.db)
         paths = [tasks_of(each.agent).path / each.folder for each in old if each.folder]
         await self._remove(old, paths, scheduler.pruning.forget_sentinels)
         return Stride(after, len(old))
 
+    def _reported(self, old: Sequence[Ended]) -> list[Ended]:
+        """A notice that is still on its way may have to be made again, without its files."""
+        db = self._store.db
+        numbers = messages.numbers_of(db, (each.notice for each in old if each.notice), SELF)
+        sent = outbox.entries(db, list(numbers.values()))
+        on_their_way = {
+            notice
+            for notice, number in numbers.items()
+            if number in sent and sent[number].state in (*UNACKED, State.HELD)
+        }
+        return [each for each in old if each.notice not in on_their_way]
+
     async def _remove(
         self,
-        old: Sequence[Old],
+        old: Sequence[Ended],
         paths: Sequence[Path],
-        forget: Callable[[Transaction, Sequence[Old]], None],
+        forget: Callable[[Transaction, Sequence[Ended]], None],
     ) -> None:
         """Folders first, so that a crash leaves none that no row leads to."""
         if present := list(filter(os.path.lexists, paths)):

@@ -179,15 +179,6 @@ def count_open(db: Connection, owner: str | None = None) -> dict[str, int]:
     return {RUNNING: 0, QUEUED: 0} | dict(db.execute(query, (owner,)))
 
 
-def ended_before(db: Connection, cutoff: float, most: int) -> list[str]:
-    query = "SELECT id FROM jobs WHERE ended_at < ? ORDER BY number LIMIT ?"
-    return [job_id for (job_id,) in db.execute(query, (cutoff, most))]
-
-
-def forget(tx: Transaction, ids: Sequence[str]) -> None:
-    tx.db.executemany("DELETE FROM jobs WHERE id = ?", [(each,) for each in ids])
-
-
 def _move(tx: Transaction, job: Job, state: str) -> None:
     assert state in MOVES[job.state]
     tx.db.execute("UPDATE jobs SET state = ? WHERE id = ?", (state, job.id))

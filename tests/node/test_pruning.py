@@ -16,6 +16,7 @@ from node.upkeep import pruner
 from scheduler.jobs import jobs
 from scheduler.runners.runner import Outcome
 from scheduler.sentinels import registry
+from scheduler.shim.files import Exit
 from tests.simulation.world import elapse, settle
 
 LIMITS = {"retention": "10m", "lifetime": "20m"}
@@ -100,6 +101,38 @@ async def test_unfinished_mail_and_open_tasks_are_never_pruned(world, autojump_c
     assert [each["id"] for each in await beta.items("tasks")] == [task["id"]]
     assert [each["body"] for each in await alpha.items("tasks", taken=True)] == ["open"]
     assert Path(taken["data"]["runDir"]).is_dir()
+
+
+@pytest.mark.slow
+async def test_work_stays_until_its_notice_has_arrived_or_gone_again_without_its_files(
+    world, autojump_clock, tmp_path
+):
+    alpha = await world.add("alpha", {"policy": [{"attachments": True, "action": "refuse"}]})
+    beta = await world.add("beta", {"limits": {"retention": "10m"}, "agents": {"worker": {}}})
+    await world.pair(alpha, beta)
+    await alpha.call("task", to="worker@beta", body="Train.")
+    await settle()
+    [task] = await beta.recv("worker")
+    world.partition(alpha, beta)
+    model = Path(task["data"]["runDir"], "out", "model.bin")
+    model.write_text("weights")
+    await beta.call("done", run=task["id"], report="It converged.")
+
+    async def has_run(folder, stop=False):
+        return Exit(status=0)
+
+    beta.shims.wait = has_run
+    job = {"command": ["true"], "cwd": str(model.parent), "collect": [model.name]}
+    await beta.call("jobs.run", notify="user@alpha", **job)
+    await elapse(HOUR)
+    assert model.exists()
+
+    world.heal()
+    await elapse(HOUR)
+    notices = await alpha.recv()
+    assert [each["kind"] for each in notices] == ["sentinel.matched", "job.ended"]
+    assert all("Left out 1 file: 'model.bin'" in each["body"] for each in notices)
+    assert (count(beta, "sentinels"), count(beta, "jobs"), model.exists()) == (0, 0, False)
 
 
 @pytest.mark.parametrize("what", ["sentinel", "job"])
