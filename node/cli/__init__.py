@@ -18,7 +18,7 @@ def main() -> None:
         _exit_if_quick(sys.argv[1:])
         from node.cli.root import run
 
-        collect_from_now_on()
+        _collect_from_now_on()
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
@@ -31,12 +31,12 @@ def _exit_if_quick(args: list[str]) -> None:
     from node.cli import quick
 
     if command := quick.command_in(args):
-        collect_from_now_on()
+        _collect_from_now_on()
         os._exit(quick.run(command))  # All is flushed, and taking Python apart takes long.
     if sys.modules["datetime"] is in_c:
         del sys.modules["datetime"]
 
 
-def collect_from_now_on() -> None:
+def _collect_from_now_on() -> None:
     gc.freeze()
     gc.enable()

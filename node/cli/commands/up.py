@@ -6,7 +6,6 @@ import click
 
 from meshpost.home import Home
 from node.admin import launch
-from node.cli import collect_from_now_on
 from node.cli.command import Invocation, command
 from node.cli.stopping import headline
 from node.cli.terminal.output import emit, note
@@ -37,7 +36,8 @@ def up(cli: Invocation, detach: bool, spawned: bool) -> None:
     from node.api.daemon import Stop
     from node.daemon import main
 
-    collect_from_now_on()
+    gc.freeze()
+    gc.enable()
     if spawned:
         how = main.run(home, lambda: launch.detach(home))
     else:
