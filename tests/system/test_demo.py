@@ -1,11 +1,14 @@
 """`meshpost demo` does what it says, and leaves nothing behind."""
 
+import os
 import signal
+import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from node.admin.demo.nodes import kill_with_descendants
 from tests.system.harness import has_ended
 
 
@@ -44,3 +47,12 @@ def test_an_interrupted_demo_cleans_up(make_node, scratch, cue, number):
     demo.send_signal(number)
     errors = demo.communicate()[1]
     assert (demo.returncode, errors.strip()) == (130, "")
+
+
+def test_what_is_being_forked_as_a_node_is_killed_ends_too(scratch):
+    forking = "(for each in $(seq 500); do sleep 60 & echo; done; wait) & wait"
+    env = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(["sh", "-c", forking], env=env, stdout=subprocess.PIPE) as root:
+        root.stdout.readline()
+        kill_with_descendants(psutil.Process(root.pid))
+    assert root.returncode == -signal.SIGKILL

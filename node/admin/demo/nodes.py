@@ -132,17 +132,28 @@ class DemoNode:
         self._kill()
 
     def _kill(self) -> None:
-        if daemon := self._daemon:
-            family = [daemon]
-            with suppress(psutil.NoSuchProcess):
-                daemon.suspend()  # So that it starts nothing after its children are listed.
-                family += daemon.children(recursive=True)
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            for process in family:
-                launch.await_end(process.pid)
+        if self._daemon:
+            kill_with_descendants(self._daemon)
         self._daemon = None
+
+
+def kill_with_descendants(root: psutil.Process) -> None:
+    """Any of them may be forking, so all are suspended until a look finds no more."""
+    family: set[psutil.Process] = set()
+    found = {root}
+    while found:
+        for process in found:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        family |= found
+        found = set()
+        with suppress(psutil.NoSuchProcess):
+            found = set(root.children(recursive=True)) - family
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    for process in family:
+        launch.await_end(process.pid)
 
 
 @contextmanager
