@@ -37,5 +37,8 @@ MOVES: dict[str, frozenset[State]] = {
 # The destination has not acked these, so the sender still answers for them.
 UNACKED = frozenset(map(State, records.UNACKED))
 
+# These may yet be delivered, or be withdrawn.
+PENDING = UNACKED | {State.HELD}
+
 # The one move back, to `queued`. Only the sender makes it, when the destination has lost mail.
 MAY_BE_LOST = frozenset({State.HELD, State.DELIVERED, State.READ})

@@ -10,7 +10,7 @@ from mesh.delivery import outbox
 from mesh.peers import peers
 from mesh.peers.peers import SELF
 from meshpost.errors import BadInput, NotFound, Refused
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING, State
 from meshpost.text import did_you_mean, quoted
 from meshpost.units import show_time
 from node.api import paging
@@ -27,7 +27,6 @@ from scheduler.config import tools
 from scheduler.state import agents, projects
 
 MEMBER = "member"
-_OPEN = (*UNACKED, State.HELD)
 
 
 class ByChannel(Arguments):
@@ -69,7 +68,7 @@ async def join(call: Call, args: Join, mail: MailContext, progress: Progress) ->
     def ask(tx: Transaction) -> tuple[int, Message]:
         peer = _peer(call, node)
         known = (members if peer == SELF else subscriptions).get(tx.db, channel, peer, agent)
-        if known and _state(call, known.request) in _OPEN:
+        if known and _state(call, known.request) in PENDING:
             return known.request, messages.get(tx.db, known.request)
         number, request = _request(tx, call, mail, channel, node)
         if peer != SELF:
@@ -175,7 +174,7 @@ def _request(
 
 def _state(call: Call, request: int) -> str:
     entry = outbox.entry(call.db, request)
-    return entry.state if entry and entry.state in _OPEN else MEMBER
+    return entry.state if entry and entry.state in PENDING else MEMBER
 
 
 def _check_not_by_project(call: Call, channel: str, address: str) -> None:

@@ -12,7 +12,7 @@ from mesh.peers import peers
 from mesh.router import Router
 from meshpost.errors import BadInput, NotFound, Refused
 from meshpost.protocol.ids import id_fragment
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING, UNACKED, State
 from meshpost.units import show_time
 from node.api import paging
 from node.api.arguments import ById, Duration, Json
@@ -238,7 +238,7 @@ async def cancel(call: Call, args: ById, mail: MailContext, progress: Progress) 
         return {"id": message_id, "state": State.CANCELLED, "withdrawing": False}
 
     def settled(tx: Transaction) -> bool | None:
-        return entry_of(tx.db, number).state not in (*UNACKED, State.HELD) or None
+        return entry_of(tx.db, number).state not in PENDING or None
 
     if withdrawing and progress.is_online(call.db, entry_of(call.db, number)):
         confirmed = await call.wait(VERDICT_WAIT, [outbox.message_topic(number)], settled)

@@ -7,7 +7,7 @@ from mesh.delivery.outbox import Entry
 from mesh.peers import peers
 from mesh.peers.peers import SELF, Peer
 from meshpost.errors import Refused
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING, State
 from node.files import incoming
 from node.mail import delivery, mailbox, messages
 from node.mail.context import MailContext
@@ -35,7 +35,7 @@ def cancel(
     """True if the other node may have it, and so has yet to confirm."""
     if entry.state == State.CANCELLED:
         return False
-    if entry.state not in (*UNACKED, State.HELD):
+    if entry.state not in PENDING:
         raise Refused(
             f"The message is already {entry.state}, and only queued or held mail can be "
             "withdrawn. Send another that sets it right."

@@ -9,7 +9,7 @@ from mesh.delivery import outbox
 from mesh.peers import peers
 from meshpost.errors import BadInput, NotFound
 from meshpost.protocol.ids import is_id, new_id
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING, State
 from node.console import excerpts, shown_files, shown_mail
 from node.console.visit import LAST, PAGE, Visit
 from node.files import incoming
@@ -80,7 +80,7 @@ async def thread(visit: Visit) -> Response:
         earlier=before[0] if len(before) > NEIGHBOURS else None,
         later=after[-1] if len(after) > NEIGHBOURS else None,
         is_unread=is_for_user and message.state == State.DELIVERED,
-        can_withdraw=not message.is_incoming and message.state in (*UNACKED, State.HELD),
+        can_withdraw=not message.is_incoming and message.state in PENDING,
         task=browsing.task_of(db, message.number),
         key=new_id(),
     )

@@ -23,7 +23,7 @@ from meshpost.errors import BadInput, Refused
 from meshpost.protocol import features
 from meshpost.protocol.data import data_to_text
 from meshpost.protocol.ids import new_id
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING, UNACKED, State
 from node.mail import delivery, ending, messages, sending
 from node.mail.context import MailContext
 from node.mail.tasks import attempts, contract, lifecycle, tasks, wording
@@ -280,7 +280,7 @@ def _stop(tx: Transaction, mail: MailContext, task: Task, why: str, is_final: bo
     )
     if entry is None or (attempt.over and not (is_final and task.state == BLOCKED)):
         return
-    can_withdraw = entry.state in (*UNACKED, State.HELD) and not attempt.over
+    can_withdraw = entry.state in PENDING and not attempt.over
     if can_withdraw and not ending.cancel(tx, mail, entry, attempt.id):
         return
     if has_left and can_stop:
