@@ -76,9 +76,8 @@ def old_activations(
 
 
 def forget_activations(tx: Transaction, ended: Sequence[Ended]) -> None:
-    ids = (json.dumps([each.id for each in ended]),)
-    tx.db.execute(f"DELETE FROM history WHERE activation IN {_GIVEN}", ids)
-    tx.db.execute(f"DELETE FROM activations WHERE id IN {_GIVEN}", ids)
+    _delete(tx, "history", "activation", ended)
+    _delete(tx, "activations", "id", ended)
 
 
 def old_sentinels(
@@ -97,8 +96,7 @@ def old_sentinels(
 
 
 def forget_sentinels(tx: Transaction, ended: Sequence[Ended]) -> None:
-    ids = (json.dumps([each.id for each in ended]),)
-    tx.db.execute(f"DELETE FROM sentinels WHERE id IN {_GIVEN}", ids)
+    _delete(tx, "sentinels", "id", ended)
 
 
 def old_jobs(
@@ -113,8 +111,12 @@ def old_jobs(
 
 
 def forget_jobs(tx: Transaction, ended: Sequence[Ended]) -> None:
-    ids = (json.dumps([each.id for each in ended]),)
-    tx.db.execute(f"DELETE FROM jobs WHERE id IN {_GIVEN}", ids)
+    _delete(tx, "jobs", "id", ended)
+
+
+def _delete(tx: Transaction, table: str, column: str, ended: Sequence[Ended]) -> None:
+    ids = json.dumps([each.id for each in ended])
+    tx.db.execute(f"DELETE FROM {table} WHERE {column} IN {_GIVEN}", (ids,))
 
 
 def _chosen(

@@ -15,7 +15,7 @@ from envelope.retention import Horizon, Stride
 from mesh.delivery import outbox
 from mesh.peers.peers import SELF
 from meshpost.home import Home
-from meshpost.protocol.lifecycle import UNACKED, State
+from meshpost.protocol.lifecycle import PENDING
 from meshpost.units import DAY, MINUTE
 from node.mail import messages, pruning
 from node.mail.context import MailContext
@@ -56,8 +56,18 @@ class Pruner:
             usage.prune,
             mesh.delivery.pruning.receipts,
         )
+        records, jobs = scheduler.pruning, Home(self._runs.parent).jobs
         # Sentinels go first, since each refers to its task and its notice.
-        steps: list[Step] = [self._sentinels, self._activations, self._jobs]
+        steps: list[Step] = [
+            partial(self._ended, records.old_sentinels, self._tasks_of, records.forget_sentinels),
+            partial(
+                self._ended,
+                records.old_activations,
+                lambda _: self._runs,
+                records.forget_activations,
+            ),
+            partial(self._ended, records.old_jobs, lambda _: jobs, records.forget_jobs),
+        ]
         steps += [partial(self._rows, table) for table in tables]
         self._rest = 0
         for step in steps:
@@ -94,29 +104,26 @@ class Pruner:
             await self._store.insist(index.mend)
         return stride
 
-    async def _activations(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.pruning.old_activations, horizon=horizon, after=after)
-        old, after = await self._store.insist(find)
-        paths = [self._runs / each.id for each in old]
-        await self._remove(old, paths, scheduler.pruning.forget_activations)
-        return Stride(after, len(old))
+    async def _ended(
+        self,
+        find: Callable[[Transaction, Horizon, int | None], tuple[list[Ended], int | None]],
+        folders_of: Callable[[str], Path],
+        forget: Callable[[Transaction, Sequence[Ended]], None],
+        horizon: Horizon,
+        after: int | None,
+    ) -> Stride:
+        """Folders first, so that a crash leaves none that no row leads to."""
+        found, onward = await self._store.insist(lambda tx: find(tx, horizon, after))
+        old = self._reported(found)
+        paths = [folders_of(each.agent) / each.folder for each in old if each.folder]
+        if present := list(filter(os.path.lexists, paths)):
+            await trio.to_thread.run_sync(folders.remove, present, abandon_on_cancel=True)
+        if old:
+            await self._store.insist(lambda tx: forget(tx, old))
+        return Stride(onward, len(old))
 
-    async def _jobs(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.pruning.old_jobs, horizon=horizon, after=after)
-        old, after = await self._store.insist(find)
-        old = self._reported(old)
-        paths = [Home(self._runs.parent).jobs / each.id for each in old]
-        await self._remove(old, paths, scheduler.pruning.forget_jobs)
-        return Stride(after, len(old))
-
-    async def _sentinels(self, horizon: Horizon, after: int | None) -> Stride:
-        find = partial(scheduler.pruning.old_sentinels, horizon=horizon, after=after)
-        old, after = await self._store.insist(find)
-        old = self._reported(old)
-        tasks_of = partial(self._mail.workplaces.for_tasks, self._store.db)
-        paths = [tasks_of(each.agent).path / each.folder for each in old if each.folder]
-        await self._remove(old, paths, scheduler.pruning.forget_sentinels)
-        return Stride(after, len(old))
+    def _tasks_of(self, agent: str) -> Path:
+        return self._mail.workplaces.for_tasks(self._store.db, agent).path
 
     def _reported(self, old: Sequence[Ended]) -> list[Ended]:
         """A notice that is still on its way may have to be made again, without its files."""
@@ -126,18 +133,6 @@ class Pruner:
         on_their_way = {
             notice
             for notice, number in numbers.items()
-            if number in sent and sent[number].state in (*UNACKED, State.HELD)
+            if number in sent and sent[number].state in PENDING
         }
         return [each for each in old if each.notice not in on_their_way]
-
-    async def _remove(
-        self,
-        old: Sequence[Ended],
-        paths: Sequence[Path],
-        forget: Callable[[Transaction, Sequence[Ended]], None],
-    ) -> None:
-        """Folders first, so that a crash leaves none that no row leads to."""
-        if present := list(filter(os.path.lexists, paths)):
-            await trio.to_thread.run_sync(folders.remove, present, abandon_on_cancel=True)
-        if old:
-            await self._store.insist(lambda tx: forget(tx, old))
